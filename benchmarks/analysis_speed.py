@@ -13,9 +13,9 @@ from scipy.spatial.distance import cdist
 from benchmarks.measuring import row, table
 from benchmarks.signals import ar, henon
 from phasewatch import analyze, scan
+from phasewatch.monitor.scan import read_window
 from phasewatch.nature.analysis import warm_up
 from phasewatch.nature.options import MAX_WINDOW, MonitorOptions
-from phasewatch.nature.scan import read_window
 
 
 def numpy_iaaft(values, count, rng):

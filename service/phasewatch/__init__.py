@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from phasewatch.monitor.scan import scan
     from phasewatch.nature.analysis import analyze
     from phasewatch.nature.curve import dvv_curve
-    from phasewatch.nature.scan import scan
     from phasewatch.prediction.predictor import Predictor
 
 __all__ = ["Predictor", "analyze", "dvv_curve", "scan"]
@@ -16,7 +16,7 @@ _HOMES = {
     "Predictor": "prediction.predictor",
     "analyze": "nature.analysis",
     "dvv_curve": "nature.curve",
-    "scan": "nature.scan",
+    "scan": "monitor.scan",
 }
 
 

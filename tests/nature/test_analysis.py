@@ -152,7 +152,7 @@ def test_an_analysis_can_be_cancelled(options):
 def test_nothing_compiles_after_warm_up_and_results_need_no_numba():
     script = """
 import sys
-import phasewatch.nature.timeline
+import phasewatch.monitor.timeline
 assert "numba" not in sys.modules
 from numba.core.dispatcher import Dispatcher
 from benchmarks.families import LINEAR, generator_for

@@ -4,11 +4,11 @@ import pytest
 from benchmarks.signals import PAPER_AR4, ar, henon
 from phasewatch import analyze
 from phasewatch.nature.autoregression import fit
-from phasewatch.nature.distortion import _ramp_products, find_straightener, peakedness
-from phasewatch.nature.glitches import find_spikes, find_stuck
-from phasewatch.nature.imputation import _sweep, bound, redraw
-from phasewatch.nature.stretches import between_changes, between_gaps
-from phasewatch.nature.tones import separate_tones
+from phasewatch.nature.conditioning.distortion import _ramp_products, find_straightener, peakedness
+from phasewatch.nature.conditioning.glitches import find_spikes, find_stuck
+from phasewatch.nature.conditioning.imputation import _sweep, bound, redraw
+from phasewatch.nature.conditioning.stretches import between_changes, between_gaps
+from phasewatch.nature.conditioning.tones import separate_tones
 from phasewatch.nature.window import rescale
 from tests.nature import twins
 from tests.nature.shapes import heartbeats

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from benchmarks.drift import SIGNALS, fading_henon, false_events, standard
 from benchmarks.signals import ar, henon, lorenz, mackey_glass, with_noise
 from phasewatch import analyze, scan
-from phasewatch.nature.drift import MEMORY, DriftDetector, Reading, compare
+from phasewatch.alarms.drift import MEMORY, DriftDetector, Reading, compare
 from tests.nature.shapes import heartbeats
 
 

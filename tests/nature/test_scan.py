@@ -7,9 +7,9 @@ from distributed import LocalCluster
 
 from benchmarks.signals import ar, henon
 from phasewatch import analyze, scan
-from phasewatch.nature.drift import Reading
-from phasewatch.nature.pool import usable_cpus
-from phasewatch.nature.scan import dask_executor
+from phasewatch.alarms.drift import Reading
+from phasewatch.monitor.scan import dask_executor
+from phasewatch.pool import usable_cpus
 
 VALUES = np.concatenate([ar(9000), np.full(1200, np.nan), henon(9300)])
 

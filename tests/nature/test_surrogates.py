@@ -5,7 +5,7 @@ from benchmarks.signals import ar, henon
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.results import Embedding
 from phasewatch.nature.statistic import SQUARED_RADII, measure
-from phasewatch.nature.surrogates import iaaft, recoloured
+from phasewatch.nature.surrogates.fourier import iaaft, recoloured
 from phasewatch.nature.window import standardise
 from tests.nature import twins
 

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor
-from phasewatch.prediction import history, members, mixing, regression
+from phasewatch.prediction import history, members, mixing
+from phasewatch.prediction.kernels import regression
 from phasewatch.prediction.models import analogue, nodes, ols, pipeline
 from phasewatch.prediction.models.contract import Lesson
 from tests.prediction import twins

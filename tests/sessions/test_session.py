@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
-from phasewatch.nature.drift import Reading
+from phasewatch.alarms.drift import Reading
 from phasewatch.nature.options import MonitorOptions
 from phasewatch.sessions.log import Log
 from phasewatch.sessions.monitor import Monitor, Progress

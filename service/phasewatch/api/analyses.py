@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from starlette.requests import Request
 
-from phasewatch.nature.pool import usable_cpus
+from phasewatch.pool import usable_cpus
 from phasewatch.sessions import metrics
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.threads import Threads

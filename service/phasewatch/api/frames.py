@@ -7,13 +7,13 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
+from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.api.problems import invalid
-from phasewatch.nature.drift import Drift, Reading
-from phasewatch.samples import Floats, as_samples
 from phasewatch.sessions import metrics
 from phasewatch.sessions.log import SAMPLE_BYTES, Log
 from phasewatch.sessions.options import Index
 from phasewatch.sessions.refusal import Refusal
+from phasewatch.signals.samples import Floats, as_samples
 
 MAX_SAMPLES = 10_000
 MAX_TEXT = 2**20

@@ -13,6 +13,7 @@ from starlette.requests import HTTPConnection
 
 from phasewatch.api.analyses import Analyses
 from phasewatch.api.settings import Settings
+from phasewatch.connectors.webhook import Webhook
 from phasewatch.nature import analysis
 from phasewatch.prediction import predictor
 from phasewatch.sessions.following import Viewers
@@ -20,7 +21,6 @@ from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.store.appending import Keeping
 from phasewatch.sessions.store.database import Database, store_url
-from phasewatch.sessions.webhook import Webhook
 from phasewatch.sessions.writer import COMMIT_SECONDS
 
 logger = logging.getLogger(__name__)

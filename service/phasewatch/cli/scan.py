@@ -15,11 +15,11 @@ from phasewatch.cli.sources import expand, facts, introduction, load, name_of
 from phasewatch.cli.terminal import Failure, compiling, moment, show, tell
 from phasewatch.files.options import FileOptions
 from phasewatch.files.signal import Signal
+from phasewatch.monitor.scan import dask_executor, scan
+from phasewatch.monitor.timeline import Scan
 from phasewatch.nature.analysis import warm_up
 from phasewatch.nature.options import MonitorOptions
-from phasewatch.nature.pool import usable_cpus
-from phasewatch.nature.scan import dask_executor, scan
-from phasewatch.nature.timeline import Scan
+from phasewatch.pool import usable_cpus
 
 Scanned = tuple[Signal, Scan]
 FILES_ON_A_CLUSTER = 8

@@ -10,7 +10,7 @@ import numpy as np
 from phasewatch.files.errors import UnreadableFile, check_size, printable
 from phasewatch.files.options import FileOptions
 from phasewatch.files.signal import Signal, lies_apart
-from phasewatch.samples import Floats, as_samples
+from phasewatch.signals.samples import Floats, as_samples
 
 __all__ = ["MAX_SAMPLES", "SUFFIXES", "Signal", "read_signal"]
 

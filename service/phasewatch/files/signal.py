@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 ENOUGH = 20  # fewer samples than this show no range
 

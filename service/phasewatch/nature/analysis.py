@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from phasewatch.nature.conditioning import Conditioned, condition
+from phasewatch.nature.conditioning.steps import Conditioned, condition
 from phasewatch.nature.curve import determinism, variances
 from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, CurveOptions, SurrogateOptions
 from phasewatch.nature.results import Embedding, Figures, Nature, verdict_at
 from phasewatch.nature.significance import PAPER_VIEW, Finding, judge
 from phasewatch.nature.statistic import MEAN
-from phasewatch.nature.surrogates import Singles
+from phasewatch.nature.surrogates.fourier import Singles
 from phasewatch.nature.textbook import compared, curve_table, textbook_test
 from phasewatch.nature.window import Inconclusive, check, standardise
-from phasewatch.samples import Floats, as_samples
+from phasewatch.signals.samples import Floats, as_samples
 
 # The default verdict does not rest on the plotted curves, so they need only be smooth.
 PLOT_SURROGATES = 19

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MAX_ORDER = 16
 RIDGE = 1e-13  # keeps a noise-free sine or ramp solvable

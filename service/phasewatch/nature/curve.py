@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from phasewatch.nature.options import CurveOptions
 from phasewatch.nature.results import Curve
-from phasewatch.nature.surrogates import Singles
+from phasewatch.nature.surrogates.fourier import Singles
 from phasewatch.nature.window import standardise
-from phasewatch.samples import Floats, as_samples
+from phasewatch.signals.samples import Floats, as_samples
 
 MIN_SET = 30
 FAST = {"reassoc", "contract", "arcp", "nnan", "nsz"}

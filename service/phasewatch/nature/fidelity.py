@@ -16,7 +16,7 @@ from pydantic import Field
 from phasewatch.nature.analysis import examine
 from phasewatch.nature.options import AnalysisOptions
 from phasewatch.nature.results import ComparedCurve, Nature, Result
-from phasewatch.samples import as_samples
+from phasewatch.signals.samples import as_samples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,9 +55,11 @@ class Fidelity(Result):
 
     def plot(self) -> "Figure":
         """Draw the scatter diagrams."""
-        from phasewatch.nature.plots import plot_fidelity
+        from phasewatch.plots.nature import plot_fidelity
 
-        return plot_fidelity(self)
+        return plot_fidelity(
+            self.summary, self.signal.curve, self.prediction.curve, self.residual.curve
+        )
 
 
 def fidelity(values: ArrayLike, predicted: ArrayLike) -> Fidelity:

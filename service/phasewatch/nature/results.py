@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +54,7 @@ class Curve(Result):
 
     def plot(self) -> "Figure":
         """Draw the DVV plot."""
-        from phasewatch.nature.plots import plot_curve
+        from phasewatch.plots.nature import plot_curve
 
         return plot_curve(self)
 
@@ -107,6 +107,6 @@ class Nature(Figures):
 
     def plot(self) -> "Figure":
         """Draw the DVV plot and the scatter diagram."""
-        from phasewatch.nature.plots import plot_nature
+        from phasewatch.plots.nature import plot_nature
 
-        return plot_nature(self)
+        return plot_nature(self.summary, self.curve)

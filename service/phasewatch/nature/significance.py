@@ -7,12 +7,12 @@ import numpy as np
 from scipy import fft
 
 from phasewatch.nature.autoregression import fit
-from phasewatch.nature.conditioning import NOISE_FLOOR
+from phasewatch.nature.conditioning.steps import NOISE_FLOOR
+from phasewatch.nature.conditioning.tones import Tones
 from phasewatch.nature.results import Embedding
 from phasewatch.nature.statistic import MEMBERS, measure
-from phasewatch.nature.surrogates import batches, recoloured
-from phasewatch.nature.tones import Tones
-from phasewatch.samples import Floats
+from phasewatch.nature.surrogates.fourier import batches, recoloured
+from phasewatch.signals.samples import Floats
 
 PAPER_VIEW = Embedding(dimension=2, delay=1, horizon=1)
 MAX_MEMORY = 24

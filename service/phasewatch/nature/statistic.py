@@ -15,8 +15,8 @@ from numba import njit
 
 from phasewatch.nature.autoregression import Autoregression
 from phasewatch.nature.results import Embedding
-from phasewatch.nature.surrogates import Singles
-from phasewatch.samples import Floats
+from phasewatch.nature.surrogates.fourier import Singles
+from phasewatch.signals.samples import Floats
 
 MEAN, SIZE, MEMBERS = range(3)
 REFERENCES = 64

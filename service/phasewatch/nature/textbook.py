@@ -4,13 +4,13 @@ import threading
 
 import numpy as np
 
+from phasewatch.nature.conditioning.distortion import peakedness
 from phasewatch.nature.curve import MIN_SET, determinism, distances, variances
-from phasewatch.nature.distortion import peakedness
 from phasewatch.nature.options import MIN_WINDOW, CurveOptions, SurrogateOptions
 from phasewatch.nature.results import ComparedCurve, Embedding, Nature, verdict_at
-from phasewatch.nature.surrogates import Singles, batches, iaaft
+from phasewatch.nature.surrogates.fourier import Singles, batches, iaaft
 from phasewatch.nature.window import Inconclusive, check, standardise
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MAX_PAIRS = 5 * 10**9
 

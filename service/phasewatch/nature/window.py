@@ -3,8 +3,8 @@
 import numpy as np
 
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
-from phasewatch.nature.surrogates import Singles
-from phasewatch.samples import Floats
+from phasewatch.nature.surrogates.fourier import Singles
+from phasewatch.signals.samples import Floats
 
 
 class Inconclusive(Exception):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasewatch.prediction import gate, history, ledger, members, mixing, uncertainty
-from phasewatch.prediction.arithmetic import clip
-from phasewatch.prediction.compiling import (
+from phasewatch.prediction.kernels.arithmetic import clip
+from phasewatch.prediction.kernels.compiling import (
     COUNT,
     REAL,
     Record,
@@ -21,7 +21,7 @@ from phasewatch.prediction.compiling import (
     source_digest,
 )
 from phasewatch.prediction.models.contract import Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 Plans = NDArray[Any]
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.history import note_step, observe, past, shift
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 LEARN = 0  # a sound sample
 FOLLOW = 1  # a sound sample after a break, whose error says nothing about the models

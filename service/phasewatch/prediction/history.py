@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.compiling import COUNT, REAL, Record, inlined, kernel
-from phasewatch.samples import Floats
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, inlined, kernel
+from phasewatch.signals.samples import Floats
 
 LENGTH = 4096 + 64
 SLACK = 128

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasewatch.prediction import gate
-from phasewatch.prediction.arithmetic import padded
-from phasewatch.prediction.compiling import words
 from phasewatch.prediction.engine import ENGINE
-from phasewatch.prediction.lanes import WIDTH
+from phasewatch.prediction.kernels.arithmetic import padded
+from phasewatch.prediction.kernels.compiling import words
+from phasewatch.prediction.kernels.lanes import WIDTH
 from phasewatch.prediction.members import PLAN, blueprints
 from phasewatch.prediction.options import ModelOptions
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 _LARGEST_COUNT = 2**53
 

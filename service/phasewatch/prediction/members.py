@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from phasewatch.prediction.compiling import COUNT, Record, kernel
 from phasewatch.prediction.history import past
+from phasewatch.prediction.kernels.compiling import COUNT, Record, kernel
 from phasewatch.prediction.models import analogue, echo, grbf, linear, prnn, prnn_paper
 from phasewatch.prediction.models.contract import Blueprint, Lesson
 from phasewatch.prediction.options import (
@@ -13,7 +13,7 @@ from phasewatch.prediction.options import (
     ModelOptions,
     PrnnOptions,
 )
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 _LAST_VALUE = Blueprint(0, {}, np.dtype([]), 0, {})
 

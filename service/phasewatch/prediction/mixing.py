@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.arithmetic import clip
-from phasewatch.prediction.compiling import REAL, Record, kernel
+from phasewatch.prediction.kernels.arithmetic import clip
+from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
 from phasewatch.prediction.ledger import MOST_MEMBERS
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 _STACK_DECAY = 0.999
 _RACE_DECAY = 0.98

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,6 +54,6 @@ class Predictions:
 
         A long run is drawn in outline, beside a close-up of its end.
         """
-        from phasewatch.prediction.plot import draw
+        from phasewatch.plots.predictions import draw
 
         return draw(self.values, self.rows)

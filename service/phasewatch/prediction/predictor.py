@@ -16,7 +16,7 @@ from phasewatch.prediction.layout import Layout, record_at
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
 from phasewatch.prediction.report import MemberReport, Report
-from phasewatch.samples import Floats, as_samples
+from phasewatch.signals.samples import Floats, as_samples
 
 MAX_STEPS = LONGEST_GAP
 """The longest forecast. A forecast is a gap, and the models stand still in a longer one."""

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from phasewatch.prediction.layout import Layout
 from phasewatch.prediction.options import ModelOptions
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 VERSION = 1
 LARGEST = 1 << 20

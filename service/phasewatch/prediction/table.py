@@ -3,7 +3,7 @@
 import numpy as np
 import orjson
 
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 CSV_HEADER = b"index,value,next,lower,upper,score\n"
 

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
-from phasewatch.nature.drift import Reading
+from phasewatch.alarms.drift import Reading
 from phasewatch.sessions.log import Log
 from phasewatch.sessions.monitor import Progress
 from phasewatch.sessions.options import Index, SessionOptions

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from phasewatch.nature.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.sessions.log import Log
 from phasewatch.sessions.refusal import Refusal, deleted
 from phasewatch.sessions.store import catalogue, ownership, reading

@@ -12,9 +12,8 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
-from phasewatch.nature.pool import usable_cpus
+from phasewatch.pool import usable_cpus
 from phasewatch.prediction.predictor import Predictor
-from phasewatch.samples import Floats
 from phasewatch.sessions import metrics
 from phasewatch.sessions.live import LiveSession, Producer
 from phasewatch.sessions.log import Log
@@ -27,6 +26,7 @@ from phasewatch.sessions.store.database import Database
 from phasewatch.sessions.store.ownership import Claim, Tenure
 from phasewatch.sessions.threads import Threads
 from phasewatch.sessions.writer import COMMIT_SECONDS, Writer
+from phasewatch.signals.samples import Floats
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")

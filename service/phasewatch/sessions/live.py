@@ -6,15 +6,15 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING
 
-from phasewatch.nature.drift import Drift
-from phasewatch.nature.scan import read_window
-from phasewatch.samples import Floats
+from phasewatch.alarms.drift import Drift
+from phasewatch.monitor.scan import read_window
 from phasewatch.sessions import metrics
 from phasewatch.sessions.log import Log
 from phasewatch.sessions.monitor import Finding, Monitor
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.session import Changes, Session
 from phasewatch.sessions.threads import Threads
+from phasewatch.signals.samples import Floats
 
 if TYPE_CHECKING:
     from phasewatch.sessions.writer import Writer

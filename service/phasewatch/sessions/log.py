@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 SAMPLE_BYTES = 8
 ROW_BYTES = 4 * SAMPLE_BYTES

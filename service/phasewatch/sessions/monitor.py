@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from phasewatch.nature.drift import Drift, DriftDetector, Reading
+from phasewatch.alarms.drift import Drift, DriftDetector, Reading
 from phasewatch.nature.options import MonitorOptions
-from phasewatch.samples import Floats
 from phasewatch.sessions.log import SAMPLE_BYTES
 from phasewatch.sessions.options import Index
+from phasewatch.signals.samples import Floats
 
 
 class Finding(NamedTuple):

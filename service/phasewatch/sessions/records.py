@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from phasewatch.nature.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.prediction.report import Report
 from phasewatch.sessions.options import SessionOptions
 

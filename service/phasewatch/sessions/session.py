@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from zlib import crc32
 
-from phasewatch.nature.drift import Reading
+from phasewatch.alarms.drift import Reading
 from phasewatch.prediction.predictor import Predictor
-from phasewatch.samples import Floats
 from phasewatch.sessions.log import ROW_BYTES, SAMPLE_BYTES, Log
 from phasewatch.sessions.monitor import Finding, Monitor, Progress
 from phasewatch.sessions.options import SessionOptions
 from phasewatch.sessions.refusal import Refusal
+from phasewatch.signals.samples import Floats
 
 SNAPSHOT_EVERY = 10_000
 # Sessions that start together must not all have a megabyte to store in the same commit.

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field, model_validator
 
+from phasewatch.alarms.drift import Drift, compare
 from phasewatch.api.frames import Samples, to_array
 from phasewatch.api.routing import (
     BINARY,
@@ -17,12 +18,11 @@ from phasewatch.api.routing import (
 )
 from phasewatch.api.service import Served
 from phasewatch.files.options import FileOptions
+from phasewatch.monitor.scan import scan
+from phasewatch.monitor.timeline import Scan
 from phasewatch.nature.analysis import analyze
-from phasewatch.nature.drift import Drift, compare
 from phasewatch.nature.options import MAX_WINDOW, AnalysisOptions, MonitorOptions
 from phasewatch.nature.results import Nature
-from phasewatch.nature.scan import scan
-from phasewatch.nature.timeline import Scan
 from phasewatch.sessions.live import announce
 from phasewatch.sessions.options import SessionId
 from phasewatch.sessions.refusal import Refusal

@@ -7,12 +7,12 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
+from phasewatch.alarms.drift import Reading
 from phasewatch.api import frames
 from phasewatch.api.frames import Samples
 from phasewatch.api.routes.sessions import Predicted
 from phasewatch.api.routing import json_response, rest_router
 from phasewatch.api.service import Served
-from phasewatch.nature.drift import Reading
 from phasewatch.nature.fidelity import Fidelity, fidelity
 from phasewatch.prediction.predictor import MAX_STEPS
 from phasewatch.prediction.table import CSV_HEADER, csv_rows

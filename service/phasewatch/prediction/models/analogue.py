@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel, overlay, words
 from phasewatch.prediction.history import past, recent
-from phasewatch.prediction.lanes import WIDTH, any_below, fma, load, splat, store
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel, overlay, words
+from phasewatch.prediction.kernels.lanes import WIDTH, any_below, fma, load, splat, store
 from phasewatch.prediction.models.contract import Blueprint, Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MODEL = 5
 SETTINGS = {"reach": COUNT, "neighbours": COUNT, "order": COUNT, "forgetting": REAL, "alone": COUNT}

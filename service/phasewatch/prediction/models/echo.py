@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.arithmetic import clip
-from phasewatch.prediction.compiling import REAL, Record, kernel, overlay
 from phasewatch.prediction.history import SLACK, push, recent
-from phasewatch.prediction.lanes import WIDTH, fma, load, splat, store, total
+from phasewatch.prediction.kernels.arithmetic import clip
+from phasewatch.prediction.kernels.compiling import REAL, Record, kernel, overlay
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store, total
 from phasewatch.prediction.models.contract import Blueprint, Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MODEL = 6
 SETTINGS: dict[str, str] = {}

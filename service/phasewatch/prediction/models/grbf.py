@@ -15,13 +15,13 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction import regression
-from phasewatch.prediction.arithmetic import padded, uniform
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel, overlay, words
 from phasewatch.prediction.history import BLOCK, FRAME_BLOCKS, past
+from phasewatch.prediction.kernels import regression
+from phasewatch.prediction.kernels.arithmetic import padded, uniform
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel, overlay, words
 from phasewatch.prediction.models import nodes, ols
 from phasewatch.prediction.models.contract import Blueprint, Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MODEL = 4
 SETTINGS = {"terms": COUNT, "dimension": COUNT, "order": COUNT}

@@ -7,12 +7,12 @@ an offset, and the filter that has learnt nothing repeats the last value.
 
 import numpy as np
 
-from phasewatch.prediction import regression
-from phasewatch.prediction.arithmetic import clip, padded
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel, overlay, words
 from phasewatch.prediction.history import past
+from phasewatch.prediction.kernels import regression
+from phasewatch.prediction.kernels.arithmetic import clip, padded
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel, overlay, words
 from phasewatch.prediction.models.contract import Blueprint, Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MODEL = 1
 SETTINGS = {"lags": COUNT, "forgetting": REAL}

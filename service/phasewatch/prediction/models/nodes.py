@@ -13,10 +13,10 @@ extrapolated step plus δ: the local prediction of the paper's higher orders.
 
 import numpy as np
 
-from phasewatch.prediction.arithmetic import uniform
-from phasewatch.prediction.compiling import REAL, Record, kernel
-from phasewatch.prediction.lanes import WIDTH, fma, load, minimum, splat, store
-from phasewatch.samples import Floats
+from phasewatch.prediction.kernels.arithmetic import uniform
+from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, minimum, splat, store
+from phasewatch.signals.samples import Floats
 
 MOST_DIMENSIONS = 12
 MOST_ORDER = 3

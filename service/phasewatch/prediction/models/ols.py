@@ -10,12 +10,12 @@ Column 0 is the target. The matrix is a lower triangle of tiles, as in `regressi
 
 import numpy as np
 
-from phasewatch.prediction import regression
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel
-from phasewatch.prediction.lanes import WIDTH, fma, load, splat, store
+from phasewatch.prediction.kernels import regression
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store
+from phasewatch.prediction.kernels.regression import TILE, cell
 from phasewatch.prediction.models.nodes import TARGET, TERMS
-from phasewatch.prediction.regression import TILE, cell
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MOST_CHOSEN = 128
 BATCH = 8

@@ -12,10 +12,10 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from phasewatch.prediction.arithmetic import padded
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel
-from phasewatch.prediction.lanes import WIDTH, fma, load, minimum, splat, store
-from phasewatch.samples import Floats
+from phasewatch.prediction.kernels.arithmetic import padded
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, minimum, splat, store
+from phasewatch.signals.samples import Floats
 
 SETTINGS = {"modules": COUNT, "neurons": COUNT, "taps": COUNT, "fir_taps": COUNT}
 

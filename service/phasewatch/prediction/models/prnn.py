@@ -11,14 +11,14 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction import regression
-from phasewatch.prediction.arithmetic import clip, padded, uniform
-from phasewatch.prediction.compiling import REAL, Record, kernel, overlay, words
 from phasewatch.prediction.history import past
-from phasewatch.prediction.lanes import WIDTH, fma, load, splat, store
+from phasewatch.prediction.kernels import regression
+from phasewatch.prediction.kernels.arithmetic import clip, padded, uniform
+from phasewatch.prediction.kernels.compiling import REAL, Record, kernel, overlay, words
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store
 from phasewatch.prediction.models import pipeline
 from phasewatch.prediction.models.contract import Blueprint, Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MODEL = 2
 SETTINGS = pipeline.SETTINGS

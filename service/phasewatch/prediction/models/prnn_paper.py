@@ -8,13 +8,13 @@ level fill the neurons' range of 0 to 1.
 
 import numpy as np
 
-from phasewatch.prediction.arithmetic import clip, uniform
-from phasewatch.prediction.compiling import COUNT, REAL, Record, kernel, overlay, words
 from phasewatch.prediction.history import past
-from phasewatch.prediction.lanes import WIDTH, fma, load, splat, store
+from phasewatch.prediction.kernels.arithmetic import clip, uniform
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel, overlay, words
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store
 from phasewatch.prediction.models import pipeline
 from phasewatch.prediction.models.contract import Blueprint, Lesson
-from phasewatch.samples import Floats
+from phasewatch.signals.samples import Floats
 
 MODEL = 3
 SETTINGS = {**pipeline.SETTINGS, "forgetting": REAL, "learning_rate": REAL}

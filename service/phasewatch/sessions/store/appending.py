@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam
 
-from phasewatch.nature.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.nature.results import Nature
 from phasewatch.sessions.log import Log
 from phasewatch.sessions.monitor import Progress

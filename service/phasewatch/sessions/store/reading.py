@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, func, select
 
-from phasewatch.nature.drift import Reading
+from phasewatch.alarms.drift import Reading
 from phasewatch.sessions.log import SAMPLE_BYTES, Log
 from phasewatch.sessions.monitor import Progress
 from phasewatch.sessions.records import Event

@@ -1,0 +1,1 @@
+"""The detectors, one a module, and the life of an alarm."""

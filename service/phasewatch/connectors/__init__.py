@@ -1,0 +1,1 @@
+"""Adapters that bring rows in from other systems, and carry alarms out to them."""

@@ -1,0 +1,145 @@
+"""Telling a time or an index from a signal, and what the times say about the samples."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasewatch.files.channels import Channel, Role
+from phasewatch.signals.samples import Floats
+
+SECONDS = {
+    name: seconds
+    for names, seconds in (
+        ("ps picoseconds", 1e-12),
+        ("ns nsec nanos nanoseconds", 1e-9),
+        ("us µs μs usec micros microseconds", 1e-6),
+        ("ms msec millis milliseconds", 1e-3),
+        ("s sec secs second seconds", 1.0),
+        ("min minutes", 60.0),
+        ("h hours", 3600.0),
+        ("days", 86400.0),
+    )
+    for name in names.split()
+}
+UNIT_OF_TIME = "|".join(SECONDS)
+TIME_WORDS = {
+    *("t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "epoch"),
+    *("zeit", "temps", "tiempo", "tempo", "tijd", "время", "时间", "時間"),
+}
+INDEX_WORDS = {
+    *("index", "idx", "i", "n", "no", "nr", "id", "row", "sample", "samples", "frame", "step"),
+    *("seq", "sequence", "counter", "tick", "beat", "date", "unnamed"),
+}
+JUMPS = "The time or index jumps ahead"
+CALENDAR = {"year", "month", "day", "hour", "minute", "second", "week", "weekday"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    rate: float | None
+    newest_first: bool
+    notes: list[str]
+
+
+def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) -> list[Channel]:
+    """Mark the numeric columns that are clocks; `samples` has some values of each, in order.
+
+    A name is not enough, since `T` may be a temperature and `time` a reaction time. A steady rise
+    is enough, unless that leaves no signal and the column's name does not suggest a clock either.
+    """
+    named, steady = set(), set()
+    for position, (channel, values) in enumerate(zip(channels, samples, strict=True)):
+        if values is None or channel.role is not Role.SIGNAL:
+            continue
+        values = values[np.isfinite(values)]
+        words = _words(channel)
+        hinted = bool(words & (TIME_WORDS | INDEX_WORDS)) or (bool(words) and words <= set(SECONDS))
+        calendar = channel.name.lower() in CALENDAR and np.array_equal(values, values.round())
+        if calendar or (hinted and _is_ordered(values, both_ways=len(channels) > 1)):
+            named.add(position)
+        elif _is_steady(values):
+            steady.add(position)
+    signals = {i for i, channel in enumerate(channels) if channel.role is Role.SIGNAL} - named
+    if signals == steady:
+        has_clock = named or any(channel.role is Role.CLOCK for channel in channels)
+        steady = {i for i in steady if not channels[i].name and len(channels) > 1}
+        if not has_clock and len(signals) > 1:
+            steady = set()
+    return [
+        Channel(channel.name, Role.CLOCK, channel.aliases) if i in named | steady else channel
+        for i, channel in enumerate(channels)
+    ]
+
+
+def _words(channel: Channel) -> set[str]:
+    text = " ".join((channel.name, *channel.aliases))
+    text = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).lower()
+    text = re.sub(r"\b(milli|micro|nano)[- ]?sec(ond)?s?\b", r"\1seconds", text)
+    return set(re.findall(r"[^\W\d_]+", text))
+
+
+def _is_ordered(values: Floats, both_ways: bool) -> bool:
+    """Whether the values move one way, apart from the odd restart."""
+    steps = np.diff(values)
+    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(up > 9 * down or (both_ways and down > 9 * up))
+
+
+def _is_steady(values: Floats) -> bool:
+    """Whether the values count in even steps, allowing for rounding, gaps and wrapping round."""
+    steps = np.diff(values)
+    if steps.size < 2 or not (step := np.median(steps)):
+        return False
+    tolerance = 0.55 if steps.size >= 20 else 0.01
+    return bool(np.mean(np.abs(steps - step) <= tolerance * abs(step)) >= 0.9)
+
+
+def tick(channel: Channel, times: Floats) -> float | None:
+    """The seconds in one unit of a numeric time column, if its heading or its size tells."""
+    words = _words(channel)
+    if "sample" in _words(Channel(channel.name)):
+        return None
+    if units := {SECONDS[word] for word in words & set(SECONDS)}:
+        return units.pop() if len(units) == 1 else None
+    if words & TIME_WORDS:
+        since_1970 = (unit for unit in (1, 1e-3, 1e-6, 1e-9) if is_unix_time(times[0] * unit))
+        return next(since_1970, None)
+    return None
+
+
+def is_unix_time(seconds: float) -> bool:
+    """Whether this many seconds since 1970 is a time from 1998 to 2065."""
+    return bool(9e8 < seconds < 3e9)
+
+
+def is_called_time(channel: Channel) -> bool:
+    return bool(_words(channel) & TIME_WORDS)
+
+
+def read_timing(times: Floats) -> Timing:
+    """The rate in samples per unit of `times`, their direction, and any unevenness."""
+    steps = np.diff(times)
+    steps = steps[np.isfinite(steps)]
+    newest_first = np.count_nonzero(steps < 0) > 9 * np.count_nonzero(steps > 0)
+    notes = []
+    if newest_first:
+        steps = -steps
+        notes.append("The rows run from newest to oldest, so they were read from the bottom up.")
+    if back := np.count_nonzero(steps < 0):
+        notes.append(f"The time steps back in {back:,} of the rows; they were kept in file order.")
+    if repeats := np.count_nonzero(steps == 0):
+        notes.append(f"The time repeats in {repeats:,} of the rows; each was kept as a sample.")
+    forward = steps[steps > 0]
+    if not forward.size:
+        return Timing(None, False, notes)
+    usual = np.median(forward[:: forward.size // 5000 + 1])
+    # A clock that ticks more slowly than the samples come gives steps of zero, and a true mean.
+    even = steps[(steps >= 0) & (steps < 1.75 * usual)]
+    if gaps := np.count_nonzero(steps >= 1.75 * usual):
+        if gaps > steps.size / 10:
+            notes.append("The times are uneven; the samples are treated as evenly spaced.")
+            return Timing(None, bool(newest_first), notes)
+        notes.append(f"{JUMPS} in {gaps:,} of the rows; the gaps were not filled.")
+    return Timing(float(1 / even.mean()), bool(newest_first), notes)

@@ -1,0 +1,112 @@
+"""What the lines above a table say: the columns' names and units, and the sample rate."""
+
+import re
+from dataclasses import dataclass
+from itertools import chain
+
+from phasewatch.files.text.cells import PADDING, Kind, is_comment, kind_of
+from phasewatch.files.text.clock import SECONDS, UNIT_OF_TIME
+from phasewatch.files.text.fields import SPACES, filled_width, split
+from phasewatch.files.text.layout import Layout, Shape
+
+NEAREST = 8
+NAME = re.compile(r"[\w%]")
+UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|-*|%|.?[CF]|deg ?[CF]?|[pnuµμmk]?(s|V|A|g|m|N|W|Pa|Hz|bar|m/s.{0,2})"
+    r"|(milli|micro)?(sec(ond)?|volt|amp(ere)?)s?|min|mmHg|bpm|rpm|dB|ppm|counts|units?|sequence"
+    r"|[hms:.]{5,}|[-\d.e]+ ?[mu]?s(ec)?"
+)
+_VALUE = r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
+_THEN = r"[ _]?(?:[(\[]?(?P<before>{0})\b[)\]]?)?[\s:=,;\"']{{1,40}}{1} ?(?P<after>[a-zµμ/]*)"
+RATE = re.compile(
+    r"(?i)(?:sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|\bfs|\bsrate|abtastrate)"
+    + _THEN.format("[kmg]?hz", _VALUE)
+)
+INTERVAL = re.compile(
+    r"(?i)(?:sampl(?:e|ing)[ _]?(?:interval|period)|\bdelta[ _]?[xt]|\bdt"
+    r"|\bincrement|\btinc|^interval)" + _THEN.format(UNIT_OF_TIME, _VALUE),
+    re.MULTILINE,
+)
+HERTZ = {
+    **dict.fromkeys(("", "hz", "hertz", "sps", "s/s", "sa/s", "samples/s", "samples/sec"), 1.0),
+    **dict.fromkeys(("khz", "ks/s", "ksa/s"), 1e3),
+    **dict.fromkeys(("mhz", "ms/s", "msa/s"), 1e6),
+}
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: list[str]
+    """Empty when the table has no row of names."""
+    rows: list[list[str]]
+    """All rows that label the columns: groups, names, descriptions, units."""
+
+    def above(self, position: int) -> tuple[str, ...]:
+        return tuple(row[position] for row in self.rows if position < len(row) and row[position])
+
+
+def read_heading(layout: Layout) -> Heading:
+    """Find the rows that have a cell over every column, and the one among them that names them."""
+    shape = layout.shape
+    lines = [line for line in layout.heading if line.strip(PADDING + shape.separator)][-NEAREST:]
+    # NumPy and gnuplot write the names as a comment, but a row of names that is no comment wins.
+    plain = _label_rows([line for line in lines if not is_comment(line)], shape)
+    rows = plain or _label_rows([line.lstrip("#%/ ") for line in lines[-2:]], shape)
+    if not rows:
+        return Heading([], [])
+
+    def merit(row: list[str]) -> tuple[int, bool, int]:
+        words = {cell for cell in row if kind_of(cell) is Kind.TEXT}
+        names = {row[key] for key in shape.keys if not UNIT.fullmatch(row[key])} & words
+        return (len(names), len(row) <= len(shape.kinds), len(words)) if names else (0, False, 0)
+
+    # Among equals, the names come before descriptions and units. But they come after comments, and
+    # after a narrow table's titles and settings, which are as wide as it is.
+    last = (len(shape.kinds) <= 2 or not plain) and any(merit(row)[0] for row in rows)
+    return Heading(max(reversed(rows) if last else rows, key=merit), rows)
+
+
+def _label_rows(lines: list[str], shape: Shape) -> list[list[str]]:
+    width, last = len(shape.kinds), shape.keys[-1]
+    rows = []
+    for line in lines:
+        cells = split(line, shape.separator)
+        if len(cells) == width - 1 and line.startswith('"') and shape.separator != ",":
+            cells.insert(0, "")  # R writes no name above its row names
+        elif filled_width(cells) > width > 1 and cells[0].endswith(("=", ":")):
+            del cells[0]  # the label of the line, as in `Title=  ECG  BP`, is above no column
+        elif shape.separator == SPACES and len(cells) != width:
+            cells = _spaced_names(line.strip(PADDING), width)
+        if len(cells) > last and NAME.search(cells[last]) and not _is_setting(cells, width):
+            rows.append(cells[: max(width, filled_width(cells))])
+    return rows
+
+
+def _is_setting(cells: list[str], width: int) -> bool:
+    """Whether the line is one like `gain=2` or, above a single column, `Unit,µV`."""
+    if width == 1:
+        return bool(re.match(r"[^(\[]*(=|: |[,;](\S|$))", cells[0]))
+    return 3 * sum("=" in cell for cell in cells) > max(3, filled_width(cells))
+
+
+def _spaced_names(line: str, width: int) -> list[str]:
+    """Names above aligned columns may hold spaces themselves: `Time (s)  Left arm`."""
+    readings = ([line], re.split(r"\s{2,}|\t", line), re.split(r"\s+(?![\s(\[])", line))
+    return next((cells for cells in readings if len(cells) == width), [])
+
+
+def stated_rate(layout: Layout, heading: Heading) -> float | None:
+    """The sample rate, if the file gives it or the interval above or beside the table."""
+    stacked = (" ".join(heading.above(i)) for i in range(len(heading.names)))
+    lines = [*layout.heading, *stacked, *layout.body[:2000].split("\n")]
+    text = "\n".join(line[:2000] for line in lines)
+    for found in chain(RATE.finditer(text), INTERVAL.finditer(text)):
+        value = float(found["value"].replace(",", "."))
+        unit = (found["before"] or found["after"]).lower()
+        if not value or re.fullmatch(r"[1-9]\d{0,2},\d{3}", found["value"]):
+            continue  # 1,000 may be one or a thousand
+        if found.re is RATE and unit in HERTZ:
+            return value * HERTZ[unit]
+        if found.re is INTERVAL and (unit in SECONDS or (not unit and value < 1)):
+            return 1 / value / SECONDS.get(unit, 1)
+    return None

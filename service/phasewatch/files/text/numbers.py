@@ -1,0 +1,98 @@
+"""Numbers as each locale writes them. `1,234` is never read without evidence of what it means."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import polars as pl
+
+from phasewatch.files.errors import UnreadableFile
+from phasewatch.files.text.cells import GROUPING, NUMBER, QUANTITY, Kind, kind_of
+
+Mark = Literal["point", "comma"]
+
+_GROUPS = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+PROVES: dict[Mark, str] = {
+    "point": r"^[-+]?[\d,]*\.\d*(?:[eE][-+]?\d+)?$|^[-+]?\d{1,3}(?:,\d{3}){2,}$",
+    "comma": r"^[-+]?[\d.]*,\d+(?:[eE][-+]?\d+)?$|^[-+]?\d{1,3}(?:\.\d{3}){2,}$",
+}
+
+
+def marks_in(cells: Iterable[str]) -> set[Mark]:
+    """The decimal marks that some cell can only have."""
+    telling = [cell for cell in cells if NUMBER.fullmatch(cell) and not re.match(EITHER, cell)]
+    return {mark for mark in PROVES if any(re.match(PROVES[mark], cell) for cell in telling)}
+
+
+def to_numbers(
+    cells: pl.Series, given: Mark | None, table: set[Mark], first_line: int
+) -> pl.Series:
+    """A column of text as float64, with null for each cell that is no number.
+
+    The decimal mark is the one `given`, else the one that the column proves, else the one that
+    the rest of the `table` proves.
+    """
+    plain = cells.cast(pl.Float64, strict=False)
+    if given != "comma" and plain.null_count() == cells.null_count():
+        if given or not _may_be_thousands(cells, table):
+            return plain
+    elif quantity := _unit(cells):
+        cells = cells.str.strip_suffix(quantity)
+    cells = cells.str.replace_all("−", "-", literal=True)
+    if cells.str.contains(f"[dD{GROUPING}]").any():
+        grouped = cells.str.contains(_GROUPS % f"[{GROUPING}]" + r"(?:[.,]\d*)?$")
+        cells = cells.str.replace_all(f"[{GROUPING}]", "").zip_with(grouped.fill_null(False), cells)
+        cells = cells.str.replace(r"(\d)[dD]([-+]\d)", "${1}e$2")  # Fortran's exponent
+
+    mark = given or _decimal_mark(cells, table, first_line)
+    thousands = "," if mark == "point" else "."
+    if (has_thousands := cells.str.contains(thousands, literal=True)).any():
+        grouped = cells.str.contains(_GROUPS % re.escape(thousands) + r"(?:[.,]\d*)?$")
+        cells = cells.str.replace_all(thousands, "", literal=True).set(
+            has_thousands & ~grouped, None
+        )
+    if mark == "comma":
+        cells = cells.str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def _unit(cells: pl.Series) -> str:
+    """The unit that follows the column's numbers, as in `12 mV`. Any other unit stays an error."""
+    for cell in cells.drop_nulls()[:100]:
+        if kind_of(cell) is Kind.NUMBER:
+            break
+        if kind_of(cell) is Kind.QUANTITY and (quantity := QUANTITY.fullmatch(cell)):
+            return quantity["unit"]
+    return ""
+
+
+def _may_be_thousands(cells: pl.Series, table: set[Mark]) -> bool:
+    """Whether the points in a column such as 987, 1.023, 1.114 may be marking thousands."""
+    for some in (cells[:100], cells):  # the first few nearly always settle it
+        dotted = some.str.contains(".", literal=True)
+        if not some.filter(dotted).str.contains(EITHER).all():
+            return False
+    if not dotted.any():
+        return False
+    hundreds = cells.str.contains(r"^-?[1-9]\d\d$")
+    return "comma" in table or bool(hundreds.any() and not cells.str.contains(r"\d{4}").any())
+
+
+def _decimal_mark(cells: pl.Series, table: set[Mark], first_line: int) -> Mark:
+    if not cells.str.contains(r",|\d\.\d{3}\.").any() and not _may_be_thousands(cells, table):
+        return "point"
+    for some in (cells[:1000], cells):
+        either = some.str.contains(EITHER)
+        votes = {mark: (some.str.contains(PROVES[mark]) & ~either).sum() for mark in PROVES}
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)
+    if len(table) == 1:
+        return next(iter(table))
+    if not either.any():
+        return "point"
+    row = either.arg_true()[0]
+    raise UnreadableFile(
+        f"Line {first_line + row}: '{cells[row]}' may have a decimal mark or a thousands "
+        "separator. Set the decimal option to comma or point."
+    )

@@ -1,0 +1,122 @@
+"""Undo a static, monotone distortion: a sensor's curve is no part of the dynamics.
+
+The curve is piecewise linear and chosen by maximum likelihood, together with an autoregression of
+its output. Ranking the samples onto a Gaussian would be simpler, but bends a tone or a random walk,
+whose histograms are far from Gaussian though nothing distorted them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy.special import ndtr, ndtri
+
+from phasewatch.nature.autoregression import fit
+from phasewatch.signals.samples import Floats
+
+MAX_SEGMENTS = 48
+BASELINE_REACH = 64
+ROUNDS = 3
+NEWTON_STEPS = 6
+
+
+class Straightener(NamedTuple):
+    """The curve through (`knots`, `heights`)."""
+
+    knots: Floats
+    heights: Floats
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.where(np.isinf(values), values, np.interp(values, self.knots, self.heights))
+
+
+def peakedness(series: Floats) -> float:
+    """One less the squared correlation of the sorted values with a Gaussian's (Shapiro-Francia).
+
+    A moving average is taken off first, so that a wandering baseline does not hide the peaks.
+    """
+    reach = min(BASELINE_REACH, series.size // 8)
+    sums = np.cumsum(series - series.mean())
+    baseline = (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
+    ordered = np.sort(series[reach + 1 : -reach] - baseline)
+    ordered -= ordered.mean()
+    gaussian = ndtri((np.arange(ordered.size) + 0.5) / ordered.size)
+    spread = np.square(ordered).sum() * np.square(gaussian).sum() + 1e-300
+    return float(np.clip(1 - (ordered * gaussian).sum() ** 2 / spread, 0, 1))
+
+
+class _Candidate(NamedTuple):
+    log_likelihood: float
+    rises: Floats
+    whitener: Floats
+
+
+def find_straightener(series: Floats) -> Straightener | None:
+    """The curve that makes `series` most like a linear Gaussian signal, if one clearly helps."""
+    size = series.size
+    reach = -ndtri(3.5 / size)
+    quantiles = ndtr(np.linspace(-reach, reach, min(MAX_SEGMENTS, int(0.8 * np.sqrt(size))) - 1))
+    ranks = np.unique(np.concatenate(([0], quantiles * size, [size - 1])).astype(np.int64))
+    knots, first = np.unique(np.sort(series)[ranks], return_index=True)
+    ranks, widths = ranks[first], np.diff(knots)
+    segment = np.clip(np.searchsorted(knots, series) - 1, 0, widths.size - 1)
+    along = (series - knots[segment]) / widths[segment]
+    order = fit(series).order
+    counts = np.bincount(segment[order:], minlength=widths.size).astype(np.float64) + 0.5
+    counts *= (size - order) / counts.sum()
+
+    def rate(rises: Floats) -> _Candidate:
+        model = fit(np.cumsum(rises)[segment] - rises[segment] * (1 - along))
+        jacobian = float(counts @ np.log(rises / widths))
+        return _Candidate(
+            model.log_likelihood + jacobian, rises / model.errors.std(), model.whitener
+        )
+
+    straight, gaussian = rate(widths), rate(np.diff(ndtri((ranks + 0.5) / size)))
+    best = max(straight, gaussian, key=lambda candidate: candidate.log_likelihood)
+    for _ in range(ROUNDS):
+        best = rate(
+            _best_rises(
+                _ramp_products(segment + along, widths.size, best.whitener), counts, best.rises
+            )
+        )
+        # Chance alone gains about half a nat for each segment.
+        if best.log_likelihood - straight.log_likelihood < 0.8 * widths.size + 2:
+            return None
+    return Straightener(knots, np.concatenate(([0.0], np.cumsum(best.rises))))
+
+
+def _best_rises(products: Floats, counts: Floats, rises: Floats) -> Floats:
+    """Minimise the convex ½ rᵀ P r − Σ counts log r, by Newton steps that keep r positive."""
+    for _ in range(NEWTON_STEPS):
+        curvature = products + np.diag(counts / rises**2)
+        step = np.linalg.solve(curvature, counts / rises - products @ rises)
+        rises = rises + step / max(1, 1.5 * (-step / rises).max())
+    return rises
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
+def _ramp_products(position: Floats, segments: int, whitener: Floats) -> Floats:
+    """The Gram matrix of the segments' unit ramps, each whitened and centred."""
+    order = whitener.size - 1
+    count = position.size - order
+    ramp, whitened = np.empty(position.size), np.zeros((segments, count))
+    products, totals = np.empty((segments, segments)), np.empty(segments)
+    for k in range(segments):
+        for i in range(position.size):
+            ramp[i] = min(max(position[i] - k, 0.0), 1.0)
+        row = whitened[k]
+        for lag in range(order + 1):
+            weight, past = whitener[lag], ramp[order - lag :]
+            for i in range(count):
+                row[i] += weight * past[i]
+        total = 0.0
+        for i in range(count):
+            total += row[i]
+        totals[k] = total
+        for j in range(k + 1):
+            product, other = 0.0, whitened[j]
+            for i in range(count):
+                product += row[i] * other[i]
+            products[j, k] = products[k, j] = product - total * totals[j] / count
+    return products

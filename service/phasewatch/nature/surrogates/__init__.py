@@ -1,0 +1,1 @@
+"""Random copies of a series that obey a null hypothesis."""

@@ -1,0 +1,1 @@
+"""What the compiled models share: compiling, vector arithmetic and regression."""

@@ -1,0 +1,66 @@
+"""How the kernels of this package are compiled, and how they see their memory.
+
+A predictor's whole state is one float64 array. Kernels lay named records over parts of it and
+never allocate, so a snapshot is a copy of that array and a call has next to nothing to unpack.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numba.extending import intrinsic
+
+from phasewatch.prediction.kernels.lanes import WIDTH
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record = Any
+"""One element of a structured array, whose fields a kernel reads as attributes."""
+
+REAL = "<f8"
+COUNT = "<i8"
+
+# With Numba's runtime off, slices cost no reference counting and allocation is a compile error.
+_FLAGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INNER_FLAGS: dict[str, Any] = {**_FLAGS, "no_cpython_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, njit(**_INNER_FLAGS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Paste a function into the kernels that call it, which lets it return a slice."""
+    return cast(Function, njit(inline="always")(function))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    return cast(Function, njit(cache=True, nogil=True, **_FLAGS)(function))
+
+
+def source_digest() -> str:
+    """A hash of this package's source. Numba's own cache key covers only one file."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def words(record: np.dtype[Any]) -> int:
+    """The float64 slots that a record takes, rounded up so that what follows stays aligned."""
+    return -(-record.itemsize // (8 * WIDTH)) * WIDTH
+
+
+def _overlay(_: Any, memory: Any, record: Any) -> Any:
+    """The start of `memory`, seen as one record of a structured dtype."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(memory)(context, builder, arguments[0]).data
+        return builder.bitcast(data, context.get_value_type(record.dtype))
+
+    return record.dtype(memory, record), emit
+
+
+overlay: Any = intrinsic(_overlay)
