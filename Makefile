@@ -29,7 +29,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run: $(MANIFESTS) | $(BIN)/python
-	$(INSTALL) -e '.[plot]' -e clients/python
+	$(INSTALL) -e '.[plot,formats]' -e clients/python
 	touch $@
 
 $(VENV)/.develop: $(MANIFESTS) | $(BIN)/python

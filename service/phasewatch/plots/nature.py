@@ -7,14 +7,20 @@ from phasewatch.signals.samples import Floats
 
 
 class Curve(Protocol):
-    distance: Floats
-    variance: Floats
+    @property
+    def distance(self) -> Floats: ...
+
+    @property
+    def variance(self) -> Floats: ...
 
 
 @runtime_checkable
 class ComparedCurve(Curve, Protocol):
-    surrogate_mean: Floats
-    surrogate_std: Floats
+    @property
+    def surrogate_mean(self) -> Floats: ...
+
+    @property
+    def surrogate_std(self) -> Floats: ...
 
 
 def plot_curve(curve: Curve) -> Figure:

@@ -11,17 +11,25 @@ from phasewatch.signals.samples import as_samples
 
 
 class Window(Protocol):
-    start: int
-    index: int
-    nonlinearity: float | None
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def index(self) -> int: ...
+
+    @property
+    def nonlinearity(self) -> float | None: ...
 
     @property
     def verdict(self) -> str: ...
 
 
 class Event(Protocol):
-    onset: int | None
-    index: int
+    @property
+    def onset(self) -> int | None: ...
+
+    @property
+    def index(self) -> int: ...
 
     @property
     def kind(self) -> str | None: ...

@@ -1,0 +1,44 @@
+"""Lengths given as a count of rows or as a duration, such as "10s" or "1h30m"."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+_UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PART = rf"(\d{{1,12}}(?:\.\d{{1,12}})?) ?({'|'.join(_UNITS)}) ?"
+_SPOKEN = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 1e-3))
+
+
+def seconds(duration: str) -> float:
+    """Raises ValueError unless the text is a positive duration."""
+    sound = re.fullmatch(f"(?:{_PART}){{1,4}}", duration, re.ASCII)
+    parts = re.findall(_PART, duration) if sound else []
+    if total := sum(float(number) * _UNITS[unit] for number, unit in parts):
+        return total
+    raise ValueError(f'{duration[:40]!r} is not a duration such as "500ms", "10s", "1h30m" or "2d"')
+
+
+def rows(length: int | str, step: float | None) -> int:
+    """A count as it is, or a duration in rows that are `step` seconds apart."""
+    if not isinstance(length, str):
+        return length
+    duration = seconds(length)
+    if step is None:
+        raise ValueError(f"the duration {length!r} needs a rate, or rows with times")
+    return max(1, round(duration / step))
+
+
+def spoken(duration: float) -> str:
+    """Seconds as people say them: "12 minutes"."""
+    unit, size = next((pair for pair in _SPOKEN if duration >= 2 * pair[1]), _SPOKEN[-1])
+    count = float(f"{duration / size:.2g}") if duration < 10 * size else round(duration / size)
+    return f"{count:,g} {unit}{'s' * (count != 1)}"
+
+
+def _checked(duration: Any) -> Any:
+    seconds(duration)
+    return duration
+
+
+Duration = Annotated[str, Field(examples=["10s"]), AfterValidator(_checked)]

@@ -1,0 +1,82 @@
+"""Moments as Unix seconds, and results that can be put on a signal's clock."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
+
+from phasewatch.signals.samples import Floats
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# The years 2 to 9998, which every zone can show.
+EARLIEST, LATEST = -62_104_060_800.0, 253_370_764_800.0
+
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(AwareDatetime)
+# Each field that holds a date, the field that holds its row, and the offset of a count of rows.
+_ROWS = {
+    "time": ("index", -1),
+    "start_time": ("start", 0),
+    "onset_time": ("onset", 0),
+    "end_time": ("end", -1),
+}
+
+
+class OutOfOrder(ValueError):
+    """A row's time is not after that of the row before."""
+
+
+def as_times(times: Any) -> Floats:
+    """Unix seconds from numbers, NumPy's dates (UTC), or datetimes and ISO 8601 with a zone."""
+    given = np.asarray(times)
+    if given.ndim != 1:
+        raise ValueError("times must be one sequence, with an entry for each row")
+    if given.dtype.kind == "M":
+        seconds = (given - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif given.dtype.kind in "fiu":
+        seconds = np.require(given, np.float64, ["C", "W", "A"])
+    else:
+        seconds = np.array([_seconds(moment) for moment in times], np.float64)
+    if seconds.size and not EARLIEST <= seconds.min() <= seconds.max() <= LATEST:
+        row = np.argmin((seconds >= EARLIEST) & (seconds <= LATEST))
+        raise ValueError(
+            f"time {row} ({seconds[row]:g}) is not a date; give Unix seconds, not milliseconds"
+        )
+    return np.asarray(seconds)
+
+
+def refuse_disorder(times: Floats, last: float = -np.inf) -> None:
+    """Raise OutOfOrder unless the times rise, from after `last`."""
+    rising = np.diff(times, prepend=last) > 0
+    if not rising.all():
+        row = int(rising.argmin())
+        time, before = float(times[row]), float(times[row - 1] if row else last)
+        relation = "repeats" if time == before else "is before"
+        raise OutOfOrder(f"the time of row {row} ({time}) {relation} the one before it ({before})")
+
+
+def as_date(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def dated(result: Model, date: Callable[[int], float | None]) -> Model:
+    """A copy of a reading, event or alarm with its dates filled in. `date` gives a row's time."""
+    dates = {
+        field: as_date(date(max(0, row + offset)))
+        for field, (source, offset) in _ROWS.items()
+        if getattr(result, field, False) is None and (row := getattr(result, source)) is not None
+    }
+    return result.model_copy(update=dates)
+
+
+def _seconds(moment: Any) -> float:
+    try:
+        if isinstance(moment, int | float) and not isinstance(moment, bool):
+            return float(moment)
+        return _MOMENT.validate_python(moment).timestamp()
+    except (ValidationError, OverflowError):
+        raise ValueError(
+            f"the time {str(moment)[:40]!r} is neither Unix seconds nor ISO 8601 with a zone"
+        ) from None
