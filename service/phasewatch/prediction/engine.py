@@ -21,7 +21,7 @@ from phasewatch.prediction.kernels.compiling import (
     source_digest,
 )
 from phasewatch.prediction.models.contract import Lesson
-from phasewatch.signals.samples import Floats
+from phasewatch.signals.samples import Counts, Floats
 
 Plans = NDArray[Any]
 
@@ -130,43 +130,55 @@ def _advance(
     return step
 
 
-def _compile(digest: str) -> Callable[[Plans, Floats, float, Floats, Floats], None]:
+@kernel
+def _take(plans: Plans, memory: Floats, coverage: float, sample: float, row: Floats) -> None:
+    """Take one sample of one channel, and write next, lower, upper and score into `row`."""
+    state = overlay(memory, ENGINE)
+    past = state.history
+    value = score = sample
+    missing = math.isnan(sample)
+    if not missing:
+        value = _scaled(state, memory, plans.size, coverage, sample)
+    verdict = gate.admit(state.gate, past, value, sample == state.last, state.mixed)
+    if not missing:
+        state.last = sample
+        score = _assess(state, value, verdict, coverage)
+
+    floor = 1e-15 * (abs(past.mean) + past.deviation) + 1e-60  # rounding error
+    step, repeat = 0.0, verdict == gate.WAIT
+    if not repeat:
+        step = abs(_advance(state, plans, memory, value, verdict, floor))
+    if state.gate.suspects:
+        persistent = ledger.is_persistent(state.ledger, past.deviation)
+        repeat = gate.seems_real(state.gate, past, persistent)
+    if repeat and not missing:
+        state.next = sample
+
+    gap = state.gate.gap
+    width = uncertainty.half_width(state.uncertainty, step, gap, past.deviation, floor)
+    lower, upper = state.next - width / state.unit, state.next + width / state.unit
+    row[0] = state.next
+    row[1] = -_LARGEST if lower < -_LARGEST else lower
+    row[2] = _LARGEST if upper > _LARGEST else upper
+    row[3] = score
+
+
+def _compile(digest: str) -> Callable[[Plans, Floats, float, Floats, Counts, Floats], None]:
     """Numba hashes a closure into its cache key, so an edit to any file here recompiles."""
 
     @entry_point
-    def run(plans: Plans, memory: Floats, coverage: float, samples: Floats, rows: Floats) -> None:
-        """Take the samples, and write next, lower, upper and score for each into `rows`."""
+    def run(
+        plans: Plans, memory: Floats, coverage: float, values: Floats, skipped: Counts, rows: Floats
+    ) -> None:
+        """Take the rows. `skipped` is empty, or holds how many are missing before each."""
         _ = digest
-        state = overlay(memory, ENGINE)
-        past = state.history
-        for i in range(samples.size):
-            sample = value = score = samples[i]
-            missing = math.isnan(sample)
-            if not missing:
-                value = _scaled(state, memory, plans.size, coverage, sample)
-            verdict = gate.admit(state.gate, past, value, sample == state.last, state.mixed)
-            state.count += 1
-            if not missing:
-                state.last = sample
-                score = _assess(state, value, verdict, coverage)
-
-            floor = 1e-15 * (abs(past.mean) + past.deviation) + 1e-60  # rounding error
-            step, repeat = 0.0, verdict == gate.WAIT
-            if not repeat:
-                step = abs(_advance(state, plans, memory, value, verdict, floor))
-            if state.gate.suspects:
-                persistent = ledger.is_persistent(state.ledger, past.deviation)
-                repeat = gate.seems_real(state.gate, past, persistent)
-            if repeat and not missing:
-                state.next = sample
-
-            gap = state.gate.gap
-            width = uncertainty.half_width(state.uncertainty, step, gap, past.deviation, floor)
-            lower, upper = state.next - width / state.unit, state.next + width / state.unit
-            rows[i, 0] = state.next
-            rows[i, 1] = -_LARGEST if lower < -_LARGEST else lower
-            rows[i, 2] = _LARGEST if upper > _LARGEST else upper
-            rows[i, 3] = score
+        for channel in range(len(memory)):
+            own = memory[channel]
+            for i in range(len(values)):
+                for _missing in range(min(skipped[i], gate.LONGEST_GAP + 1) if skipped.size else 0):
+                    _take(plans, own, coverage, math.nan, rows[i, channel])
+                _take(plans, own, coverage, values[i, channel], rows[i, channel])
+            overlay(own, ENGINE).count += len(values)
 
     return run
 

@@ -32,11 +32,11 @@ class Layout:
             for name, value in member.settings.items():
                 plan[name] = value
 
-    def allocate(self) -> Floats:
+    def allocate(self, channels: int) -> Floats:
         """The memory of a predictor that has seen nothing, aligned to a cache line for speed."""
-        spare = np.zeros(self.size + WIDTH)
+        spare = np.zeros(channels * self.size + WIDTH)
         start = -spare.ctypes.data // 8 % WIDTH
-        return spare[start : start + self.size]
+        return spare[start : start + channels * self.size].reshape(channels, self.size)
 
     def check(self, memory: Floats) -> None:
         """Raise ValueError unless the kernels, which check no bounds, can safely use `memory`."""

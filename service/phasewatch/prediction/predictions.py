@@ -20,22 +20,22 @@ class Predictions:
     @property
     def next(self) -> Floats:
         """`next[i]` predicts the sample after `values[i]`."""
-        return self.rows[:, 0]
+        return self.rows[..., 0]
 
     @property
     def lower(self) -> Floats:
         """The lower bound of each prediction's interval; NaN during warm-up."""
-        return self.rows[:, 1]
+        return self.rows[..., 1]
 
     @property
     def upper(self) -> Floats:
         """The upper bound of each prediction's interval; NaN during warm-up."""
-        return self.rows[:, 2]
+        return self.rows[..., 2]
 
     @property
     def score(self) -> Floats:
         """How surprising `values[i]` was: about one sample in 10**s scores s or more."""
-        return self.rows[:, 3]
+        return self.rows[..., 3]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,7 +43,7 @@ class Predictions:
     def __repr__(self) -> str:
         if not len(self):
             return "Predictions(0 samples)"
-        following, lower, upper, score = self.rows[-1]
+        following, lower, upper, score = self.rows[-1].flat[:4]
         return (
             f"Predictions({len(self):,} samples; last row: next={following:.6g}, "
             f"lower={lower:.6g}, upper={upper:.6g}, score={score:.2f})"

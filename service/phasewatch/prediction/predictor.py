@@ -2,26 +2,31 @@
 
 import operator
 import sys
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from phasewatch.prediction import engine, ledger, storage
 from phasewatch.prediction.gate import LONGEST_GAP
 from phasewatch.prediction.layout import Layout, record_at
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
-from phasewatch.prediction.report import MemberReport, Report
-from phasewatch.signals.samples import Floats, as_samples
+from phasewatch.prediction.report import ChannelReport, MemberReport, Report, combined
+from phasewatch.signals import durations
+from phasewatch.signals.clock import Clock
+from phasewatch.signals.names import Columns
+from phasewatch.signals.samples import Counts, Floats, as_samples
+from phasewatch.signals.table import as_table
 
 MAX_STEPS = LONGEST_GAP
 """The longest forecast. A forecast is a gap, and the models stand still in a longer one."""
 
 _LARGEST = sys.float_info.max
+_NO_JUMPS = np.zeros(0, np.int64)
 
 
 class Predictor:
@@ -32,60 +37,113 @@ class Predictor:
     a predictor from one thread at a time; separate predictors run in parallel.
     """
 
-    def __init__(self, kind: str = "auto", **options: Any) -> None:
+    def __init__(
+        self,
+        kind: str = "auto",
+        *,
+        channels: Sequence[str] | None = None,
+        inputs: Sequence[str] | None = None,
+        rate: float | None = None,
+        **options: Any,
+    ) -> None:
         if kind not in MODELS:
             raise ValueError(f"unknown kind of model {kind!r}; choose from {', '.join(MODELS)}")
         self.options = MODELS[kind](**options)
+        self.columns = Columns.model_validate(
+            {"channels": channels, "inputs": () if inputs is None else inputs, "rate": rate}
+        )
+        self.clock = Clock(rate)
         self._layout = Layout(self.options)
-        self._memory = self._layout.allocate()
-        self._state = record_at(self._memory, engine.ENGINE)
-        self._sample, self._row = np.empty(1), np.empty((1, 4))
+        self._hold(self._layout.allocate(len(self.columns.watched)))
+        self._sample, self._row = np.empty((1, 1)), np.empty((1, 1, 4))
+
+    def _hold(self, memory: Floats) -> None:
+        self._memory, self._state = memory, record_at(memory[0], engine.ENGINE)
 
     @property
     def count(self) -> int:
-        """The samples taken so far, missing ones included."""
+        """The rows taken so far, missing ones included."""
         return int(self._state["count"])
 
-    def update(self, value: float | None) -> float:
-        """Learn one sample and return the prediction of the next."""
+    @property
+    def nbytes(self) -> int:
+        """The size of everything learnt."""
+        return self._memory.nbytes
+
+    def update(self, value: Any) -> Any:
+        """Learn one sample, or one row of named columns, and return the prediction of the next."""
+        if self.columns.channels:
+            return self.run([value]).next[0]
         if not (isinstance(value, (float, int)) and abs(value) <= _LARGEST):
-            (value,) = as_samples([value])  # type: ignore[arg-type]
-        self._sample[0] = value
-        engine.run(self._layout.plans, self._memory, self.options.coverage, self._sample, self._row)
+            (value,) = as_samples([value])
+        self._sample[0, 0] = value
+        plans, coverage = self._layout.plans, self.options.coverage
+        engine.run(plans, self._memory, coverage, self._sample, _NO_JUMPS, self._row)
         return self._row.item(0)
 
-    def run(self, values: ArrayLike) -> Predictions:
-        """Learn the samples in order. Bad input raises ValueError, and none of it is learnt."""
-        samples = as_samples(values)
-        return Predictions(samples, self.run_unchecked(samples))
+    def run(self, values: Any, times: Any = None) -> Predictions:
+        """Learn the rows in order. Bad input raises ValueError, and none of it is learnt."""
+        named = self.columns.channels is not None
+        table = as_table(values, self.columns.columns if named else None, times=times)
+        if not named and table.values.shape[1] != 1:
+            raise ValueError(f"samples must be one sequence of numbers, not {table.values.shape}")
+        skipped = None if table.times is None else self.clock.advance(table.times)
+        rows = self.take(table.values, skipped)
+        if named:
+            return Predictions(table.values[:, : rows.shape[1]], rows)
+        return Predictions(table.values[:, 0], rows[:, 0])
+
+    def take(self, values: Floats, skipped: Counts | None = None) -> Floats:
+        """`run` with no checks and no clock: rows by columns in, rows by channels by 4 out.
+
+        `values` is as `as_rows` gives it, and `skipped` as `clock.advance` does.
+        """
+        return self._take(self._memory, values, skipped)
 
     def run_unchecked(self, samples: Floats) -> Floats:
-        """The rows of `run`, for an array that already has the form that `as_samples` gives."""
-        return self._take(self._memory, samples)
+        """`take` for one channel, in one dimension."""
+        return self.take(samples[:, None])[:, 0]
 
-    def forecast(self, steps: int) -> Floats:
-        """Predict the next `steps` samples, each from the predictions before it.
+    def add_channels(self, names: Sequence[str]) -> None:
+        """Predict these channels too, from the next row on. They come after the present ones."""
+        channels = (*self.columns.watched, *names)
+        self.columns = Columns.model_validate(self.columns.model_dump() | {"channels": channels})
+        memory = self._layout.allocate(len(channels))
+        memory[: len(self._memory)] = self._memory
+        self._hold(memory)
+
+    def forecast(self, steps: int | str) -> Floats:
+        """Predict the next `steps` rows, each from the predictions before it.
 
         The predictor is left as it was.
         """
+        steps = durations.rows(steps, self.clock.step)
         if not 1 <= operator.index(steps) <= MAX_STEPS:
             raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {steps}")
-        later = self._take(self._memory.copy(), np.full(steps - 1, np.nan))[:, 0]
-        return np.append(self._state["next"], later)
+        gap = np.full((steps - 1, len(self.columns.columns)), np.nan)
+        later = self._take(self._memory.copy(), gap, None)[:, :, 0]
+        first = [record_at(channel, engine.ENGINE)["next"] for channel in self._memory]
+        values = np.vstack([first, later])
+        return values if self.columns.channels else values[:, 0]
 
     def report(self) -> Report:
         """The gains over the last 2,000 samples or so, and the members' weights and restarts."""
-        gains = ledger.gains(self._state["ledger"])
+        return combined(list(map(self._report, self.columns.watched, self._memory)))
+
+    def _report(self, channel: str, memory: Floats) -> ChannelReport:
+        state = record_at(memory, engine.ENGINE)
+        gains = ledger.gains(state["ledger"])
         names = self._layout.members
-        weights = self._state["mixer"]["weights"][: len(names)].tolist()
-        restarts = self._state["restarts"][: len(names)].tolist()
+        weights = state["mixer"]["weights"][: len(names)].tolist()
+        restarts = state["restarts"][: len(names)].tolist()
         if not any(weights):  # no sample yet
             weights = [1 / len(names)] * len(names)
         members = [
             MemberReport(name=name, gain=gains[i], weight=weights[i], restarts=restarts[i])
             for i, name in enumerate(names)
         ]
-        return Report(
+        return ChannelReport(
+            name=channel,
             gain=gains[ledger.MIX],
             baseline_gain=gains[ledger.BASELINE],
             restarts=sum(restarts),
@@ -94,17 +152,18 @@ class Predictor:
 
     def to_bytes(self) -> bytes:
         """The options and everything learnt, in a versioned format that holds no code."""
-        return storage.encode(self.options, self._memory)
+        return storage.encode(self.options, self.columns, self.clock, self._memory)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes, past: Floats | None = None) -> Self:
         """A predictor that carries on exactly where the saved one was.
 
         Raises ValueError if `data` is damaged, inconsistent or in another format.
         """
-        options, memory = storage.decode(data)
-        predictor = cls(**options.model_dump())
+        options, columns, clock, memory = storage.decode(data)
+        predictor = cls(**options.model_dump(), **columns.model_dump())
         predictor._memory[:] = memory
+        predictor.clock = clock
         return predictor
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -130,9 +189,10 @@ class Predictor:
         options = "".join(f", {name}={value!r}" for name, value in changed.items())
         return f"<Predictor({self.options.kind!r}{options}) after {self.count:,} samples>"
 
-    def _take(self, memory: Floats, samples: Floats) -> Floats:
-        rows = np.empty((samples.size, 4))
-        engine.run(self._layout.plans, memory, self.options.coverage, samples, rows)
+    def _take(self, memory: Floats, values: Floats, skipped: Counts | None) -> Floats:
+        rows = np.empty((len(values), len(memory), 4))
+        jumps = _NO_JUMPS if skipped is None else skipped
+        engine.run(self._layout.plans, memory, self.options.coverage, values, jumps, rows)
         return rows
 
 

@@ -10,49 +10,61 @@ import zlib
 import numpy as np
 from pydantic import TypeAdapter
 
+from phasewatch import sections
 from phasewatch.prediction.layout import Layout
 from phasewatch.prediction.options import ModelOptions
+from phasewatch.sections import Section
+from phasewatch.signals.clock import Clock
+from phasewatch.signals.names import MAX_COLUMNS, Columns
 from phasewatch.signals.samples import Floats
 
-VERSION = 1
-LARGEST = 1 << 20
+VERSION = 2
+LARGEST = MAX_COLUMNS << 20
 """No saved predictor has more bytes than this."""
 
 OPTIONS: TypeAdapter[ModelOptions] = TypeAdapter(ModelOptions)
 
 _MAGIC = b"PWPREDIC"
-_HEADER = struct.Struct("<8sII")  # magic, version, length of the options
-_CHECKSUM = struct.Struct("<I")
 
 
-def encode(options: ModelOptions, memory: Floats) -> bytes:
+def encode(options: ModelOptions, columns: Columns, clock: Clock, memory: Floats) -> bytes:
     """The bytes that `decode` reads."""
-    text = options.model_dump_json().encode()
-    head = _HEADER.pack(_MAGIC, VERSION, len(text)) + text
-    checksum = zlib.crc32(memory.data, zlib.crc32(head))
-    return b"".join((head, memory.data, _CHECKSUM.pack(checksum)))
+    parts = {
+        "options": Section(1, options.model_dump_json().encode()),
+        "columns": Section(1, columns.model_dump_json().encode()),
+        "clock": Section(Clock.VERSION, clock.to_bytes()),
+        "memory": Section(1, memory.data),
+    }
+    return sections.pack(_MAGIC, VERSION, parts)
 
 
-def decode(data: bytes) -> tuple[ModelOptions, Floats]:
-    """The options and the memory of a saved predictor. Raises ValueError for anything else."""
-    if not _HEADER.size + _CHECKSUM.size <= len(data) <= LARGEST or data[:8] != _MAGIC:
+def decode(data: bytes) -> tuple[ModelOptions, Columns, Clock, Floats]:
+    """The parts of a saved predictor. Raises ValueError for anything else."""
+    version = sections.format_of(_MAGIC, data)
+    if version is None or len(data) > LARGEST:
         raise ValueError("this is not a saved predictor")
-    _, version, length = _HEADER.unpack_from(data)
-    if version != VERSION:
-        raise ValueError(
-            f"the predictor was saved in format {version}; this release reads {VERSION}"
-        )
-    body = memoryview(data)[: -_CHECKSUM.size]
     try:
-        if _CHECKSUM.unpack_from(data, len(body)) != (zlib.crc32(body),):
-            raise ValueError("its checksum does not match")
-        start = _HEADER.size + length
-        options = OPTIONS.validate_json(bytes(body[_HEADER.size : start]))
+        parts = _first_format(data) if version == 1 else sections.unpack(_MAGIC, VERSION, data)
+        options = OPTIONS.validate_json(bytes(parts["options"].data))
+        columns = Columns.model_validate_json(bytes(parts["columns"].data))
         layout = Layout(options)
-        if len(body) - start != 8 * layout.size:
+        if len(parts["memory"].data) != 8 * layout.size * len(columns.watched):
             raise ValueError("its size does not match its options")
-        memory = np.frombuffer(body[start:])
-        layout.check(memory)
-    except ValueError as error:
+        memory = np.frombuffer(parts["memory"].data).reshape(-1, layout.size)
+        for channel in memory:
+            layout.check(channel)
+        return options, columns, Clock.from_bytes(bytes(parts["clock"].data)), memory
+    except (ValueError, KeyError) as error:
         raise ValueError(f"the saved predictor is damaged: {error}") from None
-    return options, memory
+
+
+def _first_format(data: bytes) -> dict[str, Section]:
+    if zlib.crc32(data[:-4]) != int.from_bytes(data[-4:], "little"):
+        raise ValueError("its checksum does not match")
+    start = 16 + struct.unpack_from("<I", data, 12)[0]
+    return {
+        "options": Section(1, data[16:start]),
+        "columns": Section(1, b"{}"),
+        "clock": Section(1, Clock().to_bytes()),
+        "memory": Section(1, data[start:-4]),
+    }

@@ -1,18 +1,42 @@
-"""Samples and their predictions as CSV, with numbers that read back exactly."""
+"""Rows and their predictions as CSV, with numbers that read back exactly."""
+
+import csv
+import io
+from collections.abc import Sequence
 
 import numpy as np
 import orjson
 
 from phasewatch.signals.samples import Floats
 
-CSV_HEADER = b"index,value,next,lower,upper,score\n"
+FIELDS = ("next", "lower", "upper", "score")
+# A spreadsheet runs a cell that begins with one of these as a formula.
+_FORMULA = ("=", "+", "-", "@")
 
 
-def csv_rows(start: int, values: Floats, rows: Floats) -> bytes:
-    """One line a sample, numbered from `start`; NaN is an empty cell."""
+def csv_header(
+    channels: Sequence[str] | None = None, inputs: Sequence[str] = (), *, timed: bool = False
+) -> bytes:
+    """The line that names the columns of `csv_rows`: the values, then each channel's four."""
+    names = ["value", *FIELDS]
+    if channels:
+        names = [*channels, *inputs, *(f"{name}.{field}" for name in channels for field in FIELDS)]
+    cells = ["'" * name.lstrip().startswith(_FORMULA) + name for name in names]
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(["index", *["time"] * timed, *cells])
+    return line.getvalue().encode()
+
+
+CSV_HEADER = csv_header()
+
+
+def csv_rows(start: int, values: Floats, rows: Floats, times: Floats | None = None) -> bytes:
+    """One line a row, numbered from `start`; NaN is an empty cell."""
     if not len(values):
         return b""
+    clock = [] if times is None else [times]
+    table = np.ascontiguousarray(np.column_stack((*clock, values, rows.reshape(len(rows), -1))))
     # orjson formats floats many times faster than Python or NumPy does.
-    text = orjson.dumps(np.column_stack((values, rows)), option=orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
     lines = text[2:-2].replace(b"null", b"").split(b"],[")
     return b"".join([b"%d,%b\n" % numbered for numbered in enumerate(lines, start)])
