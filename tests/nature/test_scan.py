@@ -45,10 +45,10 @@ def test_a_dask_cluster_gives_the_same_result(expected):
             assert list(both) == [expected] * 2
 
 
-def test_progress_counts_every_window(expected):
+def test_progress_counts_every_sample(expected):
     counts = []
     scan(VALUES, progress=counts.append)
-    assert len(counts) > 1 and sum(counts) == len(expected.windows)
+    assert len(counts) > 1 and sum(counts) == expected.samples
 
 
 def test_a_cancelled_scan_stops_early():

@@ -10,10 +10,11 @@ from statistics import fmean
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.changes import Step, best_step
 from phasewatch.nature.results import Figures, Nature, Result
+from phasewatch.signals.names import ONLY_CHANNEL
 
 Kind = Literal["became_nonlinear", "became_linear", "more_nonlinear", "less_nonlinear"]
 Index = Annotated[int, Field(ge=0, lt=2**63)]
@@ -32,6 +33,9 @@ class Reading(Figures):
 
     start: Index = Field(description="The window's first sample")
     index: Index = Field(description="Samples seen at its end")
+    channel: str = Field(ONLY_CHANNEL, description="The channel that it was cut from")
+    start_time: AwareDatetime | None = Field(None, description="The time of its first sample")
+    time: AwareDatetime | None = Field(None, description="The time of its last")
 
     @classmethod
     def of(cls, nature: Nature, start: int) -> Self:
@@ -50,6 +54,9 @@ class Drift(Result):
     before: float | None = Field(None, description="Mean nonlinearity before the onset")
     after: float | None = Field(None, description="Mean nonlinearity since")
     summary: str = Field(description="What happened, in one sentence")
+    channel: str = Field(ONLY_CHANNEL, description="The channel that changed")
+    time: AwareDatetime | None = Field(None, description="`index` on the signal's clock")
+    onset_time: AwareDatetime | None = Field(None, description="`onset` on the signal's clock")
 
     def __str__(self) -> str:
         return self.summary

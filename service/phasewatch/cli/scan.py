@@ -59,12 +59,11 @@ def scan_files(
 
         def work(source: str) -> Scanned:
             signal = load(source, reading)
-            windows = max(1, (signal.values.size - options.window) // options.step + 1)
             try:
                 return signal, scan(
                     signal.values,
                     executor=executor,
-                    progress=lambda finished: bar.advance(finished / windows),
+                    progress=lambda finished: bar.advance(finished / signal.values.size),
                     cancel=cancel,
                     **options.model_dump(),
                 )

@@ -1,29 +1,27 @@
-"""The nature of a long recording, window by window, on threads or on a Dask cluster."""
+"""A whole recording through a monitor, with its windows on threads or on a Dask cluster."""
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
+from itertools import chain
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from phasewatch.alarms.drift import DriftDetector, Reading
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.drift import Drift, Reading
+from phasewatch.monitor.monitor import Monitor
+from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.timeline import Scan
-from phasewatch.nature.analysis import assess
-from phasewatch.nature.options import MonitorOptions
+from phasewatch.monitor.windows import Window, Windows, read_window
 from phasewatch.pool import shared_pool
-from phasewatch.signals.samples import Floats, as_samples
+from phasewatch.signals import durations
+from phasewatch.signals.table import Calendar, Table, as_table
+from phasewatch.signals.times import dated
 
 TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
 TASKS_AHEAD = 64  # enough to fill a cluster, while memory stays bounded
-
-
-def read_window(values: ArrayLike, start: int, options: MonitorOptions) -> Reading:
-    """Analyse the window at the head of `values`, which begin at sample `start` of their signal."""
-    samples = as_samples(values)[: options.window]
-    return Reading(start=start, index=start + samples.size, **dict(assess(samples)))
+BLOCK_SAMPLES = 16_000  # predicted between two looks at the tasks
 
 
 @contextmanager
@@ -38,62 +36,136 @@ def dask_executor(scheduler: str) -> Iterator[Executor]:
 
 
 def scan(
-    values: ArrayLike,
+    values: Any,
     *,
+    channels: Sequence[str] | None = None,
+    inputs: Sequence[str] = (),
+    rate: float | None = None,
+    times: Any = None,
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Scan:
-    """Analyse each whole window of a recording, and find where its nature changes.
+    """Find a recording's alarms, the nature of each of its windows, and where that changes.
 
-    `options` are the fields of `MonitorOptions`. Windows are spread over our own threads, over
-    `executor`, or over the Dask cluster at `scheduler`, with the same result. `progress` is called
-    with the number of windows just finished. Setting `cancel` raises CancelledError.
+    `values` is anything that `as_table` reads, or an iterator of the `Table`s of a recording too
+    long to hold. `options` are the fields of `MonitorOptions`. Windows are spread over our own
+    threads, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
+    `progress` is called with the number of samples just finished, counting each channel's.
+    Setting `cancel` raises CancelledError.
     """
-    settings = MonitorOptions(**options)
-    samples = as_samples(values)
-    if samples.size < settings.window:
-        raise ValueError(
-            f"{samples.size:,} samples do not fill one window of {settings.window:,}; "
-            "choose a shorter window"
-        )
     if executor and scheduler:
         raise ValueError("give an executor or a scheduler, not both")
-    windows: list[Reading] = []
-    with (
-        dask_executor(scheduler) if scheduler else nullcontext(executor or shared_pool()) as pool,
-        closing(_read_in_order(samples, settings, pool)) as batches,
-    ):
-        for batch in batches:
-            if cancel and cancel.is_set():
-                raise CancelledError
-            windows += batch
-            if progress:
-                progress(len(batch))
-    drifts = map(DriftDetector().observe, windows)
-    return Scan(samples=samples.size, windows=windows, events=[d for d in drifts if d.changed])
+    names = [*channels, *inputs] if channels else None
+    parts = values if isinstance(values, Iterator) else iter([values])
+    tables = (as_table(part, names, rate=rate, times=times) for part in parts)
+    first = next(tables)
+    watched = channels or [name for name in first.channels if name not in inputs]
+    settings = MonitorOptions(**options)
+    setup = Setup(channels=tuple(watched), inputs=tuple(inputs), rate=first.rate, monitor=settings)
+    if first.clock(0, 1) is None:
+        for length in settings.window, settings.hop or 1:
+            durations.rows(length, None)  # refuses a duration
+    with dask_executor(scheduler) if scheduler else nullcontext(executor or shared_pool()) as pool:
+        run = _Run(setup, pool, progress, cancel)
+        try:
+            for table in chain([first], tables):
+                run.take(table.select(setup.columns))
+            found = run.finish()
+        finally:
+            for _, task in run.pending:
+                task.cancel()
+    if "window" in options and not found.windows:
+        raise ValueError(
+            f"{found.samples:,} samples do not fill one window of {settings.window}; "
+            "choose a shorter window"
+        )
+    return found
 
 
-def _read_in_order(
-    samples: Floats, options: MonitorOptions, pool: Executor
-) -> Generator[list[Reading], None, None]:
-    starts = range(0, samples.size - options.window + 1, options.step)
-    size = max(1, TASK_SAMPLES // options.window)
-    pending: deque[Future[list[Reading]]] = deque()
-    try:
-        for first in range(0, len(starts), size):
-            batch = {s: samples[s : s + options.window] for s in starts[first : first + size]}
-            pending.append(pool.submit(_read_batch, batch, options))
-            if len(pending) == TASKS_AHEAD:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for task in pending:
-            task.cancel()
+class _Run:
+    """The calling thread predicts and detects, while the pool reads the windows."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        pool: Executor,
+        progress: Callable[[int], None] | None,
+        cancel: threading.Event | None,
+    ) -> None:
+        self.pending: deque[tuple[list[Window], Future[list[Reading]]]] = deque()
+        self._monitor = Monitor(setup)
+        assert self._monitor.windows
+        self._windows: Windows = self._monitor.windows
+        self._pool, self._progress, self._cancel = pool, progress, cancel
+        self._calendar = Calendar()
+        self._readings: list[Reading] = []
+        self._events: list[Drift] = []
+        self._alarms: dict[str, Alarm] = {}
+        self._reported = 0
+
+    def take(self, table: Table) -> None:
+        self._calendar.extend(table)
+        size = max(256, BLOCK_SAMPLES // len(table.channels))
+        for start in range(0, len(table), size):
+            self._check()
+            self._monitor.take(table.values[start : start + size], table.clock(start, start + size))
+            self._note(self._monitor.alarms())
+            self._submit()
+
+    def finish(self) -> Scan:
+        while self.pending:
+            self._collect()
+        self._report(self._monitor.count)
+        self._note(self._monitor.open)
+        alarms = sorted(self._alarms.values(), key=lambda alarm: (alarm.index, alarm.key))
+        date = self._calendar.date
+        return Scan(
+            samples=self._monitor.count,
+            channels=list(self._monitor.setup.watched),
+            windows=[dated(reading, date) for reading in self._readings],
+            events=[dated(event, date) for event in self._events],
+            alarms=[dated(alarm, date) for alarm in alarms],
+        )
+
+    def _submit(self) -> None:
+        while batch := _next_batch(self._windows):
+            self.pending.append((batch, self._pool.submit(_read_batch, batch)))
+            while self.pending and (len(self.pending) >= TASKS_AHEAD or self.pending[0][1].done()):
+                self._collect()
+
+    def _collect(self) -> None:
+        self._check()
+        batch, task = self.pending.popleft()
+        for window, reading in zip(batch, task.result(), strict=True):
+            judgement = self._windows.observe(window, reading)
+            self._readings.append(reading)
+            self._events += [judgement.drift] * judgement.drift.changed
+            self._note(judgement.alarms)
+        self._report(min(self._windows.needed_from, self._monitor.count))
+
+    def _note(self, alarms: list[Alarm]) -> None:
+        self._alarms.update((alarm.key, alarm) for alarm in alarms)
+
+    def _report(self, rows: int) -> None:
+        if self._progress and rows > self._reported:
+            self._progress((rows - self._reported) * len(self._monitor.setup.watched))
+        self._reported = rows
+
+    def _check(self) -> None:
+        if self._cancel and self._cancel.is_set():
+            raise CancelledError
 
 
-def _read_batch(windows: dict[int, Floats], options: MonitorOptions) -> list[Reading]:
-    return [read_window(window, start, options) for start, window in windows.items()]
+def _next_batch(windows: Windows) -> list[Window]:
+    batch, samples = [], 0
+    while samples < TASK_SAMPLES and (window := windows.cut()):
+        batch.append(window)
+        samples += len(window.values)
+    return batch
+
+
+def _read_batch(windows: list[Window]) -> list[Reading]:
+    return [read_window(window) for window in windows]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.nature.results import Result
 
@@ -17,8 +18,10 @@ class Scan(Result):
     """The nature of a recording, window by window, and its changes."""
 
     samples: int = Field(description="Length of the recording")
+    channels: list[str] = Field(description="Those that were watched")
     windows: list[Reading]
     events: list[Drift]
+    alarms: list[Alarm] = Field(description="In the order they were raised; drift is among them")
 
     def __str__(self) -> str:
         verdicts = Counter(window.verdict for window in self.windows).most_common()

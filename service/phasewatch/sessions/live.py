@@ -7,7 +7,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from phasewatch.alarms.drift import Drift
-from phasewatch.monitor.scan import read_window
+from phasewatch.monitor.windows import Window, read_window
 from phasewatch.sessions import metrics
 from phasewatch.sessions.log import Log
 from phasewatch.sessions.monitor import Finding, Monitor
@@ -167,7 +167,8 @@ class LiveSession:
         try:
             while monitor.backlog:
                 reading = await self._monitoring.run(
-                    read_window, monitor.next_window(), monitor.progress.start, monitor.options
+                    read_window,
+                    Window("value", monitor.progress.start, 0, monitor.next_window(), None),
                 )
                 self.session.observe(reading)
                 metrics.WINDOWS.labels(reading.verdict).inc()

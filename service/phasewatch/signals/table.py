@@ -1,6 +1,7 @@
 """A recording as a table of named channels in time, from whatever the caller holds it in."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -60,6 +61,23 @@ class Table:
             channels=tuple(channels),
             units=self.units and tuple(self.units[i] for i in chosen),
         )
+
+
+class Calendar:
+    """The dates of the rows of tables that follow each other. It keeps none of their samples."""
+
+    def __init__(self) -> None:
+        self._starts = [0]
+        self._clocks: list[Table] = []
+
+    def extend(self, table: Table) -> None:
+        self._starts.append(self._starts[-1] + len(table))
+        empty, times = np.empty((len(table), 0)), table.times if table.dated else None
+        self._clocks.append(Table(empty, (), times, table.rate, table.start, table.dated))
+
+    def date(self, row: int) -> float | None:
+        part = bisect_right(self._starts, row, hi=len(self._clocks)) - 1
+        return self._clocks[part].date(row - self._starts[part])
 
 
 def as_table(

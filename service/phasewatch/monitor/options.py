@@ -1,0 +1,45 @@
+"""What a caller chooses for a monitor."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from phasewatch.alarms.alarm import Sensitivity
+from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
+from phasewatch.prediction.options import MODELS, ModelOptions
+from phasewatch.signals.durations import Duration
+from phasewatch.signals.names import Columns
+
+DEFAULT_WINDOW = 1000
+
+
+class MonitorOptions(BaseModel):
+    """How readily alarms are raised, and how a long signal is cut into windows for drift."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    window: Annotated[int, Field(ge=MIN_WINDOW, le=MAX_WINDOW)] | Duration = Field(
+        DEFAULT_WINDOW, description="Samples in a window, or its duration"
+    )
+    hop: Annotated[int, Field(ge=1, le=10**9)] | Duration | None = Field(
+        None, description="Samples or time between window starts; unset means one window"
+    )
+    sensitivity: Sensitivity = Field("normal", description="How readily alarms are raised")
+
+    def cuts_like(self, other: "MonitorOptions") -> bool:
+        """Whether the readings under both options can be compared."""
+        return self == other.model_copy(update={"sensitivity": self.sensitivity})
+
+
+class Setup(Columns):
+    """Everything that decides what a monitor predicts and reports."""
+
+    model: ModelOptions = Field(MODELS["auto"](), description="The predictor and its options.")
+    monitor: MonitorOptions | None = Field(
+        MonitorOptions(), description="Alarms and drift windows; null for neither."
+    )
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _auto_by_default(cls, model: Any) -> Any:
+        return {"kind": "auto", **model} if isinstance(model, dict) else model
