@@ -1,30 +1,13 @@
-"""The arguments of each command. Its work is imported once they are valid, so help is quick."""
+"""The arguments of the commands on files. The work is imported later, so that help is quick."""
 
 from argparse import ArgumentParser
 from pathlib import Path
 
 from phasewatch.cli.flags import add_flags, options_from
-from phasewatch.cli.terminal import Failure
 from phasewatch.files.options import FileOptions
 
 READING = "reading the file"
 FORMATS = "text, WAV, FLAC, EDF, MAT, NPY or NPZ; - for standard input"
-
-
-def serve(parser: ArgumentParser, words: list[str]) -> None:
-    from phasewatch.api.settings import CannotStart, Settings
-
-    parser.usage = "%(prog)s [options]"
-    parser.epilog = "Each setting is also a variable: PHASEWATCH_PORT, PHASEWATCH_MAX_BODY, ..."
-    add_flags(parser, "settings", Settings)
-    settings = options_from(parser.parse_args(words), "settings", Settings)
-
-    from phasewatch.api import server
-
-    try:
-        server.serve(settings)
-    except CannotStart as error:
-        raise Failure(str(error)) from None
 
 
 def predict(parser: ArgumentParser, words: list[str]) -> None:

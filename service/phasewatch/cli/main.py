@@ -4,15 +4,23 @@ import argparse
 import io
 import os
 import sys
-from typing import NoReturn
+from pkgutil import resolve_name
+from typing import NamedTuple, NoReturn
 
 from phasewatch.cli.terminal import FAILED, INTERRUPTED, USAGE, Failure, show, tell
 
+
+class Command(NamedTuple):
+    function: str
+    """Where in this package it is. It takes a parser to fill, and the words to parse."""
+    summary: str
+
+
 COMMANDS = {
-    "serve": "Run the service and its dashboard.",
-    "predict": "Predict each next sample, as CSV: index,value,next,lower,upper,score.",
-    "analyze": "Say whether a signal is linear or nonlinear.",
-    "scan": "Find where the nature of long recordings changes.",
+    "serve": Command("serve:serve", "Run the service and its dashboard."),
+    "predict": Command("commands:predict", "Predict each next sample, as CSV."),
+    "analyze": Command("commands:analyze", "Say whether signals are linear or nonlinear."),
+    "scan": Command("commands:scan", "Find the alarms and changes of nature in long recordings."),
 }
 
 
@@ -41,7 +49,7 @@ def main() -> None:
 
 
 def run(words: list[str]) -> None:
-    listing = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:9}{command.summary}" for name, command in COMMANDS.items())
     parser = Parser(
         prog="phasewatch",
         usage="%(prog)s COMMAND [options]",
@@ -60,12 +68,9 @@ def run(words: list[str]) -> None:
 
         show(f"phasewatch {version('phasewatch')}")
     elif given.command:
-        from phasewatch.cli import commands
-
-        own = Parser(
-            f"phasewatch {given.command}", description=COMMANDS[given.command], allow_abbrev=False
-        )
-        getattr(commands, given.command)(own, words[1:])
+        function, summary = COMMANDS[given.command]
+        own = Parser(f"phasewatch {given.command}", description=summary, allow_abbrev=False)
+        resolve_name(f"phasewatch.cli.{function}")(own, words[1:])
     else:
         parser.print_help(sys.stderr)
         sys.exit(USAGE)
