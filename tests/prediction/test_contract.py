@@ -145,11 +145,3 @@ def test_nothing_compiles_after_the_warm_up(options):
     predictor.update(None)
     Predictor.from_bytes(predictor.to_bytes()).forecast(1)
     assert len(engine.run.signatures) == 1
-
-
-def test_an_edit_to_any_source_file_changes_the_key_of_the_compiled_code():
-    def key(digest):
-        loop = engine._compile(digest)
-        return loop._cache._index_key((), loop.targetctx.codegen())
-
-    assert key("before") == key("before") != key("after")

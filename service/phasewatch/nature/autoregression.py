@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from phasewatch.compiling import compiled
 from phasewatch.signals.samples import Floats
 
 MAX_ORDER = 16
@@ -38,7 +38,7 @@ def fit(series: Floats) -> Autoregression:
     return Autoregression(whitener, np.convolve(series, whitener, "valid") - weights[order])
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _lagged_products(series: Floats, order: int) -> Floats:
     """The Gram matrix of lags 0 to `order` and a constant. Each diagonal follows from its top."""
     size, count = series.size, series.size - order

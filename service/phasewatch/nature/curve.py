@@ -14,6 +14,7 @@ from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
+from phasewatch.compiling import compiled
 from phasewatch.nature.options import CurveOptions
 from phasewatch.nature.results import Curve
 from phasewatch.nature.surrogates.fourier import Singles
@@ -97,7 +98,7 @@ def _measure(table: Singles, reference: int, apart: Singles) -> None:
         apart[i] = np.sqrt(apart[i])
 
 
-@njit(nogil=True, cache=True, fastmath=FAST)
+@compiled(fastmath=FAST)
 def _spread(table: Singles, references: NDArray[np.int64]) -> tuple[float, float]:
     """The mean and the deviation of the distances between different vectors."""
     apart = np.empty(table.shape[1], np.float32)
@@ -111,7 +112,7 @@ def _spread(table: Singles, references: NDArray[np.int64]) -> tuple[float, float
     return total / pairs, np.sqrt(max(squares - total * total / pairs, 1e-12) / (pairs - 1))
 
 
-@njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+@compiled(fastmath=FAST, error_model="numpy")
 def _sum_over_sets(
     table: Singles, references: NDArray[np.int64], radii: Floats
 ) -> tuple[Floats, Floats]:

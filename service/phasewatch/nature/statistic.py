@@ -13,6 +13,7 @@ Each is a squared t statistic, averaged over the sets.
 import numpy as np
 from numba import njit
 
+from phasewatch.compiling import compiled
 from phasewatch.nature.autoregression import Autoregression
 from phasewatch.nature.results import Embedding
 from phasewatch.nature.surrogates.fourier import Singles
@@ -68,7 +69,7 @@ def _set_targets(errors: Singles, response: Singles, targets: Singles, sizes: Si
         targets[i] -= total / np.float32(count)
 
 
-@njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+@compiled(fastmath=FAST, error_model="numpy")
 def _measure(
     series: Singles, errors: Singles, response: Singles, dimension: int, delay: int, radius: float
 ) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from phasewatch.prediction.kernels.compiling import (
     inlined,
     kernel,
     overlay,
-    source_digest,
 )
 from phasewatch.prediction.models.contract import Lesson
 from phasewatch.signals.samples import Counts, Floats
@@ -163,24 +161,15 @@ def _take(plans: Plans, memory: Floats, coverage: float, sample: float, row: Flo
     row[3] = score
 
 
-def _compile(digest: str) -> Callable[[Plans, Floats, float, Floats, Counts, Floats], None]:
-    """Numba hashes a closure into its cache key, so an edit to any file here recompiles."""
-
-    @entry_point
-    def run(
-        plans: Plans, memory: Floats, coverage: float, values: Floats, skipped: Counts, rows: Floats
-    ) -> None:
-        """Take the rows. `skipped` is empty, or holds how many are missing before each."""
-        _ = digest
-        for channel in range(len(memory)):
-            own = memory[channel]
-            for i in range(len(values)):
-                for _missing in range(min(skipped[i], gate.LONGEST_GAP + 1) if skipped.size else 0):
-                    _take(plans, own, coverage, math.nan, rows[i, channel])
-                _take(plans, own, coverage, values[i, channel], rows[i, channel])
-            overlay(own, ENGINE).count += len(values)
-
-    return run
-
-
-run = _compile(source_digest())
+@entry_point
+def run(
+    plans: Plans, memory: Floats, coverage: float, values: Floats, skipped: Counts, rows: Floats
+) -> None:
+    """Take the rows. `skipped` is empty, or holds how many are missing before each."""
+    for channel in range(len(memory)):
+        own = memory[channel]
+        for i in range(len(values)):
+            for _missing in range(min(skipped[i], gate.LONGEST_GAP + 1) if skipped.size else 0):
+                _take(plans, own, coverage, math.nan, rows[i, channel])
+            _take(plans, own, coverage, values[i, channel], rows[i, channel])
+        overlay(own, ENGINE).count += len(values)

@@ -4,8 +4,8 @@ import math
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from phasewatch.compiling import compiled
 from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.times import refuse_disorder
 
@@ -70,7 +70,7 @@ class Clock:
         return clock
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _review(state: Floats, steps: Floats) -> None:
     """The mean of the ordinary steps. A median alone would keep the rounding of one time."""
     middle = (steps.size - 1) // 2
@@ -84,7 +84,7 @@ def _review(state: Floats, steps: Floats) -> None:
     state[_STEP] = state[_GIVEN] or total / count
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _ranked(values: Floats, rank: int) -> float:
     """The value of this rank. Counting is as fast as sorting so few, and compiles far sooner."""
     best = math.inf
@@ -97,7 +97,7 @@ def _ranked(values: Floats, rank: int) -> float:
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _advance(state: Floats, times: Floats, skipped: Counts) -> bool:
     last = state[_LAST] if state[_COUNT] else -math.inf
     for time in times:

@@ -8,9 +8,9 @@ whose histograms are far from Gaussian though nothing distorted them.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtr, ndtri
 
+from phasewatch.compiling import compiled
 from phasewatch.nature.autoregression import fit
 from phasewatch.signals.samples import Floats
 
@@ -95,7 +95,7 @@ def _best_rises(products: Floats, counts: Floats, rises: Floats) -> Floats:
     return rises
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
+@compiled(fastmath={"reassoc", "contract", "nnan", "nsz"})
 def _ramp_products(position: Floats, segments: int, whitener: Floats) -> Floats:
     """The Gram matrix of the segments' unit ramps, each whitened and centred."""
     order = whitener.size - 1

@@ -8,8 +8,8 @@ not: it leaves the steps of the staircase for the test to find.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from phasewatch.compiling import compiled
 from phasewatch.nature.autoregression import fit
 from phasewatch.signals.samples import Floats
 
@@ -61,7 +61,7 @@ def redraw(series: Bounded, generator: np.random.Generator) -> Bounded:
     return series
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _sweep(
     guess: Floats,
     lower: Floats,

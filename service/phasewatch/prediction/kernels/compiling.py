@@ -4,15 +4,14 @@ A predictor's whole state is one float64 array. Kernels lay named records over p
 never allocate, so a snapshot is a copy of that array and a call has next to nothing to unpack.
 """
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.extending import intrinsic
 
+from phasewatch.compiling import compiled
 from phasewatch.prediction.kernels.lanes import WIDTH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,13 +38,7 @@ def inlined(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return cast(Function, njit(cache=True, nogil=True, **_FLAGS)(function))
-
-
-def source_digest() -> str:
-    """A hash of this package's source. Numba's own cache key covers only one file."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return compiled(function, **_FLAGS)
 
 
 def words(record: np.dtype[Any]) -> int:
