@@ -88,7 +88,7 @@ def main():
             values = source(size, seed=size)
             peer = milliseconds(clock, 5, numpy_test, values)
             ours = milliseconds(clock, 21, analyze, values)
-            textbook = milliseconds(clock, 5, analyze, values, dimension=2)
+            textbook = milliseconds(clock, 5, analyze, values, method="textbook")
             times = f"{peer:.0f} ms", f"{ours:.1f} ms", f"{peer / ours:.1f}", f"{textbook:.0f} ms"
             row(f"{name}, {size:,}", *times)
 

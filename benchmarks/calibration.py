@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import measuring
 from benchmarks.families import LINEAR, NONLINEAR, generator_for, load
 from phasewatch import analyze
-from phasewatch.nature.analysis import assess
+from phasewatch.nature.analysis import figures_of
 
 SIZES = (256, 1000, 8192)
 TEXTBOOK_TRIALS = 100
@@ -21,7 +21,7 @@ RECORDINGS = {
 
 
 def textbook(window):
-    return analyze(window, dimension=2)
+    return analyze(window, method="textbook")
 
 
 def draws(name, size, trials, seed):
@@ -29,8 +29,8 @@ def draws(name, size, trials, seed):
     return (family(size, rng) for _ in range(trials))
 
 
-def share(windows, verdicts, test=assess):
-    """`assess` gives the figures of `analyze` without drawing its curves."""
+def share(windows, verdicts, test=figures_of):
+    """`figures_of` gives the figures of `analyze` without drawing its curves."""
     return np.mean([test(window).verdict in verdicts for window in windows])
 
 
@@ -62,7 +62,7 @@ def recordings_table(data):
         for name, key in (("EEG, seizure (set E)", "E"), ("EEG, healthy (set A)", "A")):
             sets[name] = eeg[key][:, :4096].reshape(-1, 2048).astype(float)
     for name, windows in sets.items():
-        shares = [share(windows, {"nonlinear"}, test) for test in (assess, textbook)]
+        shares = [share(windows, {"nonlinear"}, test) for test in (figures_of, textbook)]
         row(name, f"{len(windows[0]):,}", *shares)
 
 

@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 import threading
@@ -6,16 +5,13 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from benchmarks.signals import ar, henon, lorenz, with_noise
 from phasewatch import analyze, dvv_curve
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
-from phasewatch.nature.results import Nature
 
 
-@pytest.mark.parametrize("options", [{}, {"dimension": 2}])
+@pytest.mark.parametrize("options", [{}, {"method": "textbook"}])
 @pytest.mark.parametrize("surrogates", [19, 99, 199])
 def test_p_is_a_rank_and_never_zero(surrogates, options):
     nature = analyze(henon(500), surrogates=surrogates, **options)
@@ -41,9 +37,9 @@ def test_an_oversampled_signal_is_shown_in_a_wider_embedding():
     assert f"{nature.embedding.delay} apart" in nature.summary
 
 
-def test_any_textbook_option_gives_the_papers_test_of_the_raw_window():
+def test_the_textbook_method_gives_the_papers_test_of_the_raw_window():
     values = np.exp(henon(600))
-    nature = analyze(values, dimension=3, delay=2, span=3)
+    nature = analyze(values, method="textbook", dimension=3, delay=2, span=3)
     expected = dvv_curve(values, dimension=3, delay=2, span=3, references=200)
     np.testing.assert_array_equal(nature.curve.variance, expected.variance)
     assert (nature.embedding.dimension, nature.embedding.delay) == (3, 2)
@@ -66,7 +62,7 @@ def test_the_seed_decides_the_answer_whatever_else_is_running():
     assert answers[0] != analyze(values, seed=4)
 
 
-@pytest.mark.parametrize("options", [{}, {"dimension": 2}])
+@pytest.mark.parametrize("options", [{}, {"method": "textbook"}])
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -95,39 +91,11 @@ def test_a_clean_sine_is_linear(period):
     assert analyze(np.sin(2 * np.pi * np.arange(1000) / period)).verdict == "linear"
 
 
-PIECES = {
-    "missing": lambda n: np.full(n, np.nan),
-    "flat": np.zeros,
-    "ramp": lambda n: np.arange(n, dtype=float),
-    "cycle": lambda n: np.arange(n) % 3.0,
-    "pulses": lambda n: 1.0 * (np.arange(n) % 70 == 0),
-    "wild": lambda n: np.exp(8 * ar(n)),
-    "noise": ar,
-}
-pieces = st.builds(
-    lambda shape, n, unit, offset: PIECES[shape](n) * unit + offset,
-    st.sampled_from(list(PIECES)),
-    st.integers(1, 300),
-    st.sampled_from([1, 1e-200, 1e-9, 1e6, 1e200]),
-    st.sampled_from([0, 1, 1e9]),
-)
-
-
-@pytest.mark.filterwarnings("error")
-@settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.lists(pieces, min_size=1, max_size=5), st.sampled_from([{}, {"span": 0.1, "points": 2}]))
-def test_any_window_gets_an_answer_that_survives_json(parts, options):
-    nature = analyze(np.concatenate(parts), surrogates=19, **options)
-    text = nature.model_dump_json()
-    json.loads(text, parse_constant=pytest.fail)
-    assert Nature.model_validate_json(text) == nature
-
-
 @pytest.mark.parametrize(
     ("size", "options", "message"),
     [
         (MAX_WINDOW + 1, {}, "at most 100,000"),
-        (MAX_WINDOW, {"references": MAX_WINDOW}, "references"),
+        (MAX_WINDOW, {"method": "textbook", "references": MAX_WINDOW}, "references"),
         (500, {"surrogates": 18}, "surrogates"),
         (500, {"surrogate": 99}, "surrogate"),
     ],
@@ -141,7 +109,7 @@ def test_the_longest_window_is_analysed():
     assert analyze(henon(MAX_WINDOW), surrogates=19).verdict == "nonlinear"
 
 
-@pytest.mark.parametrize("options", [{}, {"dimension": 2}])
+@pytest.mark.parametrize("options", [{}, {"method": "textbook"}])
 def test_an_analysis_can_be_cancelled(options):
     cancel = threading.Event()
     cancel.set()

@@ -7,7 +7,7 @@ import numpy as np
 from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.options import DEFAULT_WINDOW, MonitorOptions
 from phasewatch.monitor.progress import Judgement, Progress, Series
-from phasewatch.nature.analysis import assess
+from phasewatch.nature.analysis import figures_of
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
 from phasewatch.signals import durations
 from phasewatch.signals.grid import on_grid
@@ -31,7 +31,7 @@ class Window(NamedTuple):
 def read_window(window: Window) -> Reading:
     samples = window.values if window.times is None else on_grid(window.values, window.times)[0]
     place = {"start": window.start, "index": window.start + len(window.values)}
-    return Reading(channel=window.channel, **place, **dict(assess(samples[-MAX_WINDOW:])))
+    return Reading(channel=window.channel, **place, **dict(figures_of(samples[-MAX_WINDOW:])))
 
 
 class Windows:

@@ -4,110 +4,108 @@ import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import fft
 
-from phasewatch.nature.conditioning.steps import Conditioned, condition
-from phasewatch.nature.curve import determinism, variances
-from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, CurveOptions, SurrogateOptions
-from phasewatch.nature.results import Embedding, Figures, Nature, verdict_at
-from phasewatch.nature.significance import PAPER_VIEW, Finding, judge
-from phasewatch.nature.statistic import MEAN
-from phasewatch.nature.surrogates.fourier import Singles
+from phasewatch.nature.calibrated import CURVE_REFERENCES, calibrated_test, excerpt
+from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, SurrogateOptions
+from phasewatch.nature.reporting import VERSION, methods, statistic_name
+from phasewatch.nature.results import ComparedCurve, Embedding, Figures, Nature
 from phasewatch.nature.textbook import compared, curve_table, textbook_test
-from phasewatch.nature.window import Inconclusive, check, standardise
-from phasewatch.signals.samples import Floats, as_samples
+from phasewatch.nature.window import Inconclusive, Outcome, decimate
+from phasewatch.signals.grid import on_grid
+from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import as_table
 
-# The default verdict does not rest on the plotted curves, so they need only be smooth.
-PLOT_SURROGATES = 19
-PLOT_REFERENCES = 64
-PLOT_SAMPLES = 8192
+TESTS = {"calibrated": calibrated_test, "textbook": textbook_test}
+CURVE_SURROGATES = 19  # the calibrated verdict does not rest on the curves
 
 
-def analyze(values: ArrayLike, *, cancel: threading.Event | None = None, **options: Any) -> Nature:
+def analyze(
+    values: Any,
+    *,
+    times: Any = None,
+    rate: float | None = None,
+    cancel: threading.Event | None = None,
+    **options: Any,
+) -> Nature:
     """Test whether a window could come from a linear process driven by Gaussian noise.
 
-    `options` are the fields of `AnalysisOptions`. NaN is a missing sample. The same window and
-    seed give the same answer. The work is done on the calling thread, mostly without the GIL, and
-    ends soon with CancelledError once `cancel` is set.
+    `values` is a sequence or a data frame, in which NaN is a missing sample. Uneven `times`, or
+    those of the frame, are put on an even grid first. `options` are the fields of
+    `AnalysisOptions`. The same window and seed give the same answer. The work is done on the
+    calling thread, and ends soon with CancelledError once `cancel` is set.
     """
-    return examine(as_samples(values), AnalysisOptions(**options), cancel=cancel)
-
-
-def examine(
-    samples: Floats,
-    options: AnalysisOptions,
-    view: Embedding | None = None,
-    cancel: threading.Event | None = None,
-) -> Nature:
-    """`analyze`, with the curves drawn in `view` if one is given."""
-    try:
-        if options.textbook:
-            return textbook_test(samples, options.textbook, options, cancel)
-        window, finding, figures = _default_test(samples, options, cancel)
-    except Inconclusive as cause:
-        summary = f"Inconclusive: {cause}."
-        return Nature(
-            verdict="inconclusive", summary=summary, samples=samples.size, notes=[summary]
+    settings = AnalysisOptions(**options)
+    table = as_table(values, rate=rate, times=times)
+    if len(table.channels) > 1:
+        raise ValueError(f"samples must be one sequence of numbers, not shape {table.values.shape}")
+    if len(table) > MAX_WINDOW:
+        raise ValueError(
+            f"a window holds at most {MAX_WINDOW:,} samples, not {len(table):,}; scan it instead"
         )
-    view = view or (finding.view if figures.verdict == "nonlinear" else PAPER_VIEW)
-    shape = CurveOptions(dimension=view.dimension, delay=view.delay, references=PLOT_REFERENCES)
-    few = SurrogateOptions(surrogates=PLOT_SURROGATES, seed=options.seed)
+    rows, note = (table.values, None) if table.times is None else on_grid(table.values, table.times)
+    outcome = _outcome(rows[:, 0], settings, cancel)
+    if note:
+        outcome = outcome._replace(notes=[*outcome.notes, note])
+    if outcome.embedding and not outcome.curve:
+        curve = curve_in(outcome.embedding, outcome.conditioned[0], settings, cancel)
+        outcome = outcome._replace(curve=curve)
+    return nature_of(outcome, len(table), settings, table.rate)
+
+
+def figures_of(samples: Floats, options: AnalysisOptions | None = None) -> Figures:
+    """The figures that `analyze` gives, without the cost of its curves and its report."""
+    return _outcome(samples, options or AnalysisOptions(), None).figures
+
+
+def nature_of(
+    outcome: Outcome, samples: int, options: AnalysisOptions, rate: float | None = None
+) -> Nature:
+    """Make a test's outcome a result that can be reported."""
+    figures = outcome.figures
+    rank = "" if figures.p_value is None else f" (p = {figures.p_value:.2g})"
+    summary = f"{figures.verdict.capitalize()}{rank}: {outcome.grounds}."
     return Nature(
         **dict(figures),
-        summary=_explain(finding),
-        samples=samples.size,
-        embedding=view,
-        curve=compared(curve_table(_excerpt(window), shape, view.horizon, few, cancel), shape),
-        notes=window.notes,
+        summary=summary,
+        samples=samples,
+        embedding=outcome.embedding,
+        curve=outcome.curve,
+        notes=[summary] * (figures.verdict == "inconclusive") + list(outcome.notes),
+        steps=list(outcome.steps),
+        conditioned=list(outcome.conditioned),
+        version=VERSION,
+        options=options,
+        methods=methods(outcome, samples, options, rate),
     )
 
 
-def assess(samples: Floats) -> Figures:
-    """The figures of a default `analyze`, without the cost of its curves."""
-    try:
-        return _default_test(samples, SurrogateOptions(), None)[2]
-    except Inconclusive:
-        return Figures(verdict="inconclusive")
+def curve_in(
+    view: Embedding,
+    conditioned: Floats,
+    options: AnalysisOptions,
+    cancel: threading.Event | None = None,
+) -> ComparedCurve:
+    """The paper's picture of a conditioned stretch."""
+    shape = options.curve(view.dimension, view.delay, CURVE_REFERENCES)
+    few = SurrogateOptions(surrogates=CURVE_SURROGATES, seed=options.seed)
+    return compared(curve_table(excerpt(conditioned), shape, view.horizon, few, cancel), shape)
 
 
 def warm_up() -> None:
     """Compile or load every kernel, so that no later call waits for Numba."""
-    analyze(np.random.default_rng(0).standard_normal(MIN_WINDOW).round(), surrogates=19)
+    values = np.random.default_rng(0).standard_normal(MIN_WINDOW).round()
+    values[MIN_WINDOW // 2] = np.nan
+    analyze(values, surrogates=19)
 
 
-def _default_test(
-    samples: Floats, options: SurrogateOptions, cancel: threading.Event | None
-) -> tuple[Conditioned, Finding, Figures]:
-    check(samples)
-    generator = np.random.default_rng(options.seed)
-    window = condition(samples, generator)
-    finding = judge(window.stretches, options.surrogates, generator, cancel)
-    curve = variances(_excerpt(window), CurveOptions(references=PLOT_REFERENCES), 1)
-    figures = Figures(
-        verdict=verdict_at(finding.p_value),
-        p_value=finding.p_value,
-        nonlinearity=finding.nonlinearity,
-        chance=finding.chance,
-        determinism=determinism(curve),
-        memory=finding.memory,
-        peakedness=window.peakedness,
-    )
-    return window, finding, figures
-
-
-def _excerpt(window: Conditioned) -> Singles:
-    """The end of the longest stretch, at a length that the FFT likes."""
-    series = window.stretches[0].waves + window.stretches[0].rest
-    return standardise(series[-fft.prev_fast_len(min(series.size, PLOT_SAMPLES)) :])
-
-
-def _explain(finding: Finding) -> str:
-    verdict, view = verdict_at(finding.p_value), finding.view
-    opening = f"{verdict.capitalize()} (p = {finding.p_value:.2g}):"
-    if verdict == "linear":
-        return f"{opening} recent samples tell nothing that a linear forecast does not already use."
-    past = f"{view.dimension} recent samples" + (f", {view.delay} apart," if view.delay > 1 else "")
-    what = "which way" if finding.statistic == MEAN else "how far"
-    ahead = "of the next" if view.horizon == 1 else f"{view.horizon} samples ahead"
-    return f"{opening} {past} tell {what} a linear forecast {ahead} will miss."
+def _outcome(samples: Floats, options: AnalysisOptions, cancel: threading.Event | None) -> Outcome:
+    factor = options.decimation or 1
+    try:
+        outcome = TESTS[options.method](decimate(samples, factor), options, cancel)
+    except Inconclusive as cause:
+        outcome = Outcome(Figures(verdict="inconclusive"), str(cause))
+    if factor > 1:
+        note = f"Took the means of {factor} samples at a time; other counts are of those means."
+        outcome = outcome._replace(notes=[note, *outcome.notes])
+    figures = outcome.figures.model_copy(update={"statistic": statistic_name(options)})
+    return outcome._replace(figures=figures)

@@ -28,9 +28,14 @@ class Autoregression(NamedTuple):
         return float(-self.errors.size * np.log(self.errors.std() + 1e-300))
 
 
+def order_for(size: int) -> int:
+    """The lags that a series of this length supports."""
+    return min(MAX_ORDER, max(4, size // 25))
+
+
 def fit(series: Floats) -> Autoregression:
     """Predict each sample from a constant and as many lags as the length supports."""
-    order = min(MAX_ORDER, max(4, series.size // 25))
+    order = order_for(series.size)
     products = _lagged_products(series, order)
     ridge = RIDGE * (products[0, 0] + 1) * np.eye(order + 1)
     weights = np.linalg.solve(products[1:, 1:] + ridge, products[0, 1:])

@@ -71,6 +71,8 @@ def variances(series: Singles, options: CurveOptions, horizon: int) -> Floats:
     A target lies `horizon` samples beyond the newest of its vector; in the paper, one delay.
     """
     reach = (options.dimension - 1) * options.delay
+    if series.size < reach + horizon + MIN_SET:
+        return np.full(options.points, np.nan)
     lags = [*range(0, reach + 1, options.delay), reach + horizon]
     table = sliding_window_view(series, series.size - lags[-1])[lags]
     if np.isnan(series).any():

@@ -13,20 +13,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from phasewatch.nature.analysis import examine
-from phasewatch.nature.options import AnalysisOptions
+from phasewatch.nature.analysis import analyze, curve_in
 from phasewatch.nature.results import ComparedCurve, Nature, Result
 from phasewatch.signals.samples import as_samples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Outcome = Literal["preserved", "linearised", "distorted", "inconclusive"]
+Faithfulness = Literal["preserved", "linearised", "distorted", "inconclusive"]
 
 ALIKE = 0.7  # the smaller degree as a share of the larger
 STANDARD_ERRORS = 3
 
-_FINDINGS = {
+_OPENINGS = {
     "preserved": "The predictions keep the signal's nature",
     "linearised": "The predictions linearise the signal",
     "distorted": "The predictions are more nonlinear than the signal",
@@ -41,7 +40,7 @@ _LEFTOVERS = {
 class Fidelity(Result):
     """The nature of a signal beside that of its predictions and of their errors."""
 
-    verdict: Outcome
+    verdict: Faithfulness
     summary: str = Field(description="The verdict, and that on the residual, in one sentence")
     gap: float | None = Field(
         None, description="RMS difference between the two diagrams' departures from the bisector"
@@ -69,17 +68,18 @@ def fidelity(values: ArrayLike, predicted: ArrayLike) -> Fidelity:
         raise ValueError(
             f"{samples.size:,} values need as many predictions, not {predictions.size:,}"
         )
-    options = AnalysisOptions()
-    signal = examine(samples, options)
-    prediction = examine(predictions, options, signal.embedding)
-    residual = examine(samples / 2 - predictions / 2, options)  # halved, so as not to overflow
-    verdict = _outcome(signal, prediction)
+    signal, prediction = analyze(samples), analyze(predictions)
+    if signal.embedding and prediction.embedding and signal.embedding != prediction.embedding:
+        curve = curve_in(signal.embedding, prediction.conditioned[0], prediction.options)
+        prediction = prediction.model_copy(update={"embedding": signal.embedding, "curve": curve})
+    residual = analyze(samples / 2 - predictions / 2)  # halved, so as not to overflow
+    verdict = _faithfulness(signal, prediction)
     if verdict == "inconclusive":
         name, failed = ("predictions", prediction) if signal.curve else ("signal", signal)
         summary = f"The {name} cannot be judged: {failed.summary.removeprefix('Inconclusive: ')}"
     else:
         degrees = f"nonlinearity {prediction.nonlinearity:.2f} against {signal.nonlinearity:.2f}"
-        summary = f"{_FINDINGS[verdict]} ({degrees}); {_LEFTOVERS[residual.verdict]}."
+        summary = f"{_OPENINGS[verdict]} ({degrees}); {_LEFTOVERS[residual.verdict]}."
     return Fidelity(
         verdict=verdict,
         summary=summary,
@@ -90,7 +90,7 @@ def fidelity(values: ArrayLike, predicted: ArrayLike) -> Fidelity:
     )
 
 
-def _outcome(signal: Nature, prediction: Nature) -> Outcome:
+def _faithfulness(signal: Nature, prediction: Nature) -> Faithfulness:
     given, kept = signal.nonlinearity, prediction.nonlinearity
     if given is None or kept is None:
         return "inconclusive"

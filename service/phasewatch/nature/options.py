@@ -1,9 +1,42 @@
 """What a caller may set for an analysis or a monitor, and the limits on it."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MIN_WINDOW = 128
 MAX_WINDOW = 100_000
+MAX_DECIMATION = 64
+
+Step = Literal[
+    "repeats",
+    "stuck",
+    "spikes",
+    "excursions",
+    "changes",
+    "rounding",
+    "distortion",
+    "trend",
+    "tones",
+    "hum",
+    "noise",
+]
+STEPS: tuple[Step, ...] = get_args(Step)
+
+
+def _listed(steps: Any) -> Any:
+    """Steps may come as one text, as on a command line, and False or "none" is no step at all."""
+    if steps is False or steps in ("", "none"):
+        return []
+    return [step.strip() for step in steps.split(",")] if isinstance(steps, str) else steps
+
+
+Steps = Annotated[
+    tuple[Step, ...],
+    Field(max_length=len(STEPS)),
+    BeforeValidator(_listed),
+    AfterValidator(lambda steps: tuple(step for step in STEPS if step in steps)),
+]
 
 
 class _Options(BaseModel):
@@ -31,30 +64,55 @@ class CurveOptions(_Options):
     )
 
 
-class AnalysisOptions(SurrogateOptions):
-    """Options of `analyze`. Setting any of the last five runs the textbook test instead."""
+class MethodOptions(_Options):
+    """What decides the meaning of a window's figures. Those of unlike methods are not compared."""
 
+    method: Literal["calibrated", "textbook"] = Field(
+        "calibrated", description="The textbook test calls many linear signals nonlinear"
+    )
     dimension: int | None = Field(
-        None, ge=1, le=32, description="Textbook test: samples in a delay vector (2 if unset)"
+        None,
+        ge=1,
+        le=32,
+        description="Samples in a delay vector; unset tries several (textbook: 2)",
     )
     delay: int | None = Field(
-        None, ge=1, le=1000, description="Textbook test: spacing of those samples (1 if unset)"
+        None, ge=1, le=1000, description="Their spacing; unset tries several (textbook: 1)"
     )
-    span: float | None = Field(
-        None, ge=0.1, le=10, description="Textbook test: radii cover the mean ± span σ (2 if unset)"
+    decimation: int | None = Field(
+        None, ge=1, le=MAX_DECIMATION, description="Test the means of this many samples at a time"
     )
-    points: int | None = Field(
-        None, ge=2, le=200, description="Textbook test: number of radii (25 if unset)"
+    conditioning: Steps | None = Field(
+        None,
+        description=f"Take exactly these steps, or none; unset chooses among {', '.join(STEPS)}",
     )
+    skip: Steps | None = Field(None, description="Steps of conditioning never to take")
+
+    @model_validator(mode="after")
+    def _textbook_is_unconditioned(self) -> Self:
+        if self.method == "textbook" and self.conditioning:
+            raise ValueError("the textbook test takes no conditioning")
+        return self
+
+
+class AnalysisOptions(MethodOptions, SurrogateOptions):
+    """Options of `analyze`. The last three shape the curve, which only the textbook test ranks."""
+
+    span: float = Field(2.0, ge=0.1, le=10, description="Radii cover the mean ± this many σ (n_d)")
+    points: int = Field(25, ge=2, le=200, description="Number of radii")
     references: int | None = Field(
-        None, ge=2, le=MAX_WINDOW, description="Textbook test: vectors with a set (200 if unset)"
+        None, ge=2, le=MAX_WINDOW, description="Vectors with a set; unset is 64 (textbook: 200)"
     )
 
-    @property
-    def textbook(self) -> CurveOptions | None:
-        """The settings of the textbook test, or None when the default test is wanted."""
-        chosen = self.model_dump(include=set(CurveOptions.model_fields), exclude_none=True)
-        return CurveOptions(**{"references": 200, **chosen}) if chosen else None
+    def curve(self, dimension: int, delay: int, references: int) -> CurveOptions:
+        """The settings of a curve, with these values for the options that are unset."""
+        return CurveOptions(
+            dimension=self.dimension or dimension,
+            delay=self.delay or delay,
+            span=self.span,
+            points=self.points,
+            references=self.references or references,
+        )
 
 
 class MonitorOptions(_Options):

@@ -1,11 +1,12 @@
 """What an analysis returns. The same models are the library's results and the service's JSON."""
 
-import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
+from phasewatch.nature.options import AnalysisOptions, Step
+from phasewatch.signals.frames import make_frame
 from phasewatch.signals.samples import Floats
 
 if TYPE_CHECKING:
@@ -18,9 +19,7 @@ Share = Annotated[float | None, Field(ge=0, le=1)]
 Series = Annotated[
     Floats,
     PlainValidator(lambda v: np.array(v, np.float64), json_schema_input_type=list[float | None]),
-    PlainSerializer(
-        lambda a: [None if math.isnan(v) else v for v in a.tolist()], list[float | None]
-    ),
+    PlainSerializer(lambda a: np.ma.masked_invalid(a).tolist(), list[float | None]),
 ]
 
 
@@ -52,6 +51,10 @@ class Curve(Result):
         rows = (f"{d:8.2f}  {v:8.4f}" for d, v in zip(self.distance, self.variance, strict=True))
         return "\n".join(["distance  variance", *rows])
 
+    def to_frame(self, library: str | None = None) -> Any:
+        """One row a radius."""
+        return make_frame(dict(self), library)
+
     def plot(self) -> "Figure":
         """Draw the DVV plot."""
         from phasewatch.plots.nature import plot_curve
@@ -80,12 +83,19 @@ class Figures(Result):
     verdict: Verdict
     p_value: float | None = Field(None, gt=0, le=1, description="Rank among the surrogates")
     nonlinearity: Share = Field(None, description="From 0 (linear) to 1")
+    nonlinearity_lower: Share = Field(None, description="The lower end of its 90% interval")
+    nonlinearity_upper: Share = Field(None, description="The upper end of its 90% interval")
     chance: Share = Field(None, description="The surrogates' nonlinearity (RMS): its noise level")
     determinism: Share = Field(None, description="From 0 (noise) to 1 (fully predictable)")
     memory: int | None = Field(
         None, ge=1, le=1000, description="Samples until the autocorrelation halves (2 to 24)"
     )
     peakedness: Share = Field(None, description="From 0 (Gaussian values) to 1 (rare sharp peaks)")
+    statistic: str = Field(
+        "unversioned",
+        max_length=300,
+        description="The statistic's version and options; only figures with the same are compared",
+    )
 
 
 class Nature(Figures):
@@ -98,6 +108,21 @@ class Nature(Figures):
     )
     curve: ComparedCurve | None = Field(None, description="The DVV curve in that embedding")
     notes: list[str] = Field(description="What was done to the window, or why it was not judged")
+    steps: list[Step] = Field([], description="The steps of conditioning that were taken")
+    conditioned: list[Series] = Field([], description="The stretches as tested, longest first")
+    version: str = Field(description="Of phasewatch")
+    options: AnalysisOptions = Field(description="All options as used, the seed among them")
+    methods: str = Field(description="A paragraph that says how this result was reached")
+
+    @property
+    def seed(self) -> int:
+        """The seed of the surrogates."""
+        return self.options.seed
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """One row of the figures, with the version and the seed."""
+        names = [*Figures.model_fields, "samples", "version", "seed", "summary"]
+        return make_frame({name: [getattr(self, name)] for name in names}, library)
 
     def __str__(self) -> str:
         if self.verdict == "inconclusive":

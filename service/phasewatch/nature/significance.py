@@ -6,23 +6,25 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from phasewatch.nature.autoregression import fit
+from phasewatch.nature.autoregression import fit, order_for
 from phasewatch.nature.conditioning.steps import NOISE_FLOOR
 from phasewatch.nature.conditioning.tones import Tones
+from phasewatch.nature.options import AnalysisOptions
 from phasewatch.nature.results import Embedding
 from phasewatch.nature.statistic import MEMBERS, measure
 from phasewatch.nature.surrogates.fourier import batches, recoloured
+from phasewatch.nature.window import Inconclusive
 from phasewatch.signals.samples import Floats
 
-PAPER_VIEW = Embedding(dimension=2, delay=1, horizon=1)
 MAX_MEMORY = 24
+MIN_VECTORS = 16
 # Conditioning is never exact, and a long window would make any leftover significant. So the window
 # gives up a little of its statistic, and a little of the variance that it explains.
 DISCOUNT = 0.95
 NEGLIGIBLE_SHARE = 0.0003
 
 
-class Finding(NamedTuple):
+class Ranking(NamedTuple):
     """The outcome of the test, and the view and the statistic that stood out most."""
 
     p_value: float
@@ -33,15 +35,16 @@ class Finding(NamedTuple):
     statistic: int
 
 
-def judge(
+def rank(
     stretches: list[Tones],
-    surrogates: int,
+    options: AnalysisOptions,
     generator: np.random.Generator,
     cancel: threading.Event | None,
-) -> Finding:
+) -> Ranking:
     """Rank the window's most unusual statistic among each surrogate's most unusual one."""
     memory = _memory(stretches)
-    views = _views(memory)
+    views, stretches = _fitting(_views(memory, options), stretches)
+    surrogates = options.surrogates
     table = np.average(
         [_measure_stretch(stretch, views, surrogates, generator, cancel) for stretch in stretches],
         weights=[stretch.rest.size for stretch in stretches],
@@ -59,7 +62,7 @@ def judge(
     enough = min(peaks[0], np.quantile(peaks[1:], 0.95))
     best = np.where(scores[:, 0] >= enough, shares[:, 0], -np.inf).argmax()
     view, statistic = divmod(int(best), MEMBERS)
-    return Finding(
+    return Ranking(
         p_value=float(np.mean(peaks >= peaks[0])),
         nonlinearity=float(degrees[0]),
         chance=float(np.sqrt(np.square(degrees[1:]).mean())),
@@ -88,14 +91,33 @@ def _memory(stretches: list[Tones]) -> int:
     return next((k for k in lags if (series[k:] * series[:-k]).sum() < power / 2), longest)
 
 
-def _views(memory: int) -> list[Embedding]:
+def _views(memory: int, options: AnalysisOptions) -> list[Embedding]:
     """The paper's embedding, and three that are scaled to the signal's memory.
 
     Over a few samples an oversampled signal is a straight line, whatever its nature.
     """
     half = (memory + 1) // 2
-    shapes = [(3, memory, 1), (3, half, half), (3, 2 * memory, memory)]
-    return [PAPER_VIEW, *(Embedding(dimension=m, delay=d, horizon=h) for m, d, h in shapes)]
+    shapes = [(2, 1, 1), (3, memory, 1), (3, half, half), (3, 2 * memory, memory)]
+    fixed = dict.fromkeys((options.dimension or m, options.delay or d, h) for m, d, h in shapes)
+    return [Embedding(dimension=m, delay=d, horizon=h) for m, d, h in fixed]
+
+
+def _fitting(views: list[Embedding], stretches: list[Tones]) -> tuple[list[Embedding], list[Tones]]:
+    """The views that fit in the longest stretch, and the stretches that hold all of those."""
+
+    def fits(view: Embedding, stretch: Tones) -> bool:
+        reach = (view.dimension - 1) * view.delay + view.horizon
+        return _tested_size(stretch) >= reach + MIN_VECTORS
+
+    views = [view for view in views if fits(view, stretches[0])]
+    if not views:
+        raise Inconclusive("no steady stretch is long enough for this dimension and delay")
+    return views, [s for s in stretches if all(fits(view, s) for view in views)]
+
+
+def _tested_size(stretch: Tones) -> int:
+    """The samples that have a forecast, less a few if the FFT likes that better."""
+    return int(fft.prev_fast_len(stretch.rest.size - order_for(stretch.rest.size)))
 
 
 def _measure_stretch(
@@ -107,7 +129,7 @@ def _measure_stretch(
 ) -> Floats:
     """Measurements by view, then by series (the stretch itself first), then by kind."""
     model = fit(stretch.rest)
-    size = fft.prev_fast_len(model.errors.size)
+    size = _tested_size(stretch)
     model = model._replace(errors=model.errors[-size:])
     waves, rest, errors = (
         row[None, -size:].astype(np.float32) for row in (stretch.waves, stretch.rest, model.errors)

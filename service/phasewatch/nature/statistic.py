@@ -12,6 +12,7 @@ Each is a squared t statistic, averaged over the sets.
 
 import numpy as np
 from numba import njit
+from scipy.special import chdtri
 
 from phasewatch.compiling import compiled
 from phasewatch.nature.autoregression import Autoregression
@@ -21,7 +22,8 @@ from phasewatch.signals.samples import Floats
 
 MEAN, SIZE, MEMBERS = range(3)
 REFERENCES = 64
-SQUARED_RADII = {2: 0.5, 3: 1.0}  # by dimension, in variances: sets hold a tenth or more
+# By dimension, in variances: a set holds a tenth or more of the vectors.
+SQUARED_RADII = {1: 0.5, 2: 0.5, 3: 1.0} | {m: 2 * float(chdtri(m, 0.9)) for m in range(4, 33)}
 CLIP = 5  # mean absolute errors, which is four deviations
 LOUDNESS_BLOCKS = 8
 MIN_BLOCK = 64
@@ -77,11 +79,14 @@ def _measure(
     reach = (dimension - 1) * delay
     count = series.shape[1] - reach - response.size
     targets, sizes = np.empty(count, np.float32), np.empty(count, np.float32)
-    third = one if dimension == 3 else zero  # a fixed three terms let the loop be vectorised
+    # A fixed three terms let the loop be vectorised. Those of any further lags are summed first.
+    second, third = one if dimension > 1 else zero, one if dimension > 2 else zero
+    further = np.zeros(count, np.float32)
     found = np.zeros((series.shape[0], 3))
     for row in range(series.shape[0]):
         _set_targets(errors[row, reach + 1 :], response, targets, sizes)
-        x, y, z = series[row, reach:], series[row, reach - delay :], series[row]
+        x, y = series[row, reach:], series[row, max(0, reach - delay) :]
+        z = series[row, max(0, reach - 2 * delay) :]
         level = power = size_power = zero
         for i in range(count):
             level += x[i]
@@ -90,10 +95,15 @@ def _measure(
         limit = np.float32(radius * (power - level * level / count) / count)
         for reference in range(REFERENCES):
             k = (2 * reference + 1) * count // (2 * REFERENCES)
+            for lag in range(3, dimension):
+                past, kept = series[row, reach - lag * delay :], one if lag > 3 else zero
+                for i in range(count):
+                    further[i] = kept * further[i] + (past[i] - past[k]) * (past[i] - past[k])
             members = total = squares = size = zero
             for i in range(count):
                 a, b, c = x[i] - x[k], y[i] - y[k], z[i] - z[k]
-                inside = one if a * a + b * b + third * c * c <= limit else zero
+                apart = a * a + second * b * b + third * c * c + further[i]
+                inside = one if apart <= limit else zero
                 target = inside * targets[i]
                 members += inside
                 total += target

@@ -6,25 +6,22 @@ import numpy as np
 
 from phasewatch.nature.conditioning.distortion import peakedness
 from phasewatch.nature.curve import MIN_SET, determinism, distances, variances
-from phasewatch.nature.options import MIN_WINDOW, CurveOptions, SurrogateOptions
-from phasewatch.nature.results import ComparedCurve, Embedding, Nature, verdict_at
+from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, CurveOptions, SurrogateOptions
+from phasewatch.nature.results import ComparedCurve, Embedding, Figures, verdict_at
 from phasewatch.nature.surrogates.fourier import Singles, batches, iaaft
-from phasewatch.nature.window import Inconclusive, check, standardise
+from phasewatch.nature.window import Inconclusive, Outcome, check, standardise
 from phasewatch.signals.samples import Floats
 
+REFERENCES = 200
 MAX_PAIRS = 5 * 10**9
 
 
 def textbook_test(
-    samples: Floats, view: CurveOptions, options: SurrogateOptions, cancel: threading.Event | None
-) -> Nature:
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None
+) -> Outcome:
     """Rank the RMS gap between the window's curve and the mean curve among the surrogates' gaps."""
+    view = options.curve(dimension=2, delay=1, references=REFERENCES)
     check(samples, max(MIN_WINDOW, view.dimension * view.delay + 2 * MIN_SET))
-    pairs = samples.size * min(view.references or samples.size, samples.size) * options.surrogates
-    if pairs > MAX_PAIRS:
-        raise ValueError(
-            f"samples × references × surrogates is at most {MAX_PAIRS:,}, not {pairs:,}"
-        )
     notes = ["Textbook test, without conditioning: it calls many linear signals nonlinear."]
     series = standardise(samples)
     known = np.flatnonzero(~np.isnan(series))
@@ -40,19 +37,21 @@ def textbook_test(
     p_value = float(np.mean(gaps >= gaps[0]))
     verdict = verdict_at(p_value)
     relation = "departs from" if verdict == "nonlinear" else "is like"
-    return Nature(
+    figures = Figures(
         verdict=verdict,
         p_value=p_value,
         nonlinearity=min(gaps[0], 1),
         chance=min(np.sqrt(np.square(gaps[1:]).mean()), 1),
         determinism=determinism(table[0]),
         peakedness=peakedness(series.astype(np.float64)),
-        summary=f"{verdict.capitalize()} (p = {p_value:.2g}): "
-        f"its DVV curve {relation} those of its linear surrogates.",
-        samples=samples.size,
-        embedding=Embedding(dimension=view.dimension, delay=view.delay, horizon=view.delay),
+    )
+    return Outcome(
+        figures,
+        f"its DVV curve {relation} those of its linear surrogates",
+        Embedding(dimension=view.dimension, delay=view.delay, horizon=view.delay),
+        notes,
+        conditioned=[series.astype(np.float64)],
         curve=compared(table, view),
-        notes=notes,
     )
 
 
@@ -64,6 +63,11 @@ def curve_table(
     cancel: threading.Event | None,
 ) -> Floats:
     """The curve of a standardised series, then that of each surrogate."""
+    pairs = series.size * min(view.references or series.size, series.size) * options.surrogates
+    if pairs > MAX_PAIRS:
+        raise ValueError(
+            f"samples × references × surrogates is at most {MAX_PAIRS:,}, not {pairs:,}"
+        )
     generator = np.random.default_rng(options.seed)
     rows = [variances(series, view, horizon)]
     for count in batches(options.surrogates, series.size, cancel):

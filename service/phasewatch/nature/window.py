@@ -1,8 +1,12 @@
 """What every test asks of a window before it starts."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
+from phasewatch.nature.options import MIN_WINDOW, Step
+from phasewatch.nature.results import ComparedCurve, Embedding, Figures
 from phasewatch.nature.surrogates.fourier import Singles
 from phasewatch.signals.samples import Floats
 
@@ -11,12 +15,20 @@ class Inconclusive(Exception):
     """The window cannot be judged; the message is the cause."""
 
 
+class Outcome(NamedTuple):
+    """What a test found. Its curves cost more, so they are drawn only on request."""
+
+    figures: Figures
+    grounds: str
+    embedding: Embedding | None = None
+    notes: Sequence[str] = ()
+    steps: Sequence[Step] = ()
+    conditioned: Sequence[Floats] = ()
+    curve: ComparedCurve | None = None
+
+
 def check(samples: Floats, needed: int = MIN_WINDOW) -> None:
-    """Raise ValueError for a window over the limit, and Inconclusive for one with too little."""
-    if samples.size > MAX_WINDOW:
-        raise ValueError(
-            f"a window holds at most {MAX_WINDOW:,} samples, not {samples.size:,}; scan it instead"
-        )
+    """Raise Inconclusive for a window with too little in it."""
     if samples.size < needed:
         raise Inconclusive(f"the window is too short, with {samples.size} of {needed} samples")
     known = samples[~np.isnan(samples)]
@@ -24,6 +36,15 @@ def check(samples: Floats, needed: int = MIN_WINDOW) -> None:
         raise Inconclusive(f"{samples.size - known.size:,} of {samples.size:,} samples are missing")
     if known.min() == known.max():
         raise Inconclusive("the window is constant")
+
+
+def decimate(samples: Floats, factor: int) -> Floats:
+    """The means of `factor` samples at a time. One with a missing sample is missing."""
+    if factor == 1:
+        return samples
+    blocks = samples[samples.size % factor :].reshape(-1, factor)
+    means: Floats = (blocks / factor).sum(axis=1)
+    return means
 
 
 def rescale(samples: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from phasewatch.compiling import compiled
-from phasewatch.nature.autoregression import fit
+from phasewatch.nature.autoregression import RIDGE, fit
 from phasewatch.signals.samples import Floats
 
 MAX_SEGMENTS = 48
@@ -89,9 +89,11 @@ def find_straightener(series: Floats) -> Straightener | None:
 def _best_rises(products: Floats, counts: Floats, rises: Floats) -> Floats:
     """Minimise the convex ½ rᵀ P r − Σ counts log r, by Newton steps that keep r positive."""
     for _ in range(NEWTON_STEPS):
-        curvature = products + np.diag(counts / rises**2)
-        step = np.linalg.solve(curvature, counts / rises - products @ rises)
-        rises = rises + step / max(1, 1.5 * (-step / rises).max())
+        # In shares of each rise, since those of a clean decay span many orders of magnitude.
+        scaled = products * rises * rises[:, None]
+        curvature = scaled + np.diag(counts + RIDGE * scaled.diagonal())
+        step = np.linalg.solve(curvature, counts - scaled.sum(axis=1))
+        rises = rises * (1 + step / max(1, 1.5 * -step.min()))
     return rises
 
 
