@@ -13,9 +13,8 @@ from scipy.spatial.distance import cdist
 from benchmarks.measuring import row, table
 from benchmarks.signals import ar, henon
 from phasewatch import analyze, scan
-from phasewatch.monitor.scan import read_window
-from phasewatch.nature.analysis import warm_up
-from phasewatch.nature.options import MAX_WINDOW, MonitorOptions
+from phasewatch.nature.analysis import figures_of, warm_up
+from phasewatch.nature.options import MAX_WINDOW
 
 
 def numpy_iaaft(values, count, rng):
@@ -102,7 +101,7 @@ def main():
 
     print()
     table("Work", "Time", "A window")
-    ours = milliseconds(clock, 21, read_window, ar(1000), 0, MonitorOptions())
+    ours = milliseconds(clock, 21, figures_of, ar(1000))
     row("One window of the monitor", f"{ours:.1f} ms", f"{ours:.1f} ms")
     for windows in (100, 1000):
         ours = milliseconds(clock, 1, scan, ar(1000 * windows))

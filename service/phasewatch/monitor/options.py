@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from phasewatch.alarms.alarm import Sensitivity
-from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
+from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, MethodOptions
 from phasewatch.prediction.options import MODELS, ModelOptions
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Columns
@@ -13,13 +13,11 @@ from phasewatch.signals.names import Columns
 DEFAULT_WINDOW = 1000
 
 
-class MonitorOptions(BaseModel):
+class MonitorOptions(MethodOptions):
     """How readily alarms are raised, and how a long signal is cut into windows for drift."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    window: Annotated[int, Field(ge=MIN_WINDOW, le=MAX_WINDOW)] | Duration = Field(
-        DEFAULT_WINDOW, description="Samples in a window, or its duration"
+    window: Annotated[int, Field(ge=MIN_WINDOW, le=MAX_WINDOW)] | Duration | None = Field(
+        None, description="Samples in a window, or its duration; unset follows the signal"
     )
     hop: Annotated[int, Field(ge=1, le=10**9)] | Duration | None = Field(
         None, description="Samples or time between window starts; unset means one window"

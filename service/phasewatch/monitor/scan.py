@@ -66,7 +66,7 @@ def scan(
     settings = MonitorOptions(**options)
     setup = Setup(channels=tuple(watched), inputs=tuple(inputs), rate=first.rate, monitor=settings)
     if first.clock(0, 1) is None:
-        for length in settings.window, settings.hop or 1:
+        for length in settings.window or 1, settings.hop or 1:
             durations.rows(length, None)  # refuses a duration
     with dask_executor(scheduler) if scheduler else nullcontext(executor or shared_pool()) as pool:
         run = _Run(setup, pool, progress, cancel)
@@ -77,7 +77,7 @@ def scan(
         finally:
             for _, task in run.pending:
                 task.cancel()
-    if "window" in options and not found.windows:
+    if settings.window and not found.windows:
         raise ValueError(
             f"{found.samples:,} samples do not fill one window of {settings.window}; "
             "choose a shorter window"

@@ -109,7 +109,8 @@ class Windows:
         """The rows of a window and of a hop. Durations wait for the shortest window's times."""
         if self._sizes:
             return self._sizes
-        lengths = self.options.window, self.options.hop or self.options.window
+        window = self.options.window or DEFAULT_WINDOW
+        lengths = window, self.options.hop or window
         step = 1 / self._rate if self._rate else self.progress.step
         if step is None and any(isinstance(length, str) for length in lengths):
             if self._count - self._first < MIN_WINDOW:

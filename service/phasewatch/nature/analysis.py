@@ -24,13 +24,15 @@ def analyze(
     *,
     times: Any = None,
     rate: float | None = None,
+    start: int = 0,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Nature:
     """Test whether a window could come from a linear process driven by Gaussian noise.
 
     `values` is a sequence or a data frame, in which NaN is a missing sample. Uneven `times`, or
-    those of the frame, are put on an even grid first. `options` are the fields of
+    those of the frame, are put on an even grid first. Notes count the first sample as `start`.
+    `options` are the fields of
     `AnalysisOptions`. The same window and seed give the same answer. The work is done on the
     calling thread, and ends soon with CancelledError once `cancel` is set.
     """

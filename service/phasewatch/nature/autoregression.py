@@ -8,7 +8,7 @@ from phasewatch.compiling import compiled
 from phasewatch.signals.samples import Floats
 
 MAX_ORDER = 16
-RIDGE = 1e-13  # keeps a noise-free sine or ramp solvable
+DEPENDENT = 1e-13  # a column with less of its own, as a share of its square, is only rounding
 
 
 class Autoregression(NamedTuple):
@@ -37,10 +37,33 @@ def fit(series: Floats) -> Autoregression:
     """Predict each sample from a constant and as many lags as the length supports."""
     order = order_for(series.size)
     products = _lagged_products(series, order)
-    ridge = RIDGE * (products[0, 0] + 1) * np.eye(order + 1)
-    weights = np.linalg.solve(products[1:, 1:] + ridge, products[0, 1:])
+    weights = solve(products[1:, 1:].copy(), products[0, 1:].copy())
     whitener = np.concatenate(([1.0], -weights[:order]))
     return Autoregression(whitener, np.convolve(series, whitener, "valid") - weights[order])
+
+
+@compiled
+def solve(products: Floats, right: Floats) -> Floats:
+    """Solve normal equations by elimination, overwriting both arguments.
+
+    A column that the earlier ones explain gets no weight, so a noise-free signal is no failure.
+    """
+    size = right.size
+    least = np.empty(size)
+    for k in range(size):
+        least[k] = DEPENDENT * abs(products[k, k])
+    for k in range(size):
+        if products[k, k] > least[k]:
+            for j in range(k + 1, size):
+                share = products[k, j] / products[k, k]
+                right[j] -= share * right[k]
+                for i in range(j, size):
+                    products[j, i] -= share * products[k, i]
+    for k in range(size - 1, -1, -1):
+        for j in range(k + 1, size):
+            right[k] -= products[k, j] * right[j]
+        right[k] = right[k] / products[k, k] if products[k, k] > least[k] else 0.0
+    return right
 
 
 @compiled(fastmath={"reassoc", "contract"})

@@ -74,7 +74,7 @@ class MethodOptions(_Options):
         None,
         ge=1,
         le=32,
-        description="Samples in a delay vector; unset tries several (textbook: 2)",
+        description="Samples in a vector; unset tries several (textbook: 2)",
     )
     delay: int | None = Field(
         None, ge=1, le=1000, description="Their spacing; unset tries several (textbook: 1)"

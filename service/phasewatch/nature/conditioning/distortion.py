@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from phasewatch.compiling import compiled
-from phasewatch.nature.autoregression import RIDGE, fit
+from phasewatch.nature.autoregression import fit, solve
 from phasewatch.signals.samples import Floats
 
 MAX_SEGMENTS = 48
@@ -91,8 +91,7 @@ def _best_rises(products: Floats, counts: Floats, rises: Floats) -> Floats:
     for _ in range(NEWTON_STEPS):
         # In shares of each rise, since those of a clean decay span many orders of magnitude.
         scaled = products * rises * rises[:, None]
-        curvature = scaled + np.diag(counts + RIDGE * scaled.diagonal())
-        step = np.linalg.solve(curvature, counts - scaled.sum(axis=1))
+        step = solve(scaled + np.diag(counts), counts - scaled.sum(axis=1))
         rises = rises * (1 + step / max(1, 1.5 * -step.min()))
     return rises
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from phasewatch.nature.autoregression import fit
+from phasewatch.nature.autoregression import fit, solve
 from phasewatch.signals.samples import Floats
 
 MAX_TONES = 2
@@ -52,8 +52,8 @@ def _strongest(series: Floats, time: Floats) -> tuple[float, Floats, Floats]:
     for _ in range(REFINEMENTS):
         cosine, sine = np.cos(2 * np.pi * frequency * time), np.sin(2 * np.pi * frequency * time)
         basis = np.array([cosine, sine, ramp * cosine, ramp * sine, ramp, np.ones(series.size)])
-        products = np.einsum("in,jn->ij", basis, basis) + 1e-9 * np.eye(len(basis))
-        weights = np.linalg.solve(products, np.einsum("in,n->i", basis, series))
+        products = np.einsum("in,jn->ij", basis, basis)
+        weights = solve(products, np.einsum("in,n->i", basis, series))
         a, b, slope_a, slope_b = weights[:4]
         turn = (b * slope_a - a * slope_b) / (a * a + b * b + 1e-300)
         frequency += np.clip(turn, -1, 1) / (2 * np.pi * series.size)
