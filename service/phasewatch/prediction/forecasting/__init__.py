@@ -1,0 +1,1 @@
+"""What follows the one-step models: cycles, intervals, and forecasts of many steps."""

@@ -1,0 +1,91 @@
+"""A forecast with its intervals and times."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from phasewatch.prediction.forecasting.forecaster import MAX_STEPS, Forecaster
+from phasewatch.signals import durations
+from phasewatch.signals.clock import Clock
+from phasewatch.signals.frames import date_column, make_frame
+from phasewatch.signals.names import ONLY_CHANNEL, Columns
+from phasewatch.signals.samples import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LEAST_CONTEXT = 100  # samples drawn before a forecast; twice its length if that is more
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """One entry a step, or steps by channels if the predictor's channels have names."""
+
+    values: Floats
+    lower: Floats
+    """With `upper`, an interval that holds the predictor's `coverage`; NaN during warm-up."""
+    upper: Floats
+    times: Floats | None
+    """Each step's time in seconds, if the rows came with times."""
+    channels: tuple[str, ...] | None
+    past: Floats
+    """The latest samples, which `plot` draws before the forecast."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        first, last = (
+            f"{self.values[i].flat[0]:.6g} ({self.lower[i].flat[0]:.6g} to "
+            f"{self.upper[i].flat[0]:.6g})"
+            for i in (0, -1)
+        )
+        name = f"{self.channels[0]} " if self.channels else ""
+        return f"Forecast({len(self):,} steps; {name}from {first} to {last})"
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A tidy pandas or Polars frame: step, time, channel, value, lower and upper.
+
+        It has times if the forecast does, and a channel column if they have names.
+        """
+        width = len(self.channels or (ONLY_CHANNEL,))
+        columns: dict[str, Any] = {"step": np.arange(1, len(self) + 1).repeat(width)}
+        if self.times is not None:
+            columns["time"] = date_column(self.times.repeat(width), library)
+        if self.channels:
+            columns["channel"] = list(self.channels) * len(self)
+        figures = {"value": self.values, "lower": self.lower, "upper": self.upper}
+        return make_frame(columns | {name: a.ravel() for name, a in figures.items()}, library)
+
+    def plot(self) -> "Figure":
+        """Draw each channel's latest samples, its forecast and the interval."""
+        from phasewatch.plots.forecast import draw
+
+        past, *ahead = (
+            a[:, None] if a.ndim == 1 else a
+            for a in (self.past, self.values, self.lower, self.upper)
+        )
+        return draw(self.channels or (ONLY_CHANNEL,), past, np.stack(ahead), self.times)
+
+
+def forecast(
+    forecaster: Forecaster,
+    steps: int | str,
+    interval: bool,
+    rollout: Callable[[int], Floats],
+    columns: Columns,
+    clock: Clock,
+) -> Any:
+    """What `Predictor.forecast` returns. `rollout` gives the models' own, as steps by channels."""
+    count = operator.index(durations.rows(steps, clock.step))
+    if not 1 <= count <= MAX_STEPS:
+        raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {count:,}")
+    shown = slice(None) if columns.channels else 0
+    values, lower, upper = forecaster.forecast(count, rollout)[..., shown]
+    if not interval:
+        return values
+    past = forecaster.latest(max(_LEAST_CONTEXT, 2 * count))[:, shown]
+    return Forecast(values, lower, upper, clock.following(count), columns.channels, past)
