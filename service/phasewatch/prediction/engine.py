@@ -48,7 +48,7 @@ _WIPED = ENGINE.fields["unit"][1] // 8  # type: ignore[index]
 
 
 @kernel
-def _scaled(state: Record, memory: Floats, size: int, coverage: float, sample: float) -> float:
+def _scaled(state: Record, memory: Floats, size: int, sample: float) -> float:
     """A sample in working units, after starting afresh if those no longer suit the signal."""
     value = abs(sample * state.unit)
     opened = state.gate.opened == gate.OPENING
@@ -59,7 +59,6 @@ def _scaled(state: Record, memory: Floats, size: int, coverage: float, sample: f
         memory[_WIPED:] = 0.0
         state.unit = math.ldexp(1.0, min(max(-math.frexp(sample)[1], -1000), 1000))
         mixing.begin_mixing(state.mixer, size)
-        uncertainty.begin_uncertainty(state.uncertainty, coverage)
     return clip(sample * state.unit, -(_RANGE**2), _RANGE**2)
 
 
@@ -74,21 +73,6 @@ def _judge(state: Record, size: int, value: float, floor: float) -> None:
     if size > 1:
         noise = ledger.noise(state.ledger, ledger.MIX) + floor
         mixing.reweigh(state.mixer, state.predictions[:size], value, noise)
-
-
-@kernel
-def _assess(state: Record, value: float, verdict: int, coverage: float) -> float:
-    """Score a sample, and learn from it how wide the intervals must be."""
-    error = abs(value - clip(state.next * state.unit, -(_RANGE**2), _RANGE**2))
-    if verdict != gate.WAIT:
-        uncertainty.calibrate(state.uncertainty, error, coverage)
-        error = min(error, abs(value - state.mixed))  # the end of a glitch is no second surprise
-    # A stuck value is not ranked, or every error after it would look rare.
-    stuck = verdict == gate.WAIT and error == 0
-    score = 0.0 if stuck else uncertainty.surprise(state.uncertainty, error)
-    if verdict != gate.IMPUTE:
-        uncertainty.track(state.uncertainty, error)
-    return score
 
 
 @inlined
@@ -129,47 +113,39 @@ def _advance(
 
 
 @kernel
-def _take(plans: Plans, memory: Floats, coverage: float, sample: float, row: Floats) -> None:
-    """Take one sample of one channel, and write next, lower, upper and score into `row`."""
+def _take(plans: Plans, memory: Floats, sample: float, row: Floats) -> None:
+    """Take one sample of one channel, and write next, residual, verdict and unit into `row`."""
     state = overlay(memory, ENGINE)
     past = state.history
-    value = score = sample
+    value = sample
     missing = math.isnan(sample)
     if not missing:
-        value = _scaled(state, memory, plans.size, coverage, sample)
+        value = _scaled(state, memory, plans.size, sample)
     verdict = gate.admit(state.gate, past, value, sample == state.last, state.mixed)
     if not missing:
         state.last = sample
-        score = _assess(state, value, verdict, coverage)
+    residual = value - state.mixed
 
     floor = 1e-15 * (abs(past.mean) + past.deviation) + 1e-60  # rounding error
-    step, repeat = 0.0, verdict == gate.WAIT
+    repeat = verdict == gate.WAIT
     if not repeat:
-        step = abs(_advance(state, plans, memory, value, verdict, floor))
+        _advance(state, plans, memory, value, verdict, floor)
     if state.gate.suspects:
         persistent = ledger.is_persistent(state.ledger, past.deviation)
         repeat = gate.seems_real(state.gate, past, persistent)
     if repeat and not missing:
         state.next = sample
 
-    gap = state.gate.gap
-    width = uncertainty.half_width(state.uncertainty, step, gap, past.deviation, floor)
-    lower, upper = state.next - width / state.unit, state.next + width / state.unit
-    row[0] = state.next
-    row[1] = -_LARGEST if lower < -_LARGEST else lower
-    row[2] = _LARGEST if upper > _LARGEST else upper
-    row[3] = score
+    row[0], row[1], row[2], row[3] = state.next, residual, verdict, state.unit
 
 
 @entry_point
-def run(
-    plans: Plans, memory: Floats, coverage: float, values: Floats, skipped: Counts, rows: Floats
-) -> None:
+def run(plans: Plans, memory: Floats, values: Floats, skipped: Counts, rows: Floats) -> None:
     """Take the rows. `skipped` is empty, or holds how many are missing before each."""
     for channel in range(len(memory)):
         own = memory[channel]
         for i in range(len(values)):
             for _missing in range(min(skipped[i], gate.LONGEST_GAP + 1) if skipped.size else 0):
-                _take(plans, own, coverage, math.nan, rows[i, channel])
-            _take(plans, own, coverage, values[i, channel], rows[i, channel])
+                _take(plans, own, math.nan, rows[i, channel])
+            _take(plans, own, values[i, channel], rows[i, channel])
         overlay(own, ENGINE).count += len(values)

@@ -1,29 +1,26 @@
 """The online predictor that users hold."""
 
-import operator
 import sys
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
 from phasewatch.prediction import engine, ledger, storage
-from phasewatch.prediction.gate import LONGEST_GAP
+from phasewatch.prediction.forecasting.forecaster import MAX_STEPS as MAX_STEPS
+from phasewatch.prediction.forecasting.forecaster import Forecaster
+from phasewatch.prediction.forecasting.result import Forecast, forecast
 from phasewatch.prediction.layout import Layout, record_at
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
 from phasewatch.prediction.report import ChannelReport, MemberReport, Report, combined
-from phasewatch.signals import durations
 from phasewatch.signals.clock import Clock
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Counts, Floats, as_samples
 from phasewatch.signals.table import as_table
-
-MAX_STEPS = LONGEST_GAP
-"""The longest forecast. A forecast is a gap, and the models stand still in a longer one."""
 
 _LARGEST = sys.float_info.max
 _NO_JUMPS = np.zeros(0, np.int64)
@@ -55,6 +52,7 @@ class Predictor:
         self.clock = Clock(rate)
         self._layout = Layout(self.options)
         self._hold(self._layout.allocate(len(self.columns.watched)))
+        self._forecaster = Forecaster(len(self.columns.watched), self.options.coverage)
         self._sample, self._row = np.empty((1, 1)), np.empty((1, 1, 4))
 
     def _hold(self, memory: Floats) -> None:
@@ -68,7 +66,7 @@ class Predictor:
     @property
     def nbytes(self) -> int:
         """The size of everything learnt."""
-        return self._memory.nbytes
+        return self._memory.nbytes + self._forecaster.nbytes
 
     def update(self, value: Any) -> Any:
         """Learn one sample, or one row of named columns, and return the prediction of the next."""
@@ -77,8 +75,8 @@ class Predictor:
         if not (isinstance(value, (float, int)) and abs(value) <= _LARGEST):
             (value,) = as_samples([value])
         self._sample[0, 0] = value
-        plans, coverage = self._layout.plans, self.options.coverage
-        engine.run(plans, self._memory, coverage, self._sample, _NO_JUMPS, self._row)
+        engine.run(self._layout.plans, self._memory, self._sample, _NO_JUMPS, self._row)
+        self._forecaster.take(self._sample, self._row, None, self.clock)
         return self._row.item(0)
 
     def run(self, values: Any, times: Any = None) -> Predictions:
@@ -98,7 +96,9 @@ class Predictor:
 
         `values` is as `as_rows` gives it, and `skipped` as `clock.advance` does.
         """
-        return self._take(self._memory, values, skipped)
+        rows = self._take(self._memory, values, skipped)
+        self._forecaster.take(values, rows, skipped, self.clock)
+        return rows
 
     def run_unchecked(self, samples: Floats) -> Floats:
         """`take` for one channel, in one dimension."""
@@ -111,20 +111,25 @@ class Predictor:
         memory = self._layout.allocate(len(channels))
         memory[: len(self._memory)] = self._memory
         self._hold(memory)
+        self._forecaster.add_channels(len(names))
 
-    def forecast(self, steps: int | str) -> Floats:
-        """Predict the next `steps` rows, each from the predictions before it.
+    @overload
+    def forecast(self, steps: int | str, interval: Literal[False] = False) -> Floats: ...
+    @overload
+    def forecast(self, steps: int | str, interval: Literal[True]) -> Forecast: ...
+    def forecast(self, steps: int | str, interval: bool = False) -> Any:
+        """Predict the next `steps` rows, or a duration such as "10s". Nothing is learnt.
 
-        The predictor is left as it was.
+        Returns their values, or with `interval` a `Forecast` that has bounds and times too.
         """
-        steps = durations.rows(steps, self.clock.step)
-        if not 1 <= operator.index(steps) <= MAX_STEPS:
-            raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {steps}")
+        return forecast(self._forecaster, steps, interval, self._rollout, self.columns, self.clock)
+
+    def _rollout(self, steps: int) -> Floats:
+        """The models' next `steps` rows, each from the predictions before it."""
         gap = np.full((steps - 1, len(self.columns.columns)), np.nan)
         later = self._take(self._memory.copy(), gap, None)[:, :, 0]
         first = [record_at(channel, engine.ENGINE)["next"] for channel in self._memory]
-        values = np.vstack([first, later])
-        return values if self.columns.channels else values[:, 0]
+        return np.vstack([first, later])
 
     def report(self) -> Report:
         """The gains over the last 2,000 samples or so, and the members' weights and restarts."""
@@ -152,7 +157,8 @@ class Predictor:
 
     def to_bytes(self) -> bytes:
         """The options and everything learnt, in a versioned format that holds no code."""
-        return storage.encode(self.options, self.columns, self.clock, self._memory)
+        others = self._forecaster.to_sections()
+        return storage.encode(self.options, self.columns, self.clock, self._memory, others)
 
     @classmethod
     def from_bytes(cls, data: bytes, past: Floats | None = None) -> Self:
@@ -160,10 +166,12 @@ class Predictor:
 
         Raises ValueError if `data` is damaged, inconsistent or in another format.
         """
-        options, columns, clock, memory = storage.decode(data)
+        options, columns, clock, memory, parts = storage.decode(data)
         predictor = cls(**options.model_dump(), **columns.model_dump())
         predictor._memory[:] = memory
         predictor.clock = clock
+        if not predictor._forecaster.restore(parts):
+            predictor._forecaster.adopt_uncertainty(predictor._state["uncertainty"].tobytes())
         return predictor
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -192,7 +200,7 @@ class Predictor:
     def _take(self, memory: Floats, values: Floats, skipped: Counts | None) -> Floats:
         rows = np.empty((len(values), len(memory), 4))
         jumps = _NO_JUMPS if skipped is None else skipped
-        engine.run(self._layout.plans, memory, self.options.coverage, values, jumps, rows)
+        engine.run(self._layout.plans, memory, values, jumps, rows)
         return rows
 
 

@@ -27,7 +27,13 @@ OPTIONS: TypeAdapter[ModelOptions] = TypeAdapter(ModelOptions)
 _MAGIC = b"PWPREDIC"
 
 
-def encode(options: ModelOptions, columns: Columns, clock: Clock, memory: Floats) -> bytes:
+def encode(
+    options: ModelOptions,
+    columns: Columns,
+    clock: Clock,
+    memory: Floats,
+    others: dict[str, Section],
+) -> bytes:
     """The bytes that `decode` reads."""
     parts = {
         "options": Section(1, options.model_dump_json().encode()),
@@ -35,10 +41,10 @@ def encode(options: ModelOptions, columns: Columns, clock: Clock, memory: Floats
         "clock": Section(Clock.VERSION, clock.to_bytes()),
         "memory": Section(1, memory.data),
     }
-    return sections.pack(_MAGIC, VERSION, parts)
+    return sections.pack(_MAGIC, VERSION, parts | others)
 
 
-def decode(data: bytes) -> tuple[ModelOptions, Columns, Clock, Floats]:
+def decode(data: bytes) -> tuple[ModelOptions, Columns, Clock, Floats, dict[str, Section]]:
     """The parts of a saved predictor. Raises ValueError for anything else."""
     version = sections.format_of(_MAGIC, data)
     if version is None or len(data) > LARGEST:
@@ -53,7 +59,7 @@ def decode(data: bytes) -> tuple[ModelOptions, Columns, Clock, Floats]:
         memory = np.frombuffer(parts["memory"].data).reshape(-1, layout.size)
         for channel in memory:
             layout.check(channel)
-        return options, columns, Clock.from_bytes(bytes(parts["clock"].data)), memory
+        return options, columns, Clock.from_bytes(bytes(parts["clock"].data)), memory, parts
     except (ValueError, KeyError) as error:
         raise ValueError(f"the saved predictor is damaged: {error}") from None
 

@@ -66,6 +66,7 @@ class Forecaster:
 
     def adopt_uncertainty(self, data: bytes) -> None:
         """Take over the intervals and scores of a predictor saved in format 1."""
+        self._states["unit"][0] = self._states["unit"][0] or -1.0
         self._states["uncertainty"][0] = np.frombuffer(data, uncertainty.UNCERTAINTY)[0]
 
 
@@ -73,6 +74,8 @@ class Forecaster:
 def _take(state: Record, coverage: float, sample: float, skipped: int, row: Floats) -> None:
     following, residual, verdict, unit = row[0], row[1], row[2], row[3]
     errors, score, step = state.uncertainty, sample, 0.0
+    if state.unit < 0:
+        state.unit, state.next = unit, sample - residual / unit
     if unit != state.unit:
         state.unit, errors.seen = unit, 0
         errors.larger[:] = 0.0
