@@ -3,22 +3,24 @@
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from phasewatch.api.access import is_public
+from phasewatch.api.bodies import Uploads
 from phasewatch.api.problems import problem
 from phasewatch.api.service import Service
 from phasewatch.sessions.refusal import Refusal
 
 
 class Admission:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
+    def __init__(self, app: ASGIApp, service: Service, uploads: Uploads) -> None:
         self._app = app
         self._compiled = service.compiled
         self._limit = service.settings.max_connections
+        self._uploads = uploads
         self._open = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or is_public(scope) or scope["path"] == "/metrics":
             await self._app(scope, receive, send)
-        elif self._open >= self._limit:
+        elif self._open >= self._limit and not self._uploads.drop_slowest():
             message = f"the server has its limit of {self._limit:,} connections (max_connections)"
             await problem(Refusal("too_many_connections", message))(scope, receive, send)
         else:

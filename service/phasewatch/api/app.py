@@ -8,7 +8,9 @@ from fastapi_offline import FastAPIOffline
 
 from phasewatch.api.access import Access
 from phasewatch.api.admission import Admission
+from phasewatch.api.bodies import Bodies, Uploads
 from phasewatch.api.logs import AccessLog
+from phasewatch.api.paths import EncodedPaths
 from phasewatch.api.problems import answer_errors_with_problems
 from phasewatch.api.routes import analysis, operation, page, records, sessions, stream, watch
 from phasewatch.api.service import Service
@@ -35,11 +37,14 @@ def create_app(settings: Settings) -> FastAPI:
     app.mount("/static", page.static_files)
 
     # The last one added sees a request first.
-    app.add_middleware(Admission, service=service)
+    uploads = Uploads(settings.patience)
+    app.add_middleware(Bodies, uploads=uploads)
+    app.add_middleware(Admission, service=service, uploads=uploads)
     app.add_middleware(Access, settings=settings)
     if origins := settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
         )
     app.add_middleware(AccessLog)
+    app.add_middleware(EncodedPaths)
     return app

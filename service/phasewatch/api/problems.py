@@ -20,6 +20,7 @@ STATUS: dict[Code, int] = {
     "forbidden": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "too_slow": 408,
     "session_exists": 409,
     "model_mismatch": 409,
     "gap": 409,
@@ -38,6 +39,7 @@ STATUS: dict[Code, int] = {
 }
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
@@ -74,12 +76,16 @@ def invalid(errors: Sequence[Any]) -> Refusal:
     for error in errors[:3]:
         place = ".".join(str(part)[:40] for part in error["loc"] if part not in ("body", "query"))
         message = error["msg"][:200]
-        if error["loc"] == ("body",) and isinstance(error.get("input"), bytes):
-            message = "send JSON, with the header 'Content-Type: application/json'"
-        elif error["type"] == "finite_number" and place.startswith(("values", "baseline")):
+        if error["type"] == "finite_number" and place.startswith(("values", "baseline")):
             message += "; null marks a missing sample"
         faults.append(f"{place}: {message}" if place else message)
     return Refusal("invalid", "; ".join(faults))
+
+
+def require_json(request: Request) -> None:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if not (media_type.startswith("application/") and media_type.endswith(("/json", "+json"))):
+        raise Refusal("invalid", "send JSON, with the header 'Content-Type: application/json'")
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
@@ -104,4 +110,6 @@ def answer_errors_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def failed(request: Request, error: Exception) -> Response:
+        if isinstance(error, Refusal):  # raised while an answer was being sent
+            return problem(error)
         return problem(Refusal("internal", "the server failed; its log has the cause"))

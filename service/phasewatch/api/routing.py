@@ -1,32 +1,34 @@
-"""What the REST routes share: bounded bodies, quick JSON, and their OpenAPI entries."""
+"""What the REST routes share: known parameters, bounded bodies, and their OpenAPI entries."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request, Response, Security
+from fastapi import APIRouter, Request, Response, Security
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from starlette.requests import ClientDisconnect
 
-from phasewatch.api import frames, problems
-from phasewatch.api.settings import Settings
-from phasewatch.sessions.log import ROW_BYTES, SAMPLE_BYTES
+from phasewatch.api import problems
+from phasewatch.api.bodies import PIECE, receive_file
+from phasewatch.api.documents import MAX_OPTIONS, encode, parse_options
+from phasewatch.api.paths import path_parameters
 from phasewatch.sessions.refusal import Refusal
 
 ORDINARY_BODY = 8 * 2**20
 MAX_RECORDING = 2_000_000
-MAX_FIELDS = 1_000
 OCTETS = "application/octet-stream"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
-def rest_router(tag: str) -> APIRouter:
+def rest_router(tag: str, prefix: str = "/v1") -> APIRouter:
     refused = {
         "description": "Refused; nothing was changed.",
         "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
     }
     return APIRouter(
-        prefix="/v1",
+        prefix=prefix,
         tags=[tag],
         route_class=BoundedRoute,
         responses={"4XX": refused, "5XX": refused},
@@ -39,56 +41,53 @@ def request_body(by_media_type: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": by_media_type}}
 
 
-def json_response(content: dict[str, Any] | str) -> Response:
-    text = content if isinstance(content, str) else frames.encode(content)
+def json_response(content: dict[str, Any] | str | bytes) -> Response:
+    text = encode(content) if isinstance(content, dict) else content
     return Response(text, media_type="application/json")
 
 
 class BoundedRoute(APIRoute):
+    """A body is options that FastAPI reads, `request.body()`, or else `receive_file`."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        parameters = get_flat_params(self.dependant)
+        known = [each.alias for each in parameters if isinstance(each.field_info, Query)]
 
         async def handle_bounded(original: Request) -> Response:
-            request = _Request(original.scope, original.receive)
-            await request.load(
-                _body_limit(request.scope["path"], request.app.state.service.settings)
-            )
+            scope = original.scope
+            request = _Request({**scope, "path_params": path_parameters(scope)}, original.receive)
+            _refuse_unknown(request, known)
+            if self.body_field:  # here, because FastAPI would turn our refusals into a bare 400
+                await request.read_options()
             return await handle(request)
 
         return handle_bounded
 
 
-def _body_limit(path: str, settings: Settings) -> int:
-    if path == "/v1/sessions/import":
-        return settings.max_body + settings.history * (SAMPLE_BYTES + ROW_BYTES)
-    if path in ("/v1/dvv/scan", "/v1/files/read"):
-        return settings.max_body
-    return min(settings.max_body, ORDINARY_BODY)
+def _refuse_unknown(request: Request, known: list[str]) -> None:
+    for name in request.query_params:
+        if name not in known:
+            choices = f"only {', '.join(known)}" if known else "none"
+            raise Refusal("invalid", f"{name[:40]}: no such parameter; this call takes {choices}")
 
 
 class _Request(Request):
-    async def load(self, limit: int) -> None:
-        """Read the body here, because FastAPI would turn our refusals into a bare 400."""
-        refusal = Refusal("too_large", f"the body of this call is limited to {limit:,} bytes")
-        if int(self.headers.get("content-length", 0)) > limit:
-            raise refusal
-        body = bytearray()
-        try:
-            async for part in self.stream():
-                body += part
-                if len(body) > limit:
-                    raise refusal
-        except ClientDisconnect:
-            raise Refusal("invalid", "the caller left before the end of the body") from None
-        self._body = bytes(body)
+    content: bytes | None = None
+    options: Any = None
+
+    async def body(self, limit: int = ORDINARY_BODY) -> bytes:
+        if self.content is None:
+            file = await receive_file(self, min(limit, self.app.state.service.settings.max_body))
+            self.content = file.read(PIECE)
+            if len(self.content) == PIECE:
+                self.content += await asyncio.to_thread(file.read)
+        return self.content
+
+    async def read_options(self) -> None:
+        if content := await self.body(MAX_OPTIONS):
+            problems.require_json(self)
+            self.options = parse_options(content)
 
     async def json(self) -> Any:
-        # Parsing and validating hold up the event loop, and counting is far quicker.
-        if self._body.count(b",") > MAX_RECORDING + MAX_FIELDS:
-            raise HTTPException(422, f"a body holds at most {MAX_RECORDING:,} samples")
-        if self._body.count(b":") > MAX_FIELDS:
-            raise HTTPException(422, f"a body holds at most {MAX_FIELDS:,} fields; send a list")
-        try:
-            return frames.parse_json(self._body)
-        except Refusal as refusal:
-            raise HTTPException(422, refusal.message) from None
+        return self.options

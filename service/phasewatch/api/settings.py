@@ -50,6 +50,9 @@ class Settings(BaseSettings):
         64, ge=1, description="Most analyses running or queued, for each worker."
     )
     max_body: int = Field(64 * 2**20, ge=1024, description="Most bytes in a scan or an upload.")
+    patience: float = Field(
+        10, gt=0, description="Seconds that a request or its answer may stall before it is dropped."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="Least severe log line to write."
     )

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from phasewatch.api import frames
+from phasewatch.api.paths import path_parameters
 from phasewatch.api.problems import invalid
 from phasewatch.sessions import metrics
 from phasewatch.sessions.following import Page
@@ -48,8 +49,15 @@ class Socket:
         self.greeted = False
 
     def address(self, shape: type[Shape]) -> Shape:
+        """A field that holds a list or a tuple takes every value of a repeated parameter."""
+        query = self._websocket.query_params
+        given: dict[str, Any] = dict(query)
+        for name, field in shape.model_fields.items():
+            kinds = map(get_origin, (field.annotation, *get_args(field.annotation)))
+            if name in query and {list, tuple} & set(kinds):
+                given[name] = query.getlist(name)
         try:
-            return shape(**{**self._websocket.query_params, **self._websocket.path_params})
+            return shape(**given | path_parameters(self._websocket.scope))
         except ValidationError as error:
             raise invalid(error.errors()) from None
 

@@ -17,6 +17,7 @@ Code = Literal[
     "superseded",
     "session_damaged",
     "too_large",
+    "too_slow",
     "invalid",
     "unreadable_file",
     "too_many_sessions",

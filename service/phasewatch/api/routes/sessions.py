@@ -6,6 +6,7 @@ from fastapi import Body, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter
 
 from phasewatch.api import frames
+from phasewatch.api.bodies import receive_file
 from phasewatch.api.frames import Frame, Samples
 from phasewatch.api.routing import BINARY, OCTETS, json_response, request_body, rest_router
 from phasewatch.api.service import Served
@@ -64,8 +65,11 @@ async def import_session(
     request: Request, service: Served, id: SessionId | None = None
 ) -> SessionInfo:
     """Add a session from an export, under its own id or the one given."""
-    data, analyses = await request.body(), service.analyses
-    found, session = await analyses.run(request, analyses.long, lambda _: archive.unpack(data, id))
+    settings, analyses = service.settings, service.analyses
+    file = await receive_file(request, settings.max_body + settings.history * 40)
+    found, session = await analyses.run(
+        request, analyses.long, lambda _: archive.unpack(file.read(), id)
+    )
     limit = service.settings.max_sessions
     return catalogue.describe(
         await service.database.write(archive.store, found, session.report(), limit)

@@ -1,7 +1,8 @@
 """Events that wait for the webhook. They outlive restarts, and their session too."""
 
 import time
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import orjson
@@ -49,3 +50,13 @@ def postpone(connection: Connection, delivery: Delivery, seconds: float) -> None
 
 def remove(connection: Connection, delivery: Delivery) -> None:
     connection.execute(deliveries.delete().where(deliveries.c.id == delivery.id))
+
+
+def enqueue(connection: Connection, alarms: Sequence[Mapping[str, Any]]) -> None:
+    """Queue the opening or ending of alarms, each as the fields of its frame."""
+    rows = [
+        {"id": str(uuid4()), "payload": orjson.dumps(alarm).decode(), "due": time.time()}
+        for alarm in alarms
+    ]
+    if rows:
+        connection.execute(deliveries.insert().values(attempts=0), rows)

@@ -1,0 +1,118 @@
+"""The bodies of the analysis routes, and the work that one may ask for."""
+
+from typing import IO, Annotated, Any, ClassVar, Self
+
+import numpy as np
+from fastapi import Request
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    Field,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import core_schema
+
+from phasewatch.api import documents, problems
+from phasewatch.api.bodies import receive_file
+from phasewatch.api.documents import Samples
+from phasewatch.api.routing import MAX_RECORDING, request_body
+from phasewatch.monitor.options import MonitorOptions
+from phasewatch.nature.options import MAX_WINDOW, AnalysisOptions
+from phasewatch.sessions.options import Index, SessionId
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.signals import durations
+from phasewatch.signals.names import Columns
+from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import Table, as_table
+
+MAX_SCAN_WINDOWS = 20_000
+USUAL_WINDOW = 1_000
+
+_LISTS = {"values": documents.samples, "baseline": documents.samples, "times": documents.moments}
+_ARRAY = GetPydanticSchema(
+    lambda *_: core_schema.custom_error_schema(
+        core_schema.is_instance_schema(np.ndarray), "list_type"
+    )
+)
+Values = Annotated[
+    Floats, _ARRAY, WithJsonSchema(TypeAdapter(Samples | list[Samples]).json_schema())
+]
+Times = Annotated[
+    Floats, _ARRAY, WithJsonSchema(TypeAdapter(list[float | AwareDatetime]).json_schema())
+]
+
+
+async def receive_recording(request: Request, limit: int) -> IO[bytes]:
+    file = await receive_file(request, limit)
+    problems.require_json(request)
+    return file
+
+
+class Recording(Columns):
+    OPTIONS: ClassVar[type[BaseModel]]
+    LIMIT: ClassVar[int]
+
+    values: Values = Field(description="Samples, or rows by columns; null is a missing sample.")
+    times: Times | None = Field(None, description="Unix seconds, or ISO 8601 with a zone.")
+
+    @classmethod
+    def read(cls, file: IO[bytes]) -> Self:
+        """For a thread, since it takes as long as the body is large."""
+        try:
+            return cls.model_validate(documents.parse_recording(file.read(), _LISTS, cls.LIMIT))
+        except ValidationError as error:
+            raise problems.invalid(error.errors(include_input=False)) from None
+
+    @classmethod
+    def documented(cls) -> dict[str, Any]:
+        """The example is whole, or /docs would fill in every option with a value of its own."""
+        chaos = [0.3]
+        while len(chaos) < 1000:
+            chaos.append(round(3.99 * chaos[-1] * (1 - chaos[-1]), 6))
+        entry = {"schema": cls.model_json_schema(), "example": {"values": chaos}}
+        return request_body({"application/json": entry})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that were given."""
+        return self.model_dump(include=self.model_fields_set & set(self.OPTIONS.model_fields))
+
+    def table(self) -> Table:
+        names = self.columns if self.channels else None
+        return as_table(self.values, names, rate=self.rate, times=self.times)
+
+
+class DvvRequest(AnalysisOptions, Recording):
+    OPTIONS = AnalysisOptions
+    LIMIT = MAX_WINDOW
+
+    start: Index = Field(0, description="The number that the notes give the first sample.")
+    baseline: Values | None = Field(None, description="An earlier window to compare with.")
+    session: SessionId | None = Field(
+        None, description="Compare with the windows submitted under this id before."
+    )
+
+    @model_validator(mode="after")
+    def _one_comparison(self) -> Self:
+        if self.baseline is not None and self.session is not None:
+            raise ValueError("give a baseline or a session, not both")
+        return self
+
+
+class ScanRequest(MonitorOptions, Recording):
+    OPTIONS = MonitorOptions
+    LIMIT = MAX_RECORDING
+
+    def refuse_excess(self, table: Table) -> None:
+        clock = table.clock(0, MAX_WINDOW)
+        step = float(np.median(np.diff(clock))) if clock is not None and len(clock) > 1 else None
+        window = durations.rows(self.window or USUAL_WINDOW, step)
+        hop = durations.rows(self.hop or window, step)
+        channels = len(table.channels) - len(self.inputs)
+        if ((len(table) - window) // hop + 1) * channels > MAX_SCAN_WINDOWS:
+            message = f"a scan is limited to {MAX_SCAN_WINDOWS:,} windows; choose a longer hop"
+            raise Refusal("too_large", message)
