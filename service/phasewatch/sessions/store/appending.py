@@ -144,7 +144,7 @@ def _raise(
     connection: Connection, key: int, id: str, drift: Drift, source: Source, keeping: Keeping
 ) -> None:
     if drift.changed:
-        event = Event(**dict(drift), source=source, time=datetime.now(UTC))
+        event = Event(**dict(drift, source=source, time=datetime.now(UTC)))
         insert(connection, events, event_rows(key, [event]))
         if keeping.deliveries:
             outbox.add(connection, id, event)
