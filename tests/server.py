@@ -12,6 +12,8 @@ from pathlib import Path
 import httpx
 from websockets.sync.client import connect
 
+PHASEWATCH = [sys.executable, "-m", "phasewatch"]
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -46,14 +48,25 @@ class Server:
     def log(self):
         return self._log.read_text()
 
+    @property
+    def environment(self):
+        others = {k: v for k, v in os.environ.items() if not k.startswith("PHASEWATCH_")}
+        return others | {f"PHASEWATCH_{k.upper()}": str(v) for k, v in self.settings.items()}
+
+    def command(self, *words):
+        """What another command prints when it has this server's settings."""
+        run = subprocess.run(
+            [*PHASEWATCH, *words], env=self.environment, capture_output=True, text=True
+        )
+        assert run.returncode == 0, run.stdout + run.stderr
+        return run.stdout.strip()
+
     def start(self):
         """Start, and wait until ready."""
-        env = {k: v for k, v in os.environ.items() if not k.startswith("PHASEWATCH_")}
-        env |= {f"PHASEWATCH_{k.upper()}": str(v) for k, v in self.settings.items()}
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "phasewatch", "serve"],
-                env=env,
+                [*PHASEWATCH, "serve"],
+                env=self.environment,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

@@ -1,22 +1,36 @@
 """Who is let in."""
 
+import os
 import re
+import socket
+import subprocess
+import sys
 from base64 import urlsafe_b64encode
 
 import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from phasewatch.api.accounts import account_of
+from phasewatch.api.settings import Settings
+from phasewatch.api.tokens import tokens as tokens_of
 from tests.server import Server
 from tests.streaming import receive
 
 TOKEN = "s3cret/+=token"
 
 
+@pytest.fixture(scope="module")
+def limited(server):
+    tokens = tokens_of(server.command("token"), Settings())
+    assert server.command("token", "--only", "read") == tokens["read"]
+    return {right: {"authorization": f"Bearer {tokens[right]}"} for right in ("read", "send")}
+
+
 def handshake_status(server, path="access/stream", **options):
     try:
-        with server.connect(path, **options) as socket:
-            assert receive(socket)["type"] == "ready"
+        with server.connect(path, **options) as opened:
+            assert receive(opened)["type"] == "ready"
     except InvalidStatus as refusal:
         return refusal.response.status_code
     return 101
@@ -66,7 +80,7 @@ def test_a_token_guards_all_data_and_stays_out_of_the_log(tmp_path):
                 {"authorization": b"Bearer \xff"},
             ):
                 assert httpx.get(server.url + path, headers=headers).status_code == 401
-            assert server.http.get(path).status_code == 200
+            assert server.http.get(path).status_code == (422 if "?" in path else 200)
         for path in ("/", "/healthz", "/readyz", "/docs", "/openapi.json"):
             assert httpx.get(server.url + path).status_code == 200
 
@@ -80,14 +94,69 @@ def test_a_token_guards_all_data_and_stays_out_of_the_log(tmp_path):
     assert "s3cret" not in server.log and encoded not in server.log
 
 
-def test_any_other_address_gets_a_token_that_is_kept(tmp_path):
+def test_any_other_address_gets_a_token_that_is_kept_and_never_logged(tmp_path):
     with Server(tmp_path, host="0.0.0.0") as server:
-        (token,) = re.findall(r"token: (\w+)", server.log)
+        token = server.command("token")
         server.stop()
         server.start()
         assert server.http.get("/v1/sessions").status_code == 401
         server.http.headers["authorization"] = f"Bearer {token}"
         assert server.http.get("/v1/sessions").status_code == 200
+    assert token not in server.log and "`phasewatch token`" in server.log
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="needs root, to change account")
+def test_another_account_needs_the_token_on_loopback(server):
+    def status(*headers):
+        call = ["curl", "-qso/dev/null", "-w%{http_code}", "--noproxy", "*", *headers]
+        call.append(f"{server.url}/v1/sessions")
+        return subprocess.run(call, user="nobody", capture_output=True, text=True).stdout
+
+    assert status() == "401"
+    assert status("-H", f"Authorization: Bearer {server.command('token')}") == "200"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+def test_a_socket_that_was_closed_belongs_to_no_account():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()) as caller:
+            ends = caller.getsockname(), caller.getpeername()
+            assert account_of(*ends) == os.geteuid()
+        assert account_of(*ends) is None
+        assert account_of(*reversed(ends)) is None
+
+
+def test_a_call_through_a_local_proxy_needs_the_token(server):
+    assert server.http.get("/v1/sessions", headers={"x-forwarded-for": "::1"}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("call", "body", "rights"),
+    [
+        ("GET /v1/sessions", None, "read"),
+        ("GET /v1/sessions/access/export", None, "read"),
+        ("GET /metrics", None, "read"),
+        ("POST /v1/dvv", {"values": [1]}, "read"),
+        ("POST /v1/dvv", {"values": [1], "session": "access"}, ""),
+        ("POST /v1/sessions", {"id": "access"}, "send"),
+        ("POST /v1/sessions/access/samples", [1], "send"),
+        ("POST /v1/sessions/import", {}, ""),
+        ("PATCH /v1/sessions/access", {}, ""),
+        ("DELETE /v1/sessions/access%2Fsamples", None, ""),
+        ("POST /v1/mutes", {"duration": "1s"}, ""),
+    ],
+)
+def test_limited_tokens(server, limited, call, body, rights):
+    for right, headers in limited.items():
+        answer = server.http.request(*call.split(), json=body, headers=headers)
+        assert (answer.status_code != 403) == (right == rights), answer.text
+
+
+def test_limited_tokens_on_sockets(server, limited):
+    for path, allowed in (("access/stream", "send"), ("access/watch", "read")):
+        for right, headers in limited.items():
+            status = handshake_status(server, path, additional_headers=headers)
+            assert status == (101 if right == allowed else 403)
 
 
 def test_the_interface_documentation_loads_nothing_from_elsewhere(server):

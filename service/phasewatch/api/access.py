@@ -1,67 +1,112 @@
-"""Who may call: holders of the token or, with none set, this machine's programs and pages."""
+"""Who may call: holders of a token and, on loopback, the programs and pages of our own account."""
 
+import os
 from base64 import urlsafe_b64encode
 from secrets import compare_digest
+from typing import NamedTuple
 
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from phasewatch.api.accounts import account_of
 from phasewatch.api.problems import problem
-from phasewatch.api.settings import Settings, is_loopback
+from phasewatch.api.settings import is_loopback
+from phasewatch.api.tokens import LIMITS, Right
 from phasewatch.sessions.refusal import Refusal
 
 # The page and its scripts hold no data, and must load before they can ask for the token.
-PUBLIC_PATHS = ("/", "/healthz", "/readyz", "/docs", "/openapi.json")
+PUBLIC_PATHS = ("/", "/healthz", "/readyz", "/ping", "/docs", "/openapi.json")
 PUBLIC_FOLDERS = ("/static/", "/docs-assets/")
+SCHEMES = ("bearer", "token")  # the second is InfluxDB's
+PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+ROOT = 0
+
+
+class Policy(NamedTuple):
+    tokens: dict[Right, str]
+    origins: list[str]
+    local: bool
+    """Whether callers on this machine can do without a token."""
+    by_account: bool
+    """Whether the system tells their accounts, so that only ours and root can."""
 
 
 def is_public(scope: Scope) -> bool:
     return scope["path"] in PUBLIC_PATHS or scope["path"].startswith(PUBLIC_FOLDERS)
 
 
+def limited(right: Right) -> Refusal:
+    return Refusal("forbidden", f"this token is limited to {LIMITS[right].words}")
+
+
 class Access:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    """Leaves the caller's `right` in the request's state."""
+
+    def __init__(self, app: ASGIApp, policy: Policy) -> None:
         self._app = app
-        self._origins = settings.allowed_origins
-        self._token = (settings.token or "").encode()
+        self._policy = policy
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None
-        if scope["type"] != "lifespan":
-            check = self._check_token if self._token else self._check_locality
-            refusal = check(HTTPConnection(scope))
-        await (problem(refusal) if refusal else self._app)(scope, receive, send)
+        if scope["type"] != "lifespan" and not is_public(scope):
+            connection = HTTPConnection(scope)
+            try:
+                connection.state.right = self._admit(connection)
+            except Refusal as refusal:
+                await problem(refusal)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
 
-    def _check_token(self, connection: HTTPConnection) -> Refusal | None:
-        """No browser sends the token unasked, so Host and Origin need no check beside it."""
+    def _admit(self, connection: HTTPConnection) -> Right:
+        """No browser sends a token unasked, so Host and Origin need no check beside it."""
+        if right := self._right_by_token(connection):
+            call = f"{connection.scope.get('method', 'SOCKET')} {connection.scope['path']}"
+            if right in LIMITS and not LIMITS[right].calls.fullmatch(call):
+                raise limited(right)
+            return right
+        if not (self._policy.local and self._is_ours(connection)):
+            raise Refusal(
+                "unauthorized",
+                "send this server's token as 'Authorization: Bearer TOKEN'; "
+                "`phasewatch token` prints it",
+            )
+        self._refuse_foreign_page(connection)
+        return "all"
+
+    def _right_by_token(self, connection: HTTPConnection) -> Right | None:
         scheme, _, given = connection.headers.get("authorization", "").partition(" ")
-        encoded = b"bearer." + urlsafe_b64encode(self._token).rstrip(b"=")
         offers = connection.scope.get("subprotocols", ())
-        if (
-            is_public(connection.scope)
-            or (scheme.lower() == "bearer" and compare_digest(given.strip().encode(), self._token))
-            or any(compare_digest(offer.encode(), encoded) for offer in offers)
-        ):
-            return None
-        return Refusal("unauthorized", "send this server's token as 'Authorization: Bearer TOKEN'")
+        for right, token in self._policy.tokens.items():
+            encoded = b"bearer." + urlsafe_b64encode(token.encode()).rstrip(b"=")
+            if (
+                scheme.lower() in SCHEMES and compare_digest(given.strip().encode(), token.encode())
+            ) or any(compare_digest(offer.encode(), encoded) for offer in offers):
+                return right
+        return None
 
-    def _check_locality(self, connection: HTTPConnection) -> Refusal | None:
+    def _is_ours(self, connection: HTTPConnection) -> bool:
+        """A proxy calls for others, whichever account runs it."""
+        if any(name in connection.headers for name in PROXY_HEADERS):
+            return False
+        if not self._policy.by_account:
+            return True
+        client, server = connection.scope["client"], connection.scope["server"]
+        return bool(client) and account_of(client, server) in (ROOT, os.geteuid())
+
+    def _refuse_foreign_page(self, connection: HTTPConnection) -> None:
         """A page of another site can reach loopback, under its own Origin or a rebound Host."""
-        host = connection.headers.get("host", "")
-        name, port = _split(host)
+        name, port = _split(connection.headers.get("host", ""))
         if not is_loopback(name):
-            return Refusal(
+            raise Refusal(
                 "forbidden", "without a token, the Host must be localhost or a loopback address"
             )
         origin = connection.headers.get("origin")
-        if origin is None or origin in self._origins:
-            return None
+        if origin is None or origin in self._policy.origins:
+            return
         origin_name, origin_port = _split(origin.partition("://")[2])
-        if is_loopback(origin_name) and origin_port == port:
-            return None
-        return Refusal(
-            "forbidden", "this Origin is foreign; the operator can allow it with --origins"
-        )
+        if not (is_loopback(origin_name) and origin_port == port):
+            raise Refusal(
+                "forbidden", "this Origin is foreign; the operator can allow it with --origins"
+            )
 
 
 def _split(authority: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from phasewatch.api.access import Access
+from phasewatch.api.access import Access, Policy
 from phasewatch.api.admission import Admission
 from phasewatch.api.bodies import Bodies, Uploads
 from phasewatch.api.logs import AccessLog
@@ -17,7 +17,7 @@ from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, policy: Policy) -> FastAPI:
     service = Service(settings)
     app = FastAPIOffline(
         title="phasewatch",
@@ -40,7 +40,7 @@ def create_app(settings: Settings) -> FastAPI:
     uploads = Uploads(settings.patience)
     app.add_middleware(Bodies, uploads=uploads)
     app.add_middleware(Admission, service=service, uploads=uploads)
-    app.add_middleware(Access, settings=settings)
+    app.add_middleware(Access, policy=policy)
     if origins := settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]

@@ -1,22 +1,30 @@
 """Starts the service: prepares the store and the token, listens, and runs the workers."""
 
 import asyncio
+import logging
 import os
+import signal
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
 from alembic.util import CommandError
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from phasewatch.api.access import Policy
+from phasewatch.api.accounts import can_tell_accounts
 from phasewatch.api.logs import log_config
+from phasewatch.api.protocols import BoundedHttp, BoundedSocket
 from phasewatch.api.settings import CannotStart, Settings, is_loopback
+from phasewatch.api.tokens import tokens
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.store import shared_facts
 from phasewatch.sessions.store.database import Database, store_url
@@ -24,67 +32,141 @@ from phasewatch.sessions.store.database import Database, store_url
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
+logger = logging.getLogger(__name__)
+
 # A client's ping waits behind its own unread frames. This keeps that wait short.
 RECEIVE_BUFFER = 64 * 1024
-# Frames wait for a slow reader, one at a time, so only pongs can pile up to this.
-MAX_UNSENT = 4 * 2**20
-
-
-class _BoundedPongs(WebSocketsSansIOProtocol):
-    """uvicorn answers every ping, however many of its answers are still unread."""
-
-    def handle_ping(self) -> None:
-        if self.transport.is_closing():
-            return
-        super().handle_ping()
-        if self.transport.get_write_buffer_size() > MAX_UNSENT:
-            self.transport.abort()
+# A connection may hold a body in a file. The rest are for the store, the libraries and refusals.
+FILES_A_CONNECTION, OTHER_FILES = 2, 256
+FAILED = "a worker could not start; the log has the cause"
 
 
 def serve(settings: Settings) -> None:
-    """Serve until SIGTERM or Ctrl-C."""
+    """Serve until SIGTERM, SIGHUP or Ctrl-C."""
+    settings = _within_open_files(settings)
     with _listen(settings) as listener:
         address, port = listener.getsockname()[:2]
-        generated = _prepare_store(settings, not settings.token and not is_loopback(address))
+        with opened_store(settings) as database:
+            database.migrate()
+            token = server_token(settings, database)
+        local = is_loopback(address) and not settings.token
+        by_account = local and can_tell_accounts(address)
+        policy = Policy(tokens(token, settings), settings.allowed_origins, local, by_account)
         host = f"[{address}]" if ":" in address else address
-        print(f"phasewatch is at http://{host}:{port}/", file=sys.stderr, flush=True)
-        if generated:
-            print(f"Callers need this token: {generated}", file=sys.stderr, flush=True)
-            settings = settings.model_copy(update={"token": generated})
+        _tell(f"phasewatch is at http://{host}:{port}/")
+        if not (local or settings.token):
+            shown = f": {token}" if sys.stderr.isatty() else ", which `phasewatch token` prints."
+            _tell(f"Callers need the token{shown}")
         config = uvicorn.Config(
-            partial(_create_worker, settings),
+            partial(_create_worker, settings, policy),
             factory=True,
             workers=settings.workers,
             log_config=log_config(settings.log_level),
             access_log=False,
             server_header=False,
-            ws=_BoundedPongs,
+            proxy_headers=not local,  # they would hide which socket calls
+            http=cast(Any, partial(BoundedHttp, settings.patience)),
+            ws=BoundedSocket,
             ws_per_message_deflate=False,
             # The pong of a producer that is being slowed down is late, not lost.
             ws_ping_timeout=None,
             timeout_graceful_shutdown=2,
             timeout_worker_healthcheck=30,
         )
-        if settings.workers == 1:
-            with suppress(KeyboardInterrupt):
-                uvicorn.Server(config).run([listener])
-        else:
-            with TemporaryDirectory(prefix="phasewatch-metrics-") as folder:
-                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-                Multiprocess(config, [listener]).run()
+        (_run_one if settings.workers == 1 else _run_several)(config, listener)
 
 
-def _create_worker(settings: Settings) -> "FastAPI":
-    from phasewatch.api.app import create_app  # the parent of several workers does without Numba
+@contextmanager
+def opened_store(settings: Settings, existing: bool = False) -> Iterator[Database]:
+    """The store for a short job, whose failures are put in the operator's terms."""
+    try:
+        url = store_url(settings.store)
+        if (
+            existing
+            and url.get_backend_name() == "sqlite"
+            and not Path(url.database or "").exists()
+        ):
+            raise CannotStart(f"there is no store at {url.database}; give the server's --store")
+        database = Database(url)
+        try:
+            yield database
+        finally:
+            database.close()
+    except ImportError as error:
+        raise CannotStart(f"{error}; PostgreSQL needs the 'postgres' extra") from None
+    except CommandError as error:
+        raise CannotStart(f"the store is from a newer phasewatch: {error}") from None
+    except ArgumentError:
+        raise CannotStart("the store must be a URL such as sqlite:///phasewatch.db") from None
+    except (ValueError, OSError, SQLAlchemyError, Refusal) as error:
+        raise CannotStart(f"cannot open the store: {getattr(error, 'orig', error)}") from None
 
+
+def server_token(settings: Settings, database: Database) -> str:
+    return settings.token or asyncio.run(database.write(shared_facts.token))
+
+
+def _run_one(config: uvicorn.Config, listener: socket.socket) -> None:
+    try:
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+    except SystemExit:
+        raise CannotStart(FAILED) from None
+
+
+def _run_several(config: uvicorn.Config, listener: socket.socket) -> None:
+    ignored = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    supervisor = Multiprocess(config, [listener])
+    if hasattr(signal, "SIGHUP"):  # at which uvicorn would restart the workers
+        signal.signal(signal.SIGHUP, signal.SIG_IGN if ignored else signal.SIG_DFL)
+    _stop_at_hangup()
+    with TemporaryDirectory(prefix="phasewatch-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        raise CannotStart(FAILED)
+
+
+def _create_worker(settings: Settings, policy: Policy) -> "FastAPI":
+    _stop_at_hangup()
     # The loop gives up the interpreter at each system call, and must soon get it back.
     sys.setswitchinterval(0.0005)
-    if sys.platform == "linux":
-        import resource
+    try:
+        from phasewatch.api.app import create_app  # the parent of several does without Numba
 
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    return create_app(settings)
+        return create_app(settings, policy)
+    except Exception:  # after which uvicorn would start the worker again, without end
+        logger.exception("the worker cannot start")
+        sys.exit(STARTUP_FAILURE)
+
+
+def _stop_at_hangup() -> None:
+    """In good order, unless `nohup` has said to carry on."""
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def _within_open_files(settings: Settings) -> Settings:
+    """Raise the limit on open files. If it is still too low, so is the limit on connections."""
+    if sys.platform == "win32":
+        return settings
+    import resource
+
+    needed = FILES_A_CONNECTION * settings.max_connections + OTHER_FILES
+    files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (most, needed):  # macOS refuses its own "most", which is infinite
+        with suppress(ValueError, OSError):
+            if wanted > files >= 0:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+                files = wanted
+    if not 0 <= files < needed:
+        return settings
+    connections = max(1, (files - OTHER_FILES) // FILES_A_CONNECTION)
+    shortage = f"{settings.max_connections:,} connections need {needed:,} open files (ulimit -n)"
+    if "max_connections" in settings.model_fields_set:
+        raise CannotStart(f"{shortage}, and the system allows {files:,}")
+    _tell(f"The limit is {connections:,} connections, since {shortage}.")
+    return settings.model_copy(update={"max_connections": connections})
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -97,20 +179,5 @@ def _listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def _prepare_store(settings: Settings, needs_token: bool) -> str | None:
-    """Bring the store's tables up to date, and return its generated token if one is needed."""
-    try:
-        database = Database(store_url(settings.store))
-        try:
-            database.migrate()
-            return asyncio.run(database.write(shared_facts.token)) if needs_token else None
-        finally:
-            database.close()
-    except ImportError as error:
-        raise CannotStart(f"{error}; PostgreSQL needs the 'postgres' extra") from None
-    except CommandError as error:
-        raise CannotStart(f"the store is from a newer phasewatch: {error}") from None
-    except ArgumentError:
-        raise CannotStart("the store must be a URL such as sqlite:///phasewatch.db") from None
-    except (ValueError, OSError, SQLAlchemyError, Refusal) as error:
-        raise CannotStart(f"cannot open the store: {getattr(error, 'orig', error)}") from None
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -1,10 +1,12 @@
 """The operator's settings: flags of `phasewatch serve`, or `PHASEWATCH_*` variables."""
 
 from ipaddress import ip_address
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import AnyHttpUrl, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+Token = Annotated[str | None, Field(pattern=r"^[!-~]+$", repr=False)]
 
 
 class CannotStart(Exception):
@@ -26,12 +28,11 @@ class Settings(BaseSettings):
         description="SQLAlchemy URL of SQLite or PostgreSQL. Default: SQLite in your data folder.",
     )
     workers: int = Field(1, ge=1, le=256, description="Server processes.")
-    token: str | None = Field(
-        None,
-        pattern=r"^[!-~]+$",
-        repr=False,
-        description="Token that callers must send. Default: none on loopback, else generated.",
+    token: Token = Field(
+        None, description="Token that all callers must send. Default: see `phasewatch token`."
     )
+    read_token: Token = Field(None, description="Token limited to reading. Default: derived.")
+    send_token: Token = Field(None, description="Token limited to sending. Default: derived.")
     origins: str = Field(
         "", description="Other origins whose pages may call the server, separated by commas."
     )

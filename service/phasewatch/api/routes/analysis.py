@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from phasewatch.alarms.drift import Drift, compare
+from phasewatch.api.access import limited
 from phasewatch.api.bodies import receive_file
 from phasewatch.api.documents import Samples, encode_in_slices
 from phasewatch.api.recordings import DvvRequest, ScanRequest, receive_recording
@@ -41,6 +42,8 @@ async def analyse_window(request: Request, service: Served) -> Response:
 
     def work(cancel: threading.Event) -> tuple[str | None, Nature, Drift | None]:
         body = DvvRequest.read(file)
+        if body.session is not None and request.state.right != "all":
+            raise limited(request.state.right)
         nature = analyze(body.table(), start=body.start, cancel=cancel, **body.options)
         if body.baseline is None:
             return body.session, nature, None
