@@ -1,1 +1,1 @@
-"""Finding the signal in a file that a person or an instrument saved."""
+"""Finding the table of channels in a file that a person or an instrument saved."""

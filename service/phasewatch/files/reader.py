@@ -1,109 +1,113 @@
-"""The one reader behind the command line and the upload: a file's bytes in, a signal out."""
+"""The one reader behind the library, the command line and the upload."""
 
-from collections.abc import Callable
+import io
+import os
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
-from importlib import import_module
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from phasewatch.files.errors import UnreadableFile, check_size, printable
-from phasewatch.files.options import FileOptions
-from phasewatch.files.signal import Signal, lies_apart
-from phasewatch.signals.samples import Floats, as_samples
+from phasewatch.files.archives import extract, is_packed, unpack
+from phasewatch.files.block import Block, finished
+from phasewatch.files.errors import UnreadableFile
+from phasewatch.files.formats.registry import explained, format_of, header_of
+from phasewatch.files.isolation import read_isolated
+from phasewatch.files.options import MAX_SAMPLES, Request
+from phasewatch.files.recording import Recording, Signal
+from phasewatch.files.source import File, bare
 
-__all__ = ["MAX_SAMPLES", "SUFFIXES", "Signal", "read_signal"]
+__all__ = ["MAX_SAMPLES", "Recording", "Signal", "read_blocks", "read_signal", "read_table"]
 
-MAX_SAMPLES = 100_000_000
-
-# Format: how its files begin, their suffixes, and its reader, which is imported only when needed.
-FORMATS: dict[str, tuple[tuple[bytes, ...], tuple[str, ...], str]] = {
-    "WAV": ((b"RIFF", b"RIFX", b"RF64"), (".wav",), "recordings.read_sound"),
-    "FLAC": ((b"fLaC",), (".flac",), "recordings.read_sound"),
-    "EDF": ((b"\xffBIOSEMI",), (".edf", ".bdf"), "recordings.read_edf"),
-    "MAT": ((b"MATLAB 5.0", b"MATLAB 7.3"), (".mat",), "arrays.read_mat"),
-    "NPY": ((b"\x93NUMPY",), (".npy",), "arrays.read_npy"),
-    "NPZ": ((b"PK\x03\x04",), (".npz",), "arrays.read_npz"),
-    "text": ((), (".csv", ".tsv", ".txt", ".dat", ".asc", ".lvm"), "table.read_text"),
-}
-SUFFIXES = frozenset(suffix for _, suffixes, _ in FORMATS.values() for suffix in suffixes)
-COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
-USUAL_MARKERS = (-99, -200, -999, -999.25, -9999, -99999, -32768, 9999, 99999, 9.9e37, 9.91e37)
+Source = bytes | str | os.PathLike[str] | Mapping[str, bytes]
+MAX_WRAPPINGS = 2  # as in an archive of compressed files
 
 
-def read_signal(data: bytes, name: str = "", *, limit: int = MAX_SAMPLES, **options: Any) -> Signal:
-    """Read one signal from the contents of a text, WAV, FLAC, EDF, MAT, NPY or NPZ file.
+def read_table(source: Source, name: str = "", **options: Any) -> Recording:
+    """Read a file's channels, with their names, units and times.
 
-    `options` are the fields of `FileOptions`, and `limit` is the most samples to decode. The
-    `name` is only a hint at the format; nothing is opened. Raises UnreadableFile, with the cause,
+    `source` is a path, a file's contents, or the contents of a recording's files by name. `name`
+    is a hint at the format of contents; nothing is opened by it. `options` are the fields of
+    `FileOptions`, and `limit`, the most samples to decode. Raises UnreadableFile, with the cause,
     for a file that is damaged, too large or open to more than one reading.
     """
-    settings = FileOptions(**options)
-    kind = _format_of(data, name)
-    module, function = FORMATS[kind][2].split(".")
-    read: Callable[[bytes, FileOptions, int], Signal]
-    read = getattr(import_module(f"phasewatch.files.{module}"), function)
-    try:
-        with np.errstate(all="ignore"):
-            signal = read(data, settings, limit)
-            check_size(signal.values.size, limit)
-            return _finished(signal, settings)
-    except UnreadableFile:
-        raise
-    except Exception as error:  # the libraries raise all sorts for a damaged file
-        reason = printable(str(error), 160).rstrip(".") or type(error).__name__
-        raise UnreadableFile(f"The file cannot be read as {kind}: {reason}.") from error
+    first, *rest = blocks = list(_recordings(source, name, Request(**options)))
+    if not rest:
+        return first
+    times = [block.times for block in blocks if block.times is not None]
+    return replace(
+        first,
+        values=np.concatenate([block.values for block in blocks]),
+        times=np.concatenate(times) if times else None,
+        notes=tuple(dict.fromkeys(note for block in blocks for note in block.notes)),
+    )
 
 
-def _format_of(data: bytes, name: str) -> str:
-    if not data:
-        raise UnreadableFile("The file is empty.")
-    if data.startswith(COMPRESSED):
-        raise UnreadableFile("The file is compressed. Unpack it first.")
-    for kind, (signatures, _, _) in FORMATS.items():
-        if data.startswith(signatures):
-            return kind
-    # EDF opens with a padded zero, as an aligned table may; but its long header is one line.
-    if (
-        data.startswith(b"0       ")
-        and data[184:192].strip().isdigit()
-        and not {10, 13} & set(data[:256])
-    ):
-        return "EDF"
-    # Version 4 has no signature. MATLAB's `save -ascii` writes text under the same suffix.
-    return "MAT" if name.lower().endswith(".mat") and b"\0" in data[:20] else "text"
+def read_blocks(source: Source, name: str = "", **options: Any) -> Generator[Recording]:
+    """`read_table` as blocks of rows. An EDF or BDF file of any length takes little memory."""
+    return _recordings(source, name, Request(**options, blocks=True))
 
 
-def _finished(signal: Signal, options: FileOptions) -> Signal:
-    """Apply the options that every format shares, and point out what looks wrong."""
-    values = np.require(signal.values, np.float64, ["C", "W"])
-    if isinstance(options.missing, float):
-        # A marker such as -999.9 is a slightly different number in a file of float32.
-        values[(values == options.missing) | (values == float(np.float32(options.missing)))] = (
-            np.nan
-        )
-    elif options.missing and options.missing.lower().lstrip("+-") in ("inf", "infinity"):
-        values[np.isinf(values)] = np.nan
-    if np.isinf(values).any():
-        raise UnreadableFile(
-            f"Sample {np.isinf(values).argmax() + 1} of '{signal.column}' is infinite. Set the "
-            "missing option to inf to treat such samples as missing."
-        )
-    gaps = np.isnan(values)
-    if gaps.all():
-        raise UnreadableFile(f"'{signal.column}' holds no samples.", signal.columns)
-    notes = [*signal.notes, *_marker_notes(values)]
-    if gaps.any():
-        notes.append(f"Missing samples: {np.count_nonzero(gaps):,} of {values.size:,}.")
-    rate = float(f"{signal.rate:.9g}") if signal.rate and 1e-12 < signal.rate < 1e15 else None
-    return replace(signal, values=as_samples(values), rate=options.rate or rate, notes=notes)
+def read_signal(data: Source, name: str = "", **options: Any) -> Signal:
+    """`read_table` for one channel: the one that `column` names, or else the file's only signal."""
+    table = read_table(data, name, **options, take="one")
+    values = table.values.reshape(-1)
+    return Signal(values, table.rate, table.channels[0], list(table.columns), list(table.notes))
 
 
-def _marker_notes(values: Floats) -> list[str]:
-    """A note on a number outside the signal's range that loggers write for a missing sample."""
-    return [
-        f"The value {extreme:g} stands apart from the rest. If it marks a missing sample, "
-        f"set the missing option to {extreme:g}."
-        for extreme in (np.nanmin(values), np.nanmax(values))
-        if extreme in USUAL_MARKERS and lies_apart(extreme, values[values != extreme], 0.05)
-    ]
+def _recordings(source: Source, name: str, request: Request) -> Generator[Recording]:
+    with ExitStack() as stack:
+        file = _unwrapped(source, name, request, stack)
+        kind = format_of(file)
+        blocks: Iterator[Block]
+        with explained(kind.name, file, request):
+            if kind.isolated and isinstance(file.content, bytes):
+                path = _folder(stack) / f"recording{file.suffix[:9].strip(chr(0))}"
+                path.write_bytes(file.content)
+                file = File(file.name, path)
+            blocks = (
+                read_isolated(kind, file, request)
+                if kind.isolated
+                else kind.reader()(file, request)
+            )
+        rows = 0
+        while True:
+            # Not round the `yield`: what the caller does with a block is no fault of the file's.
+            with explained(kind.name, file, request), np.errstate(all="ignore"):
+                if not (block := next(blocks, None)):
+                    return
+                recording = finished(block, request, rows)
+            del block
+            rows += len(recording)
+            yield recording
+
+
+def _unwrapped(source: Source, name: str, request: Request, stack: ExitStack) -> File:
+    """The file to read: out of its archive, and the header if it is another part of a recording."""
+    if isinstance(source, Mapping):
+        file = File(name, b"")
+        with explained("a recording", file, request):
+            members = {name: partial(io.BytesIO, data) for name, data in source.items()}
+            file = extract(members, _folder(stack), request)
+    elif isinstance(source, str | os.PathLike):
+        path = Path(os.path.abspath(source))  # noqa: PTH100 - a link's name may tell its format
+        file = File(path.name, path if path.is_file() else path.read_bytes())  # or a pipe
+    else:
+        file = File(bare(name), bytes(source))
+    for wrappings in range(MAX_WRAPPINGS + 1):
+        if not file.head:
+            raise UnreadableFile("The file is empty.")
+        with explained("an archive", file, request):
+            if not is_packed(file := header_of(file)):
+                return file
+            if wrappings < MAX_WRAPPINGS:
+                file = unpack(file, _folder(stack), request)
+    raise UnreadableFile("The file is an archive within archives. Unpack it first.")
+
+
+def _folder(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(TemporaryDirectory(prefix="phasewatch-")))

@@ -1,59 +1,39 @@
-"""A program that turns the MAT file on its standard input into an NPZ file on its output.
+"""MAT files up to version 7, through SciPy. Those of version 7.3 are HDF5."""
 
-Its argument is the most samples to decode. On failure it prints the reason instead.
-"""
-
-import contextlib
-import io
-import os
-import sys
-import zipfile
 from collections.abc import Iterator
 from typing import Any
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each thread's buffers would count against the memory
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.io import loadmat
+from scipy.io.matlab import MatlabFunction, MatlabOpaque
 
-OWN_MEMORY = 400 << 20
+from phasewatch.files.block import Block
+from phasewatch.files.errors import check_size
+from phasewatch.files.options import Request
+from phasewatch.files.series import read_arrays
+from phasewatch.files.source import File
 
 
-def arrays_in(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+def read(file: File, request: Request) -> Iterator[Block]:
+    with file.open() as stream:
+        variables = loadmat(stream, squeeze_me=True)
+    named = (item for item in variables.items() if not item[0].startswith("__"))
+    arrays = [array for name, value in named for array in _arrays(name, value)]
+    check_size(sum(array.size for _, array in arrays), request.limit)
+    yield read_arrays(arrays, request)
+
+
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     """The numeric arrays in a variable, also those inside structures and cells."""
-    if isinstance(value, dict):
-        for field, inner in value.items():
-            yield from arrays_in(f"{name}.{field}".lstrip("."), inner)
-    elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
-        for number, inner in enumerate(value, 1):
-            yield from arrays_in(f"{name}{{{number}}}", inner)
-    elif (array := np.asarray(value)).dtype.kind in "fiubc" and not name.startswith("__"):
+    if isinstance(value, MatlabFunction | MatlabOpaque):
+        return
+    array = np.asarray(value)
+    if array.dtype.kind in "fiubc":
         yield name, array
-
-
-def convert(data: bytes, limit: int) -> bytes:
-    # A few compressed bytes may unpack to gigabytes. Not every system has such a limit to set.
-    with contextlib.suppress(ImportError, ValueError, OSError):
-        import resource
-
-        allowed = OWN_MEMORY + 2 * len(data) + 24 * limit
-        resource.setrlimit(resource.RLIMIT_DATA, (allowed, allowed))
-    arrays: dict[str, Any] = dict(arrays_in("", loadmat(io.BytesIO(data), simplify_cells=True)))
-    if sum(array.size for array in arrays.values()) > limit:
-        raise MemoryError
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:  # savez would refuse a variable called "file"
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-    return packed.getvalue()
-
-
-if __name__ == "__main__":
-    try:
-        sys.stdout.buffer.write(convert(sys.stdin.buffer.read(), int(sys.argv[1])))
-    except Exception as error:
-        too_large = f"it unpacks to more than {int(sys.argv[1]):,} samples, which is the limit"
-        print(too_large if isinstance(error, MemoryError) else error)
-        sys.exit(1)
+    elif array.dtype.hasobject and array.ndim:
+        for number, inner in enumerate(array.ravel("F"), 1):
+            yield from _arrays(f"{name}{{{number}}}", inner)
+    else:
+        for field in array.dtype.names or ():
+            yield from _arrays(f"{name}.{field}", array[field].item())

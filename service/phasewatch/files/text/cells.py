@@ -15,6 +15,8 @@ LONGEST = 64
 MISSING_WORDS = (
     *("nan", "-nan", "+nan", "na", "n/a", "<na>", "null", "none", "nat", "\\n", "?"),
     *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!"),
+    *("unavailable", "unknown"),  # Home Assistant's; those below are plant historians'
+    *("i/o timeout", "bad input", "shutdown", "no data", "comm fail", "calc failed", "scan off"),
 )
 MISSING_MARKS = ("", ".", "-", "--", "---", "–", "—")
 
@@ -27,11 +29,15 @@ _DATE = (
 _TIME = r"\d{1,4}(?::\d\d?){1,2}(?:[.,:]\d+)? ?(?:[AP]M)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
 
 NUMBER = re.compile(rf"{_NUMBER}|[-+]?(?i:inf|infinity)", re.ASCII)
-QUANTITY = re.compile(rf"{_NUMBER}(?P<unit> ?[%°µΩ€A-Za-z][A-Za-z/²³]{{0,5}})", re.ASCII)
+QUANTITY = re.compile(rf"{_NUMBER}(?P<unit> ?[%°µΩ€A-Za-z][A-Za-zΩ/²³]{{0,5}})", re.ASCII)
 STAMP = re.compile(
     rf"\[?(?:(?:{_DATE})(?:,?[ T_]+{_TIME})?|{_TIME}(?: (?:{_DATE}))?)\]?", re.ASCII | re.IGNORECASE
 )
 DAMAGED = re.compile(rf"[^\w\s]{{0,3}}{_NUMBER}[^\w\s]{{0,3}}|[^\w\s]*\d[-+.,．，\d]*")
+SUMMARY = re.compile(
+    r"(?i)((grand )?totals?|sum|summe|count|mean|average|avg|median|"
+    r"(min|max)(imum)?( value)?|std ?(dev)?)\W*"
+)
 COMMENT = re.compile(r"[ \t\"]*(?:#|%|//)")
 _ROUGH = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)
 
@@ -44,13 +50,13 @@ class Kind(Enum):
     TEXT = auto()
 
 
-def kind_of(cell: str) -> Kind:
+def kind_of(cell: str, markers: frozenset[str] = frozenset()) -> Kind:
     """The kind of a cell from which the padding has been stripped."""
     if len(cell) > LONGEST:
         return Kind.TEXT
     if NUMBER.fullmatch(cell):
         return Kind.NUMBER
-    if cell in MISSING_MARKS or cell.lower() in MISSING_WORDS:
+    if cell in MISSING_MARKS or cell.lower() in MISSING_WORDS or cell.lower() in markers:
         return Kind.MISSING
     if STAMP.fullmatch(cell):
         return Kind.STAMP

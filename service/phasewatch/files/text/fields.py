@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -14,6 +14,7 @@ SPACES = " "
 SEPARATORS = ("\t", ";", "|", ",", SPACES)  # in order of preference
 BLANK = " \t,;|\0\x1a\x1f\xa0"
 BLOCKS, BLOCK_SIZE, RUN = 8, 6000, 100
+SPARSEST = 8  # cells for each character: memory must not grow faster than the file
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -42,7 +43,7 @@ def sample(text: str) -> list[str]:
     """Runs of lines from all through the text, without blanks and comments."""
     if len(text) > BLOCKS * BLOCK_SIZE:
         blocks, end = [], 0
-        for offset in _spread(len(text), BLOCK_SIZE):
+        for offset in spread(len(text), BLOCK_SIZE):
             start = max(end, text.rfind("\n", 0, offset) + 1)
             end = text.find("\n", start + BLOCK_SIZE) + 1 or len(text)
             blocks.append(text[start:end])
@@ -50,10 +51,10 @@ def sample(text: str) -> list[str]:
     lines = list(filter(has_content, text.split("\n")))
     if len(lines) <= BLOCKS * RUN:
         return lines
-    return [line for first in _spread(len(lines), RUN) for line in lines[first : first + RUN]]
+    return [line for first in spread(len(lines), RUN) for line in lines[first : first + RUN]]
 
 
-def _spread(total: int, size: int) -> list[int]:
+def spread(total: int, size: int) -> list[int]:
     """Where blocks of this size start, if they are spread evenly from one end to the other."""
     return [block * (total - size) // (BLOCKS - 1) for block in range(BLOCKS)]
 
@@ -81,8 +82,13 @@ def find_separator(lines: list[str]) -> str:
 def unwrapped(text: str, lines: list[str]) -> str:
     """Undo the quotes or semicolons that a spreadsheet adds when it takes each row for one cell."""
     for wrapper in (r'^"([^",\n]*,[^"\n]*)"$', r"^([^;,\n]*,[^;\n]*);+$"):
-        rows = (re.match(wrapper, line) for line in lines)
-        if 2 * sum(bool(row and kind_of(row[1]) is Kind.TEXT) for row in rows) > len(lines):
+        cells = [row[1] for line in lines if (row := re.match(wrapper, line))]
+        top = re.search(wrapper, text[:BLOCK_SIZE], re.MULTILINE)
+        # "7,812" may be two integers too. "1,234" throughout is one, unless it is under "a,b".
+        pairs = all(re.fullmatch(r"-?\d+,-?\d+", cell) for cell in cells)
+        pairs = pairs and not all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in cells)
+        worded = top and kind_of(top[1]) is Kind.TEXT
+        if 2 * len(cells) > len(lines) and (pairs or worded or kind_of(cells[0]) is Kind.TEXT):
             return re.sub(wrapper, r"\1", text, flags=re.MULTILINE)
     return text
 
@@ -106,8 +112,10 @@ def join_quoted_lines(text: str, separator: str) -> str:
     return "\n".join(lines)
 
 
-def read_columns(body: str, separator: str, positions: Iterable[int]) -> pl.DataFrame:
-    """Some columns of a table as text, named by position, with one row for each line."""
+def read_columns(body: str, separator: str, width: int) -> pl.DataFrame:
+    """The first columns of a table as text, named by position, with one row for each line."""
+    if body.count("\n") * width > SPARSEST * len(body) + BLOCK_SIZE:
+        raise UnreadableFile(f"Most lines have far fewer fields than the table's {width - 1:,}.")
     if separator == SPACES:
         body = body.replace("\t", " ")
         while "  " in body:
@@ -119,14 +127,12 @@ def read_columns(body: str, separator: str, positions: Iterable[int]) -> pl.Data
             body.replace("\x1f", " ").split("\n"), delimiter=separator, skipinitialspace=True
         )
         body, separator = "\n".join("\x1f".join(row) for row in rows), "\x1f"
-    wanted = sorted(set(positions))
     table = pl.read_csv(
         body.encode(),
         has_header=False,
         separator=separator,
         quote_char=None,
-        schema={str(position): pl.String for position in range(wanted[-1] + 1)},
-        columns=wanted,
+        schema={str(position): pl.String for position in range(width)},
         truncate_ragged_lines=True,
         missing_columns="insert",
         extra_columns="ignore",

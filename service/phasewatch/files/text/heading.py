@@ -4,18 +4,14 @@ import re
 from dataclasses import dataclass
 from itertools import chain
 
+from phasewatch.files.channels import UNIT
+from phasewatch.files.roles import SECONDS, UNIT_OF_TIME
 from phasewatch.files.text.cells import PADDING, Kind, is_comment, kind_of
-from phasewatch.files.text.clock import SECONDS, UNIT_OF_TIME
 from phasewatch.files.text.fields import SPACES, filled_width, split
 from phasewatch.files.text.layout import Layout, Shape
 
 NEAREST = 8
 NAME = re.compile(r"[\w%]")
-UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|-*|%|.?[CF]|deg ?[CF]?|[pnuµμmk]?(s|V|A|g|m|N|W|Pa|Hz|bar|m/s.{0,2})"
-    r"|(milli|micro)?(sec(ond)?|volt|amp(ere)?)s?|min|mmHg|bpm|rpm|dB|ppm|counts|units?|sequence"
-    r"|[hms:.]{5,}|[-\d.e]+ ?[mu]?s(ec)?"
-)
 _VALUE = r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
 _THEN = r"[ _]?(?:[(\[]?(?P<before>{0})\b[)\]]?)?[\s:=,;\"']{{1,40}}{1} ?(?P<after>[a-zµμ/]*)"
 RATE = re.compile(
@@ -43,6 +39,14 @@ class Heading:
 
     def above(self, position: int) -> tuple[str, ...]:
         return tuple(row[position] for row in self.rows if position < len(row) and row[position])
+
+    def unit(self, position: int) -> str | None:
+        """The column's cell in a row of units, which is one where some cell is a common unit."""
+        for row in self.rows:
+            units = row is not self.names and any(cell and UNIT.fullmatch(cell) for cell in row)
+            if units and position < len(row) and kind_of(row[position]) is Kind.TEXT:
+                return row[position].strip("()[]-")
+        return None
 
 
 def read_heading(layout: Layout) -> Heading:

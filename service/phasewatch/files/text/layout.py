@@ -7,19 +7,24 @@ runs from the first line of that shape to the last, and anything between must be
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
+from phasewatch.files.channels import MAX_CHANNELS
 from phasewatch.files.errors import UnreadableFile, printable
-from phasewatch.files.text.cells import DAMAGED, LONGEST, MISSING_WORDS, Kind, kind_of
-from phasewatch.files.text.fields import BLANK, filled_width, has_content, lines_of, split
+from phasewatch.files.text.cells import (
+    DAMAGED,
+    LONGEST,
+    MISSING_WORDS,
+    NUMBER,
+    SUMMARY,
+    Kind,
+    kind_of,
+)
+from phasewatch.files.text.fields import BLANK, SPACES, filled_width, has_content, lines_of, split
 
-MAX_COLUMNS = 5000
 MAX_HEADING = 20_000
 MAX_FOOTER = 1000
-SUMMARY = re.compile(
-    r"(?i)((grand )?totals?|sum|summe|count|mean|average|avg|median|"
-    r"(min|max)(imum)?|std ?(dev)?)\W*"
-)
+SECTION = re.compile(r"^\[[A-Za-z][^\]\n]*\][ \t]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,20 +35,29 @@ class Shape:
     kinds: list[Kind]
     keys: list[int]
     """The columns in which most rows have a number or a time."""
-    marker: str | None
-    """The user's word for a missing sample."""
+    markers: frozenset[str]
+    """The user's words for a missing sample."""
+    labels: frozenset[str]
+    """The first cells that several rows have."""
+
+    def summarises(self, cells: list[str]) -> bool:
+        """Whether the line is one like `Max,12`, above the rows or below them."""
+        first = next(filter(None, cells), "")
+        return bool(
+            SUMMARY.fullmatch(first) and first not in self.labels and any(map(NUMBER.match, cells))
+        )
 
     def resembles(self, cells: list[str]) -> bool:
         """Whether the line opens as a row does. A line of settings opens with its label."""
         for position in (key for key in self.keys if key < len(cells)):
             cell = cells[position]
-            kind = Kind.MISSING if cell == self.marker else kind_of(cell)
+            kind = kind_of(cell, self.markers)
             if kind is not Kind.MISSING:
                 # A damaged first sample must be reported, not dropped as a heading.
                 damaged = kind is Kind.TEXT and len(cell) < LONGEST and DAMAGED.fullmatch(cell)
                 return kind is self.kinds[position] or bool(damaged)
         return cells == [""] or any(
-            cell.lower() in MISSING_WORDS or cell == self.marker for cell in cells[self.keys[0] :]
+            cell.lower() in (*MISSING_WORDS, *self.markers) for cell in cells[self.keys[0] :]
         )
 
     def fits(self, cells: list[str]) -> bool:
@@ -60,18 +74,16 @@ class Layout:
     notes: list[str]
 
 
-def find_shape(lines: list[str], separator: str, marker: str | None) -> Shape:
+def find_shape(lines: list[str], separator: str, markers: frozenset[str]) -> Shape:
     """The shape of the rows among some lines of a file."""
-    if any(line.count(separator) > 20 * MAX_COLUMNS for line in lines):
-        raise UnreadableFile(f"The table has more than {MAX_COLUMNS:,} columns.")
-    rows = [split(line, separator) for line in lines]
-    kinds = [[Kind.MISSING if cell == marker else kind_of(cell) for cell in row] for row in rows]
+    rows = [split(line, separator)[: MAX_CHANNELS + 1] for line in lines]
+    kinds = [[kind_of(cell, markers) for cell in row] for row in rows]
     numbers = Counter[int]()
     for row in kinds:
         numbers[len(row)] += sum(kind not in (Kind.TEXT, Kind.MISSING) for kind in row)
     usual = max(numbers, key=numbers.__getitem__)
-    if usual > MAX_COLUMNS:
-        raise UnreadableFile(f"The table has more than {MAX_COLUMNS:,} columns.")
+    if usual > MAX_CHANNELS:
+        raise UnreadableFile(f"The table has more than {MAX_CHANNELS:,} columns.")
     # A width that only the odd line has belongs to a footer, or to a fault that must be reported.
     widths = Counter(map(len, kinds))
     width = max(w for w in widths if w == usual or widths[w] > max(2, len(kinds) / 10))
@@ -86,24 +98,46 @@ def find_shape(lines: list[str], separator: str, marker: str | None) -> Shape:
         columns.append(kind)
         if kind not in (Kind.TEXT, Kind.MISSING):
             shares[position] = seen[kind] / len(kinds)
-    if not {Kind.NUMBER, Kind.QUANTITY} & set(columns):
+    keys = [position for position, share in shares.items() if 2 * share >= max(shares.values())]
+    firsts = Counter(next(filter(None, row), "") for row in rows)
+    shape = Shape(separator, columns, keys, markers, frozenset(c for c in firsts if firsts[c] > 1))
+    # Prose, markup and code hold numbers too, but not in most of their lines.
+    if not {Kind.NUMBER, Kind.QUANTITY} & set(columns) or (
+        3 * sum(shape.fits(row) and shape.resembles(row) for row in rows) < len(rows)
+        and (len(rows) > 1 and separator == SPACES)
+    ):
         raise UnreadableFile(
             f"The file holds no column of numbers; it ends with: {printable(lines[-1])}"
         )
-    keys = [position for position, share in shares.items() if 2 * share >= max(shares.values())]
-    return Shape(separator, columns, keys, marker)
+    return shape
+
+
+def longest_section(text: str) -> str:
+    """Of a file in `[Sections]`, the one that holds most of it. Those above become comments."""
+    starts = (
+        [mark.start() for mark in SECTION.finditer(text)] if SECTION.search(text[:2000]) else []
+    )
+    spans = sorted(pairwise([*starts, len(text)]), key=lambda span: text.count("\n", *span))
+    if len(spans) < 2 or 2 * text.count("\n", *spans[-2]) > text.count("\n", *spans[-1]):
+        return text
+    start, end = spans[-1]
+    return "#" + text[:start].replace("\n", "\n#") + text[start:end]
 
 
 def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
     """Cut the text into heading, rows and footer. `skipped` lines came before the text."""
     heading: list[str] = []
     run: list[tuple[int, int, bool]] = []  # lines that open like rows: number, offset, and fit
-    named = False
+    named, notes = False, []
     for number, (offset, line) in enumerate(islice(lines_of(text), MAX_HEADING)):
         heading.append(line)
         if not has_content(line):
             continue
         cells = split(line, shape.separator)
+        if shape.summarises(cells):
+            heading[-1], run = "", []
+            notes.append(f"Ignored '{printable(line)}' above the table.")
+            continue
         if not shape.resembles(cells) or _is_numbering(cells):
             run, named = [], len(cells) > max(1, shape.keys[-1])
             continue
@@ -124,7 +158,6 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
         )
 
     end, footer = _find_end(text, start, shape)
-    notes = []
     if footer:
         more = f" and {len(footer) - 1} more lines" if len(footer) > 1 else ""
         notes.append(f"Ignored '{printable(footer[-1])}'{more} below the table.")
@@ -152,7 +185,7 @@ def _find_end(text: str, start: int, shape: Shape) -> tuple[int, list[str]]:
             surplus = cells[len(shape.kinds) :][:1]
             prose = any(kind_of(cell) is Kind.TEXT for cell in surplus if cell[:1] != "#")
             prose = prose and sum(kind_of(cell) is not Kind.TEXT for cell in cells) < 2
-            if shape.resembles(cells) and not prose and not SUMMARY.fullmatch(cells[0]):
+            if shape.resembles(cells) and not prose and not shape.summarises(cells):
                 break
             footer.append(line)
         end = begin - 1

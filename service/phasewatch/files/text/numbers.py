@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from phasewatch.files.text.cells import GROUPING, NUMBER, QUANTITY, Kind, kind_o
 
 Mark = Literal["point", "comma"]
 
+POWERS = {"p": -12, "n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "k": 3, "M": 6, "G": 9}
+SCALED = re.compile(f"([{''.join(POWERS)}]?)(V|A|W|Wh|VA|s|g|N|Pa|bar|Hz|Ohm|Ω)")
 _GROUPS = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
 EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 PROVES: dict[Mark, str] = {
@@ -35,10 +37,10 @@ def to_numbers(
     """
     plain = cells.cast(pl.Float64, strict=False)
     if given != "comma" and plain.null_count() == cells.null_count():
-        if given or not _may_be_thousands(cells, table):
+        if given or not may_be_thousands(cells, table):
             return plain
-    elif quantity := _unit(cells):
-        cells = cells.str.strip_suffix(quantity)
+    elif unit := unit_of(cells):
+        return _in_unit(cells, unit, given, table, first_line)
     cells = cells.str.replace_all("−", "-", literal=True)
     if cells.str.contains(f"[dD{GROUPING}]").any():
         grouped = cells.str.contains(_GROUPS % f"[{GROUPING}]" + r"(?:[.,]\d*)?$")
@@ -57,17 +59,31 @@ def to_numbers(
     return cells.cast(pl.Float64, strict=False)
 
 
-def _unit(cells: pl.Series) -> str:
-    """The unit that follows the column's numbers, as in `12 mV`. Any other unit stays an error."""
+def _in_unit(cells: pl.Series, unit: str, *context: Any) -> pl.Series:
+    """A meter that changes its range writes 950 mV and then 1.2 V. Any other unit stays an error."""
+    scaled = SCALED.fullmatch(unit)
+    parts = cells.str.extract_groups(
+        rf"^(.*?) ?([{''.join(POWERS)}]?){scaled[2]}$" if scaled else rf"^(.*?) ?(){unit}$"
+    )
+    number, prefix = parts.struct.unnest()
+    power = prefix.replace_strict(POWERS, default=0) - (POWERS.get(scaled[1], 0) if scaled else 0)
+    bare = number.fill_null(cells)
+    values = to_numbers(bare.set(bare.str.contains(r"[^\d.]$").fill_null(False), None), *context)
+    power = power.zip_with(number.is_not_null(), power * 0)
+    return (values * 10.0**power).round_sig_figs(15) if power.abs().sum() else values
+
+
+def unit_of(cells: pl.Series) -> str:
+    """The unit that follows the column's first numbers, as in `12 mV`."""
     for cell in cells.drop_nulls()[:100]:
         if kind_of(cell) is Kind.NUMBER:
             break
         if kind_of(cell) is Kind.QUANTITY and (quantity := QUANTITY.fullmatch(cell)):
-            return quantity["unit"]
+            return quantity["unit"].strip()
     return ""
 
 
-def _may_be_thousands(cells: pl.Series, table: set[Mark]) -> bool:
+def may_be_thousands(cells: pl.Series, table: set[Mark]) -> bool:
     """Whether the points in a column such as 987, 1.023, 1.114 may be marking thousands."""
     for some in (cells[:100], cells):  # the first few nearly always settle it
         dotted = some.str.contains(".", literal=True)
@@ -75,12 +91,16 @@ def _may_be_thousands(cells: pl.Series, table: set[Mark]) -> bool:
             return False
     if not dotted.any():
         return False
-    hundreds = cells.str.contains(r"^-?[1-9]\d\d$")
-    return "comma" in table or bool(hundreds.any() and not cells.str.contains(r"\d{4}").any())
+    # Only if those without a point would then lie just below the others, and are no one marker.
+    hundreds = cells.filter(cells.str.contains(r"^-?[1-9]\d\d$"))
+    small = cells.filter(dotted).str.contains(r"^-?\d\.").any()
+    return "comma" in table or (
+        hundreds.n_unique() > 1 and small and not cells.str.contains(r"\d{4}").any()
+    )
 
 
 def _decimal_mark(cells: pl.Series, table: set[Mark], first_line: int) -> Mark:
-    if not cells.str.contains(r",|\d\.\d{3}\.").any() and not _may_be_thousands(cells, table):
+    if not cells.str.contains(r",|\d\.\d{3}\.").any() and not may_be_thousands(cells, table):
         return "point"
     for some in (cells[:1000], cells):
         either = some.str.contains(EITHER)

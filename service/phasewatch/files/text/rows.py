@@ -2,24 +2,25 @@
 
 import re
 
-import numpy as np
 import polars as pl
 
-from phasewatch.files.channels import Choice
-from phasewatch.files.errors import UnreadableFile, printable
+from phasewatch.files.errors import UnreadableFile, listing, printable
 from phasewatch.files.text.cells import (
     COMMENT,
     MISSING_MARKS,
     MISSING_WORDS,
+    NUMBER,
     PADDING,
     Kind,
     kind_of,
 )
 from phasewatch.files.text.fields import BLANK, SPACES, split
 from phasewatch.files.text.layout import Layout
-from phasewatch.signals.samples import Floats
+from phasewatch.files.text.numbers import SCALED
+from phasewatch.signals.samples import Counts
 
-NEAR_THE_TOP = 20
+FEW_ROWS = 20
+HEADING_DEPTH = 3  # a word further down than this is no part of the heading
 
 
 class Rows:
@@ -31,20 +32,15 @@ class Rows:
         self.keep = pl.repeat(True, table.height, eager=True)
         self.notes: list[str] = []
 
-    @property
-    def count(self) -> int:
-        return int(self.keep.sum())
-
-    def kept(self, column: pl.Series) -> pl.Series:
-        return column.filter(self.keep)
-
-    def skip_non_rows(self, suspect: pl.Series) -> None:
+    def skip_non_rows(self) -> None:
         """Leave out comments, blank rows and repeats of the heading."""
         if any(mark in self.layout.body for mark in "#%/"):
             first = self.table["0"]
             comment = first.str.contains("^" + COMMENT.pattern).fill_null(False)
             if comment.any():
                 self.keep &= ~comment | first.str.to_lowercase().is_in(MISSING_WORDS)
+        numeric = pl.nth(self.layout.shape.keys).str.contains(r"^[-+]?\d[-\d.,/: T]*$")
+        suspect = ~self.table.select(pl.all_horizontal(numeric)).to_series().fill_null(False)
         if suspect.any():  # an empty cell beside a time is common, and needs no look at its line
             suspect &= ~self.table["0"].str.contains(r"^\d[-\d.,/: T]*$").fill_null(False)
         if not suspect.any():
@@ -65,11 +61,16 @@ class Rows:
             labels = [cell for line in heading for cell in split(line, shape.separator)[:1]]
             words = [label for label in labels if kind_of(label) is Kind.TEXT]
             repeated |= self.table["0"].is_in(words).fill_null(False)
-        for skipped, what in ((blank & suspect, "blank"), (repeated, "repeated heading")):
-            skipped = skipped & self.keep
-            if skipped.any():
-                self.keep &= ~skipped
-                self.notes.append(f"Skipped {what} {self._count_lines(skipped)}.")
+        self._skip(blank & suspect, "blank")
+        self._skip(repeated, "repeated heading")
+
+    def skip_events(self, signals: list[int], others: list[int]) -> None:
+        """Leave out rows that hold a remark in place of all their samples, as no other row does."""
+        empty = self.table.select(pl.all_horizontal(pl.nth(signals).is_null())).to_series()
+        for position in others if (empty := empty & self.keep).any() else ():
+            remarks = self.keep & (self.table[:, position] != "").fill_null(False)
+            if not (remarks & ~empty).any():
+                self._skip(remarks, "event")
 
     def check_widths(self, width: int, strict: bool) -> None:
         """A surplus number, or a gap in aligned columns, may have moved a row's other cells."""
@@ -77,7 +78,7 @@ class Rows:
         surplus = self.keep & self.table[str(width)].str.contains(r"^[-+.]?\d").fill_null(False)
         if surplus.any() and strict:
             raise self._fault(
-                surplus,
+                surplus.arg_true()[0],
                 f"has more fields than the table's {width}. A decimal comma or a lost line break "
                 "can cause that; correct the line",
             )
@@ -87,92 +88,60 @@ class Rows:
             short = self.keep & self.table[str(shape.keys[-1])].is_null()
             if short[:-1].any():
                 raise self._fault(
-                    short, "has too few fields to tell which is which. Write NaN in the empty ones"
+                    short.arg_true()[0],
+                    "has too few fields to tell which is which. Write NaN in the empty ones",
                 )
             if short[-1]:
                 self._drop_last("it is cut short")
 
-    def check_cells(self, choice: Choice, values: pl.Series, marker: float | str | None) -> None:
-        """Each cell of the signal is a finite number or says that it is missing."""
-        cells = self.table[str(choice.position)]
-        odd = self.keep & cells.is_not_null() & (values.is_null() | values.is_infinite())
-        if not odd.any():
-            return
-        markers = [*MISSING_WORDS, *MISSING_MARKS, str(marker).strip(PADDING).lower()]
-        bad = odd & ~cells.str.to_lowercase().is_in(markers).fill_null(True)
-        if bad.any():
-            row = bad.arg_true()[0]
+    def check_cells(
+        self, position: int, label: str, lines: Counts, values: pl.Series, markers: frozenset[str]
+    ) -> None:
+        """Each cell that gave these values is a finite number, or says that it is missing."""
+        odd = values.is_null() | values.is_infinite()
+        lines = lines[odd.arg_true().to_numpy()]
+        cells = self.table[:, position].gather(lines)
+        known = cells.str.to_lowercase().is_in([*MISSING_WORDS, *MISSING_MARKS, *markers])
+        if (bad := ~known.fill_null(True)).any():
+            row, words = lines[bad.arg_true()[0]], cells.filter(bad).unique(maintain_order=True)
             line = self.layout.first_line + row
-            skip = f" If it is part of the heading, set the skip option to {line - (row > 0)}."
+            skip = f" If it is part of the heading, set the skip option to {line}."
+            alone = not any(map(NUMBER.match, filter(None, self.table.row(row)[: position or 1])))
             raise UnreadableFile(
-                f"Line {line}: '{printable(cells[row])}' in '{choice.label}' is not a finite "
-                "number. Correct it or, if it marks a missing sample, set the missing option to "
-                f"it.{skip if row < NEAR_THE_TOP else ''}",
-                choice.labels if bad.sum() > self.count / 2 else (),
+                f"Line {line}: '{printable(words[0])}' in '{label}' is not a finite number. Correct "
+                f"it or, for missing samples, set the missing option to {listing(words.to_list(), 6)}"
+                f"{', each in turn' * (len(words) > 1)}.{skip * bool(alone and row < HEADING_DEPTH)}"
             )
 
     def skip_count(self, first: list[str]) -> bool:
         """Leave out a first row that gives the number of rows below it for each column."""
-        if (
-            len(first) < 2
-            or self.count < NEAR_THE_TOP
-            or set(first) - {""} != {str(self.count - 1)}
-        ):
-            return False
-        self.keep[0] = False
-        self.notes.append(f"Ignored line {self.layout.first_line}: it counts the rows.")
-        return True
+        below = int(self.keep.sum()) - 1
+        if counts := len(first) > 1 and below >= FEW_ROWS and set(first) - {""} == {str(below)}:
+            self.keep[0] = False
+            self.notes.append(f"Ignored line {self.layout.first_line}: it counts the rows.")
+        return counts
 
-    def check_units(self, position: int) -> None:
-        """A meter that changes its range writes 950 mV and then 1.2 V."""
-        cells = self.table[str(position)]
-        units = self.kept(cells).drop_nulls().unique(maintain_order=True)
-        scaled = [
-            re.fullmatch(r"[pnuµμmkM]?(V|A|W|s|g|Pa|Hz|Ohm|Ω) ?(AC|DC)?", unit)
-            for unit in units[:9]
-        ]
-        if len(units) > 1 and all(scaled):
-            other = self.keep & (cells == units[1]).fill_null(False)
-            raise self._fault(other, f"is not in {units[0]} like those above. Use one unit")
+    def check_units(self, position: int, lines: Counts) -> None:
+        """A meter that changes its range writes mV and then V in the column beside its numbers."""
+        cells = self.table[:, position].gather(lines)
+        units = cells.drop_nulls().unique(maintain_order=True)
+        if len(units) > 1 and all(SCALED.fullmatch(re.sub(" ?[AD]C$", "", u)) for u in units[:9]):
+            row = lines[(cells == units[1]).arg_true()[0]]
+            raise self._fault(row, f"is not in {units[0]} like those above. Use one unit")
 
-    def check_times(self, position: int, times: Floats) -> None:
+    def check_times(self, position: int) -> None:
         """Rows with a label for a time are no samples."""
-        cells = self.table[str(position)]
-        if np.isnan(times).any():
-            worded = cells.str.contains(r"^\p{L}\D*$") & ~cells.str.to_lowercase().is_in(
-                MISSING_WORDS
-            )
-            if (worded := self.keep & worded.fill_null(False)).any():
-                raise self._fault(worded, "has text in place of a time. Remove the line")
-            if cells.null_count() == 1 + (~self.keep & cells.is_null()).sum() and cells[-1] is None:
-                self._drop_last("it has no time, like a row of totals")
+        cells = self.table[:, position].cast(pl.String)
+        worded = cells.str.contains(r"^\p{L}\D*$") & ~cells.str.to_lowercase().is_in(MISSING_WORDS)
+        if (worded := self.keep & worded.fill_null(False)).any():
+            raise self._fault(worded.arg_true()[0], "has text in place of a time. Remove the line")
+        if (self.keep & cells.is_null()).sum() == 1 and cells[-1] is None and self.keep[-1]:
+            self._drop_last("it has no time, like a row of totals")
 
-    def check_sources(self, position: int, steps: Floats, named: bool) -> None:
-        """Several sensors' rows are not one signal, whether they take turns or follow each other.
-
-        The column may tell the sensors apart, and is `named` if its name says so. The `steps` are
-        those of the time from row to row.
-        """
-        same, back = steps == 0, steps < 0
-        if not named and same.mean() < 0.3 and not back.any():
-            return
-        labels = self.kept(self.table[str(position)])
-        if not 1 < labels.drop_nulls().n_unique() <= len(labels) / 2:
-            return
-        changes = (labels[1:] != labels[:-1]).fill_null(False).to_numpy()
-        restarts = min(back, steps > 0, key=np.count_nonzero)  # the newest may come first
-        if (
-            (named and changes.mean() > 0.3)
-            or (same.mean() >= 0.3 and changes[same].mean() > 0.9)
-            or (restarts.any() and np.array_equal(restarts, changes))
-        ):
-            examples = ", ".join(
-                map(printable, labels.drop_nulls().unique(maintain_order=True)[:2])
-            )
-            raise UnreadableFile(
-                f"The rows belong to several signals, which column {position + 1} tells apart "
-                f"({examples}). Give each signal its own column or file."
-            )
+    def _skip(self, lines: pl.Series, what: str) -> None:
+        if (lines := lines & self.keep).any():
+            self.keep &= ~lines
+            self.notes.append(f"Skipped {what} {self._count_lines(lines)}.")
 
     def _drop_last(self, reason: str) -> None:
         self.keep[-1] = False
@@ -182,9 +151,7 @@ class Rows:
         first, count = self.layout.first_line + lines.arg_true()[0], lines.sum()
         return f"line {first}" + (f" and {count - 1:,} more" if count > 1 else "")
 
-    def _fault(self, lines: pl.Series, problem: str) -> UnreadableFile:
-        row = lines.arg_true()[0]
-        text = self.layout.body.split("\n", row + 1)[row]
-        return UnreadableFile(
-            f"Line {self.layout.first_line + row} ('{printable(text)}') {problem}."
-        )
+    def _fault(self, row: int, problem: str) -> UnreadableFile:
+        cells = filter(None, self.table.slice(row, 1).cast(pl.String).row(0))
+        text = printable(self.layout.shape.separator.join(cells))
+        return UnreadableFile(f"Line {self.layout.first_line + row} ('{text}') {problem}.")

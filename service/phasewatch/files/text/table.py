@@ -1,19 +1,21 @@
-"""Reading the signal of a delimited or aligned text file."""
+"""Finding the table in a delimited or aligned text file."""
 
 import io
 import re
 from dataclasses import replace
 from itertools import islice, zip_longest
 
+import polars as pl
 import webencodings
 
-from phasewatch.files.channels import Channel, Role, choose
+from phasewatch.files.block import Block
+from phasewatch.files.channels import Channel, Role
 from phasewatch.files.errors import UnreadableFile, check_size
-from phasewatch.files.options import FileOptions
-from phasewatch.files.signal import Signal
-from phasewatch.files.text.cells import Kind, kind_of, roughly
-from phasewatch.files.text.clock import with_roles
-from phasewatch.files.text.column import read_column
+from phasewatch.files.options import Request
+from phasewatch.files.source import File
+from phasewatch.files.text.body import Body
+from phasewatch.files.text.cells import Kind, kind_of
+from phasewatch.files.text.clean import LONG, excerpt_of, read_clean
 from phasewatch.files.text.commas import commas_separate, refuse_split_numbers
 from phasewatch.files.text.fields import (
     SPACES,
@@ -26,39 +28,71 @@ from phasewatch.files.text.fields import (
     split,
     unwrapped,
 )
-from phasewatch.files.text.heading import Heading, read_heading
-from phasewatch.files.text.layout import MAX_HEADING, Layout, find_layout, find_shape
-from phasewatch.files.text.top import check_last_heading
+from phasewatch.files.text.layout import MAX_HEADING, find_layout, find_shape, longest_section
 
 ALL = "all"
-ROLES = {Kind.NUMBER: Role.SIGNAL, Kind.QUANTITY: Role.SIGNAL, Kind.STAMP: Role.CLOCK}
+DOCUMENT = re.compile(
+    r"\s*(%PDF|%!PS|<[?!]|<(svg|html)|\{\\rtf|\[?\s*\{\s*\"|\[\s*[-\d[])", re.IGNORECASE
+)
 
 
-def read_text(data: bytes, options: FileOptions, limit: int) -> Signal:
-    text: str = webencodings.decode(data, "utf-8", errors="replace")[0]
-    if len(re.findall(r"[\0-\x08\x0e-\x19]", text[:2000].rstrip("\0"))) > len(text[:2000]) / 20:
+def read_text(file: File, request: Request, separator: str | None = None) -> Block:
+    top = _decoded(file.head)
+    controls = len(re.findall(r"[\0-\x08\x0e-\x19]", top.rstrip("\0")))
+    if controls > len(top) / 20 or (DOCUMENT.match(top) and not re.match(r"\[[-\d:/. T]{8}", top)):
         raise UnreadableFile(
-            "The file is not WAV, FLAC, EDF, MAT or NPY, nor text in UTF-8. "
-            "If it is a table, save it as CSV in UTF-8."
+            "The file is no recording in a known format, nor text with a table in UTF-8. "
+            "If it holds a table, save that as CSV in UTF-8."
         )
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    if file.size > LONG and (block := _read_long(file, request, separator)):
+        return block
+    text = _decoded(file.read())
     line_count = text.count("\n")
-    check_size(line_count - MAX_HEADING, limit)
-    if options.skip:
-        text = text[next(islice(lines_of(text), options.skip, None), (len(text), ""))[0] :]
+    check_size(line_count - MAX_HEADING, request.limit)
+    text, separator = _prepared(text, request, separator)
+    if line_count < 1000 and (rows := _lying_rows(text, separator, request.limit)):
+        lines = ["\t".join(cells) or '""' for cells in zip_longest(*rows, fillvalue="")]
+        return _rearranged(lines, request, "each row as a column")
+    return _read_body(_find_body(text, separator, request))
+
+
+def _decoded(data: bytes) -> str:
+    text: str = webencodings.decode(data, "utf-8", errors="replace")[0]
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+
+
+def _read_long(file: File, request: Request, separator: str | None) -> Block | None:
+    """The quick way, in which the layout is found in an excerpt. None sends it the long way."""
+    runs = excerpt_of(file)
+    excerpt = "".join(runs)
+    if "\r" in excerpt or "\0" in excerpt or min(run.count("\n") for run in runs) < 2:
+        return None
+    try:
+        text, separator = _prepared(excerpt, request, separator)
+        body = _find_body(text, separator, request)
+    except UnreadableFile:  # its line numbers are not the file's
+        return None
+    layout = body.layout
+    plain = excerpt.endswith(text) and not layout.notes and request.decimal != "comma"
+    if not plain or layout.first_line > runs[0].count("\n") or _wraps(body):
+        return None
+    table = read_clean(file, layout, body.sampled, len(body.channels))
+    return None if table is None else _read_body(body, table)
+
+
+def _prepared(text: str, request: Request, separator: str | None) -> tuple[str, str]:
+    """The text with one row a line and nothing round the rows, and its separator."""
+    if request.skip:
+        text = text[next(islice(lines_of(text), request.skip, None), (len(text), ""))[0] :]
+    text = longest_section(text)
     if not (lines := _deep_sample(text)):
         raise UnreadableFile("The file holds no samples.")
     if (bare := unwrapped(text, lines)) is not text:
-        text, lines = bare, _deep_sample(bare)
-    separator = find_separator(lines)
-    if separator == "," and not commas_separate(text, lines, options.decimal):
+        text, lines, separator = bare, _deep_sample(bare), None
+    separator = separator if separator and separator in text else find_separator(lines)
+    if separator == "," and not commas_separate(text, lines, request.decimal):
         separator = SPACES
-    text = join_quoted_lines(text, separator)
-
-    if line_count < 1000 and (rows := _lying_rows(text, separator, limit)):
-        lines = ["\t".join(cells) or '""' for cells in zip_longest(*rows, fillvalue="")]
-        return _rearranged(lines, options, "each row as a column")
-    return _read_table(text, separator, options)
+    return join_quoted_lines(text, separator), separator
 
 
 def _deep_sample(text: str) -> list[str]:
@@ -84,53 +118,52 @@ def _lying_rows(text: str, separator: str, limit: int) -> list[list[str]]:
     return [] if named else rows
 
 
-def _rearranged(lines: list[str], options: FileOptions, how: str) -> Signal:
+def _rearranged(lines: list[str], request: Request, how: str) -> Block:
     try:
-        signal = _read_table("\n".join(lines), "\t", options.model_copy(update={"skip": 0}))
+        body = _find_body("\n".join(lines), "\t", request.model_copy(update={"skip": 0}))
+        block = body.read()
     except UnreadableFile as error:
         raise UnreadableFile(f"Reading {how}: {error}", error.columns) from None
-    return replace(signal, notes=[f"Read {how}.", *signal.notes])
+    return replace(block, notes=[f"Read {how}.", *block.notes])
 
 
-def _read_table(text: str, separator: str, options: FileOptions) -> Signal:
-    marker = options.missing if isinstance(options.missing, str) else None
-    shape = find_shape(_deep_sample(text), separator, marker)
-    layout = find_layout(text, shape, options.skip or 0)
-    heading = read_heading(layout)
-    rows = [split(line, separator) for line in sample(layout.body)]
-    doubts = check_last_heading(layout, heading, rows) if options.skip is None else []
-    if not heading.names:
-        refuse_split_numbers(layout)
-    channels = _channels(layout, heading, rows)
+def _find_body(text: str, separator: str, request: Request) -> Body:
+    shape = find_shape(_deep_sample(text), separator, request.words)
+    body = Body(find_layout(text, shape, request.skip or 0), request)
+    if not body.heading.names:
+        refuse_split_numbers(body.layout)
+    return body
 
-    # With no names and no clock, nothing tells five channels from five samples a line.
-    may_wrap = len(channels) > 1 and all(c.role is Role.SIGNAL and not c.name for c in channels)
-    if may_wrap and (options.column or "").strip().lower() == ALL:
-        lines = filter(has_content, layout.body.split("\n"))
-        cells = [
-            cell or '""' for line in lines for cell in split(line.rstrip(separator), separator)
-        ]
-        unchosen = options.model_copy(update={"column": None})
-        signal = _rearranged(cells, unchosen, "all values as one signal")
-        return replace(signal, column=ALL, columns=[*choose(channels, "1").labels, ALL])
-    try:
-        choice = choose(channels, options.column)
-    except UnreadableFile as error:
-        if not may_wrap:
-            raise
+
+def _may_wrap(body: Body) -> bool:
+    """With no names and no clock, nothing tells five channels from five samples a line."""
+    return len(body.channels) > 1 and all(
+        c.role is Role.SIGNAL and not c.name for c in body.channels
+    )
+
+
+def _wraps(body: Body) -> bool:
+    return _may_wrap(body) and [name.strip().lower() for name in body.request.column] == [ALL]
+
+
+def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
+    if not _may_wrap(body):
+        return body.read(clean)
+    request, separator = body.request, body.layout.shape.separator
+    offered = [*(f"column {number + 1}" for number in range(len(body.channels))), ALL]
+    if not request.column and not request.input:
         raise UnreadableFile(
-            f"{error} The columns have no names, so this may also be one signal written "
-            f"{len(channels)} values to a line: for that, choose '{ALL}'.",
-            [*error.columns, ALL],
-        ) from None
-    choice.notes.extend(doubts)
-    signal = read_column(layout, heading, channels, choice, rows, options)
-    return replace(signal, columns=[*signal.columns, ALL]) if may_wrap else signal
-
-
-def _channels(layout: Layout, heading: Heading, rows: list[list[str]]) -> list[Channel]:
-    channels, samples = [], []
-    for position, (kind, name) in enumerate(zip_longest(layout.shape.kinds, heading.names)):
-        channels.append(Channel(name or "", ROLES.get(kind, Role.OTHER), heading.above(position)))
-        samples.append(roughly([row[position] for row in rows if position < len(row)]))
-    return with_roles(channels, samples)
+            f"The file has {len(body.channels)} columns with no names, which may also be one signal "
+            f"written {len(body.channels)} values to a line. Set the column option to a column's "
+            f"number, to '*' for every column, or to '{ALL}' for that one signal.",
+            offered,
+        )
+    if not _wraps(body):
+        block = body.read(clean)
+        return replace(block, choice=replace(block.choice, offered=offered))
+    lines = filter(has_content, body.layout.body.split("\n"))
+    cells = [cell or '""' for line in lines for cell in split(line.rstrip(separator), separator)]
+    block = _rearranged(
+        cells, request.model_copy(update={"column": []}), "all values as one signal"
+    )
+    return replace(block, choice=replace(block.choice, channels=[Channel(ALL)], offered=offered))

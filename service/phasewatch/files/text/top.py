@@ -1,15 +1,17 @@
 """The line where heading and samples meet, which may belong to either.
 
 A heading can hold numbers, and a first row can hold a word. Where the rows below give reason to
-doubt, the user is asked for `skip`, which settles the matter. A slighter doubt gets a note.
+doubt, the user is asked for `skip`, which settles the matter.
 """
 
 import re
 
+import numpy as np
+
+from phasewatch.files.block import ENOUGH, lies_apart
 from phasewatch.files.errors import UnreadableFile, printable
-from phasewatch.files.signal import lies_apart
+from phasewatch.files.roles import is_unix_time
 from phasewatch.files.text.cells import NUMBER, roughly
-from phasewatch.files.text.clock import is_unix_time
 from phasewatch.files.text.fields import has_content, split
 from phasewatch.files.text.heading import INTERVAL, RATE, Heading
 from phasewatch.files.text.layout import Layout
@@ -29,7 +31,7 @@ def check_last_heading(layout: Layout, heading: Heading, rows: list[list[str]]) 
         return []
 
     def is_sample(position: int) -> bool:
-        cell, below = cells[position], [row[position] for row in rows if position < len(row)]
+        cell, below = cells[position], _column(rows, position)
         if not NUMBER.fullmatch(cell):
             return len(heading.rows) > 1 and bool(FAULT.fullmatch(cell))
         alike = 2 * sum(_is_bare(other) == _is_bare(cell) for other in below) > len(below)
@@ -47,37 +49,53 @@ def check_last_heading(layout: Layout, heading: Heading, rows: list[list[str]]) 
 
 
 def check_first_row(
-    layout: Layout, heading: Heading, rows: list[list[str]], position: int, values: Floats
+    layout: Layout, heading: Heading, rows: list[list[str]], position: int, count: int
 ) -> list[str]:
-    """Refuse a first row that looks like a count, a rate, a start time or pandas' names `0,1,2`."""
-    first, rest = values[0], values[2:]  # the second may be a setting too
-    doubtful = first == values.size - 1 and lies_apart(first, rest, 0)
-    slightly = False
-    if not heading.names:
-        below = [row[position] for row in rows[2:] if position < len(row)]
-        decimals = bool(below) and not any(map(_is_bare, below))
-        if rows[0] == list(map(str, range(len(rows[0])))):
-            # Many a signal starts with 0 or 0,1; but not if its program writes 2.0 or 2.50.
-            padded = any(re.search(r"\.\d*0$", cell) for cell in below)
-            doubtful |= (decimals and (padded or len(rows[0]) > 2)) or lies_apart(first, rest, 1)
-            slightly = decimals
-        elif slightly := lies_apart(first, rest, 3):
-            bare = decimals and _is_bare(rows[0][position])
-            doubtful |= bare or is_unix_time(first)
+    """Refuse a first row that looks like a count, a rate, a start time or pandas' names `0,1,2`.
 
-    number, line = layout.first_line, printable(layout.body[:200].partition("\n")[0])
-    if doubtful:
-        raise UnreadableFile(
-            f"Line {number} ('{line}') is unlike the rows below, and may be a header, a count or a "
-            "start time. Set the skip option to the number of lines above the samples "
-            f"({number} or more), or to 0 to keep this one."
+    `rows` are some of the table's `count`, and the column at `position` is one that was chosen.
+    """
+    cells = _column(rows, position)
+    values = roughly(cells)
+    if len(cells) < ENOUGH or not NUMBER.fullmatch(cells[0]) or not values.size:
+        return []
+    first, rest = values[0], values[2:]  # the second may be a setting too
+    decimals = not any(map(_is_bare, cells[2:]))
+    doubtful = first == count - 1 and lies_apart(first, rest, 0)
+    odd = not heading.names and lies_apart(first, rest, 3)
+    if not heading.names and rows[0] == list(map(str, range(len(rows[0])))):
+        smooth = any(_leads_into(_column(rows, key)) for key in layout.shape.keys)
+        fractions = 2 * sum(map(_is_bare, cells)) < len(cells)
+        doubtful, odd = (
+            doubtful or (not smooth and (fractions or lies_apart(first, rest, 1))),
+            False,
         )
-    if slightly:
-        return [
-            f"Took line {number} ('{line}') for a sample. If it is none, set the skip option to "
-            f"{number}."
-        ]
-    return []
+    line = f"{layout.first_line} ('{printable(layout.body[:200].partition(chr(10))[0])}')"
+    if doubtful or (odd and ((decimals and _is_bare(cells[0])) or is_unix_time(first))):
+        raise UnreadableFile(
+            f"Line {line} is unlike the rows below, and may be a header, a count or a start time. "
+            f"Set the skip option to {layout.first_line + _is_setting(cells, rest)} if it is no "
+            "sample, or to 0 to keep this one."
+        )
+    return [f"The sample in line {line} is far from all the others."] if odd else []
+
+
+def _is_setting(cells: list[str], rest: Floats) -> bool:
+    """Whether the second line, too, is unlike the samples."""
+    return any(lies_apart(value, rest, 3) for value in roughly(cells[1:2]))
+
+
+def _leads_into(cells: list[str]) -> bool:
+    """Whether the first value is where a smooth signal or a counter would have begun."""
+    values = roughly(cells)
+    if values.size < ENOUGH or any(re.fullmatch(r"-?\d+\.0+", cell) for cell in cells):
+        return False  # a program that writes 2.0 does not write 0
+    bends = np.abs(np.diff(values[:ENOUGH], 2))
+    return bool(bends[0] <= 2 * bends[1:].max() + 1e-9 and np.median(bends) < 0.7 * values.std())
+
+
+def _column(rows: list[list[str]], position: int) -> list[str]:
+    return [row[position] for row in rows if position < len(row)]
 
 
 def _is_bare(cell: str) -> bool:

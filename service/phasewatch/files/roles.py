@@ -1,10 +1,12 @@
-"""Telling a time or an index from a signal, and what the times say about the samples."""
+"""Telling a time or an index from a signal."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phasewatch.files.channels import Channel, Role
 from phasewatch.signals.samples import Floats
@@ -32,15 +34,8 @@ INDEX_WORDS = {
     *("index", "idx", "i", "n", "no", "nr", "id", "row", "sample", "samples", "frame", "step"),
     *("seq", "sequence", "counter", "tick", "beat", "date", "unnamed"),
 }
-JUMPS = "The time or index jumps ahead"
 CALENDAR = {"year", "month", "day", "hour", "minute", "second", "week", "weekday"}
-
-
-@dataclass(frozen=True)
-class Timing:
-    rate: float | None
-    newest_first: bool
-    notes: list[str]
+SAMPLED_RUNS, RUN = 8, 200
 
 
 def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) -> list[Channel]:
@@ -68,9 +63,15 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         if not has_clock and len(signals) > 1:
             steady = set()
     return [
-        Channel(channel.name, Role.CLOCK, channel.aliases) if i in named | steady else channel
+        replace(channel, role=Role.CLOCK) if i in named | steady else channel
         for i, channel in enumerate(channels)
     ]
+
+
+def runs_of(values: NDArray[Any]) -> Floats:
+    """Runs of values from all through a series."""
+    parts = np.array_split(values, SAMPLED_RUNS)
+    return np.concatenate([part[:RUN] for part in parts]).astype(np.float64)
 
 
 def _words(channel: Channel) -> set[str]:
@@ -96,7 +97,7 @@ def _is_steady(values: Floats) -> bool:
     return bool(np.mean(np.abs(steps - step) <= tolerance * abs(step)) >= 0.9)
 
 
-def tick(channel: Channel, times: Floats) -> float | None:
+def tick(channel: Channel, first: float) -> float | None:
     """The seconds in one unit of a numeric time column, if its heading or its size tells."""
     words = _words(channel)
     if "sample" in _words(Channel(channel.name)):
@@ -104,7 +105,7 @@ def tick(channel: Channel, times: Floats) -> float | None:
     if units := {SECONDS[word] for word in words & set(SECONDS)}:
         return units.pop() if len(units) == 1 else None
     if words & TIME_WORDS:
-        since_1970 = (unit for unit in (1, 1e-3, 1e-6, 1e-9) if is_unix_time(times[0] * unit))
+        since_1970 = (unit for unit in (1, 1e-3, 1e-6, 1e-9) if is_unix_time(first * unit))
         return next(since_1970, None)
     return None
 
@@ -118,28 +119,12 @@ def is_called_time(channel: Channel) -> bool:
     return bool(_words(channel) & TIME_WORDS)
 
 
-def read_timing(times: Floats) -> Timing:
-    """The rate in samples per unit of `times`, their direction, and any unevenness."""
-    steps = np.diff(times)
-    steps = steps[np.isfinite(steps)]
-    newest_first = np.count_nonzero(steps < 0) > 9 * np.count_nonzero(steps > 0)
-    notes = []
-    if newest_first:
-        steps = -steps
-        notes.append("The rows run from newest to oldest, so they were read from the bottom up.")
-    if back := np.count_nonzero(steps < 0):
-        notes.append(f"The time steps back in {back:,} of the rows; they were kept in file order.")
-    if repeats := np.count_nonzero(steps == 0):
-        notes.append(f"The time repeats in {repeats:,} of the rows; each was kept as a sample.")
-    forward = steps[steps > 0]
-    if not forward.size:
-        return Timing(None, False, notes)
-    usual = np.median(forward[:: forward.size // 5000 + 1])
-    # A clock that ticks more slowly than the samples come gives steps of zero, and a true mean.
-    even = steps[(steps >= 0) & (steps < 1.75 * usual)]
-    if gaps := np.count_nonzero(steps >= 1.75 * usual):
-        if gaps > steps.size / 10:
-            notes.append("The times are uneven; the samples are treated as evenly spaced.")
-            return Timing(None, bool(newest_first), notes)
-        notes.append(f"{JUMPS} in {gaps:,} of the rows; the gaps were not filled.")
-    return Timing(float(1 / even.mean()), bool(newest_first), notes)
+def is_called_count(channel: Channel) -> bool:
+    """Whether the name is that of a counter, or of a part of the day or year."""
+    return bool(_words(channel) & (INDEX_WORDS | CALENDAR | {"quarter", "period", "slot"}))
+
+
+def clock_among(channels: Sequence[Channel]) -> int | None:
+    """The position of the column that best tells the time."""
+    clocks = [i for i, channel in enumerate(channels) if channel.role is Role.CLOCK]
+    return min(clocks, key=lambda i: not is_called_time(channels[i]), default=None)

@@ -2,11 +2,22 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import Table
 
-ENOUGH = 20  # fewer samples than this show no range
+
+@dataclass(frozen=True, eq=False)
+class Recording(Table):
+    """The chosen channels of a file, or a block of their rows, on the file's own clock."""
+
+    inputs: tuple[str, ...] = ()
+    """Those of the `channels`, at their end, that were asked for as inputs."""
+    columns: tuple[str, ...] = ()
+    """The labels of all the file's signals; each is accepted as `column`."""
+    notes: tuple[str, ...] = ()
+    """What was skipped or assumed, in sentences for the user."""
+    total: int = 0
+    """The rows of all blocks together."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +34,3 @@ class Signal:
     """The labels of all the file's signals; each is accepted as `column`."""
     notes: list[str]
     """What was skipped or assumed, in sentences for the user."""
-
-
-def lies_apart(value: float, others: Floats, ranges: float) -> bool:
-    """Whether the value is outside the others' range by more than this many times its width."""
-    if others.size < ENOUGH:
-        return False
-    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
-    return bool(high > low and max(low - value, value - high) > ranges * (high - low))

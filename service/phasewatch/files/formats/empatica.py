@@ -1,0 +1,18 @@
+"""Empatica's CSV files: a line with the Unix time of the start, a line with the rate, then rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from phasewatch.files.block import Block
+from phasewatch.files.options import Request
+from phasewatch.files.source import File
+from phasewatch.files.text.table import read_text
+from phasewatch.files.timing import Timing
+
+
+def read(file: File, request: Request) -> Iterator[Block]:
+    start, rate = (float(line.split(b",")[0]) for line in file.head.splitlines()[:2])
+    rows = {"skip": max(2, request.skip or 0), "decimal": "point"}
+    block = read_text(file, request.model_copy(update=rows))
+    note = "Lines 1 and 2 give the start and the rate, as Empatica writes them."
+    yield replace(block, timing=Timing(rate, start, dated=True, zone="UTC", notes=[note]))

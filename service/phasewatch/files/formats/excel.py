@@ -1,0 +1,44 @@
+"""Workbooks, through fastexcel. A sheet has titles and totals as an export has, and is read as one."""
+
+from collections.abc import Iterator
+
+import fastexcel
+import polars as pl
+
+from phasewatch.files.block import Block
+from phasewatch.files.errors import UnreadableFile, check_size, pick
+from phasewatch.files.options import Request
+from phasewatch.files.source import File
+from phasewatch.files.text.table import read_text
+
+MINOR = 0.1  # a sheet with less than this share of the fullest one's numbers holds only remarks
+NO_DAY = "1899-12-31 "  # the date of a cell that holds only a time
+
+
+def read(file: File, request: Request) -> Iterator[Block]:
+    book = fastexcel.read_excel(file.read())
+
+    def cells(sheet: str, kind: fastexcel.DType) -> pl.DataFrame:
+        loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+        check_size(loaded.height, request.limit)
+        return loaded.to_polars()
+
+    names = book.sheet_names
+    if not request.sheet and len(names) > 1:
+        counts = [sum(column.count() for column in cells(name, "float")) for name in names]
+        names = [name for name, n in zip(names, counts, strict=True) if n >= MINOR * max(counts)]
+    sheet = pick(names, request.sheet, "sheet")
+    # As text, fastexcel rounds numbers to nine decimals.
+    columns = [
+        numbers.cast(pl.String).str.strip_suffix(".0").fill_null(_on_one_line(texts))
+        for numbers, texts in zip(cells(sheet, "float"), cells(sheet, "string"), strict=True)
+    ]
+    if not columns:
+        raise UnreadableFile("The sheet holds no samples.")
+    empty = '""' if len(columns) == 1 else ""  # or a missing sample would be a blank line
+    text = pl.DataFrame(columns).write_csv(include_header=False, separator="\t", null_value=empty)
+    yield read_text(File(sheet, text.encode()), request, "\t")
+
+
+def _on_one_line(texts: pl.Series) -> pl.Series:
+    return texts.str.strip_prefix(NO_DAY).str.replace_all(r"\s+", " ")

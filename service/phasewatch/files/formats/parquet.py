@@ -1,0 +1,62 @@
+"""Parquet files, through Polars."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from phasewatch.files.block import Block
+from phasewatch.files.channels import Channel, Role
+from phasewatch.files.columns import Columns, tabulate
+from phasewatch.files.errors import UnreadableFile, check_size, printable
+from phasewatch.files.options import Request
+from phasewatch.files.roles import clock_among, runs_of, with_roles
+from phasewatch.files.source import File
+from phasewatch.files.text.cells import Kind, kind_of
+from phasewatch.files.text.stamps import read_stamps
+from phasewatch.files.timing import Times, numeric_times
+from phasewatch.signals.samples import Counts
+
+
+def read(file: File, request: Request) -> Iterator[Block]:
+    lazy = pl.scan_parquet(file.read())
+    check_size(lazy.select(pl.len()).collect().item(), request.limit)
+    frame = lazy.select(~pl.selectors.nested() & ~pl.selectors.binary()).collect()
+    channels = with_roles(
+        [Channel(column.name, _role(column)) for column in frame],
+        [runs_of(_floats(c).to_numpy()) if _role(c) is Role.SIGNAL else None for c in frame],
+    )
+
+    def numbers(position: int, rows: Counts | None) -> pl.Series:
+        column = frame[:, position] if rows is None else frame[:, position].gather(rows)
+        if _role(column) is not Role.SIGNAL:
+            raise UnreadableFile(f"'{printable(column.name)}' holds {column.dtype}, not numbers.")
+        return _floats(column)
+
+    times = None
+    if dates := [column for column in frame if _role(column) is Role.CLOCK]:
+        times = _times(max(dates, key=lambda column: column[:1000].n_unique() > 1), request)
+    elif (clock := clock_among(channels)) is not None:
+        times = numeric_times(channels[clock], _floats(frame[:, clock]).to_numpy(), None)
+    cells = frame.rename({name: str(position) for position, name in enumerate(frame.columns)})
+    yield tabulate(Columns(channels, cells, numbers, times), request)
+
+
+def _role(column: pl.Series) -> Role:
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return Role.SIGNAL
+    first = column[:100].drop_nulls().first()
+    stamped = isinstance(first, str) and kind_of(first) is Kind.STAMP
+    return Role.CLOCK if stamped or column.dtype.is_temporal() else Role.OTHER
+
+
+def _floats(column: pl.Series) -> pl.Series:
+    return column.cast(pl.Float64)
+
+
+def _times(column: pl.Series, request: Request) -> Times | None:
+    if column.dtype in (pl.Duration, pl.Time):
+        return Times(column.cast(pl.Duration("ns")).cast(pl.Int64).to_numpy() / 1e9)
+    if not column.dtype.is_temporal():
+        return read_stamps(column.cast(pl.String), request)
+    zone = "UTC" if getattr(column.dtype, "time_zone", None) else None
+    return Times(column.dt.epoch("us").to_numpy() / 1e6, dated=True, zone=zone)
