@@ -34,6 +34,7 @@ def add_flags(
         group.add_argument(
             _flag(name),
             dest=f"{title}.{name}",
+            action="append" if get_origin(first.annotation) is list else "store",
             default=SUPPRESS,
             metavar=_metavar(first.annotation),
             help=text.replace("%", "%%"),
@@ -64,7 +65,7 @@ def _flag(name: str) -> str:
 
 def _help(field: FieldInfo) -> str:
     text = f"{(field.description or '').rstrip('.')}."
-    return text if field.default in (None, "") else f"{text} Default: {field.default}."
+    return text if field.default in (None, "", [], ()) else f"{text} Default: {field.default}."
 
 
 def _metavar(annotation: Any) -> str:

@@ -14,7 +14,7 @@ from phasewatch.cli.progress import Bar
 from phasewatch.cli.sources import expand, facts, introduction, load, name_of
 from phasewatch.cli.terminal import Failure, compiling, moment, show, tell
 from phasewatch.files.options import FileOptions
-from phasewatch.files.signal import Signal
+from phasewatch.files.recording import Signal
 from phasewatch.monitor.scan import dask_executor, scan
 from phasewatch.monitor.timeline import Scan
 from phasewatch.nature.analysis import warm_up

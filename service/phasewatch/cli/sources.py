@@ -8,8 +8,9 @@ from typing import Any
 
 from phasewatch.cli.terminal import Failure, duration, tell
 from phasewatch.files.errors import UnreadableFile
+from phasewatch.files.formats.registry import SUFFIXES
 from phasewatch.files.options import FileOptions
-from phasewatch.files.reader import SUFFIXES, Signal, read_signal
+from phasewatch.files.reader import Signal, read_signal
 
 STDIN = "-"
 OPTION = re.compile(rf"the ({'|'.join(FileOptions.model_fields)}) option")

@@ -18,7 +18,7 @@ UNIT = re.compile(
     r"|[hms:.]{5,}|[-\d.e]+ ?[mu]?s(ec)?"
 )
 # As in `Flow (l/s)`, `Flow[l/s]` and `Temp, °C (S/N 1)`.
-_AFTER_NAME = re.compile(r"( \(|\[|, |\()([^\s()\[\],]{1,12})(?:[)\]]?$| \()")
+_AFTER_NAME = re.compile(r"(?<=.)( \(|\[|, |\()([^\s()\[\],]{1,12})(?:[)\]]?$| \()")
 
 
 class Role(Enum):

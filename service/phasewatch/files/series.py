@@ -55,7 +55,7 @@ def gather(series: Sequence[Series], request: Request) -> Block:
 def read_arrays(
     arrays: Iterable[tuple[str, NDArray[Any]]], request: Request, units: Mapping[str, str] = {}
 ) -> Block:
-    """Named arrays, each a series or a table of series. Dots in a name say what belongs together."""
+    """Named arrays, each a series or a table of series. Dots in a name tell its structure."""
     rates, named, refused = {}, [], []
     for name, array in _fields(arrays):
         array = array.squeeze()

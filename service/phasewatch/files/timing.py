@@ -140,7 +140,7 @@ def _spacing(times: Floats, stated: float | None) -> Timing:
 
 
 def _fit(times: Floats, breaks: np.ndarray) -> tuple[float, float, float]:
-    """The step of parallel lines through the runs of times, their misfit, and its relative error."""
+    """The step of parallel lines through the runs of times, the misfit, and the relative error."""
     starts = np.append(0, np.flatnonzero(breaks) + 1)
     lengths = np.diff(starts, append=times.size)
     rows, offsets = (

@@ -1,26 +1,19 @@
 """Routes that analyse a window or a recording."""
 
 import threading
-from typing import Annotated
 
-from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
+from fastapi import Request, Response
+from pydantic import Field
 
 from phasewatch.alarms.drift import Drift, compare
 from phasewatch.api.access import limited
-from phasewatch.api.bodies import receive_file
-from phasewatch.api.documents import Samples, encode_in_slices
+from phasewatch.api.documents import encode_in_slices
 from phasewatch.api.recordings import DvvRequest, ScanRequest, receive_recording
 from phasewatch.api.routing import (
-    BINARY,
-    MAX_RECORDING,
-    OCTETS,
     json_response,
-    request_body,
     rest_router,
 )
 from phasewatch.api.service import Served
-from phasewatch.files.options import FileOptions
 from phasewatch.monitor.scan import scan
 from phasewatch.monitor.timeline import Scan
 from phasewatch.nature.analysis import analyze
@@ -73,35 +66,3 @@ async def scan_recording(request: Request, service: Served) -> Response:
         return encode_in_slices(found)
 
     return json_response(await analyses.run(request, analyses.long, work))
-
-
-class FileQuery(FileOptions):
-    name: str = Field("", max_length=255, description="The file's name, for messages.")
-
-
-class FileSignal(BaseModel):
-    values: Samples
-    rate: float | None = Field(description="Samples a second, if the file gives it.")
-    column: str
-    columns: list[str] = Field(description="The columns that can be chosen.")
-    notes: list[str]
-
-
-@router.post(
-    "/files/read",
-    response_model=FileSignal,
-    openapi_extra=request_body({OCTETS: BINARY}),
-)
-async def read_file(
-    query: Annotated[FileQuery, Query()], request: Request, service: Served
-) -> Response:
-    """Find the signal in delimited text, WAV, EDF, MAT or NPY. Nothing is stored."""
-    file = await receive_file(request, service.settings.max_body)
-
-    def work(_: threading.Event) -> Response:
-        from phasewatch.files.reader import read_signal  # its libraries would slow the start
-
-        signal = read_signal(file.read(), limit=MAX_RECORDING, **query.model_dump())
-        return json_response({name: getattr(signal, name) for name in FileSignal.model_fields})
-
-    return await service.analyses.run(request, service.analyses.long, work)

@@ -1,4 +1,4 @@
-"""Workbooks, through fastexcel. A sheet has titles and totals as an export has, and is read as one."""
+"""Workbooks, through fastexcel. A sheet has titles and totals like an export, and is read so."""
 
 from collections.abc import Iterator
 

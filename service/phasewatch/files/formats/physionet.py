@@ -22,4 +22,6 @@ def read(file: File, request: Request) -> Iterator[Block]:
     check_together(choice, each)
     check_size((header.sig_len or 0) * sum(each), request.limit)
     record = wfdb.rdrecord(name, channels=choice.positions, smooth_frames=False)
-    yield Block(choice, record.e_p_signal, starting(header.base_datetime, header.fs * each[0]))
+    yield Block(
+        choice, record.e_p_signal, starting(header.base_datetime, float(header.fs * each[0]))
+    )

@@ -53,7 +53,7 @@ class Format:
         return not self.by_suffix or file.suffix in self.suffixes
 
 
-_ZIP, _HDF5 = rb"PK\x03\x04", rb"(.{512}|.{1024})?\x89HDF\r\n"
+_ZIP, _HDF5 = rb"PK\x03\x04", rb"MATLAB 7\.3|(.{512}|.{1024})?\x89HDF\r\n"
 # The first that fits is taken.
 FORMATS = (
     Format("WFDB", "physionet", (".hea",), by_suffix=True, parts=(".dat",), isolated=True),

@@ -60,7 +60,7 @@ def to_numbers(
 
 
 def _in_unit(cells: pl.Series, unit: str, *context: Any) -> pl.Series:
-    """A meter that changes its range writes 950 mV and then 1.2 V. Any other unit stays an error."""
+    """A meter that changes its range writes 950 mV and then 1.2 V. Another unit is an error."""
     scaled = SCALED.fullmatch(unit)
     parts = cells.str.extract_groups(
         rf"^(.*?) ?([{''.join(POWERS)}]?){scaled[2]}$" if scaled else rf"^(.*?) ?(){unit}$"

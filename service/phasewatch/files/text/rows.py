@@ -105,12 +105,14 @@ class Rows:
         if (bad := ~known.fill_null(True)).any():
             row, words = lines[bad.arg_true()[0]], cells.filter(bad).unique(maintain_order=True)
             line = self.layout.first_line + row
-            skip = f" If it is part of the heading, set the skip option to {line}."
-            alone = not any(map(NUMBER.match, filter(None, self.table.row(row)[: position or 1])))
+            others = self.table.row(row)[: position or 1]
+            alone = line == 1 or not any(map(NUMBER.match, filter(None, others)))
             raise UnreadableFile(
-                f"Line {line}: '{printable(words[0])}' in '{label}' is not a finite number. Correct "
-                f"it or, for missing samples, set the missing option to {listing(words.to_list(), 6)}"
-                f"{', each in turn' * (len(words) > 1)}.{skip * bool(alone and row < HEADING_DEPTH)}"
+                f"Line {line}: '{printable(words[0])}' in '{label}' is not a finite number. "
+                "Correct it or, for missing samples, set the missing option to "
+                f"{'each of ' * (len(words) > 1)}{listing(words.to_list(), 6)}."
+                + f" If it is part of the heading, set the skip option to {line}."
+                * bool(alone and row < HEADING_DEPTH)
             )
 
     def skip_count(self, first: list[str]) -> bool:

@@ -153,9 +153,9 @@ def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
     offered = [*(f"column {number + 1}" for number in range(len(body.channels))), ALL]
     if not request.column and not request.input:
         raise UnreadableFile(
-            f"The file has {len(body.channels)} columns with no names, which may also be one signal "
-            f"written {len(body.channels)} values to a line. Set the column option to a column's "
-            f"number, to '*' for every column, or to '{ALL}' for that one signal.",
+            f"The file has {len(body.channels)} columns with no names, which may also be one "
+            f"signal written {len(body.channels)} values to a line. Set the column option to a "
+            f"column's number, to '*' for every column, or to '{ALL}' for that one signal.",
             offered,
         )
     if not _wraps(body):

@@ -1,0 +1,64 @@
+"""Small recordings in each format, written by the field's own libraries where they can write."""
+
+import io
+import zipfile
+from datetime import UTC, datetime
+
+import numpy as np
+from scipy.io import savemat
+
+COUNTS = np.random.default_rng(0).integers(-3000, 3000, 400).astype(np.int16)
+PAIR = np.column_stack([COUNTS, COUNTS[::-1]])
+TIMES = np.arange(400) / 200
+START = datetime(2024, 2, 1, 10, 30, tzinfo=UTC)
+
+
+def written(write, *arguments, **options):
+    file = io.BytesIO()
+    write(file, *arguments, **options)
+    return file.getvalue()
+
+
+def zipped(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def saved(folder, parts):
+    """Write the parts, and return the first one's path."""
+    for name, data in parts.items():
+        (folder / name).write_bytes(data)
+    return folder / next(iter(parts))
+
+
+def wfdb_parts():
+    header = (
+        "rec 2 200 400 10:30:00 01/02/2024\n"
+        "rec.dat 16 1(0)/mV 16 0 0 0 0 Fp1\nrec.dat 16 1(0)/mV 16 0 0 0 0 Fp2\n"
+    )
+    return {"rec.hea": header.encode(), "rec.dat": PAIR.astype("<i2").tobytes()}
+
+
+def brainvision_parts(data_file="rec.eeg"):
+    header = (
+        "Brain Vision Data Exchange Header File Version 1.0\n[Common Infos]\nCodepage=UTF-8\n"
+        f"DataFile={data_file}\nMarkerFile=rec.vmrk\nDataFormat=BINARY\n"
+        "DataOrientation=MULTIPLEXED\nNumberOfChannels=2\nSamplingInterval=5000\n"
+        "[Binary Infos]\nBinaryFormat=INT_16\n[Channel Infos]\nCh1=Fp1,,1,µV\nCh2=Fp2,,1,µV\n"
+    )
+    markers = (
+        "Brain Vision Data Exchange Marker File, Version 1.0\n[Common Infos]\nCodepage=UTF-8\n"
+        "DataFile=rec.eeg\n[Marker Infos]\nMk1=New Segment,,1,1,0,20240201103000000000\n"
+    )
+    samples = PAIR.astype("<i2").tobytes()
+    return {"rec.vhdr": header.encode(), "rec.vmrk": markers.encode(), "rec.eeg": samples}
+
+
+def eeglab_parts(data="rec.fdt"):
+    locations = np.array([("Fp1",), ("Fp2",)], [("labels", object)])
+    sizes = {"nbchan": 2, "pnts": 400, "trials": 1, "srate": 200.0, "xmin": 0.0, "xmax": 1.995}
+    dataset = {**sizes, "data": data, "chanlocs": locations, "event": np.empty(0)}
+    return {"rec.set": written(savemat, {"EEG": dataset}), "rec.fdt": PAIR.astype("<f4").tobytes()}
