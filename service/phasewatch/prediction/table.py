@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
+from phasewatch.signals.names import as_cell
 from phasewatch.signals.samples import Floats
 
 FIELDS = ("next", "lower", "upper", "score")
-# A spreadsheet runs a cell that begins with one of these as a formula.
-_FORMULA = ("=", "+", "-", "@")
 
 
 def csv_header(
@@ -21,7 +20,7 @@ def csv_header(
     names = ["value", *FIELDS]
     if channels:
         names = [*channels, *inputs, *(f"{name}.{field}" for name in channels for field in FIELDS)]
-    cells = ["'" * name.lstrip().startswith(_FORMULA) + name for name in names]
+    cells = map(as_cell, names)
     line = io.StringIO()
     csv.writer(line, lineterminator="\n").writerow(["index", *["time"] * timed, *cells])
     return line.getvalue().encode()

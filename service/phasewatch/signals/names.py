@@ -61,3 +61,8 @@ def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
         if name not in places:
             raise ValueError(f"there is no column {name!r}, only {', '.join(map(repr, names))}")
     return [places[name] for name in wanted]
+
+
+def as_cell(text: str) -> str:
+    """Text for a CSV cell, which a spreadsheet will not run as a formula."""
+    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text

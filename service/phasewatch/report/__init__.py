@@ -1,0 +1,1 @@
+"""A scan as one self-contained HTML page, and as CSV."""

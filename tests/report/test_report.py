@@ -1,0 +1,121 @@
+import csv
+import io
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from benchmarks.signals import ar, henon
+from phasewatch import scan
+from phasewatch.monitor.options import MonitorOptions
+from phasewatch.report.excerpts import Excerpt, places_of
+from phasewatch.report.findings import gather
+from phasewatch.report.page import html_report
+from phasewatch.report.tables import alarms_csv, windows_csv
+from phasewatch.signals.table import Table
+
+MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"
+NOON = 1_700_049_600.0  # 15 November 2023
+
+
+def findings_of(table, name="plant.csv", blocks=None, **options):
+    return gather(name, blocks or [table], scan(table, **options), MonitorOptions(**options))
+
+
+def alone(values, **options):
+    return findings_of(Table(np.reshape(values, (-1, 1)).astype(float), ("value",)), **options)
+
+
+def elements(html):
+    found, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(html)
+    return found
+
+
+@pytest.fixture(scope="module")
+def plant():
+    frozen = ar(5000, seed=1)
+    frozen[3600:4000] = frozen[3600]
+    values = np.column_stack([np.concatenate([ar(3000), henon(2000)]), frozen])
+    return Table(values, (MARKUP, FORMULA), rate=1.0, start=NOON, dated=True, units=("bar", None))
+
+
+@pytest.fixture(scope="module")
+def found(plant):
+    return findings_of(plant, MARKUP, window=500)
+
+
+def test_the_report_holds_every_alarm_and_both_sides_of_a_drift(found):
+    html = html_report([found])
+    assert {"stuck", "became_nonlinear"} <= {alarm.kind for alarm in found.scan.alarms}
+    assert html.count("raised at") == len(found.scan.alarms)
+    assert re.search(r"Stuck from 2023-11-15 13:00:0[01]", html)
+    (drift,) = (each for each in found.evidence if each.alarm.kind == "became_nonlinear")
+    assert [nature.verdict for *_, nature in drift.sides] == ["linear", "nonlinear"]
+    assert html.count('aria-label="DVV plot"') == 2
+
+
+def test_the_report_loads_nothing_and_names_stay_text(found):
+    tags = elements(html_report([found, found]))
+    assert not {"script", "link", "img", "iframe"} & {tag for tag, _ in tags}
+    targets = {f"#{attributes.get('id')}" for _, attributes in tags}
+    links = [attributes["href"] for _, attributes in tags if "href" in attributes]
+    assert links and set(links) <= targets
+
+
+def test_blocks_give_the_same_report_as_the_whole(plant, found):
+    blocks = [
+        replace(plant, values=plant.values[start : start + 777], start=NOON + start)
+        for start in range(0, len(plant), 777)
+    ]
+    again = gather(MARKUP, blocks, found.scan, found.options)
+    assert html_report([again]) == html_report([found])
+
+
+def test_the_tables_are_on_the_files_clock_and_run_no_formula(found):
+    alarms = list(csv.DictReader(io.StringIO(alarms_csv(found))))
+    assert [row["kind"] for row in alarms] == [alarm.kind for alarm in found.scan.alarms]
+    (stuck,) = (row for row in alarms if row["kind"] == "stuck")
+    assert stuck["channels"] == f"'{FORMULA}" and not stuck["summary"].startswith("=")
+    windows = list(csv.DictReader(io.StringIO(windows_csv(found))))
+    assert len(windows) == len(found.scan.windows)
+    first = windows[0]["start_time"], windows[0]["time"]
+    assert first == ("2023-11-15 12:00:00", "2023-11-15 12:08:19")
+
+
+def test_an_outline_keeps_every_extreme():
+    values = np.random.default_rng(0).normal(size=(1003, 1))
+    values[40:60] = np.nan
+    excerpt = Excerpt(["value"], 3, 1003, 100)
+    for start in range(0, 1003, 37):
+        block = Table(values[start : start + 37], ("value",))
+        excerpt.take(block, start, places_of(block, start))
+    stretches = values[3:].reshape(100, 10)
+    np.testing.assert_array_equal(excerpt.least[:, 0], np.fmin.reduce(stretches, axis=1))
+    np.testing.assert_array_equal(excerpt.greatest[:, 0], np.fmax.reduce(stretches, axis=1))
+    np.testing.assert_array_equal(excerpt.places, np.arange(3, 1003, 10))
+
+
+def test_what_was_not_judged_is_said():
+    (constant,) = alone(np.ones(3000)).channels
+    assert (constant.verdict, constant.judged) == ("inconclusive", 0)
+    assert constant.drift.startswith("Not judged for drift")
+    (partly,) = alone(np.concatenate([ar(2000), np.zeros(1000)]), window=1000).channels
+    assert partly.drift.endswith("1,000 of its 3,000 samples were not judged.")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1.0], [np.nan] * 5, [5e7, 5e7 + 0.01, 5e7], [1e308, -1e308, 0], [1e-320, 0], [1, 1 + 2e-16]],
+    ids=str,
+)
+def test_any_finite_samples_can_be_drawn(values):
+    paths = [
+        attributes["d"]
+        for tag, attributes in elements(html_report([alone(values)]))
+        if tag == "path"
+    ]
+    assert paths and not re.search("nan|inf", "".join(paths))
