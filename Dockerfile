@@ -2,17 +2,20 @@
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
+ARG EXTRAS=postgres,mqtt,notify,formats,plot
 RUN python3 -m venv /opt/phasewatch
 COPY . /src
-RUN /opt/phasewatch/bin/pip install --no-cache-dir -c /src/constraints.txt '/src[postgres]'
+RUN /opt/phasewatch/bin/pip install --no-cache-dir -c /src/constraints.txt "/src[${EXTRAS}]"
 
 FROM ${BASE}
 COPY --from=build /opt/phasewatch /opt/phasewatch
 # Numba needs a writable cache, so the kernels live on the volume and compile on its first use.
+# Large bodies wait there too, since /tmp may be read-only or held in memory.
 ENV PATH=/opt/phasewatch/bin:$PATH \
     PHASEWATCH_HOST=0.0.0.0 \
     PHASEWATCH_STORE=sqlite:////data/phasewatch.db \
     NUMBA_CACHE_DIR=/data/kernels \
+    TMPDIR=/data \
     HOME=/data
 RUN install -d -o 10001 -g 10001 /data
 USER 10001:10001

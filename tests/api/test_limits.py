@@ -1,8 +1,11 @@
 """Limits, and callers who ignore them."""
 
+import asyncio
 import json
+import select
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -12,6 +15,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.uri import parse_uri
 
 from benchmarks.signals import ar
+from phasewatch.api.bodies import Uploads
+from phasewatch.sessions.refusal import Refusal
 from tests.server import Server
 from tests.streaming import exchange, metric, receive, stream, wait_for
 
@@ -19,10 +24,17 @@ from tests.streaming import exchange, metric, receive, stream, wait_for
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     limits = {"max_sessions": 3, "max_connections": 4, "max_analyses": 1, "max_body": 2**22}
-    with Server(tmp_path_factory.mktemp("small"), **limits) as running:
+    with Server(tmp_path_factory.mktemp("small"), patience=2, **limits) as running:
         for id in "abc":
             running.http.post("/v1/sessions", json={"id": id})
         yield running
+
+
+def start_upload(server, length, path="/v1/dvv"):
+    caller = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    caller.sendall(f"{head}Content-Length: {length}\r\n\r\n".encode())
+    return caller
 
 
 def assert_busy(answer, code, words):
@@ -57,14 +69,66 @@ def test_a_body_with_or_without_a_stated_length(small):
 
 
 def test_analyses_and_a_caller_who_leaves(small):
-    body = json.dumps({"values": ar(100_000).tolist(), "window": 50_000, "hop": 3})
-    head = "POST /v1/dvv/scan HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    with socket.create_connection(("127.0.0.1", small.port)) as caller:
-        caller.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+    body = json.dumps({"values": ar(500_000).round(2).tolist(), "window": 1000, "hop": 250})
+    with start_upload(small, len(body), "/v1/dvv/scan") as caller:
+        caller.sendall(body.encode())
         wait_for(lambda: metric(small, "phasewatch_analyses") == 1)
         assert_busy(small.http.post("/v1/dvv", json={"values": []}), "too_many_analyses", "of 1")
     wait_for(lambda: metric(small, "phasewatch_analyses") == 0)
     assert small.http.post("/v1/dvv", json={"values": ar(500).tolist()}).status_code == 200
+
+
+def test_callers_who_stall_are_cut_off(small):
+    with (
+        socket.create_connection(("127.0.0.1", small.port), timeout=60) as headless,
+        start_upload(small, 2**21) as stalled,
+        start_upload(small, 2**21) as trickling,
+    ):
+        headless.sendall(b"GET /v1/sess")
+        stalled.sendall(bytes(2**20))
+        while not select.select([trickling], [], [], 0.1)[0]:
+            trickling.sendall(b" ")
+        for caller in stalled, trickling:
+            assert caller.recv(4096).startswith(b"HTTP/1.1 408")
+        with suppress(ConnectionResetError):
+            assert headless.recv(1) == b""
+
+
+def test_stalled_uploads_give_way_to_other_callers():
+    async def crowd():
+        uploads = Uploads(patience=3600)
+        waiting = [asyncio.create_task(uploads.paced(asyncio.Event().wait)()) for _ in range(2)]
+        await asyncio.sleep(0)
+        assert not uploads.drop_slowest()
+        await asyncio.sleep(0.3)
+        assert uploads.drop_slowest()
+        with pytest.raises(Refusal, match="stalled"):
+            await waiting[0]
+        assert not waiting[1].done()
+
+    asyncio.run(crowd())
+
+
+def test_a_large_answer_reaches_a_slow_reader_and_is_dropped_for_a_deaf_one(small):
+    small.http.post("/v1/sessions/b/samples", json=ar(10_000).tolist())
+    whole = small.http.get("/v1/sessions/b/history").content
+    call = b"GET /v1/sessions/b/history HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+
+    def read(first_pause, pause):
+        with socket.socket() as caller, suppress(ConnectionResetError):
+            caller.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+            caller.connect(("127.0.0.1", small.port))
+            caller.sendall(call)
+            parts = [caller.recv(1)]
+            time.sleep(first_pause)
+            while part := caller.recv(2**15):
+                parts.append(part)
+                time.sleep(pause)
+            return b"".join(parts).endswith(whole)
+
+    with ThreadPoolExecutor() as callers:
+        slow, deaf = callers.map(read, (0, 5), (0.1, 0))
+    assert slow and not deaf
 
 
 def test_a_producer_who_never_reads_is_held_back_and_holds_up_nobody(server):
@@ -125,7 +189,7 @@ def test_callers_who_keep_asking_for_forecasts_do_not_starve_the_producer(server
     ("path", "body", "words"),
     [
         ("dvv/scan", {"values": [0] * 2_002_000}, "at most 2,000,000 samples"),
-        ("dvv/scan", dict.fromkeys(range(2000), 0.5), "at most 1,000 fields"),
+        ("dvv/scan", dict.fromkeys(range(2000), 0.5), "at most 100 fields"),
         ("sessions/any/samples", dict.fromkeys(range(2000), 0.5), "2,000 fields are too many"),
     ],
 )

@@ -1,8 +1,12 @@
 """An operator's mistakes are named, and the store is left alone."""
 
 import asyncio
+import os
+import resource
+import signal
 import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -11,6 +15,7 @@ import pytest
 from phasewatch.api import service
 from phasewatch.api.server import serve
 from phasewatch.api.settings import CannotStart, Settings
+from tests.server import PHASEWATCH, Server
 
 
 @pytest.mark.parametrize(
@@ -49,8 +54,7 @@ def test_a_webhook_that_could_never_be_called_is_refused_without_being_shown():
 def test_compiling_is_tried_again_after_a_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(service, "RECOMPILE_SECONDS", 0)
     monkeypatch.setattr(service.gc, "freeze", Mock())
-    monkeypatch.setattr(service.analysis, "warm_up", Mock())
-    monkeypatch.setattr(service.predictor, "warm_up", Mock(side_effect=[OSError("full"), None]))
+    monkeypatch.setattr(service, "warm_up", Mock(side_effect=[OSError("full"), None]))
 
     async def start():
         started = service.Service(Settings(store=f"sqlite:///{tmp_path}/store.db"))
@@ -58,3 +62,35 @@ def test_compiling_is_tried_again_after_a_failure(tmp_path, monkeypatch):
             return await asyncio.wait_for(started.compiled.wait(), 10)
 
     assert asyncio.run(start())
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_worker_that_cannot_start_ends_the_server_with_a_failure(tmp_path, workers):
+    (tmp_path / "fastapi_offline.py").write_text("raise RuntimeError('a broken installation')")
+    server = Server(tmp_path, workers=workers)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    environment = server.environment | {"PYTHONPATH": path}
+    run = subprocess.run([*PHASEWATCH, "serve"], env=environment, capture_output=True, timeout=120)
+    assert run.returncode == 1 and b"a broken installation" in run.stderr
+
+
+def test_several_workers_stop_in_good_order_at_a_hangup(tmp_path):
+    handler = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    try:
+        with Server(tmp_path, workers=2) as server:
+            server.process.send_signal(signal.SIGHUP)
+            assert server.process.wait(60) == 0
+    finally:
+        signal.signal(signal.SIGHUP, handler)
+    assert '"message":"stopped"' in server.log
+
+
+def test_a_limit_on_connections_that_cannot_hold_is_refused(tmp_path):
+    run = subprocess.run(
+        [*PHASEWATCH, "serve"],
+        env=Server(tmp_path, max_connections=2000).environment,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1024)),
+        capture_output=True,
+        timeout=120,
+    )
+    assert run.returncode == 1 and b"the system allows 1,024" in run.stderr

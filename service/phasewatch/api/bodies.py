@@ -40,7 +40,7 @@ class Uploads:
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
-        self._waiting: set[asyncio.Timeout] = set()
+        self._waiting: dict[asyncio.Timeout, float] = {}
 
     def paced(self, receive: Receive) -> Receive:
         """Waiting uses up the caller's time, and bytes earn it back, up to the patience."""
@@ -54,13 +54,13 @@ class Uploads:
             deadline = now() + left
             try:
                 async with asyncio.timeout_at(deadline) as timeout:
-                    self._waiting.add(timeout)
+                    self._waiting[timeout] = deadline
                     message = await receive()
             except TimeoutError:
                 words = f"the body stalled, or came at less than {LEAST_RATE:,} bytes a second"
                 raise Refusal("too_slow", words) from None
             finally:
-                self._waiting.discard(timeout)
+                self._waiting.pop(timeout, None)
             earned = len(message.get("body", b"")) / LEAST_RATE
             left = min(self._patience, deadline - now() + earned)
             complete = not message.get("more_body")
@@ -70,12 +70,12 @@ class Uploads:
 
     def drop_slowest(self) -> bool:
         """Give up the upload that is furthest behind, if one is behind at all."""
-        waiting = {each: each.when() or 0.0 for each in self._waiting if not each.expired()}
+        waiting = {each: due for each, due in self._waiting.items() if not each.expired()}
         slowest = min(waiting, key=waiting.__getitem__, default=None)
         on_time = asyncio.get_running_loop().time() + self._patience - ROUND_TRIP_SECONDS
         if slowest is None or waiting[slowest] > on_time:
             return False
-        self._waiting.remove(slowest)
+        del self._waiting[slowest]
         slowest.reschedule(0)
         return True
 

@@ -36,6 +36,7 @@ _ITEM = rb'\s*(?:[-+.\w]+|"[^"\\]*"|\[[^][{"]*\])\s*'
 _ITEMS = re.compile(rb"(?:%b,)+" % _ITEM)
 _LAST_ITEM = re.compile(rb"%b\]" % _ITEM)
 _KEY = re.compile(rb'\s*("(?:[^"\\]|\\.){0,200}")\s*:\s*')
+_FIRST_PARTS = re.compile(rb"(?:[^,[{]*+[,[{]){0,%d}+[^,[{]*" % MAX_PARTS)
 _MARK = re.compile(rb"\s*(.?)", re.DOTALL)
 
 
@@ -138,7 +139,7 @@ class _Reader:
     def _option(self) -> Any:
         # Latin-1 has a character for each byte, so the value's end is found in bytes.
         ahead = self._data[self._at : self._at + self._room]
-        cut = re.match(rb"(?:[^,[{]*[,[{]){0,%d}[^,[{]*" % MAX_PARTS, ahead)
+        cut = _FIRST_PARTS.match(ahead)
         assert cut
         try:
             _, size = json.JSONDecoder().raw_decode(cut[0].decode("latin-1"))

@@ -137,6 +137,9 @@ def _create_worker(settings: Settings, policy: Policy) -> "FastAPI":
         return create_app(settings, policy)
     except Exception:  # after which uvicorn would start the worker again, without end
         logger.exception("the worker cannot start")
+        # The supervisor would take a slow exit for a worker that hangs, and wait for it.
+        if settings.workers > 1:
+            os._exit(STARTUP_FAILURE)
         sys.exit(STARTUP_FAILURE)
 
 

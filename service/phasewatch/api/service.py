@@ -13,9 +13,8 @@ from starlette.requests import HTTPConnection
 
 from phasewatch.api.analyses import Analyses
 from phasewatch.api.settings import Settings
+from phasewatch.api.warming import warm_up
 from phasewatch.connectors.webhook import Webhook
-from phasewatch.nature import analysis
-from phasewatch.prediction import predictor
 from phasewatch.sessions.following import Viewers
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.refusal import Refusal
@@ -26,7 +25,7 @@ from phasewatch.sessions.writer import COMMIT_SECONDS
 logger = logging.getLogger(__name__)
 
 CLOSING_SECONDS = 4
-QUIET_START_SECONDS = 3
+QUIET_START_SECONDS = 5
 RECOMPILE_SECONDS = 5
 
 
@@ -39,6 +38,8 @@ class Service:
         self.viewers = Viewers(self.database)
         self.analyses = Analyses(settings.max_analyses)
         self.compiled = asyncio.Event()
+        self.delay = "the server is starting"
+        """What callers are waiting for, until the kernels are compiled."""
 
     @asynccontextmanager
     async def running(self, _: object) -> AsyncIterator[None]:
@@ -63,15 +64,15 @@ class Service:
 
     async def _compile(self) -> None:
         started = time.monotonic()
-        explanation = asyncio.get_running_loop().call_later(
-            QUIET_START_SECONDS,
-            logger.info,
-            "compiling the kernels, which takes up to a minute on the first start only",
-        )
+
+        def explain() -> None:
+            self.delay = "compiling the kernels, which takes a minute or so on the first start only"
+            logger.info(self.delay)
+
+        explanation = asyncio.get_running_loop().call_later(QUIET_START_SECONDS, explain)
         while True:
             try:
-                await self.analyses.short.run(predictor.warm_up)
-                await self.analyses.short.run(analysis.warm_up)
+                await self.analyses.short.run(warm_up)
                 break
             except Exception:  # such as a full disk under Numba's cache
                 logger.exception("the kernels cannot be compiled; trying again")

@@ -9,11 +9,12 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, 
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from psutil import pid_exists
 
+from phasewatch.api.routing import BoundedRoute
 from phasewatch.api.service import Served
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.store import shared_facts
 
-router = APIRouter(tags=["operation"])
+router = APIRouter(tags=["operation"], route_class=BoundedRoute)
 
 PING_SECONDS = 2
 
@@ -27,7 +28,7 @@ async def liveness() -> dict[str, str]:
 async def readiness(service: Served) -> dict[str, str]:
     """Whether the kernels are compiled and the store works."""
     if not service.compiled.is_set():
-        raise Refusal("starting", "the kernels are compiling; only the first start takes long")
+        raise Refusal("starting", service.delay)
     try:
         async with asyncio.timeout(PING_SECONDS):
             if service.database.write_failed:  # a full disk can still be read

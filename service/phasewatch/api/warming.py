@@ -1,0 +1,21 @@
+"""Runs every kernel once, so that no caller waits while Numba compiles or loads one."""
+
+import numpy as np
+
+from phasewatch.monitor.scan import scan
+from phasewatch.nature import analysis
+from phasewatch.nature.options import MIN_WINDOW
+from phasewatch.prediction import predictor
+
+ROWS = 2 * MIN_WINDOW
+
+
+def warm_up() -> None:
+    predictor.warm_up()
+    analysis.warm_up()
+    values = np.random.default_rng(0).standard_normal((ROWS, 3))
+    times = np.delete(np.arange(ROWS + 2.0), [ROWS // 4, ROWS // 4 + 1])
+    scan(values, channels=["a", "b"], inputs=["u"], times=times, window=MIN_WINDOW)
+    trained = predictor.Predictor()
+    trained.run(values[:, 0])
+    trained.forecast(2, interval=True)
