@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from phasewatch.monitor.scan import scan
     from phasewatch.nature.analysis import analyze
     from phasewatch.nature.curve import dvv_curve
+    from phasewatch.nature.surrogate_test import surrogate_test
+    from phasewatch.nature.surrogates.kinds import surrogates
     from phasewatch.prediction.predictor import Predictor
 
-__all__ = ["Predictor", "analyze", "dvv_curve", "scan"]
+__all__ = ["Predictor", "analyze", "dvv_curve", "scan", "surrogate_test", "surrogates"]
 
 # Imported on first use, so that `phasewatch --help` does not wait for Numba.
 _HOMES = {
@@ -17,6 +19,8 @@ _HOMES = {
     "analyze": "nature.analysis",
     "dvv_curve": "nature.curve",
     "scan": "monitor.scan",
+    "surrogate_test": "nature.surrogate_test",
+    "surrogates": "nature.surrogates.kinds",
 }
 
 

@@ -6,7 +6,7 @@ So a rare snapshot and the rows after it restore one exactly.
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -189,7 +189,11 @@ class Monitor:
 
 
 def _new_predictor(setup: Setup) -> Predictor:
-    columns = {"channels": setup.channels, "inputs": setup.inputs, "rate": setup.rate}
+    columns: dict[str, Any] = {
+        "channels": setup.channels,
+        "inputs": setup.inputs,
+        "rate": setup.rate,
+    }
     return Predictor(**columns, **setup.model.model_dump())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch.nature.calibrated import CURVE_REFERENCES, calibrated_test, excerpt
+from phasewatch.nature.joint.verdict import joint_outcome, with_inputs
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, SurrogateOptions
 from phasewatch.nature.reporting import VERSION, methods, statistic_name
 from phasewatch.nature.results import ComparedCurve, Embedding, Figures, Nature
@@ -13,7 +14,7 @@ from phasewatch.nature.textbook import compared, curve_table, textbook_test
 from phasewatch.nature.window import Inconclusive, Outcome, decimate
 from phasewatch.signals.grid import on_grid
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.table import as_table
+from phasewatch.signals.table import as_table, split_complex
 
 TESTS = {"calibrated": calibrated_test, "textbook": textbook_test}
 CURVE_SURROGATES = 19  # the calibrated verdict does not rest on the curves
@@ -22,6 +23,7 @@ CURVE_SURROGATES = 19  # the calibrated verdict does not rest on the curves
 def analyze(
     values: Any,
     *,
+    inputs: Any = None,
     times: Any = None,
     rate: float | None = None,
     start: int = 0,
@@ -32,20 +34,25 @@ def analyze(
 
     `values` is a sequence or a data frame, in which NaN is a missing sample. Uneven `times`, or
     those of the frame, are put on an even grid first. Notes count the first sample as `start`.
-    `options` are the fields of
-    `AnalysisOptions`. The same window and seed give the same answer. The work is done on the
-    calling thread, and ends soon with CancelledError once `cancel` is set.
+    Several channels, or a complex signal, are tested together. With `inputs` (samples, or names of
+    columns) the question is whether one channel's response to them is linear.
+
+    `options` are the fields of `AnalysisOptions`. The same window and seed give the same answer.
+    The work is done on the calling thread, and ends soon with CancelledError once `cancel` is set.
     """
     settings = AnalysisOptions(**options)
-    table = as_table(values, rate=rate, times=times)
-    if len(table.channels) > 1:
-        raise ValueError(f"samples must be one sequence of numbers, not shape {table.values.shape}")
+    table = as_table(split_complex(values) or values, rate=rate, times=times)
+    if inputs is not None:
+        table = with_inputs(table, inputs)
     if len(table) > MAX_WINDOW:
         raise ValueError(
             f"a window holds at most {MAX_WINDOW:,} samples, not {len(table):,}; scan it instead"
         )
     rows, note = (table.values, None) if table.times is None else on_grid(table.values, table.times)
-    outcome = _outcome(rows[:, 0], settings, cancel)
+    if len(table.channels) == 1:
+        outcome = _outcome(rows[:, 0], settings, cancel)
+    else:
+        outcome = joint_outcome(rows, table.channels, inputs is not None, settings, cancel)
     if note:
         outcome = outcome._replace(notes=[*outcome.notes, note])
     if outcome.embedding and not outcome.curve:

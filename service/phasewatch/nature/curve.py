@@ -69,22 +69,29 @@ def variances(series: Singles, options: CurveOptions, horizon: int) -> Floats:
     """The target variance of a standardised series at each radius.
 
     A target lies `horizon` samples beyond the newest of its vector; in the paper, one delay.
+    For channels by samples a vector holds all channels, and their targets' variances are averaged,
+    as for a complex signal's two parts.
     """
     reach = (options.dimension - 1) * options.delay
-    if series.size < reach + horizon + MIN_SET:
+    channels = np.atleast_2d(series)
+    if channels.shape[1] < reach + horizon + MIN_SET:
         return np.full(options.points, np.nan)
     lags = [*range(0, reach + 1, options.delay), reach + horizon]
-    table = sliding_window_view(series, series.size - lags[-1])[lags]
+    table = sliding_window_view(channels, channels.shape[1] - lags[-1], 1).swapaxes(0, 1)[lags]
+    table = table.reshape(-1, table.shape[2])
     if np.isnan(series).any():
         table = table[:, ~np.isnan(table).any(axis=0)]
     count = table.shape[1]
     if count < MIN_SET:
         return np.full(options.points, np.nan)
     references = np.linspace(0, count - 1, min(options.references or count, count)).astype(np.int64)
-    table = np.ascontiguousarray(table)
-    mean, deviation = _spread(table, references)
-    summed, sets = _sum_over_sets(table, references, mean + deviation * distances(options))
-    return summed / np.where(sets, sets, np.nan)
+    vectors, targets = np.split(table, [len(table) - len(channels)])
+    tables = [np.vstack([vectors, target]) for target in targets]
+    mean, deviation = _spread(tables[0], references)
+    radii = mean + deviation * distances(options)
+    summed, sets = np.sum([_sum_over_sets(one, references, radii) for one in tables], axis=0)
+    curve: Floats = summed / np.where(sets, sets, np.nan)
+    return curve
 
 
 @njit(inline="always")  # so that fresh and cached code round alike

@@ -18,6 +18,11 @@ _PROCEDURES = {
     "surrogates, made by randomising the errors' phases and passing them back through the "
     "autoregression (seed {seed}). The null hypothesis was a linear signal, as left by the "
     "conditioning.",
+    "several": "The errors of a least-squares regression on the past of all columns were the "
+    "targets of a delay vector variance analysis, which measured whether the errors that follow "
+    "neighbouring delay vectors share a sign. The largest standardised statistic over the "
+    "embeddings tried was ranked among those of {count} wild bootstrap copies, in which each error "
+    "had a random sign (seed {seed}). The null hypothesis was that the best forecast is linear.",
     "textbook": "The delay vector variance curve (Gautama, Mandic and Van Hulle, 2004) was "
     "compared with those of {count} iAAFT surrogates (Schreiber and Schmitz, 1996; seed {seed}), "
     "by ranking each curve's RMS distance from the mean curve. The null hypothesis was a "
@@ -48,7 +53,10 @@ def methods(outcome: Outcome, samples: int, options: AnalysisOptions, rate: floa
     )
     if view is None:
         return f"{opening} The test was inconclusive: {outcome.grounds}."
-    procedure = _PROCEDURES[options.method].format(count=options.surrogates, seed=options.seed)
+    several = options.method == "calibrated" and not figures.statistic.startswith("calibrated")
+    procedure = _PROCEDURES["several" if several else options.method].format(
+        count=options.surrogates, seed=options.seed
+    )
     interval = (
         f", 90% interval {figures.nonlinearity_lower:.2f} to {figures.nonlinearity_upper:.2f}"
         if figures.nonlinearity_lower is not None

@@ -8,7 +8,8 @@ from phasewatch.nature.conditioning.distortion import peakedness
 from phasewatch.nature.curve import MIN_SET, determinism, distances, variances
 from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, CurveOptions, SurrogateOptions
 from phasewatch.nature.results import ComparedCurve, Embedding, Figures, verdict_at
-from phasewatch.nature.surrogates.fourier import Singles, batches, iaaft
+from phasewatch.nature.surrogates.fourier import Singles, batches
+from phasewatch.nature.surrogates.iterated import iaaft
 from phasewatch.nature.window import Inconclusive, Outcome, check, standardise
 from phasewatch.signals.samples import Floats
 
@@ -21,13 +22,12 @@ def textbook_test(
 ) -> Outcome:
     """Rank the RMS gap between the window's curve and the mean curve among the surrogates' gaps."""
     view = options.curve(dimension=2, delay=1, references=REFERENCES)
-    check(samples, max(MIN_WINDOW, view.dimension * view.delay + 2 * MIN_SET))
+    for channel in np.atleast_2d(samples.T):
+        check(channel, max(MIN_WINDOW, view.dimension * view.delay + 2 * MIN_SET))
     notes = ["Textbook test, without conditioning: it calls many linear signals nonlinear."]
-    series = standardise(samples)
-    known = np.flatnonzero(~np.isnan(series))
-    if known.size < series.size:
-        notes.append(f"Missing samples ({series.size - known.size:,}): filled by straight lines.")
-        series = standardise(np.interp(np.arange(series.size), known, series[known]))
+    if missing := np.isnan(samples).sum():
+        notes.append(f"Missing samples ({missing:,}): filled by straight lines.")
+    series = filled(samples)
     table = curve_table(series, view, view.delay, options, cancel)
     shared = table[:, ~np.isnan(table).any(axis=0)]
     if not shared.size:
@@ -43,16 +43,29 @@ def textbook_test(
         nonlinearity=min(gaps[0], 1),
         chance=min(np.sqrt(np.square(gaps[1:]).mean()), 1),
         determinism=determinism(table[0]),
-        peakedness=peakedness(series.astype(np.float64)),
+        peakedness=peakedness(series[0].astype(np.float64)),
     )
     return Outcome(
         figures,
         f"its DVV curve {relation} those of its linear surrogates",
         Embedding(dimension=view.dimension, delay=view.delay, horizon=view.delay),
         notes,
-        conditioned=[series.astype(np.float64)],
+        conditioned=list(series.astype(np.float64)),
         curve=compared(table, view),
     )
+
+
+def filled(samples: Floats) -> Singles:
+    """Standardised channels by samples, from rows, with straight lines through the gaps."""
+    places, lines = np.arange(len(samples)), []
+    for channel in map(standardise, np.atleast_2d(samples.T)):
+        known = ~np.isnan(channel)
+        lines.append(
+            channel
+            if known.all()
+            else standardise(np.interp(places, places[known], channel[known]))
+        )
+    return np.array(lines)
 
 
 def curve_table(

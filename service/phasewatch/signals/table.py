@@ -10,7 +10,7 @@ import numpy as np
 
 from phasewatch.signals.frames import is_frame, read_frame
 from phasewatch.signals.names import ONLY_CHANNEL, positions
-from phasewatch.signals.samples import Floats, as_rows
+from phasewatch.signals.samples import Floats, as_rows, as_samples
 from phasewatch.signals.times import as_times, refuse_disorder
 
 
@@ -113,6 +113,17 @@ def as_table(
             raise ValueError(f"{len(table):,} rows need as many times, not {len(table.times):,}")
         refuse_disorder(table.times)
     return table
+
+
+def split_complex(values: Any) -> Table | None:
+    """A complex series as its real and imaginary parts, or None for anything else."""
+    if isinstance(values, Table) or hasattr(values, "columns") or hasattr(values, "ch_names"):
+        return None
+    if not np.iscomplexobj(values):
+        return None
+    series = np.ma.filled(np.asanyarray(values), np.nan)
+    parts = as_samples(series.real), as_samples(series.imag)
+    return Table(np.column_stack(parts), ("real", "imaginary"))
 
 
 def _from_raw(raw: Any, channels: Sequence[str] | None) -> Table:

@@ -13,7 +13,6 @@ from phasewatch.nature.autoregression import Autoregression
 Singles = NDArray[np.float32]
 
 BATCH_SAMPLES = 2**16
-MAX_ITERATIONS = 50
 PHASES = np.exp(2j * np.pi * np.arange(256) / 256).astype(np.complex64)
 
 
@@ -26,42 +25,7 @@ def batches(count: int, length: int, cancel: threading.Event | None) -> Iterator
         yield min(size, count - done)
 
 
-def iaaft(series: Singles, count: int, generator: np.random.Generator) -> Singles:
-    """Rows with exactly the values of a standardised `series` and nearly its amplitude spectrum.
-
-    Null hypothesis: a stationary linear Gaussian signal seen through a static monotone curve.
-    This is Schreiber and Schmitz's iteration (Phys. Rev. Lett. 77, 1996), stopped once the
-    spectral error falls by less than 2%.
-    """
-    amplitudes, ordered = np.abs(fft.rfft(series)), np.sort(series)
-    spectra = amplitudes * _random_phases(count, amplitudes.size, generator)
-    error = np.inf
-    for _ in range(MAX_ITERATIONS):
-        rows = _in_rank_order(ordered, fft.irfft(spectra, series.size))
-        spectra = fft.rfft(rows)
-        sizes = np.abs(spectra)
-        previous, error = error, np.sqrt(np.square(sizes - amplitudes).sum())
-        if error >= 0.98 * previous:
-            break
-        spectra *= amplitudes / (sizes + 1e-20)
-    return rows
-
-
-def _in_rank_order(ordered: Singles, rows: Singles) -> Singles:
-    """Rearrange sorted values to rise and fall as each row does.
-
-    Sorting keys that pack a value above its position is several times faster than `argsort`.
-    """
-    bits = (rows.size - 1).bit_length()
-    keys = (rows * np.float32(2**30)).astype(np.int64) << bits
-    keys |= np.arange(rows.size).reshape(rows.shape)
-    keys.sort()
-    arranged = np.empty(rows.size, np.float32)
-    arranged[keys & (2**bits - 1)] = ordered
-    return arranged.reshape(rows.shape)
-
-
-def _random_phases(count: int, size: int, generator: np.random.Generator) -> NDArray[np.complex64]:
+def random_phases(count: int, size: int, generator: np.random.Generator) -> NDArray[np.complex64]:
     return PHASES.take(generator.integers(PHASES.size, size=(count, size), dtype=np.uint8))
 
 
@@ -76,7 +40,7 @@ def recoloured(
     """
     size = model.errors.size
     spectrum = fft.rfft(model.errors).astype(np.complex64)
-    spectra = spectrum * _random_phases(count, spectrum.size, generator)
+    spectra = spectrum * random_phases(count, spectrum.size, generator)
     colour = 1 / (fft.rfft(model.whitener, size) + 1e-12)
     colour[0] = 0
     return fft.irfft(spectra * colour.astype(np.complex64), size), fft.irfft(spectra, size)

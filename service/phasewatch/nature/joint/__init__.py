@@ -1,0 +1,1 @@
+"""Tests of several channels together, and of a response to inputs."""
