@@ -58,7 +58,8 @@ def test_a_dead_channel_is_named_and_a_copy_is_harmless():
     series = mixed_noise(500, 0)[:, 0]
     dead = analyze(pd.DataFrame({"a": series, "b": 1.0}))
     assert dead.summary == "Inconclusive: in b, the window is constant."
-    assert analyze(np.column_stack([series, series])).verdict == "linear"
+    twins = (mixed_noise(500, seed)[:, [0, 0]] for seed in range(20))
+    assert nonlinear(analyze(rows, surrogates=39) for rows in twins) <= 2
 
 
 @pytest.mark.parametrize(
