@@ -1,10 +1,11 @@
-"""The examples in the manual run, and its links lead somewhere."""
+"""The examples in the manual run and print what it shows, and its links lead somewhere."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,29 @@ import pytest
 from tests.server import Server
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+ADDRESS = "127.0.0.1:8000"
+BREAK = "--- next example ---"
+LANGUAGES = {
+    "python": ([sys.executable], f"print({BREAK!r})"),
+    "sh run": (["bash", "-eo", "pipefail"], f"echo; echo '{BREAK}'"),
+}
+NUMBER = re.compile(r"(-?\d+\.\d+)")
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def examples(page, language):
+    """Each block of code, with the block of text that follows it directly."""
+    block = r"((?:(?!^```).)*)^```\n"
+    pattern = rf"^```{language}\n{block}(?:\n```text\n{block})?"
+    return re.findall(pattern, page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def assert_alike(printed, shown):
+    """Words must be equal. Decimals may differ a little, as processors round differently."""
+    printed, shown = (NUMBER.split(" ".join(text.split())) for text in (printed, shown))
+    assert printed[::2] == shown[::2], "".join(printed)
+    expected = pytest.approx(list(map(float, shown[1::2])), rel=0.02, abs=0.02)
+    assert list(map(float, printed[1::2])) == expected, "".join(printed)
 
 
 def anchors(page):
@@ -25,20 +44,19 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python") or blocks(p, "sh run")], ids=lambda p: p.name
+    "page", [p for p in PAGES if any(examples(p, k) for k in LANGUAGES)], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path):
-    if "curl " in "".join(blocks(page, "sh run")) and not shutil.which("curl"):
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path):
+    found = {language: examples(page, language) for language in LANGUAGES}
+    code = "".join(code for blocks in found.values() for code, _ in blocks)
+    if "curl " in code and not shutil.which("curl"):
         pytest.skip("curl is not installed")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    with Server(tmp_path) as server:
-        for language, shell in (
-            ("python", [sys.executable]),
-            ("sh run", ["bash", "-eo", "pipefail"]),
-        ):
-            script = "\n".join(blocks(page, language)).replace("127.0.0.1:8000", server.address)
+    with Server(tmp_path) if ADDRESS in code else nullcontext() as server:
+        for language, (shell, mark) in LANGUAGES.items():
+            script = "".join(f"{code}{mark}\n" for code, _ in found[language])
             run = subprocess.run(
-                [*shell, "-c", script],
+                [*shell, "-c", script.replace(ADDRESS, server.address) if server else script],
                 cwd=tmp_path,
                 env={**os.environ, "PATH": path, "MPLBACKEND": "agg"},
                 capture_output=True,
@@ -46,6 +64,17 @@ def test_the_examples_run(page, tmp_path):
             )
             assert run.returncode == 0, run.stderr
             assert '"type":"about:blank"' not in run.stdout, "curl was answered with a problem"
+            outputs = run.stdout.split(BREAK)[:-1]
+            for printed, (_, shown) in zip(outputs, found[language], strict=True):
+                if shown:
+                    assert_alike(printed, shown)
+
+
+def test_other_output_than_is_shown_fails():
+    assert_alike("gain  1.501\n", "gain 1.50")
+    for printed in ("loss 1.50", "gain 1.80", "gain 1.50 2"):
+        with pytest.raises(AssertionError):
+            assert_alike(printed, "gain 1.50")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
