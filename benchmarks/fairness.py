@@ -154,7 +154,7 @@ CASES = {
 
 
 async def round_trips(server, other):
-    """Delays count from when a sample was due, 200 a second, so a stall counts for each it holds."""
+    """A sample is due 200 times a second, and a stall counts for each one that it holds up."""
     delays, memory, values = [], [], signal(20_000).tolist()
     async with producing(server, "neighbour") as neighbour:
         started = time.perf_counter()

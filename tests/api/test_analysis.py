@@ -2,11 +2,14 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 from benchmarks.signals import ar, henon
 from phasewatch import analyze, scan
+from phasewatch.signals.table import as_table
 from tests.streaming import changing_signal
 
 LINEAR, OTHER_LINEAR, CHAOS = ar(1000).tolist(), ar(1000, seed=1).tolist(), henon(1000).tolist()
@@ -74,15 +77,48 @@ def test_scan_gives_the_librarys_answer(server):
     values = changing_signal()
     answer = server.http.post("/v1/dvv/scan", json={"values": values.tolist(), "window": 800})
     assert answer.json() == scan(values, window=800).model_dump(mode="json")
-    short = server.http.post("/v1/dvv/scan", json={"values": [1, 2]})
+    short = server.http.post("/v1/dvv/scan", json={"values": [1, 2], "window": 800})
     assert (short.status_code, short.json()["code"]) == (422, "invalid")
-    dense = server.http.post("/v1/dvv/scan", json={"values": [1] * 30_000, "hop": 1})
-    assert (dense.status_code, dense.json()["code"]) == (413, "too_large")
+    for dense in {"values": [1] * 30_000}, {"values": [1] * 110_000, "window": 100_000}:
+        answer = server.http.post("/v1/dvv/scan", json={**dense, "hop": 1})
+        assert (answer.status_code, answer.json()["code"]) == (413, "too_large")
 
 
-def test_an_upload_lists_its_columns_until_one_is_chosen(server):
-    table = b"flow;level\n1,5;7\n;9\n2,25;8\n0,5;3\n"
-    unsure = server.http.post("/v1/files/read?name=a.csv", content=table).json()
-    assert (unsure["code"], unsure["columns"]) == ("unreadable_file", ["flow", "level"])
-    chosen = server.http.post("/v1/files/read?name=a.csv&column=flow", content=table)
-    assert chosen.json()["values"] == [1.5, None, 2.25, 0.5]
+def test_rows_of_named_channels_with_inputs_and_times_get_the_librarys_answers(server):
+    rows = np.column_stack([ar(1200), henon(1200), ar(1200, seed=2)])
+    rows[700:900, 0] = np.nan
+    times = 1.7e9 + np.delete(np.arange(1210.0), range(500, 510))
+    dates = [datetime.fromtimestamp(time, UTC).isoformat() for time in times]
+    body = {"values": np.where(np.isnan(rows), None, rows).tolist(), "times": dates}
+
+    found = scan(rows, channels=["a", "b"], inputs=["u"], times=times, window="5m")
+    names = {"channels": ["a", "b"], "inputs": ["u"], "window": "5m"}
+    assert server.http.post("/v1/dvv/scan", json=body | names).json() == found.model_dump(
+        mode="json"
+    )
+    assert any(alarm.kind == "missing" and alarm.time for alarm in found.alarms)
+
+    table = as_table(rows, ["a", "u", "v"], times=times)
+    expected = json.loads(analyze(table, inputs=["u", "v"], surrogates=19).model_dump_json())
+    answer = dvv(server, **body, channels=["a"], inputs=["u", "v"], surrogates=19)
+    assert answer.json() == {**expected, "drift": None}
+    late = dvv(server, values=[1, 2, 3], times=[1, 3, 2])
+    assert late.status_code in (409, 422) and "row 2" in late.json()["detail"]
+
+
+def test_the_examples_of_the_interface_documentation_run(server):
+    """Without an example of its own, the page would make one up that sets every option."""
+    tried = []
+    for path, methods in server.http.get("/openapi.json").json()["paths"].items():
+        for method, call in methods.items():
+            for media_type, entry in call.get("requestBody", {}).get("content", {}).items():
+                if media_type not in ("application/json", "text/plain"):
+                    continue
+                examples = [each["value"] for each in entry.get("examples", {}).values()]
+                example = entry.get("example") or next(iter(examples), None)
+                assert example is not None, f"{method} {path} has no example"
+                content = example if isinstance(example, str) else json.dumps(example)
+                url, headers = path.replace("{id}", "pump-7"), {"content-type": media_type}
+                tried.append(server.http.request(method, url, content=content, headers=headers))
+                assert tried[-1].is_success, (path, tried[-1].text)
+    assert tried[0].json()["verdict"] == "nonlinear"

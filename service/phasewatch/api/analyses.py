@@ -11,6 +11,7 @@ from phasewatch.pool import usable_cpus
 from phasewatch.sessions import metrics
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.threads import Threads
+from phasewatch.signals.times import OutOfOrder
 
 Result = TypeVar("Result")
 
@@ -49,7 +50,7 @@ class Analyses:
         except asyncio.CancelledError:  # by uvicorn, which would answer with a bare 500
             raise Refusal("stopping", "the server is shutting down; send this again") from None
         except ValueError as error:
-            if type(error) is not ValueError:  # a subclass has a handler of its own
+            if type(error) not in (ValueError, OutOfOrder):  # the others are ours, or have handlers
                 raise
             raise Refusal("invalid", str(error)) from error
         finally:

@@ -1,5 +1,6 @@
 """The bodies of the analysis routes, and the work that one may ask for."""
 
+import threading
 from typing import IO, Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -16,12 +17,15 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
+from phasewatch.alarms.drift import Drift, compare
 from phasewatch.api import documents, problems
 from phasewatch.api.bodies import receive_file
 from phasewatch.api.documents import Samples
 from phasewatch.api.routing import MAX_RECORDING, request_body
 from phasewatch.monitor.options import MonitorOptions
+from phasewatch.nature.analysis import analyze
 from phasewatch.nature.options import MAX_WINDOW, AnalysisOptions
+from phasewatch.nature.results import Nature
 from phasewatch.sessions.options import Index, SessionId
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.signals import durations
@@ -30,6 +34,8 @@ from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
 
 MAX_SCAN_WINDOWS = 20_000
+# Keeps the work of a scan in proportion to its body.
+MAX_OVERLAP = 20
 USUAL_WINDOW = 1_000
 
 _LISTS = {"values": documents.samples, "baseline": documents.samples, "times": documents.moments}
@@ -102,6 +108,16 @@ class DvvRequest(AnalysisOptions, Recording):
             raise ValueError("give a baseline or a session, not both")
         return self
 
+    def analyse(self, cancel: threading.Event) -> tuple[Nature, Drift | None]:
+        """The window's nature, and how it differs from the baseline's if there is one."""
+        table = self.table()
+        options = {"inputs": self.inputs or None, "cancel": cancel, **self.options}
+        nature = analyze(table, start=self.start, **options)
+        if self.baseline is None:
+            return nature, None
+        baseline = as_table(self.baseline, table.channels, rate=self.rate)
+        return nature, compare(analyze(baseline, **options), nature)
+
 
 class ScanRequest(MonitorOptions, Recording):
     OPTIONS = MonitorOptions
@@ -113,6 +129,10 @@ class ScanRequest(MonitorOptions, Recording):
         window = durations.rows(self.window or USUAL_WINDOW, step)
         hop = durations.rows(self.hop or window, step)
         channels = len(table.channels) - len(self.inputs)
-        if ((len(table) - window) // hop + 1) * channels > MAX_SCAN_WINDOWS:
-            message = f"a scan is limited to {MAX_SCAN_WINDOWS:,} windows; choose a longer hop"
-            raise Refusal("too_large", message)
+        windows = (len(table) - window) // hop + 1
+        if windows * channels > MAX_SCAN_WINDOWS or windows * window > MAX_OVERLAP * len(table):
+            raise Refusal(
+                "too_large",
+                f"a scan is limited to {MAX_SCAN_WINDOWS:,} windows, which may cover the recording "
+                f"{MAX_OVERLAP} times over; choose a longer hop",
+            )

@@ -16,6 +16,8 @@ def warm_up() -> None:
     values = np.random.default_rng(0).standard_normal((ROWS, 3))
     times = np.delete(np.arange(ROWS + 2.0), [ROWS // 4, ROWS // 4 + 1])
     scan(values, channels=["a", "b"], inputs=["u"], times=times, window=MIN_WINDOW)
+    analysis.analyze(values[:, :2], surrogates=19)
+    analysis.analyze(values[:, 0], inputs=values[:, 1], surrogates=19)
     trained = predictor.Predictor()
     trained.run(values[:, 0])
     trained.forecast(2, interval=True)

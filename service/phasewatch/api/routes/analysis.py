@@ -5,7 +5,7 @@ import threading
 from fastapi import Request, Response
 from pydantic import Field
 
-from phasewatch.alarms.drift import Drift, compare
+from phasewatch.alarms.drift import Drift
 from phasewatch.api.access import limited
 from phasewatch.api.documents import encode_in_slices
 from phasewatch.api.recordings import DvvRequest, ScanRequest, receive_recording
@@ -16,7 +16,6 @@ from phasewatch.api.routing import (
 from phasewatch.api.service import Served
 from phasewatch.monitor.scan import scan
 from phasewatch.monitor.timeline import Scan
-from phasewatch.nature.analysis import analyze
 from phasewatch.nature.results import Nature
 from phasewatch.sessions.live import announce
 from phasewatch.sessions.store import appending
@@ -37,10 +36,7 @@ async def analyse_window(request: Request, service: Served) -> Response:
         body = DvvRequest.read(file)
         if body.session is not None and request.state.right != "all":
             raise limited(request.state.right)
-        nature = analyze(body.table(), start=body.start, cancel=cancel, **body.options)
-        if body.baseline is None:
-            return body.session, nature, None
-        return None, nature, compare(analyze(body.baseline, cancel=cancel, **body.options), nature)
+        return body.session, *body.analyse(cancel)
 
     session, nature, drift = await service.analyses.run(request, service.analyses.short, work)
     if session is not None:
