@@ -30,7 +30,7 @@ class Columns(BaseModel):
     inputs: tuple[Name, ...] = Field(
         (), max_length=MAX_COLUMNS, description="Columns after the channels, which are only read."
     )
-    rate: float | None = Field(None, ge=1e-9, le=1e9, description="Rows a second.")
+    rate: float | None = Field(None, ge=1e-12, le=1e15, description="Rows a second.")
 
     @property
     def watched(self) -> tuple[str, ...]:
