@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response, Security
 from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Query
+from fastapi.params import Cookie, Header, Path
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
@@ -52,7 +52,8 @@ class BoundedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         parameters = get_flat_params(self.dependant)
-        known = [each.alias for each in parameters if isinstance(each.field_info, Query)]
+        elsewhere = Path | Header | Cookie  # the fields of a query model are plain ones
+        known = [each.alias for each in parameters if not isinstance(each.field_info, elsewhere)]
 
         async def handle_bounded(original: Request) -> Response:
             scope = original.scope

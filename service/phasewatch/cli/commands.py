@@ -1,23 +1,26 @@
 """The arguments of the commands on files. The work is imported later, so that help is quick."""
 
-from argparse import ArgumentParser
+import math
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from phasewatch.cli.flags import add_flags, options_from
-from phasewatch.files.options import FileOptions
+from phasewatch.cli.terminal import USAGE, Failure
+from phasewatch.files.options import Reading, Request
 
 READING = "reading the file"
-FORMATS = "text, WAV, FLAC, EDF, MAT, NPY or NPZ; - for standard input"
+FILE = "a table, recording or archive; - for standard input"
 
 
 def predict(parser: ArgumentParser, words: list[str]) -> None:
     from phasewatch.prediction.options import MODELS
 
     _add_file_arguments(parser)
+    _add_result_arguments(parser)
     parser.add_argument("--model", choices=MODELS, default="auto", help="the kind of predictor")
     add_flags(parser, "the model", MODELS)
     given = parser.parse_args(words)
-    reading = options_from(given, READING, FileOptions)
+    reading = _request(given)
     model = options_from(given, "the model", MODELS[given.model])
 
     from phasewatch.cli.predict import predict_file
@@ -28,42 +31,85 @@ def predict(parser: ArgumentParser, words: list[str]) -> None:
 def analyze(parser: ArgumentParser, words: list[str]) -> None:
     from phasewatch.nature.options import AnalysisOptions
 
-    _add_file_arguments(parser)
+    _add_file_arguments(parser, several=True)
+    _add_result_arguments(parser)
+    parser.add_argument("--csv", action="store_true", help="print the table as CSV, in any case")
     parser.add_argument(
-        "--part", default=":", metavar="START:STOP", help="only these samples, counted from 0"
+        "--part",
+        default=":",
+        metavar="START:STOP",
+        help="only these samples, counted from 0, or the time from the start, as in 10s:1m",
     )
+    parser.add_argument("--together", action="store_true", help="test a file's channels as one")
     add_flags(parser, "the test", AnalysisOptions)
-    given = parser.parse_args(words)
-    reading = options_from(given, READING, FileOptions)
+    given = parser.parse_intermixed_args(words)
+    reading = _request(given)
     options = options_from(given, "the test", AnalysisOptions)
+    if given.json and given.csv:
+        raise Failure("give --json or --csv, not both", USAGE)
 
-    from phasewatch.cli.analyze import analyze_file
+    from phasewatch.cli.analyze import Study, analyze_files
 
-    analyze_file(given.file, given.part, reading, options, given.json, given.plot)
+    form = "json" if given.json else "csv" if given.csv else None
+    analyze_files(
+        given.files, Study(reading, options, given.part, given.together), form, given.plot
+    )
 
 
 def scan(parser: ArgumentParser, words: list[str]) -> None:
-    from phasewatch.nature.options import MonitorOptions
+    from phasewatch.monitor.options import MonitorOptions
 
     _add_file_arguments(parser, several=True)
+    _add_result_arguments(parser)
+    parser.add_argument("--report", type=Path, metavar="OUT.html", help="also save a report")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
-    add_flags(parser, "the windows", MonitorOptions)
+    add_flags(parser, "the monitor", MonitorOptions)
     given = parser.parse_intermixed_args(words)
-    reading = options_from(given, READING, FileOptions)
-    options = options_from(given, "the windows", MonitorOptions)
+    reading = _request(given)
+    options = options_from(given, "the monitor", MonitorOptions)
 
-    from phasewatch.cli.scan import scan_files
+    from phasewatch.cli.scan import Outputs, scan_files
 
-    scan_files(given.files, reading, options, given.scheduler, given.json, given.plot)
+    outputs = Outputs(given.json, given.plot, given.report)
+    scan_files(given.files, reading, options, given.scheduler, outputs)
+
+
+def stream(parser: ArgumentParser, words: list[str]) -> None:
+    parser.epilog = "The token, if the server needs one, is read from PHASEWATCH_TOKEN."
+    _add_file_arguments(parser)
+    parser.add_argument("--url", default="127.0.0.1:8000", help="the server. Default: %(default)s")
+    parser.add_argument("--session", metavar="ID", help="default: the file's name, less its suffix")
+    parser.add_argument("--model", metavar="KIND", help="the kind of predictor of a new session")
+    parser.add_argument(
+        "--realtime", action="store_const", const=1.0, dest="speed", help="keep the file's own pace"
+    )
+    parser.add_argument("--speed", type=float, metavar="TIMES", help="go this much faster than it")
+    parser.add_argument("--now", action="store_true", help="move the file's dates to the present")
+    given = parser.parse_args(words)
+    reading = _request(given)
+    if given.speed is not None and not 0 < given.speed < math.inf:
+        raise Failure("--speed: give a positive number", USAGE)
+
+    from phasewatch.cli.stream import Target, stream_file
+
+    target = Target(given.url, given.session, given.model)
+    stream_file(given.file, reading, target, given.speed, given.now)
 
 
 def _add_file_arguments(parser: ArgumentParser, several: bool = False) -> None:
     if several:
         parser.usage = "%(prog)s [options] FILE..."
-        parser.add_argument("files", nargs="+", metavar="FILE", help=f"a folder, or {FORMATS}")
+        parser.add_argument("files", nargs="+", metavar="FILE", help=f"a folder, or {FILE}")
     else:
         parser.usage = "%(prog)s [options] FILE"
-        parser.add_argument("file", metavar="FILE", help=FORMATS)
-    parser.add_argument("--json", action="store_true", help="print JSON, one line for each file")
+        parser.add_argument("file", metavar="FILE", help=FILE)
+    add_flags(parser, READING, Reading)
+
+
+def _add_result_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, one line for each result")
     parser.add_argument("--plot", type=Path, metavar="OUT.png", help="also save a plot")
-    add_flags(parser, READING, FileOptions)
+
+
+def _request(given: Namespace) -> Request:
+    return Request(**options_from(given, READING, Reading).model_dump(), take="asked")

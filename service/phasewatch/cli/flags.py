@@ -11,6 +11,9 @@ from phasewatch.cli.terminal import USAGE, Failure
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# Fields whose own name is another flag's, in the commands that read files.
+RENAMED = {("skip", "the test"): "skip_steps", ("skip", "the monitor"): "skip_steps"}
+
 
 def add_flags(
     parser: ArgumentParser, title: str, models: type[BaseModel] | Mapping[str, type[BaseModel]]
@@ -32,7 +35,7 @@ def add_flags(
         each = (f"{kind}: {_help(field)}" for kind, field in uses.items())
         text = _help(first) if len(uses) == len(kinds) else " ".join(each)
         group.add_argument(
-            _flag(name),
+            _flag(name, title),
             dest=f"{title}.{name}",
             action="append" if get_origin(first.annotation) is list else "store",
             default=SUPPRESS,
@@ -48,19 +51,20 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
     try:
         return model(**given)
     except ValidationError as error:
-        problems = []
+        problems: dict[str, str] = {}  # of a union, the first kind's complaint
         for problem in error.errors():
             name, reason = str(next(iter(problem["loc"]), "")), problem["msg"]
             if problem["type"] == "extra_forbidden":
                 reason = "the chosen model has no such option"
             variable = f"{model.model_config.get('env_prefix', '')}{name}".upper()
-            source = _flag(name) if name in given else variable
-            problems.append(f"{source}: {reason}" if name else reason.removeprefix("Value error, "))
-        raise Failure("; ".join(problems), USAGE) from None
+            source = _flag(name, title) if name in given else variable
+            reason = reason.removeprefix("Value error, ")
+            problems[name] = problems.get(name) or (f"{source}: {reason}" if name else reason)
+        raise Failure("; ".join(problems.values()), USAGE) from None
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _flag(name: str, title: str) -> str:
+    return "--" + RENAMED.get((name, title), name).replace("_", "-")
 
 
 def _help(field: FieldInfo) -> str:

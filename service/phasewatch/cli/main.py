@@ -22,6 +22,7 @@ COMMANDS = {
     "predict": Command("commands:predict", "Predict each next sample, as CSV."),
     "analyze": Command("commands:analyze", "Say whether signals are linear or nonlinear."),
     "scan": Command("commands:scan", "Find the alarms and changes of nature in long recordings."),
+    "stream": Command("commands:stream", "Send a file to a session, at once or in real time."),
 }
 
 

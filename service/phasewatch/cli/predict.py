@@ -1,75 +1,131 @@
 """`phasewatch predict`."""
 
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phasewatch.cli.output import check_plot, save_plot, show_json
+from phasewatch.cli.moments import Axis
+from phasewatch.cli.output import check_plot, numbered, save_plot, show_json
 from phasewatch.cli.progress import Bar
-from phasewatch.cli.sources import facts, introduction, load
-from phasewatch.cli.terminal import compiling, moment, tell
-from phasewatch.files.options import FileOptions
+from phasewatch.cli.sources import Source, blaming
+from phasewatch.cli.terminal import compiling, tell
+from phasewatch.files.options import Request
 from phasewatch.prediction.options import ModelOptions
+from phasewatch.prediction.table import FIELDS, csv_header, csv_rows
+from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import Table
 
-BLOCK = 20_000
+if TYPE_CHECKING:
+    from phasewatch.prediction.predictor import Predictor
+
+BLOCK_SAMPLES = 20_000
 
 
 def predict_file(
-    source: str, reading: FileOptions, model: ModelOptions, as_json: bool, plot: Path | None
+    path: str, reading: Request, model: ModelOptions, as_json: bool, plot: Path | None
 ) -> None:
     check_plot(plot)
-    signal = load(source, reading)
-    tell(*introduction(source, signal))
+    source = Source(path, reading)
+    whole = source.whole() if as_json or plot else None
+    tell(*source.introduction())
 
     # Imported only now, so that a mistake about the file is reported without waiting for Numba.
-    from phasewatch.prediction.predictions import Predictions
     from phasewatch.prediction.predictor import Predictor, warm_up
-    from phasewatch.prediction.table import CSV_HEADER, csv_rows
 
     with compiling():
         warm_up()
-    predictor = Predictor(**model.model_dump())
-    kept = []
-    top_score, top_index = 0.0, 0
-    with Bar("Predicting", signal.values.size, hidden=sys.stdout.isatty() and not as_json) as bar:
-        for start in range(0, signal.values.size, BLOCK):
-            block = predictor.run(signal.values[start : start + BLOCK])
-            if as_json or plot:
-                kept.append(block.rows)
+    first, axis = source.first, Axis(source.first)
+    named = len(first.channels) > 1
+    with blaming(source.name):
+        columns = {"channels": source.channels, "inputs": source.inputs, "rate": first.rate}
+        predictor = Predictor(**columns, **model.model_dump())
+    if not as_json:
+        header = csv_header(source.channels, source.inputs) if named else csv_header()
+        sys.stdout.buffer.write(header[:-1] + b",time" * (axis.seconds(0) is not None) + b"\n")
+
+    kept, start = [], 0
+    top, top_row = np.zeros(len(source.channels)), np.zeros(len(source.channels), int)
+    with Bar("Predicting", first.total, hidden=sys.stdout.isatty() and not as_json) as bar:
+        for block in _short_blocks(source):
+            axis.extend(block)
+            rows = predictor.run(block).rows
+            if whole is not None:
+                kept.append(rows)
             if not as_json:
-                header = b"" if start else CSV_HEADER
-                sys.stdout.buffer.write(header + csv_rows(start, block.values, block.rows))
-            scores = np.nan_to_num(block.score)
-            if scores.max() > top_score:
-                top_score, top_index = scores.max(), start + int(scores.argmax())
+                sys.stdout.buffer.write(_lines(start, block, rows))
+            scores = np.nan_to_num(rows[:, :, FIELDS.index("score")])
+            top_row = np.where(scores.max(0) > top, start + scores.argmax(0), top_row)
+            top, start = np.maximum(top, scores.max(0)), start + len(block)
             bar.advance(len(block))
     sys.stdout.buffer.flush()
 
     report = predictor.report()
-    if report.gain is not None and report.baseline_gain is not None:
-        tell(
-            f"Gain at the end: {report.gain:.1f} dB with {model.kind}, "
-            f"{report.baseline_gain:.1f} dB by repeating the last value."
+    for channel, score, row in zip(report.channels, top, top_row.tolist(), strict=True):
+        prefix = f"{channel.name}: " * named
+        if channel.gain is not None and channel.baseline_gain is not None:
+            tell(
+                f"{prefix}Gain at the end: {channel.gain:.1f} dB with {model.kind}, "
+                f"{channel.baseline_gain:.1f} dB by repeating the last value."
+            )
+        if score:
+            tell(f"{prefix}Most surprising: {axis.moment(row)}, with a score of {score:.1f}.")
+    if whole is not None:
+        rows = np.concatenate(kept)
+        if as_json:
+            _show_all(source, predictor, whole, rows)
+        if plot:
+            _draw(source.channels, whole.values, rows, axis, plot)
+
+
+def _short_blocks(source: Source) -> Iterator[Table]:
+    size = max(1, BLOCK_SAMPLES // len(source.channels))
+    for block in source.blocks():
+        for start in range(0, len(block), size):
+            times = block.clock(start, start + size)
+            yield replace(
+                block,
+                values=block.values[start : start + size],
+                times=None if block.times is None else times,
+                start=0.0 if times is None else times[0],
+            )
+
+
+def _lines(start: int, block: Table, rows: Floats) -> bytes:
+    """The time comes last, so that the other columns have the same places with any file."""
+    times, cells = block.clock(), rows.reshape(len(rows), -1)
+    if times is None:
+        return csv_rows(start, block.values, cells)
+    if not block.dated:  # without the last digits, which are those of the division by the rate
+        return csv_rows(start, block.values, np.column_stack([cells, times.round(12)]))
+    unit = "us" if (block.rate or 2) > 1 or (times % 1).any() else "s"
+    moments = np.rint(times * 1e6).astype("datetime64[us]")
+    dates = np.datetime_as_string(moments, unit, "UTC" if block.zone else "naive")  # type: ignore[call-overload]
+    lines = csv_rows(start, block.values, cells).splitlines()
+    return b"".join(b"%b,%b\n" % pair for pair in zip(lines, dates.astype("S"), strict=True))
+
+
+def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats) -> None:
+    values, rows = (
+        (table.values, rows) if len(table.channels) > 1 else (table.values[:, 0], rows[:, 0])
+    )
+    arrays = {name: rows[..., place].copy() for place, name in enumerate(FIELDS)}
+    report = predictor.report().model_dump()
+    show_json({**source.facts(), **report, "values": values, "times": table.clock(), **arrays})
+
+
+def _draw(channels: tuple[str, ...], values: Floats, rows: Floats, axis: Axis, plot: Path) -> None:
+    from phasewatch.prediction.predictions import Predictions
+
+    for place, name in enumerate(channels):
+        figure = Predictions(values[:, place], rows[:, place]).plot()
+        if axis.label(0):
+            clock = figure.axes[0].secondary_xaxis("top")
+            marks = np.linspace(0, len(values) - 1, 7).astype(int)[1::2].tolist()
+            clock.set_xticks(marks, [axis.label(row) or "" for row in marks])
+        save_plot(
+            figure, numbered(plot, place + 1, len(channels), name) if len(channels) > 1 else plot
         )
-    if top_score:
-        tell(f"Most surprising: {moment(top_index, signal.rate)}, with a score of {top_score:.1f}.")
-    if not kept:
-        return
-    predictions = Predictions(signal.values, np.concatenate(kept))
-    if as_json:
-        columns = zip(("next", "lower", "upper", "score"), predictions.rows.T.copy(), strict=True)
-        show_json(
-            {
-                **facts(source, signal),
-                **report.model_dump(),
-                "values": signal.values,
-                **dict(columns),
-            }
-        )
-    if plot:
-        figure = predictions.plot()
-        if rate := signal.rate:
-            seconds = (lambda index: index / rate, lambda time: time * rate)
-            figure.axes[0].secondary_xaxis("top", functions=seconds).set_xlabel("seconds")
-        save_plot(figure, plot)

@@ -1,11 +1,28 @@
-"""A progress bar that appears only on a terminal, and leaves nothing behind."""
+"""Work in progress: a few tasks ahead, and a bar that shows on a terminal and leaves no trace."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ahead(
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], count: int
+) -> Iterator[tuple[Item, Future[Result]]]:
+    """Each item's task in order, with only a few started ahead, since each holds its samples."""
+    pending: deque[tuple[Item, Future[Result]]] = deque()
+    for item in items:
+        pending.append((item, submit(item)))
+        if len(pending) > count:
+            yield pending.popleft()
+    yield from pending
 
 
 class Bar:

@@ -1,94 +1,173 @@
 """`phasewatch scan`."""
 
+import sys
 import threading
-from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from phasewatch.cli.output import check_plot, save_plot, show_json
-from phasewatch.cli.progress import Bar
-from phasewatch.cli.sources import expand, facts, introduction, load, name_of
-from phasewatch.cli.terminal import Failure, compiling, moment, show, tell
-from phasewatch.files.options import FileOptions
-from phasewatch.files.recording import Signal
+import orjson
+
+from phasewatch.cli.moments import Axis
+from phasewatch.cli.output import check_folder, check_plot, numbered, save_plot, show_json
+from phasewatch.cli.progress import Bar, ahead
+from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
+from phasewatch.cli.tally import Standing, Tally, ranking
+from phasewatch.cli.terminal import Failure, compiling, show, tell
+from phasewatch.files.options import Request
+from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import dask_executor, scan
 from phasewatch.monitor.timeline import Scan
-from phasewatch.nature.analysis import warm_up
-from phasewatch.nature.options import MonitorOptions
+from phasewatch.nature import analysis
 from phasewatch.pool import usable_cpus
+from phasewatch.prediction import predictor
+from phasewatch.signals.table import Table
 
-Scanned = tuple[Signal, Scan]
+if TYPE_CHECKING:
+    from phasewatch.report.findings import Findings
+
 FILES_ON_A_CLUSTER = 8
-STRIP = 60
-RANKED = 10
-MARKS = {"linear": ".", "nonlinear": "#", "inconclusive": "?"}
+DRAWN_SAMPLES = 30_000_000
 
 
-class Standing(NamedTuple):
-    """What places a file among the others, in order of weight."""
+@dataclass(frozen=True)
+class Outputs:
+    json: bool
+    plot: Path | None
+    report: Path | None
 
-    nonlinear_share: float
-    nonlinearity: float
-    changes: int
-    name: str
+
+@dataclass(frozen=True)
+class Scanned:
+    source: Source
+    found: Scan
+    tally: Tally
+    axis: Axis
+    findings: "Findings | None"
+
+
+@dataclass(frozen=True)
+class Scanner:
+    options: MonitorOptions
+    outputs: Outputs
+    executor: Executor | None
+    cancel: threading.Event
+    advance: Callable[[float], None]
+    """It is told of the share of a file that was just finished."""
+
+    def scan_file(self, path: str, reading: Request) -> list[Scanned | Failure]:
+        """A result for each group of channels with the same clock."""
+        try:
+            sources = by_clock(path, reading)
+        except Failure as failure:
+            return [failure]
+        samples = sum(source.first.total * len(source.channels) for source in sources)
+        results: list[Scanned | Failure] = []
+        for source in sources:
+            name = source.name + f": {', '.join(source.channels)}" * (len(sources) > 1)
+            try:
+                with blaming(name):
+                    results.append(self._scan(source, samples))
+            except Failure as failure:
+                results.append(failure)
+            except Exception as error:
+                if not self.executor:
+                    raise
+                # A cluster can fail in any way: a lost worker, or one without phasewatch.
+                results.append(Failure(f"{name}: the cluster failed: {error!r}"))
+        return results
+
+    def _scan(self, source: Source, samples: int) -> Scanned:
+        tally, axis = Tally(self.outputs.json), Axis(source.first)
+
+        def blocks() -> Iterator[Table]:
+            for block in source.blocks():
+                axis.extend(block)
+                yield block
+
+        found = scan(
+            blocks(),
+            channels=source.channels,
+            inputs=source.inputs,
+            executor=self.executor,
+            progress=lambda finished: self.advance(finished / samples),
+            on_window=None if self.outputs.plot or self.outputs.report else tally.add,
+            cancel=self.cancel,
+            **self.options.model_dump(exclude_unset=True),
+        )
+        for window in found.windows:
+            tally.add(window)
+        findings = None
+        if self.outputs.report:
+            from phasewatch.report.findings import gather
+
+            findings = gather(source.name, source.blocks(), found, self.options, source.first.notes)
+        return Scanned(source, found, tally, axis, findings)
 
 
 def scan_files(
     given: list[str],
-    reading: FileOptions,
+    reading: Request,
     options: MonitorOptions,
     scheduler: str | None,
-    as_json: bool,
-    plot: Path | None,
+    outputs: Outputs,
 ) -> None:
     """Report on each file in the order given. One that fails does not stop the others."""
-    check_plot(plot)
-    sources = [file for source in given for file in expand(source)]
-    cancel = threading.Event()
+    check_plot(outputs.plot)
+    check_folder("--report", outputs.report)
+    paths = [path for source in given for path in expand(source)]
     standings: list[Standing] = []
+    findings: list[Findings] = []
+    failed: set[int] = set()
+    ranked = "file"
     with ExitStack() as stack:
         executor = _connect(stack, scheduler) if scheduler else None
-        if not executor:
-            with compiling():
-                warm_up()
-        bar = stack.enter_context(Bar("Scanning", len(sources)))
-
-        def work(source: str) -> Scanned:
-            signal = load(source, reading)
-            try:
-                return signal, scan(
-                    signal.values,
-                    executor=executor,
-                    progress=lambda finished: bar.advance(finished / signal.values.size),
-                    cancel=cancel,
-                    **options.model_dump(),
-                )
-            except ValueError as error:
-                raise Failure(f"{name_of(source)}: {error}.") from None
-            except Exception as error:
-                if not executor:
-                    raise
-                # A cluster can fail in any way: a lost worker, or one without phasewatch.
-                raise Failure(f"{name_of(source)}: the cluster failed: {error!r}") from None
-
-        # These threads only read files and wait; the windows run on the shared pool or on Dask.
+        with compiling():
+            predictor.warm_up()
+            analysis.warm_up()
+        bar = stack.enter_context(Bar("Scanning", len(paths)))
+        scanner = Scanner(options, outputs, executor, threading.Event(), bar.advance)
+        # These threads read files and predict; the windows run on the shared pool or on Dask.
         at_once = FILES_ON_A_CLUSTER if executor else usable_cpus()
         files = stack.enter_context(ThreadPoolExecutor(at_once))
-        stack.callback(cancel.set)
-        tasks = _in_order(lambda source: files.submit(work, source), sources, at_once)
-        for source, task, picture in zip(sources, tasks, _plot_paths(plot, sources), strict=True):
-            task.exception()  # wait with the bar still showing
+        stack.callback(scanner.cancel.set)
+        tasks = ahead(lambda path: files.submit(scanner.scan_file, path, reading), paths, at_once)
+        for number, (path, task) in enumerate(tasks, 1):
+            results = task.result()
             with bar.aside():
-                if found := _report(source, task, as_json, picture):
-                    standings.append(_standing(source, found))
-    if len(standings) > 1 and not as_json:
-        show(*_ranking(standings))
-    if failures := len(sources) - len(standings):
-        raise Failure(f"{failures:,} of {len(sources):,} files failed." if len(sources) > 1 else "")
+                for result in results:
+                    if isinstance(result, Failure):
+                        failed.add(number)
+                        tell(f"Error: {result}")
+                        if outputs.json:
+                            show_json({"file": name_of(path), "error": str(result)})
+                        continue
+                    _show(result, outputs.json)
+                    source, found = result.source, result.found
+                    several = len(results) > 1 or len(source.channels) > 1
+                    ranked = "channel" if several else ranked
+                    for channel in source.channels:
+                        name = source.name + f": {channel}" * several
+                        standings.append(result.tally.standing(channel, found, name))
+                    findings += [result.findings] if result.findings else []
+                    if plot := outputs.plot:
+                        names = Path(path).stem, *source.channels[: len(results) > 1]
+                        alone = len(paths) == len(results) == 1
+                        if not _draw(
+                            result, plot if alone else numbered(plot, number, len(paths), *names)
+                        ):
+                            failed.add(number)
+    if len(standings) > 1 and not outputs.json:
+        show(*ranking(standings, ranked))
+    if outputs.report and findings:
+        from phasewatch.report.page import html_report
+
+        outputs.report.write_text(html_report(findings), encoding="utf-8")
+    if failed:
+        raise Failure(f"{len(failed):,} of {len(paths):,} files failed." * (len(paths) > 1))
 
 
 def _connect(stack: ExitStack, scheduler: str) -> Executor:
@@ -98,74 +177,29 @@ def _connect(stack: ExitStack, scheduler: str) -> Executor:
         raise Failure(f"--scheduler: {error}") from None
 
 
-def _in_order(
-    submit: Callable[[str], Future[Scanned]], sources: list[str], ahead: int
-) -> Iterator[Future[Scanned]]:
-    """Each file's task, with only a few started ahead, since each holds its samples in memory."""
-    pending: deque[Future[Scanned]] = deque()
-    for source in sources:
-        pending.append(submit(source))
-        if len(pending) > ahead:
-            yield pending.popleft()
-    yield from pending
+def _show(result: Scanned, as_json: bool) -> None:
+    source, found, axis = result.source, result.found, result.axis
+    if not as_json:
+        return show(*source.introduction(), *result.tally.summary(found, axis))
+    fields = source.facts() | found.model_dump(mode="json", exclude={"windows"})
+    if axis.seconds(0) is not None:
+        for event in fields["events"] + fields["alarms"]:
+            event["seconds"] = axis.seconds(event["index"] - 1)
+            event["onset_seconds"] = axis.seconds(event["onset"])
+    sys.stdout.buffer.write(orjson.dumps(fields)[:-1] + b',"windows":[')
+    sys.stdout.buffer.writelines(result.tally.json())
+    sys.stdout.buffer.write(b"]}\n")
+    return sys.stdout.buffer.flush()
 
 
-def _plot_paths(plot: Path | None, sources: list[str]) -> list[Path | None]:
-    """One picture a file: `out.png` for one file, `out-1-pump.png` and so on for several."""
-    if plot is None or len(sources) == 1:
-        return [plot] * len(sources)
-    digits = len(str(len(sources)))
-    return [
-        plot.with_stem(f"{plot.stem}-{number:0{digits}}-{Path(source).stem[:60]}")
-        for number, source in enumerate(sources, 1)
-    ]
-
-
-def _report(source: str, task: Future[Scanned], as_json: bool, plot: Path | None) -> Scan | None:
-    """Print one file's result or its failure. The result is returned if all went well."""
+def _draw(result: Scanned, path: Path) -> bool:
+    source = result.source
     try:
-        signal, found = task.result()
-        if as_json:
-            show_json({**facts(source, signal), **found.model_dump(mode="json")})
-        else:
-            show(*introduction(source, signal), *_summary(found, signal.rate))
-        if plot:
-            save_plot(found.plot(signal.values, signal.rate), plot)
+        # A recording too long to hold is drawn without its trace.
+        fits = source.first.total * len(source.first.channels) <= DRAWN_SAMPLES
+        table = source.whole().select(source.channels) if fits else None
+        save_plot(result.found.plot(table, source.first.rate), path)
     except Failure as failure:
         tell(f"Error: {failure}")
-        if as_json and task.exception():
-            show_json({"file": name_of(source), "error": str(failure)})
-        return None
-    return found
-
-
-def _standing(source: str, found: Scan) -> Standing:
-    share = fmean(window.verdict == "nonlinear" for window in found.windows)
-    degree = fmean(window.nonlinearity or 0 for window in found.windows)
-    return Standing(share, degree, len(found.events), name_of(source))
-
-
-def _ranking(standings: list[Standing]) -> list[str]:
-    top = sorted(standings, reverse=True)[:RANKED]
-    return [
-        "",
-        f"Most nonlinear first ({len(top)} of {len(standings):,} files):",
-        "  nonlinear windows  mean nonlinearity  changes  file",
-        *("  {:17.0%}  {:17.2f}  {:7,}  {}".format(*standing) for standing in top),
-    ]
-
-
-def _summary(found: Scan, rate: float | None) -> list[str]:
-    verdicts = [window.verdict for window in found.windows]
-    counts = ", ".join(
-        f"{n:,} {verdict} ({MARKS[verdict]})" for verdict, n in Counter(verdicts).most_common()
-    )
-    each = -(-len(verdicts) // STRIP)
-    stretches = (Counter(verdicts[i : i + each]) for i in range(0, len(verdicts), each))
-    strip = "".join(MARKS[stretch.most_common(1)[0][0]] for stretch in stretches)
-    events = [
-        f"  {str(event.kind).replace('_', ' ').capitalize()} near {moment(event.onset or 0, rate)},"
-        f" raised at {moment(event.index, rate)}."
-        for event in found.events
-    ]
-    return [f"  Windows: {counts}", f"  [{strip}]", *(events or ["  No change of nature."])]
+        return False
+    return True

@@ -3,31 +3,101 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from phasewatch.cli.terminal import Failure, duration, tell
-from phasewatch.files.errors import UnreadableFile
-from phasewatch.files.formats.registry import SUFFIXES
-from phasewatch.files.options import FileOptions
-from phasewatch.files.reader import Signal, read_signal
+import numpy as np
+from pydantic import ValidationError
+
+from phasewatch.cli.moments import date_text, length_text, rate_text
+from phasewatch.cli.terminal import Failure, tell
+from phasewatch.files.archives import ARCHIVE_SUFFIXES
+from phasewatch.files.errors import SeveralClocks, UnreadableFile
+from phasewatch.files.formats.registry import PART_SUFFIXES, recordings_among
+from phasewatch.files.options import Reading, Request
+from phasewatch.files.reader import Recording, read_blocks, read_table
 
 STDIN = "-"
-OPTION = re.compile(rf"the ({'|'.join(FileOptions.model_fields)}) option")
+OPTION = re.compile(rf"the ({'|'.join(Reading.model_fields)}) option")
+NAMED = 4  # channels in a file's first line
 
 
-def load(source: str, options: FileOptions) -> Signal:
-    """Read a file, or standard input for `-`."""
+class Source:
+    """Some channels of a file that were sampled together. Its `first` block is read at once."""
+
+    def __init__(self, path: str, request: Request) -> None:
+        self.path, self.name, self._request = path, name_of(path), request
+        self._rest: Iterator[Recording] | None = self._read()
+        self.first = next(self._rest)
+        self.inputs = self.first.inputs
+        self.channels = tuple(name for name in self.first.channels if name not in self.inputs)
+
+    def blocks(self) -> Iterator[Recording]:
+        """All the rows. A long file is read again for each further pass."""
+        rest, self._rest = self._rest, None
+        if rest is None and len(self.first) < self.first.total:
+            yield from self._read()
+        else:
+            yield self.first
+            yield from rest or ()
+
+    def whole(self) -> Recording:
+        if len(self.first) == self.first.total:
+            return self.first
+        with _explained(self.path):
+            return read_table(self._content(), **self._request.model_dump())
+
+    def introduction(self) -> list[str]:
+        """Lines that say what was read, and what was assumed."""
+        first = self.first
+        more = f" and {len(self.channels) - NAMED} more" if len(self.channels) > NAMED else ""
+        inputs = f" from {', '.join(self.inputs[:NAMED])}" if self.inputs else ""
+        size = f"{first.total:,} samples{' each' * (len(first.channels) > 1)}"
+        if first.rate:
+            size += f" {rate_text(first.rate)}"
+        if first.times is not None and len(first) == first.total:
+            size += f" ({length_text(np.ptp(first.times) + (1 / first.rate if first.rate else 0))})"
+        elif first.rate:
+            size += f" ({length_text(first.total / first.rate)})"
+        if first.dated:
+            size += f", from {date_text(first.start, first)}"
+        notes = [f"  Note: {_with_flags(note)}" for note in first.notes]
+        return [f"{self.name}: {', '.join(self.channels[:NAMED])}{more}{inputs}, {size}", *notes]
+
+    def facts(self) -> dict[str, Any]:
+        """The same for `--json`. Units, inputs and a start are there if the file has them."""
+        first = self.first
+        units = {
+            n: unit for n, unit in zip(first.channels, first.units or (), strict=False) if unit
+        }
+        known = {"units": units, "inputs": self.inputs, "start": first.start, "dated": first.dated}
+        return {
+            "file": self.name,
+            "column": self.channels[0],
+            "rate": first.rate,
+            "file_notes": list(map(_with_flags, first.notes)),
+            **{name: fact for name, fact in known.items() if fact},
+        }
+
+    def _content(self) -> bytes | str:
+        return _piped(self.path) if _is_pipe(self.path) else self.path
+
+    def _read(self) -> Iterator[Recording]:
+        with _explained(self.path):
+            yield from read_blocks(self._content(), **self._request.model_dump(exclude={"blocks"}))
+
+
+def by_clock(path: str, request: Request) -> list[Source]:
+    """A source for each group of the chosen channels that were sampled together."""
     try:
-        data = sys.stdin.buffer.read() if source == STDIN else Path(source).read_bytes()
-        return read_signal(data, source, **options.model_dump())
-    except IsADirectoryError:
-        advice = "Give a file or, to `scan`, a folder that holds recordings"
-        raise Failure(f"{name_of(source)} is a folder. {advice}.") from None
-    except OSError as error:
-        raise Failure(f"{name_of(source)}: {error.strerror}.") from None
-    except UnreadableFile as error:
-        raise Failure(f"{name_of(source)}: {_with_flags(str(error))}") from None
+        return [Source(path, request.model_copy(update={"apart": not request.input}))]
+    except Failure as failure:
+        if request.input or not isinstance(clocks := failure.__context__, SeveralClocks):
+            raise
+        return [Source(path, request.model_copy(update={"column": own})) for own in clocks.groups]
 
 
 def expand(source: str) -> list[str]:
@@ -41,12 +111,16 @@ def expand(source: str) -> list[str]:
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )
-    if others := [path for path in files if path.suffix.lower() not in SUFFIXES]:
+    recordings = recordings_among(list(map(str, files)), ARCHIVE_SUFFIXES)
+    taken = set(recordings)
+    if others := [
+        f for f in files if str(f) not in taken and f.suffix.lower() not in PART_SUFFIXES
+    ]:
         tell(
             f"{name_of(source)}: passed over {len(others):,} of {len(files):,} files for their "
             f"suffix, such as {others[0]}. A file that is named on the command line is always read."
         )
-    return [str(path) for path in files if path.suffix.lower() in SUFFIXES] or [source]
+    return recordings or [source]
 
 
 def name_of(source: str) -> str:
@@ -54,24 +128,46 @@ def name_of(source: str) -> str:
     return "standard input" if source == STDIN else source.encode(errors="replace").decode()
 
 
-def introduction(source: str, signal: Signal) -> list[str]:
-    """Lines that say what was read, and what was assumed."""
-    size = f"{signal.values.size:,} samples"
-    if signal.rate:
-        size += f" at {signal.rate:,g} Hz ({duration(signal.values.size, signal.rate)})"
-    notes = [f"  Note: {_with_flags(note)}" for note in signal.notes]
-    return [f"{name_of(source)}: {signal.column}, {size}", *notes]
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """The library's ValueErrors are mistakes that the user can mend."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise Failure(
+            f"{name}: {''.join(f'{at}: ' for at in problem['loc'][:1])}{reason}."
+        ) from None
+    except ValueError as error:
+        raise Failure(f"{name}: {_with_flags(str(error)).rstrip('.')}.") from None
 
 
-def facts(source: str, signal: Signal) -> dict[str, Any]:
-    """The same for `--json`."""
-    notes = list(map(_with_flags, signal.notes))
-    return {
-        "file": name_of(source),
-        "column": signal.column,
-        "rate": signal.rate,
-        "file_notes": notes,
-    }
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except IsADirectoryError:
+        advice = "Give a file or, to `scan` and `analyze`, a folder that holds recordings"
+        raise Failure(f"{name_of(path)} is a folder. {advice}.") from None
+    except OSError as error:
+        raise Failure(f"{name_of(path)}: {error.strerror}.") from None
+    except UnreadableFile as error:
+        raise Failure(f"{name_of(path)}: {_with_flags(str(error))}") from None
+
+
+def _is_pipe(path: str) -> bool:
+    return path == STDIN or Path(path).is_fifo()
+
+
+def _piped(path: str) -> bytes:
+    return _drained(sys.stdin if path == STDIN else Path(path))
+
+
+@cache
+def _drained(pipe: Any) -> bytes:
+    """A pipe can be read only once."""
+    return bytes(pipe.read_bytes() if isinstance(pipe, Path) else pipe.buffer.read())
 
 
 def _with_flags(message: str) -> str:

@@ -32,15 +32,6 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def duration(samples: int, rate: float) -> str:
-    seconds = samples / rate
-    return f"{seconds:,.0f} s" if seconds >= 1e5 else f"{seconds:.6g} s"
-
-
-def moment(index: int, rate: float | None) -> str:
-    return f"{duration(index, rate)} (sample {index:,})" if rate else f"sample {index:,}"
-
-
 @contextmanager
 def compiling() -> Iterator[None]:
     """Explain the wait, if loading the kernels takes long enough to be their compilation."""

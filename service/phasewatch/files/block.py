@@ -19,6 +19,7 @@ from phasewatch.signals.times import EARLIEST, LATEST
 
 ENOUGH = 20  # fewer samples than this show no range
 USUAL_MARKERS = (-99, -200, -999, -999.25, -9999, -99999, -32768, 9999, 99999, 9.9e37, 9.91e37)
+FASTEST_DATED = 1e6  # Unix seconds in float64 cannot tell faster rows apart
 NUMERIC = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
 
 
@@ -111,6 +112,8 @@ def _clock(timing: Timing, given: float | None, before: int, rows: int) -> dict[
     ends = (start, start + rows / (rate or np.inf)) if times is None else (times[0], times[-1])
     if not EARLIEST <= ends[0] <= ends[1] <= LATEST or (times is None and not rate):
         return {"rate": rate}
+    if timing.dated and times is None and rate and rate > FASTEST_DATED:
+        return {"rate": rate, "start": before / rate}
     return {
         "rate": rate,
         "start": float(ends[0]),

@@ -53,13 +53,21 @@ class FileOptions(BaseModel):
     member: Text | None = Field(None, description="The file to read, in an archive of several.")
 
 
-class Request(FileOptions):
+class Reading(FileOptions):
+    """The options of the commands, which also know of inputs."""
+
+    input: Texts = Field(
+        [],
+        description="A column that drives the channels, and is not judged itself. May be repeated. "
+        "With no column given, the other signals are the channels.",
+    )
+
+
+class Request(Reading):
     """The user's options, and what the caller wants of the reader."""
 
     limit: int = MAX_SAMPLES
     """The most samples to decode at once."""
-    input: Texts = []
-    """Columns to put after the channels."""
     take: Literal["one", "asked", "all"] = "all"
     """Of several signals: just one; those that `column` asks for; or all, unless it asks."""
     blocks: bool = False

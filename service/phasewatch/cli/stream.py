@@ -1,0 +1,127 @@
+"""`phasewatch stream`."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phasewatch.cli.progress import Bar
+from phasewatch.cli.sources import STDIN, Source, blaming
+from phasewatch.cli.terminal import USAGE, Failure, show, tell
+from phasewatch.files.options import Request
+from phasewatch.signals.samples import Floats
+from phasewatch_client import Client, PhasewatchError
+
+BLOCK_SAMPLES = 50_000
+TICK = 0.02  # seconds between two frames in real time, at least
+HINTS = {
+    "unauthorized": " Set PHASEWATCH_TOKEN.",
+    "out_of_order": " The session has later rows already. Choose another --session, or add --now.",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str
+    session: str | None
+    model: str | None
+
+
+def stream_file(
+    path: str, reading: Request, target: Target, speed: float | None, now: bool
+) -> None:
+    """Send the rows, tell of each alarm, and return once all are stored."""
+    if path == STDIN and not target.session:
+        raise Failure("give --session, since standard input has no name", USAGE)
+    session = target.session or Path(path).name.partition(".")[0] or Path(path).name
+    source = Source(path, reading)
+    first = source.first
+    if speed and first.clock(0, 1) is None:
+        raise Failure(f"{source.name} has no clock to keep pace with. Add --rate.")
+    tell(*source.introduction())
+
+    bar = Bar("Sending", first.total)
+    told = set()
+
+    def announce(alarm: dict[str, Any]) -> None:
+        if alarm["id"] not in told:
+            told.add(alarm["id"])
+            when = alarm["onset_time"] or f"sample {alarm['onset']:,}"
+            with bar.aside():
+                show(
+                    f"{alarm['kind'].replace('_', ' ').capitalize()} near {when}: {alarm['summary']}"
+                )
+
+    try:
+        with (
+            blaming(source.name),
+            Client(target.url, token=os.environ.get("PHASEWATCH_TOKEN")) as client,
+        ):
+            columns = _columns(client, session, source)
+            with (
+                client.stream(session, model=target.model, on_alarm=announce, **columns) as stream,
+                bar,
+            ):
+                for values, times in _frames(source, speed, now):
+                    stream.send(values if columns.get("channels") else values[:, 0], times)
+                    bar.advance(len(values))
+                stream.flush()
+    except PhasewatchError as error:
+        raise Failure(f"{str(error).rstrip('.')}.{HINTS.get(error.code, '')}") from None
+    tell(
+        f"Stored {first.total:,} rows in the session '{session}', which raised {len(told):,} alarms."
+    )
+
+
+def _columns(client: Client, session: str, source: Source) -> dict[str, Any]:
+    """The file's names and rate. One channel also fits a session whose channel has no name."""
+    named = {"channels": source.channels, "inputs": source.inputs}
+    try:
+        existing = client.session(session)
+    except PhasewatchError as error:
+        if error.status != 404:
+            raise
+        return named | {"rate": source.first.rate}
+    return named if existing["channels"] or len(source.first.channels) > 1 else {}
+
+
+def _frames(
+    source: Source, speed: float | None, now: bool
+) -> Iterator[tuple[Floats, Floats | None]]:
+    """Rows and their Unix times, each when it is due."""
+    first, began = source.first, time.monotonic()
+    shift = _shift(source, speed, now)
+    size = max(1, BLOCK_SAMPLES // len(first.channels))
+    for block in source.blocks():
+        clock, sent = block.clock(), 0
+        while sent < len(block):
+            due = min(len(block), sent + size)
+            if speed and clock is not None:
+                wait = (clock[sent] - first.start) / speed - (time.monotonic() - began)
+                time.sleep(max(wait, TICK) if wait > 0 else 0)
+                reached = first.start + (time.monotonic() - began) * speed
+                due = min(due, max(sent + 1, int(np.searchsorted(clock, reached, "right"))))
+            times = None if clock is None or shift is None else clock[sent:due] + shift
+            yield block.values[sent:due], times
+            sent = due
+
+
+def _shift(source: Source, speed: float | None, now: bool) -> float | None:
+    """What turns the file's times into Unix seconds; None leaves the times to the session."""
+    first = source.first
+    if first.dated and not now:
+        return 0.0
+    if first.clock(0, 1) is None or (first.times is None and not now):
+        return None
+    # The last row is sent on time, and none is dated in the future.
+    if first.times is None:
+        length = (first.total - 1) / (first.rate or 1)
+    else:
+        length = (
+            max(float(b.times[-1]) for b in source.blocks() if b.times is not None) - first.start
+        )
+    return time.time() - first.start - length * (1 - 1 / speed if speed else 1)
