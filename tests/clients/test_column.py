@@ -7,10 +7,11 @@ import pytest
 from phasewatch_client.column import Column
 
 
-def read(text, choice=None, missing=None, decimal_comma=False, skipped=lambda note: None):
+def read(text, choice=None, missing=(), decimal_comma=False, skipped=lambda note: None):
     column = Column(choice, missing, decimal_comma, skipped)
     samples = [sample for line in text.split("\n") for sample in column.read(line)]
-    return [None if math.isnan(sample) else sample for sample in [*samples, *column.finish()]]
+    column.finish()
+    return [None if math.isnan(sample) else sample for sample in samples]
 
 
 @pytest.mark.parametrize(
@@ -28,8 +29,9 @@ def read(text, choice=None, missing=None, decimal_comma=False, skipped=lambda no
         ("0,\n1,6", {"choice": "2"}, [None, 6]),
         ("0, 5\n1, 6", {"choice": "2"}, [5, 6]),
         ("  0   5\n 10  -6", {"choice": "2"}, [5, -6]),
-        ("Run 7\nt\tx\ns\tmV\n0\t5", {"choice": "x"}, [5]),
-        ("'t','ABP'\n'0.008 sec','mmHg'\n0,5", {"choice": "abp"}, [5]),
+        ("'t','ABP'\n0,5", {"choice": "abp"}, [5]),
+        ("1\n-\n?\n2", {}, [1, None, None, 2]),
+        ("23:59,1\n00:00,2\n00:01,3", {"choice": "2"}, [1, 2, 3]),
         ('"when, roughly",x\n"1 May, noon",5', {"choice": "x"}, [5]),
         ("2027-01-01 10:00,5\n2027-01-01 10:01,6", {"choice": "2"}, [5, 6]),
         ("left,1,2\nright,3,4", {"choice": "2"}, [1, 3]),
@@ -39,10 +41,10 @@ def read(text, choice=None, missing=None, decimal_comma=False, skipped=lambda no
         ("11,76\n2", {"decimal_comma": True}, [11.76, 2]),
         (
             "t;x\n0;2,6\n1;-200,0",
-            {"choice": "x", "decimal_comma": True, "missing": "-200"},
+            {"choice": "x", "decimal_comma": True, "missing": ["-200"]},
             [2.6, None],
         ),
-        ("ERR\n1", {"missing": "err"}, [None, 1]),
+        ("ERR\n1\n-9", {"missing": ["err", "-9"]}, [None, 1, None]),
     ],
 )
 def test_reads(text, options, expected):
@@ -53,7 +55,11 @@ def test_reads(text, options, expected):
     ("text", "options", "cause"),
     [
         ("", {}, "no samples"),
-        ("word\n" * 200, {}, "no samples"),
+        ("word\n", {}, "no samples"),
+        ("Run 7\nt\tx\n0\t5", {"choice": "x"}, "phasewatch stream"),
+        ("t,x\ns,mV\n0,5", {"choice": "x"}, "line 2: 'mV'.*phasewatch stream"),
+        ("t,x\n3,5\n2,6\n1,7", {"choice": "x"}, "newest rows come first"),
+        ("1.3.2024,5\n29.2.2024,6\n28.2.2024,7\n27.2.2024,1", {"choice": "2"}, "newest rows"),
         ("11,76\n12,01", {}, "--decimal-comma"),
         ("11\n12,01", {}, "line 2.*--decimal-comma"),
         ("x\n11,76", {"choice": "x"}, "--decimal-comma"),
@@ -63,11 +69,11 @@ def test_reads(text, options, expected):
         ("1.234", {"decimal_comma": True}, "not a finite number"),
         ("t,x\n0,5", {}, "1: 't', 2: 'x'.*--column"),
         ("1 2 3", {}, "one sample a line"),
-        ("t,x\n0,5", {"choice": "y"}, "no column is named 'y'.*2: 'x'"),
+        ("t,x\n0,5", {"choice": "y"}, "2: 'x'.*choose one"),
         ("t,x\n0,5", {"choice": "3"}, "2 column"),
         ("t,x\n0,5", {"choice": "0"}, "2 column"),
-        ("x,x\n0,5", {"choice": "x"}, "by number"),
-        ("x y\n1 0.5 7", {"choice": "x"}, "by number"),
+        ("x,x\n0,5", {"choice": "x"}, "choose one"),
+        ("x y\n1 0.5 7", {"choice": "x"}, "line 2 has 3 column"),
         ("0,5\n6", {"choice": "1"}, "line 2 has 1 column"),
         ("1.5x\n2", {}, "line 1: '1.5x'"),
         ("−1\n2", {}, "line 1"),

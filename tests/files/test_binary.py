@@ -1,6 +1,5 @@
 """WAV, FLAC, EDF, MAT, NPY and NPZ."""
 
-import io
 import pickle
 import zipfile
 
@@ -10,17 +9,11 @@ import pytest
 import soundfile
 from scipy.io import savemat
 
-from phasewatch.files.errors import UnreadableFile
-from phasewatch.files.reader import read_signal
+from phasewatch.files.errors import SeveralClocks, UnreadableFile
+from phasewatch.files.reader import read_blocks, read_signal, read_table
+from tests.files.writers import COUNTS, START, TIMES, written
 
-COUNTS = np.random.default_rng(0).integers(-3000, 3000, 400).astype(np.int16)
-TIMES = np.arange(400) / 200
-
-
-def written(write, *arguments, **options):
-    file = io.BytesIO()
-    write(file, *arguments, **options)
-    return file.getvalue()
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def sound(values=COUNTS, format="WAV", **options):
@@ -117,9 +110,9 @@ def workbook(file):
         (written(np.save, np.array([1, np.inf, 2])), "Sample 2 .* infinite"),
         (written(np.save, np.array([])), "no samples"),
         (written(np.save, np.array([{}]), allow_pickle=True), "Object arrays"),
-        (pickle.dumps(COUNTS), "not WAV"),
-        (written(workbook), "Save the sheet as CSV"),
-        (b"MATLAB 7.3 MAT-file" + bytes(600), "-v7"),
+        (pickle.dumps(COUNTS), "no recording"),
+        (written(workbook), "cannot be read as Excel"),
+        (b"MATLAB 7.3 MAT-file" + bytes(600), "cannot be read as HDF5"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -142,24 +135,84 @@ def test_a_small_file_that_unpacks_past_the_limit(data):
         read_signal(data, limit=1000)
 
 
-def test_a_mat_file_that_crashes_scipy():
-    data = bytearray(written(savemat, {"x": COUNTS}))
-    data[176:180] = (0xFFF0).to_bytes(4, "little")  # the type of the values
-    with pytest.raises(UnreadableFile, match="damaged"):
-        read_signal(bytes(data))
+def test_a_flac_of_unknown_length():
+    data = bytearray(sound(format="FLAC"))
+    data[22:26] = bytes(4)  # the count of samples, which an encoder cannot give to a pipe
+    assert read_signal(bytes(data)).values.tolist() == COUNTS.tolist()
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("case", ["wav", "flac", "edf", "npy", "records", "npz"])
-def test_damage_raises_nothing_else(case):
-    data, column, _ = FILES[case]
-    random = np.random.default_rng(1)
-    refused = 0
-    for _ in range(150):
-        damaged = np.frombuffer(data, np.uint8)[: random.integers(20, 2 * len(data))].copy()
-        damaged[random.integers(8, min(len(damaged), 900), 4)] = random.integers(0, 256, 4)
-        try:
-            assert not np.isinf(read_signal(damaged.tobytes(), column=column).values).any()
-        except UnreadableFile:
-            refused += 1
-    assert refused
+@pytest.mark.parametrize("counted", [0, 200])
+def test_a_wav_whose_header_was_not_brought_up_to_date(counted):
+    data = bytearray(sound())
+    data[4:8], data[40:44] = (36 + counted).to_bytes(4, "little"), counted.to_bytes(4, "little")
+    signal = read_signal(bytes(data))
+    assert signal.values.tolist() == COUNTS.tolist()
+    assert "fewer samples" in signal.notes[0]
+
+
+def test_a_chunk_after_the_samples_is_none_of_them():
+    assert read_signal(sound() + b"iXML\4\0\0\0<a/>").values.tolist() == COUNTS.tolist()
+
+
+def test_edf_headers_that_are_slightly_wrong():
+    data = edf()
+    record = (len(data) - 1024) // 4
+    for wrong in (
+        data + bytes(3 * record),
+        data[:236] + b"1       " + data[244:],
+        data[:236] + b"-1      " + data[244:],
+        data.replace(b"32767   ", b"32767,0 ", 1),
+    ):
+        assert read_signal(wrong, column=1).values.tolist() == COUNTS.tolist()
+
+
+def test_edf_channels_of_two_rates_make_two_tables():
+    with pytest.raises(SeveralClocks) as refusal:
+        read_table(edf())
+    assert refusal.value.groups == [["EEG Fpz"], ["Resp"]]
+
+
+def dated_edf():
+    signal = edfio.EdfSignal(
+        COUNTS / 1, 100, physical_dimension="uV", physical_range=(-32768, 32767)
+    )
+    recording = edfio.Recording(startdate=START.date())
+    return written(
+        edfio.Edf([signal], recording=recording, starttime=START.time(), annotations=[]).write
+    )
+
+
+def test_an_edf_comes_in_blocks_on_its_own_clock(monkeypatch):
+    monkeypatch.setattr("phasewatch.files.formats.edf.BLOCK_BYTES", 300)
+    blocks = list(read_blocks(dated_edf(), limit=100))
+    assert [block.date(0) - START.timestamp() for block in blocks] == [0, 1, 2, 3]
+    assert {(block.total, block.units) for block in blocks} == {(400, ("uV",))}
+    assert read_table(dated_edf()).values[:, 0].tolist() == COUNTS.tolist()
+    with pytest.raises(UnreadableFile, match="more than 100 samples"):
+        read_table(dated_edf(), limit=100)
+
+
+def test_an_interrupted_edf_keeps_the_times_of_its_records():
+    table = read_table(dated_edf().replace(b"EDF+C", b"EDF+D").replace(b"+3\x14", b"+9\x14"))
+    assert (table.times[::100] - START.timestamp()).tolist() == [0, 1, 2, 9]
+
+
+def test_several_octave_variables():
+    def matrix(name, values):
+        return f"# name: {name}\n# type: matrix\n# rows: 400\n# columns: 1\n" + "".join(
+            f" {v}\n" for v in values
+        )
+
+    text = "# Created by Octave 9\n" + matrix("x", COUNTS) + "\n\n" + matrix("y", -COUNTS)
+    table = read_table(f"{text}\n\n# name: fs\n# type: scalar\n250\n".encode())
+    assert (table.channels, table.rate) == (("x", "y"), 250)
+    assert table.values.T.tolist() == [COUNTS.tolist(), (-COUNTS).tolist()]
+
+
+def test_a_function_handle_beside_the_signal():
+    data = bytearray(written(savemat, {"f": {"a": 1.0}, "x": COUNTS}))
+    inner = data[128 : 136 + int.from_bytes(data[132:136], "little")]
+    handle = bytearray(inner[8:48]) + inner  # a matrix's flags, shape and name, round a structure
+    handle[8] = 16
+    data[128 : 128 + len(inner)] = inner[:4] + len(handle).to_bytes(4, "little") + handle
+    assert read_signal(bytes(data)).values.tolist() == COUNTS.tolist()

@@ -11,6 +11,7 @@ from phasewatch.files.errors import UnreadableFile
 from phasewatch.files.reader import read_signal
 from tests.files.test_text import COUNTS, VALUES, commas, read, rows
 
+TURNS = "".join(f"{i},{i % 2 + 1},{v + 900 * (i % 2)}\n" for i, v in enumerate(VALUES))
 REFUSED = {
     "empty": ("", "is empty"),
     "only comments": ("# nothing\n\n", "no samples"),
@@ -33,7 +34,7 @@ REFUSED = {
     "a damaged first row": ("t,v\n0,ERR\n" + rows("{i},{v}"), "Line 2: 'ERR'"),
     "infinity": (rows("{v}") + "inf\n", "Line 61: 'inf'"),
     "overflow": (rows("{v}") + "1e999\n", "Line 61: '1e999'"),
-    "mixed units": (rows("{i},{v}mV") + "60,1.2V\n", "Line 61: '1.2V'"),
+    "another quantity": (rows("{i},{v}mV") + "60,1.2A\n", "Line 61: '1.2A'"),
     "mixed units after a space": (rows("{v} mV") + "1.2 V\n", "Line 61"),
     "the size above": ("60\n" + rows("{t} {v}"), "set the skip option to 1"),
     "a gap in aligned columns": (rows("{t} {v}") + "0.24\n0.244 1\n", "Line 61 ('0.24')"),
@@ -41,13 +42,21 @@ REFUSED = {
     "a second table": (rows("{t},{v}") + "Rate,250\n" + rows("{t},{v}"), "Line 61 ('Rate,250')"),
     "an open quote": ('i,v,note\n0,1,"oops\n' + rows("{i},{v},") + '60,1,"\n', "A quote opens"),
     "line numbers past a break": ('i,v,n\n0,1,"a\nb"\n1,x,\n' + rows("{i},{v},"), "Line 4: 'x'"),
-    "interleaved sensors": ("t,tag,v\n" + rows("{t},a,{v}\n{t},b,{w}"), "several signals"),
-    "interleaved by number": ("t,id,v\n" + rows("{t},1,{v}\n{t},2,{w}"), "apart (1, 2)"),
-    "interleaved with no time": ("sensor,v\n" + rows("a,{v}\nb,{w}"), "apart (a, b)"),
-    "one sensor after another": (rows("{t},a,{v}") + rows("{t},b,{w}"), "apart (a, b)"),
+    "sensors that may take turns": ("t,probe,v\n" + TURNS, "column 2 tells apart ('1', '2')"),
+    "months or days": (
+        "date,v\n" + "".join(f"01/{i:02}/2024,{i % 3}\n" for i in range(1, 13)),
+        "Set the dates option to dmy or mdy",
+    ),
+    "two integers in quotes, or one number": ('"11,76"\n"12,31"\n', "or two columns"),
+    "a pdf": ("%PDF-1.4\n1 0 obj\n2 0 obj\n3 0 obj\n", "no recording"),
+    "an svg": ("<svg>\n<path d='\n" + rows("L {v} {w}"), "no recording"),
+    "prose": (
+        "A manual\n" + rows("Words about it.\nAnd more words.\nSee page {i}\nThe end."),
+        "no column",
+    ),
     "wrapped": (rows("{v} {w} {v}"), "one signal written 3 values to a line"),
     "utf-16 without its mark": (rows("{v}").encode("utf-16-le"), "UTF-8"),
-    "compressed": (gzip.compress(b"1\n2\n"), "Unpack it"),
+    "packed thrice": (gzip.compress(gzip.compress(gzip.compress(b"1\n2\n"))), "Unpack it"),
     "binary": (VALUES.round().tobytes(), "nor text"),
 }
 
@@ -56,7 +65,7 @@ REFUSED = {
 def test_names_the_cause(case):
     text, cause = REFUSED[case]
     with pytest.raises(UnreadableFile, match=re.escape(cause)):
-        read(text, column="v" if "by number" in case else None)
+        read(text)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +73,9 @@ def test_names_the_cause(case):
     [
         ("0\n", "{v:.2f}", 1),
         ("0,1,2\n", "{v},{w},{w}", 1),
-        ("1700000000.0\n4.0\n", "{v}", 1),
+        ("0\n", "{v}", 1),
+        ("0,1\n", "{w},{v}", 2),
+        ("1700000000.5\n4000.0\n", "{v}", 1),
         ("12000\n", "{v}", 1),
         (",9001,9002\n", "{t},{v},{w}", 2),
         ("a,b\nx1,2.5\n", "{v},{w}", 1),
@@ -75,7 +86,7 @@ def test_names_the_cause(case):
 )
 def test_a_line_that_may_be_heading_or_row(top, template, column):
     text = top + rows(template)
-    with pytest.raises(UnreadableFile, match="the skip option"):
+    with pytest.raises(UnreadableFile, match=f"the skip option to {top.count(chr(10))}\\b"):
         read(text, column=column)
     assert read(text, column=column, skip=top.count("\n")).values.tolist() == VALUES.tolist()
 
@@ -107,9 +118,10 @@ def test_an_unknown_column_lists_the_others(column):
     assert refusal.value.columns == ["a", "b"]
 
 
-def test_a_number_that_is_also_a_name_is_not_guessed():
-    with pytest.raises(UnreadableFile, match="fits several"):
-        read("t,1,2\n" + rows("{t},{v},{w}"), column="2")
+def test_a_name_comes_before_a_position():
+    text = "t,1,2\n" + rows("{t},{w},{v}")
+    assert read(text, column="2").values.tolist() == VALUES.tolist()
+    assert read(text, column="column 2").column == read(text, column="1").column == "1"
 
 
 @pytest.mark.parametrize("text", ["1.5\n" * 200, "1.5," * 200])
@@ -123,7 +135,7 @@ def test_a_name_is_never_opened(tmp_path):
     other.write_text("7\n9\n8\n")
     assert read_signal(b"1.5\n", str(other)).values.tolist() == [1.5]
     with pytest.raises(UnreadableFile):
-        read(str(other))
+        read(str(other).encode())
 
 
 CELLS = [

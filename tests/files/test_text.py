@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from phasewatch.files.errors import UnreadableFile
 from phasewatch.files.reader import read_signal
 
 VALUES = np.random.default_rng(3).normal(0, 40, 60).round(2)
@@ -128,6 +129,15 @@ ONE_SIGNAL = {
     "years for a time": ("time,v\n" + rows("1990.{i:02},{v}"), None),
     "an unknown unit of time": ("Time [d],v\n" + rows("{t},{v}"), None),
     "statistics under a text column": ("site,v\n" + rows("north,{v}") + "Min,-9\nMax,12\n", None),
+    "statistics under the names": ("site,v\nMin,-9\nMax,12\n" + rows("north,{v}"), None),
+    "statistics above dates": ("when,v\nMin,-9.5\nMax,12.5\n" + rows("{d},{v}"), 1),
+    "a label like a statistic": ("kind,v\n" + rows("total,{v}"), None),
+    "sections": (
+        "[Params]\nRate=2\n\n[Zones]\n180\n162\n\n[Data]\n" + rows("{v}") + "[End]\n7\n",
+        None,
+    ),
+    "empatica": ("1700000000.000000\n4.000000\n" + rows("{v}"), 4),
+    "rows of events": ("when,v,event\n" + rows("{d},{v}\n{d},,blink"), 1),
     "counts under the names": ("sec\tCH1\t\n\t60\t\n" + rows("{t}\t{v}\t"), 250),
     "settings above one column": ("Sample Rate,512 hertz\nUnit,µV\n\n" + rows("{v}"), 512),
     "sox": ("; Sample Rate 8000\n; Channels 1\n" + rows("  {t}   {v} "), 8000),
@@ -202,11 +212,44 @@ def test_names_stand_above_their_own_column(heading, column):
     assert (signal.column, signal.values.tolist()) == (column, VALUES.tolist())
 
 
-@pytest.mark.parametrize("first", [0, 12, 5000.25])
+@pytest.mark.parametrize("first", [0.0, 12, 5000.25])
 def test_an_odd_first_sample_is_kept(first):
     values = [first, *(COUNTS.tolist() if first == 12 else (VALUES / 7 + 0.1).tolist())]
     text = "".join(f"{value}\n" for value in values)
     assert read(text).values.tolist() == values
+
+
+@pytest.mark.parametrize("template", ["{v:g}", "{i},{v:g}"])
+def test_a_smooth_signal_may_start_at_a_bare_zero(template):
+    values = (np.sin if template == "{v:g}" else np.cos)(np.arange(60) / 5).round(4)
+    assert read(rows(template, values)).values.tolist() == values.tolist()
+
+
+def test_three_decimals_are_simply_read():
+    assert read("v\n1.234\n-200\n2.517\n").values.tolist() == [1.234, -200, 2.517]
+    assert read("v\n99.234\n100\n101\n").values.tolist() == [99.234, 100, 101]
+
+
+def test_a_unit_that_changes_its_prefix():
+    assert read("t,P\n0,963 W\n1,1.05 kW\n2,\n3,999.5 W\n").values[[0, 1, 3]].tolist() == [
+        963,
+        1050,
+        999.5,
+    ]
+    assert read("t,U\n0,1.2V\n1,950mV\n").values.tolist() == [1.2, 0.95]
+
+
+@pytest.mark.parametrize("heading", ["", '"n,rr"\n'])
+def test_two_integers_quoted_as_one_cell(heading):
+    assert read(heading + rows('"{i},{v}"', COUNTS)).values.tolist() == COUNTS.tolist()
+
+
+def test_the_advised_markers_keep_every_row():
+    text = "t,v\n0,1.5\n1,Lost\n2,unavailable\n3,Cal\n4,2\n" + rows("1{i:02},{v}")
+    with pytest.raises(UnreadableFile, match=r"each of 'Lost', 'Cal'\.$"):
+        read(text)
+    values = read(text, missing=["Lost", "Cal"]).values
+    np.testing.assert_array_equal(values, [1.5, np.nan, np.nan, np.nan, 2, *VALUES])
 
 
 def test_names_are_found_below_a_wider_row_of_details():
@@ -300,9 +343,9 @@ def test_a_signal_wrapped_over_lines():
         ("t,v\n" + rows("{i},{v}").replace("\n59,", "\n70,"), "jumps ahead in 1 of"),
         ("t,v\n" + rows("{i},{v}") + rows("{i},{v}"), "steps back in 1 of"),
         (rows("{v}") + "-9999\n", "set the missing option to -9999"),
-        ("9000.5\n" + rows("{v}"), "Took line 1 ('9000.5') for a sample"),
+        ("9000.5\n" + rows("{v}"), "line 1 ('9000.5') is far from all the others"),
         ("value\nabout 3.5\n" + rows("{v}"), "Took line 2 ('about 3.5') for a heading"),
-        ("0\n" + rows("{v}"), "Took line 1 ('0') for a sample"),
+        ("t,v\nMax,99\n" + rows("{i},{v}"), "Ignored 'Max,99' above"),
         ("t,v\n" + rows("{i},{v}\n{i},{w}"), "time repeats in 60 of"),
         (rows("{i},{v}"), "Took column 1 for a time"),
         (rows("{v}") + "End\n", "Ignored 'End'"),

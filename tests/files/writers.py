@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from scipy.io import savemat
@@ -62,3 +62,59 @@ def eeglab_parts(data="rec.fdt"):
     sizes = {"nbchan": 2, "pnts": 400, "trials": 1, "srate": 200.0, "xmin": 0.0, "xmax": 1.995}
     dataset = {**sizes, "data": data, "chanlocs": locations, "event": np.empty(0)}
     return {"rec.set": written(savemat, {"EEG": dataset}), "rec.fdt": PAIR.astype("<f4").tobytes()}
+
+
+def fif_parts(folder):
+    import mne
+
+    raw = mne.io.RawArray(PAIR.T * 1e-6, mne.create_info(["Fp1", "Fp2"], 200, "eeg"), verbose=False)
+    raw.set_meas_date(START)
+    raw.save(folder / "made_raw.fif", fmt="double", verbose=False)
+    return {"rec_raw.fif": (folder / "made_raw.fif").read_bytes()}
+
+
+def tdms(file):
+    from nptdms import ChannelObject, TdmsWriter
+
+    start = np.datetime64(START.replace(tzinfo=None))
+    facts = {"wf_increment": 0.005, "wf_start_time": start, "unit_string": "V"}
+    with TdmsWriter(file) as writer:
+        writer.write_segment(
+            [ChannelObject("Run", f"Fp{i + 1}", PAIR[:, i].copy(), facts) for i in range(2)]
+        )
+
+
+def hdf5(file, matlab=False):
+    import h5py
+
+    with h5py.File(file, "w", userblock_size=512 if matlab else 0) as root:
+        for i in range(2):
+            root[f"Fp{i + 1}"] = PAIR[:, i][None] if matlab else PAIR[:, i]
+            root[f"Fp{i + 1}"].attrs["units"] = "V"
+        if matlab:
+            root["fs"], root["note"] = [[200.0]], np.arange(400, dtype=np.uint16) % 7
+            root["note"].attrs["MATLAB_class"] = np.bytes_("char")
+        else:
+            root.attrs["sampling_rate"] = 200
+    if matlab:
+        file.seek(0)
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+def frame():
+    import polars as pl
+
+    dates = [START + timedelta(seconds=time) for time in TIMES]
+    return pl.DataFrame({"when": dates, "Fp1": PAIR[:, 0], "Fp2": PAIR[:, 1]})
+
+
+def workbook(file, sheets):
+    """`sheets` holds the rows of each."""
+    import xlsxwriter
+
+    options = {"default_date_format": "yyyy-mm-dd hh:mm:ss.000", "remove_timezone": True}
+    with xlsxwriter.Workbook(file, options) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)

@@ -52,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--url", default=DEFAULT_URL, help="the server (default: %(default)s)")
     parser.add_argument("--model", help="the kind of model of a new session")
     parser.add_argument("--column", help="a name, or a number from 1")
-    parser.add_argument("--missing", help="a marker for missing samples, such as -200")
+    parser.add_argument(
+        "--missing", action="append", default=[], help="a marker such as -200; may be repeated"
+    )
     parser.add_argument("--decimal-comma", action="store_true", help="read 11,76 as 11.76")
     return parser
 
@@ -70,7 +72,7 @@ def _pipe(arguments: argparse.Namespace) -> None:
         try:
             for lines in _batches():
                 _send(stream, (sample for line in lines for sample in column.read(line)))
-            _send(stream, column.finish())
+            column.finish()
         except ValueError as mistake:
             stream.flush()
             taken = f"; the {stream.index - start} sample(s) before it are stored"

@@ -92,6 +92,7 @@ class Scanner:
             blocks(),
             channels=source.channels,
             inputs=source.inputs,
+            alarms=True,
             executor=self.executor,
             progress=lambda finished: self.advance(finished / samples),
             on_window=None if self.outputs.plot or self.outputs.report else tally.add,

@@ -50,11 +50,10 @@ def stream_file(
     def announce(alarm: dict[str, Any]) -> None:
         if alarm["id"] not in told:
             told.add(alarm["id"])
+            kind = alarm["kind"].replace("_", " ").capitalize()
             when = alarm["onset_time"] or f"sample {alarm['onset']:,}"
             with bar.aside():
-                show(
-                    f"{alarm['kind'].replace('_', ' ').capitalize()} near {when}: {alarm['summary']}"
-                )
+                show(f"{kind} near {when}: {alarm['summary']}")
 
     try:
         with (
@@ -72,9 +71,7 @@ def stream_file(
                 stream.flush()
     except PhasewatchError as error:
         raise Failure(f"{str(error).rstrip('.')}.{HINTS.get(error.code, '')}") from None
-    tell(
-        f"Stored {first.total:,} rows in the session '{session}', which raised {len(told):,} alarms."
-    )
+    tell(f"Stored {first.total:,} rows in the session '{session}'. Alarms: {len(told):,}.")
 
 
 def _columns(client: Client, session: str, source: Source) -> dict[str, Any]:

@@ -110,6 +110,8 @@ def _rounds(series: list[Floats]) -> Floats:
     times = np.concatenate(series)
     steps = [np.median(np.diff(np.sort(own))) for own in series if own.size > 1]
     step, distinct = min(steps, default=0.0), np.unique(times)
+    if max(steps, default=0.0) > 1.1 * step:
+        return times
     firsts = distinct[np.diff(distinct, prepend=-np.inf) > step / 4]
     rounds = firsts[np.searchsorted(firsts, times, side="right") - 1]
     return rounds if (times - rounds).max() <= step / 2 else times

@@ -93,7 +93,7 @@ FORMATS = (
     Format("NPY", "npy", (".npy",), rb"\x93NUMPY"),
     Format("NPZ", "npy", (".npz",), _ZIP, member=r"\A(.*\.npy(\n|\Z))+\Z"),
     Format("Octave", "octave", (), rb"(# Created by Octave[^\n]*\n)?# name: [^\n]*\n# type: "),
-    Format("Empatica", "empatica", (), rb"(1\d{9}\.0+)(, ?\1)*\r?\n(\d{1,4}\.0+)(, ?\3)*\r?\n"),
+    Format("Empatica", "empatica", (), rb"(1\d{9}\.0+)(, ?\1)*[\r\n]+(\d{1,4}\.0+)(, ?\3)*[\r\n]"),
     Format("text", "delimited", (".csv", ".tsv", ".txt", ".dat", ".asc", ".lvm", ".hrm")),
 )
 SUFFIXES = frozenset(suffix for kind in FORMATS for suffix in kind.suffixes)

@@ -15,7 +15,6 @@ from phasewatch.files.text.cells import NUMBER, roughly
 from phasewatch.files.text.fields import has_content, split
 from phasewatch.files.text.heading import INTERVAL, RATE, Heading
 from phasewatch.files.text.layout import Layout
-from phasewatch.signals.samples import Floats
 
 # A column may well be called "error" or "fault".
 FAULT = re.compile(r"ERROR|(?i:err|over(flow|load|range)?|bad|invalid|timeout)")
@@ -70,19 +69,15 @@ def check_first_row(
             doubtful or (not smooth and (fractions or lies_apart(first, rest, 1))),
             False,
         )
+    rate = bool(is_unix_time(first) and values[1] % 1 == 0 and lies_apart(values[1], rest, 0))
     line = f"{layout.first_line} ('{printable(layout.body[:200].partition(chr(10))[0])}')"
     if doubtful or (odd and ((decimals and _is_bare(cells[0])) or is_unix_time(first))):
         raise UnreadableFile(
             f"Line {line} is unlike the rows below, and may be a header, a count or a start time. "
-            f"Set the skip option to {layout.first_line + _is_setting(cells, rest)} if it is no "
+            f"Set the skip option to {layout.first_line + rate} if it is no "
             "sample, or to 0 to keep this one."
         )
     return [f"The sample in line {line} is far from all the others."] if odd else []
-
-
-def _is_setting(cells: list[str], rest: Floats) -> bool:
-    """Whether the second line, too, is unlike the samples."""
-    return any(lies_apart(value, rest, 3) for value in roughly(cells[1:2]))
 
 
 def _leads_into(cells: list[str]) -> bool:

@@ -1,0 +1,147 @@
+"""The same two channels in each format that needs a library, alone and in archives."""
+
+import bz2
+import gzip
+import lzma
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from phasewatch.files.errors import SeveralClocks, UnreadableFile
+from phasewatch.files.reader import read_table
+from tests.files import writers
+from tests.files.writers import COUNTS, PAIR, START, saved, written, zipped
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+CSV = writers.frame().write_csv().encode()
+SHEET = [["Pump 7"], [], writers.frame().columns, *writers.frame().rows(), ["Total", 1, 2]]
+# The parts, the scale of the values, their unit, and whether the start is known.
+RECORDINGS = {
+    "wfdb": (lambda _: writers.wfdb_parts(), 1, "mV", True),
+    "brainvision": (lambda _: writers.brainvision_parts(), 1e-6, "V", True),
+    "renamed brainvision": (lambda _: writers.brainvision_parts("old.eeg"), 1e-6, "V", True),
+    "eeglab": (lambda _: writers.eeglab_parts(), 1e-6, "V", False),
+    "eeglab in one file": (lambda _: writers.eeglab_parts(PAIR.T / 1), 1e-6, "V", False),
+    "fif": (writers.fif_parts, 1e-6, "V", True),
+    "tdms": (lambda _: {"a.tdms": written(writers.tdms)}, 1, "V", True),
+    "hdf5": (lambda _: {"a.h5": written(writers.hdf5)}, 1, "V", False),
+    "mat 7.3": (lambda _: {"a.mat": written(writers.hdf5, matlab=True)}, 1, "V", False),
+    "parquet": (lambda _: {"a.parquet": written(writers.frame().write_parquet)}, 1, None, True),
+    "excel": (
+        lambda _: {"a.xlsx": written(writers.workbook, {"Notes": [["v", 2]], "Log": SHEET})},
+        1,
+        None,
+        True,
+    ),
+    "gzip": (lambda _: {"a.csv.gz": gzip.compress(CSV)}, 1, None, True),
+    "bzip2": (lambda _: {"a.csv.bz2": bz2.compress(CSV)}, 1, None, True),
+    "xz": (lambda _: {"a.csv.xz": lzma.compress(CSV)}, 1, None, True),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("case", RECORDINGS)
+def test_names_units_and_times(case, tmp_path):
+    make, scale, unit, dated = RECORDINGS[case]
+    parts = make(tmp_path)
+    inside = {"README.md": b"About", "__MACOSX/._a": b"\0"} | {f"run/{n}": parts[n] for n in parts}
+    for source in saved(tmp_path, parts), parts, zipped(inside):
+        table = read_table(source)
+        assert (table.channels, table.units, table.rate) == (("Fp1", "Fp2"), (unit, unit), 200)
+        np.testing.assert_allclose(table.values, PAIR * scale, rtol=1e-12)
+        assert table.date(200) == (START.timestamp() + 1 if dated else None)
+    with pytest.raises(UnreadableFile, match="more than 100 samples"):
+        read_table(parts, limit=100)
+
+
+@pytest.mark.parametrize(
+    "make", [writers.wfdb_parts, writers.brainvision_parts, writers.eeglab_parts]
+)
+def test_any_part_stands_for_the_recording_and_none_does_alone(make, tmp_path):
+    parts = make()
+    header, *_, samples = parts
+    saved(tmp_path, parts)
+    assert read_table(tmp_path / samples).channels == ("Fp1", "Fp2")
+    for given, needed in (header, samples), (samples, header):
+        with pytest.raises(UnreadableFile, match=f"also needs '{needed}'"):
+            read_table(parts[given], given)
+
+
+def test_wfdb_as_its_library_writes_it(tmp_path):
+    import wfdb
+
+    signals = {
+        "units": ["mV"] * 2,
+        "sig_name": ["II", "Resp"],
+        "adc_gain": [1, 1],
+        "baseline": [0, 0],
+    }
+    wfdb.wrsamp("flac", 250, d_signal=PAIR, fmt=["516"] * 2, write_dir=tmp_path, **signals)
+    table = read_table(tmp_path / "flac.dat")
+    assert (table.rate, table.values.tolist()) == (250, PAIR.tolist())
+    with pytest.raises(UnreadableFile, match=r"also needs 'flac\.hea'"):
+        read_table((tmp_path / "flac.dat").read_bytes(), "flac.dat")
+
+    two = {"e_d_signal": [COUNTS, COUNTS[:100]], "samps_per_frame": [4, 1], "fmt": ["16"] * 2}
+    wfdb.wrsamp("two", 50, write_dir=tmp_path, **two, **signals)
+    with pytest.raises(SeveralClocks):
+        read_table(tmp_path / "two.hea")
+    fast = read_table(tmp_path / "two.hea", column="II")
+    assert (fast.rate, fast.values[:, 0].tolist()) == (200, COUNTS.tolist())
+
+    (tmp_path / "both.hea").write_text("both/2 2 250 800\nflac 400\nflac 400\n")
+    assert read_table(tmp_path / "both.hea").values.tolist() == 2 * PAIR.tolist()
+
+
+def test_a_workbook_keeps_every_digit_and_every_gap():
+    values = [1 / 3, 1.5e-12, None, 987, 1.023]
+    table = read_table(written(writers.workbook, {"a": [["v"], *([v] for v in values)]}))
+    np.testing.assert_array_equal(table.values[:, 0], np.array(values, float))
+
+
+@pytest.mark.parametrize(
+    ("option", "data"),
+    [
+        ("sheet", written(writers.workbook, {"a.csv": SHEET, "b.csv": SHEET[:200]})),
+        ("member", zipped({"a.csv": CSV, "x/b.csv": b"\n".join(CSV.split(b"\n")[:198])})),
+    ],
+    ids=["sheet", "member"],
+)
+def test_one_table_among_several_is_chosen_by_name(option, data):
+    with pytest.raises(UnreadableFile, match=f"the {option} option to one of: 'a.csv', "):
+        read_table(data)
+    assert len(read_table(data, **{option: "b.csv"})) == 197
+    with pytest.raises(UnreadableFile, match=f"no {option} 'c'"):
+        read_table(data, **{option: "c"})
+
+
+def test_a_long_parquet_table():
+    long = writers.frame().unpivot(index="when").with_columns(pl.col("when").cast(pl.String))
+    table = read_table(written(long.write_parquet))
+    assert (table.channels, table.values.tolist(), table.rate) == (
+        ("Fp1", "Fp2"),
+        PAIR.tolist(),
+        200,
+    )
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"a.csv": data})])
+def test_the_limit_applies_to_what_an_archive_unpacks_to(pack):
+    with pytest.raises(UnreadableFile, match="unpacks to over 1 MB"):
+        read_table(pack(b"#" * 2_000_000), limit=100)
+
+
+def test_a_member_stays_in_its_folder(tmp_path):
+    assert read_table(zipped({f"../../..{tmp_path}/a.csv": b"1.5\n"})).values.tolist() == [[1.5]]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_library_names_the_extra(monkeypatch):
+    data = written(writers.tdms)
+    monkeypatch.setitem(sys.modules, "nptdms", None)
+    monkeypatch.delitem(sys.modules, "phasewatch.files.formats.tdms", raising=False)
+    with pytest.raises(UnreadableFile, match=r"TDMS needs nptdms.*phasewatch\[formats\]"):
+        read_table(data)
