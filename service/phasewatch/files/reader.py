@@ -66,7 +66,7 @@ def _recordings(source: Source, name: str, request: Request) -> Generator[Record
         blocks: Iterator[Block]
         with explained(kind.name, file, request):
             if kind.isolated and isinstance(file.content, bytes):
-                path = _folder(stack) / f"recording{file.suffix[:9].strip(chr(0))}"
+                path = _folder(stack) / f"recording{kind.suffixes[0]}"
                 path.write_bytes(file.content)
                 file = File(file.name, path)
             blocks = (
