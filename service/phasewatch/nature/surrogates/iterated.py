@@ -1,8 +1,8 @@
 """Iterated amplitude-adjusted Fourier transform surrogates.
 
 Schreiber and Schmitz, Phys. Rev. Lett. 77 (1996); for several channels, Physica D 142 (2000).
-Each round imposes the spectrum and then the values. We depart in one way: the spectrum is imposed
-on a point extrapolated from the last two rounds, which reaches the same error in far fewer.
+Each round imposes the spectrum and then the values. Extrapolating between rounds would converge
+sooner, but to copies so like the series' own spectrum that tests reject twice as many true nulls.
 """
 
 from typing import Any
@@ -16,10 +16,8 @@ from phasewatch.nature.surrogates.fourier import Singles, random_phases
 
 Spectra = NDArray[np.complex64]
 
-MOMENTUM = 0.8
 MAX_ROUNDS = 200
-# The iteration ends when this many rounds together leave this share of the spectral error.
-PATIENCE, SETTLED = 5, 0.95
+SETTLED = 0.985  # a round that leaves this share of the spectral error is the last
 SHORT = 2**12  # up to this length, a 32-bit key has room for a position and 20 bits of value
 
 
@@ -39,18 +37,16 @@ def iaaft_ranks(channels: Singles, count: int, generator: np.random.Generator) -
     wanted, ordered = fft.rfft(channels), np.sort(channels)
     spectra = wanted * random_phases(count, wanted.shape[1], generator)[:, None]
     keys = np.empty((count, *channels.shape), np.uint32 if size <= SHORT else np.uint64)
-    places, earlier, errors = (size - 1).bit_length(), None, [np.inf] * PATIENCE
+    places, error = (size - 1).bit_length(), np.inf
     for _ in range(MAX_ROUNDS):
         rows = fft.irfft(spectra, size)
         # Sorting keys that hold a value above its position is several times faster than `argsort`.
         _pack(rows, places, min(31, 8 * keys.itemsize - places), keys)
         keys.sort()
         _arrange(keys, places, ordered, rows)
-        reached = fft.rfft(rows)
-        errors.append(_impose(wanted, reached, reached if earlier is None else earlier, spectra))
-        if errors[-1] >= SETTLED * errors[-1 - PATIENCE]:
+        previous, error = error, _impose(wanted, fft.rfft(rows), spectra)
+        if error >= SETTLED * previous:
             break
-        earlier = reached
     ranks = np.empty(keys.shape, np.int64)
     np.put_along_axis(ranks, (keys & (2**places - 1)).astype(np.int64), np.arange(size), -1)
     return ranks
@@ -80,20 +76,19 @@ def _arrange(keys: NDArray[Any], places: int, ordered: Singles, rows: Singles) -
 
 
 @compiled(fastmath={"reassoc", "contract", "arcp", "nnan", "nsz"}, error_model="numpy")
-def _impose(wanted: Spectra, reached: Spectra, earlier: Spectra, spectra: Spectra) -> float:
-    """Turn all channels of `wanted` by the one phase that brings them nearest to where the
-    iteration is heading, which keeps the cross-spectra. Returns the spectral error of `reached`."""
-    size, momentum, error = wanted.shape[1], np.float32(MOMENTUM), 0.0
+def _impose(wanted: Spectra, reached: Spectra, spectra: Spectra) -> float:
+    """Turn all channels of `wanted` by the one phase that brings them nearest to `reached`,
+    which keeps the cross-spectra. Returns the spectral error of `reached`."""
+    size, error = wanted.shape[1], 0.0
     real, imaginary = np.empty(size, np.float32), np.empty(size, np.float32)
     for copy in range(reached.shape[0]):
         real[:], imaginary[:], total = 1e-18, 0, np.float32(0)
         for channel in range(wanted.shape[0]):
-            goal, now, before = wanted[channel], reached[copy, channel], earlier[copy, channel]
+            goal, now = wanted[channel], reached[copy, channel]
             for k in range(size):
                 a, b, c, d = now[k].real, now[k].imag, goal[k].real, goal[k].imag
                 apart = np.sqrt(a * a + b * b) - np.sqrt(c * c + d * d)
                 total += apart * apart
-                a, b = a + momentum * (a - before[k].real), b + momentum * (b - before[k].imag)
                 real[k] += a * c + b * d
                 imaginary[k] += b * c - a * d
         for k in range(size):
