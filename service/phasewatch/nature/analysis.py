@@ -7,7 +7,13 @@ import numpy as np
 
 from phasewatch.nature.calibrated import CURVE_REFERENCES, calibrated_test, excerpt
 from phasewatch.nature.joint.verdict import joint_outcome, with_inputs
-from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, SurrogateOptions
+from phasewatch.nature.options import (
+    MAX_WINDOW,
+    MIN_WINDOW,
+    STEPS,
+    AnalysisOptions,
+    SurrogateOptions,
+)
 from phasewatch.nature.reporting import VERSION, methods, statistic_name
 from phasewatch.nature.results import ComparedCurve, Embedding, Figures, Nature
 from phasewatch.nature.textbook import compared, curve_table, textbook_test
@@ -50,7 +56,7 @@ def analyze(
         )
     rows, note = (table.values, None) if table.times is None else on_grid(table.values, table.times)
     if len(table.channels) == 1:
-        outcome = _outcome(rows[:, 0], settings, cancel)
+        outcome = _outcome(rows[:, 0], settings, cancel, start)
     else:
         outcome = joint_outcome(rows, table.channels, inputs is not None, settings, cancel)
     if note:
@@ -104,17 +110,19 @@ def warm_up() -> None:
     """Compile or load every kernel, so that no later call waits for Numba."""
     values = np.random.default_rng(0).standard_normal(MIN_WINDOW).round()
     values[MIN_WINDOW // 2] = np.nan
-    analyze(values, surrogates=19)
+    analyze(values, surrogates=19, conditioning=STEPS)
 
 
-def _outcome(samples: Floats, options: AnalysisOptions, cancel: threading.Event | None) -> Outcome:
+def _outcome(
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
+) -> Outcome:
     factor = options.decimation or 1
     try:
-        outcome = TESTS[options.method](decimate(samples, factor), options, cancel)
+        outcome = TESTS[options.method](decimate(samples, factor), options, cancel, start)
     except Inconclusive as cause:
         outcome = Outcome(Figures(verdict="inconclusive"), str(cause))
     if factor > 1:
-        note = f"Took the means of {factor} samples at a time; other counts are of those means."
+        note = f"Took the means of {factor} samples at a time; delays count those means."
         outcome = outcome._replace(notes=[note, *outcome.notes])
     figures = outcome.figures.model_copy(update={"statistic": statistic_name(options)})
     return outcome._replace(figures=figures)

@@ -1,5 +1,6 @@
 """The linear model that conditioning leans on, and that the surrogates come from."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,14 @@ class Autoregression(NamedTuple):
         return self.whitener.size - 1
 
     @property
+    def deviation(self) -> float:
+        """That of the errors, whose mean is zero."""
+        return math.sqrt(np.einsum("i,i", self.errors, self.errors) / self.errors.size)
+
+    @property
     def log_likelihood(self) -> float:
         """Of the series under Gaussian errors, up to a constant."""
-        return float(-self.errors.size * np.log(self.errors.std() + 1e-300))
+        return float(-self.errors.size * math.log(self.deviation + 1e-300))
 
 
 def order_for(size: int) -> int:

@@ -22,6 +22,7 @@ from phasewatch.signals.samples import Floats
 
 MEAN, SIZE, MEMBERS = range(3)
 REFERENCES = 64
+REFERENCES_ON_A_LINE = 24  # sets of dimension 1 overlap so much that more would add nothing
 # By dimension, in variances: a set holds a tenth or more of the vectors.
 SQUARED_RADII = {1: 0.5, 2: 0.5, 3: 1.0} | {m: 2 * float(chdtri(m, 0.9)) for m in range(4, 33)}
 CLIP = 5  # mean absolute errors, which is four deviations
@@ -75,13 +76,17 @@ def _set_targets(errors: Singles, response: Singles, targets: Singles, sizes: Si
 def _measure(
     series: Singles, errors: Singles, response: Singles, dimension: int, delay: int, radius: float
 ) -> Floats:
+    """Two references share each pass over the vectors, and a distance is |v|² − 2 v·r + |r|²."""
     zero, one = np.float32(0), np.float32(1)
     reach = (dimension - 1) * delay
     count = series.shape[1] - reach - response.size
-    targets, sizes = np.empty(count, np.float32), np.empty(count, np.float32)
+    references = REFERENCES if dimension > 1 else REFERENCES_ON_A_LINE
+    work = np.empty((6, count), np.float32)
+    targets, sizes, squares, norms = work[0], work[1], work[2], work[3]
     # A fixed three terms let the loop be vectorised. Those of any further lags are summed first.
-    second, third = one if dimension > 1 else zero, one if dimension > 2 else zero
-    further = np.zeros(count, np.float32)
+    offsets_p, offsets_q = (work[4], work[5]) if dimension > 3 else (norms, norms)
+    first = np.float32(-2)
+    second, third = first if dimension > 1 else zero, first if dimension > 2 else zero
     found = np.zeros((series.shape[0], 3))
     for row in range(series.shape[0]):
         _set_targets(errors[row, reach + 1 :], response, targets, sizes)
@@ -92,26 +97,34 @@ def _measure(
             level += x[i]
             power += x[i] * x[i]
             size_power += sizes[i] * sizes[i]
-        limit = np.float32(radius * (power - level * level / count) / count)
-        for reference in range(REFERENCES):
-            k = (2 * reference + 1) * count // (2 * REFERENCES)
-            for lag in range(3, dimension):
-                past, kept = series[row, reach - lag * delay :], one if lag > 3 else zero
-                for i in range(count):
-                    further[i] = kept * further[i] + (past[i] - past[k]) * (past[i] - past[k])
-            members = total = squares = size = zero
+            squares[i], norms[i] = targets[i] * targets[i], zero
+        for lag in range(dimension):
+            past = series[row, reach - lag * delay :]
             for i in range(count):
-                a, b, c = x[i] - x[k], y[i] - y[k], z[i] - z[k]
-                apart = a * a + second * b * b + third * c * c + further[i]
-                inside = one if apart <= limit else zero
-                target = inside * targets[i]
-                members += inside
-                total += target
-                squares += target * target
-                size += inside * sizes[i]
-            found[row, MEAN] += total * total / (squares + 1) / REFERENCES
-            found[row, SIZE] += (
-                size * size / (members + 1e-9) * count / (size_power + 1) / REFERENCES
-            )
-            found[row, MEMBERS] += members / REFERENCES
+                norms[i] += past[i] * past[i]
+        limit = np.float32(radius * (power - level * level / count) / count)
+        for reference in range(0, references, 2):
+            p = (2 * reference + 1) * count // (2 * references)
+            q = (2 * reference + 3) * count // (2 * references)
+            for lag in range(3, dimension):
+                past = series[row, reach - lag * delay :]
+                for i in range(count):
+                    offsets_p[i] = (offsets_p[i] if lag > 3 else norms[i]) - 2 * past[p] * past[i]
+                    offsets_q[i] = (offsets_q[i] if lag > 3 else norms[i]) - 2 * past[q] * past[i]
+            xp, yp, zp, limit_p = first * x[p], second * y[p], third * z[p], limit - norms[p]
+            xq, yq, zq, limit_q = first * x[q], second * y[q], third * z[q], limit - norms[q]
+            members_p = total_p = squares_p = size_p = zero
+            members_q = total_q = squares_q = size_q = zero
+            for i in range(count):
+                in_p = one if offsets_p[i] + xp * x[i] + yp * y[i] + zp * z[i] <= limit_p else zero
+                in_q = one if offsets_q[i] + xq * x[i] + yq * y[i] + zq * z[i] <= limit_q else zero
+                members_p, members_q = members_p + in_p, members_q + in_q
+                total_p, total_q = total_p + in_p * targets[i], total_q + in_q * targets[i]
+                squares_p, squares_q = squares_p + in_p * squares[i], squares_q + in_q * squares[i]
+                size_p, size_q = size_p + in_p * sizes[i], size_q + in_q * sizes[i]
+            means = total_p * total_p / (squares_p + 1) + total_q * total_q / (squares_q + 1)
+            spread = size_p * size_p / (members_p + 1e-9) + size_q * size_q / (members_q + 1e-9)
+            found[row, MEAN] += means / references
+            found[row, SIZE] += spread * count / (size_power + 1) / references
+            found[row, MEMBERS] += (members_p + members_q) / references
     return found

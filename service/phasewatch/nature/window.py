@@ -58,6 +58,11 @@ def rescale(samples: Floats) -> Floats:
     return scaled
 
 
+def deviation(series: Floats) -> float:
+    """The standard deviation of a Gaussian series, whatever a few of its samples are."""
+    return float(np.median(np.abs(series - np.median(series))) / 0.6745)
+
+
 def standardise(samples: Floats) -> Singles:
     """A copy with a mean of 0 and a variance of 1, in the precision that the kernels use."""
     scaled = rescale(samples)

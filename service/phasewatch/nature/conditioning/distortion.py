@@ -11,11 +11,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from phasewatch.compiling import compiled
-from phasewatch.nature.autoregression import fit, solve
+from phasewatch.nature.autoregression import fit, order_for, solve
 from phasewatch.signals.samples import Floats
 
 MAX_SEGMENTS = 48
 BASELINE_REACH = 64
+SEGMENTS = 1.3  # times the root of the length: enough for the steep middle of a cube root
 ROUNDS = 3
 NEWTON_STEPS = 6
 
@@ -51,26 +52,34 @@ class _Candidate(NamedTuple):
     whitener: Floats
 
 
-def find_straightener(series: Floats) -> Straightener | None:
-    """The curve that makes `series` most like a linear Gaussian signal, if one clearly helps."""
+def find_straightener(
+    series: Floats, grain: Floats | float = 0.0, margin: float = 1.0
+) -> Straightener | None:
+    """The curve that makes `series` most like a linear Gaussian signal, if one clearly helps.
+
+    `grain` is noise, in deviations, under which each curve's output is rated. Without it the
+    corners of any curve cost a very smooth signal more than its distortion does. The curve must
+    gain `margin` times what chance could.
+    """
     size = series.size
     reach = -ndtri(3.5 / size)
-    quantiles = ndtr(np.linspace(-reach, reach, min(MAX_SEGMENTS, int(0.8 * np.sqrt(size))) - 1))
+    quantiles = ndtr(
+        np.linspace(-reach, reach, min(MAX_SEGMENTS, int(SEGMENTS * np.sqrt(size))) - 1)
+    )
     ranks = np.unique(np.concatenate(([0], quantiles * size, [size - 1])).astype(np.int64))
     knots, first = np.unique(np.sort(series)[ranks], return_index=True)
     ranks, widths = ranks[first], np.diff(knots)
     segment = np.clip(np.searchsorted(knots, series) - 1, 0, widths.size - 1)
     along = (series - knots[segment]) / widths[segment]
-    order = fit(series).order
+    order = order_for(size)
     counts = np.bincount(segment[order:], minlength=widths.size).astype(np.float64) + 0.5
     counts *= (size - order) / counts.sum()
 
     def rate(rises: Floats) -> _Candidate:
-        model = fit(np.cumsum(rises)[segment] - rises[segment] * (1 - along))
+        output = np.cumsum(rises)[segment] - rises[segment] * (1 - along)
+        model = fit(output + grain * output.std() if np.ndim(grain) else output)
         jacobian = float(counts @ np.log(rises / widths))
-        return _Candidate(
-            model.log_likelihood + jacobian, rises / model.errors.std(), model.whitener
-        )
+        return _Candidate(model.log_likelihood + jacobian, rises / model.deviation, model.whitener)
 
     straight, gaussian = rate(widths), rate(np.diff(ndtri((ranks + 0.5) / size)))
     best = max(straight, gaussian, key=lambda candidate: candidate.log_likelihood)
@@ -81,7 +90,7 @@ def find_straightener(series: Floats) -> Straightener | None:
             )
         )
         # Chance alone gains about half a nat for each segment.
-        if best.log_likelihood - straight.log_likelihood < 0.8 * widths.size + 2:
+        if best.log_likelihood - straight.log_likelihood < margin * (0.8 * widths.size + 2):
             return None
     return Straightener(knots, np.concatenate(([0.0], np.cumsum(best.rises))))
 

@@ -8,12 +8,17 @@ not: it leaves the steps of the staircase for the test to find.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from phasewatch.compiling import compiled
 from phasewatch.nature.autoregression import fit
-from phasewatch.signals.samples import Floats
+from phasewatch.nature.conditioning.repeats import deadband
+from phasewatch.signals.samples import Counts, Floats
 
 MIN_TIED_SHARE = 0.02  # fewer ties than this are chance
+MAX_CLIPPED = 0.3
+RIDGE = 1e-10  # keeps a long gap in a noise-free signal solvable
 FITS = 4  # even, because each turns the series round
 SWEEPS = 3  # for each fit
 
@@ -26,8 +31,8 @@ class Bounded(NamedTuple):
     upper: Floats
 
 
-def bound(samples: Floats, generator: np.random.Generator) -> Bounded:
-    """Bound tied samples by their rounding step and missing ones not at all.
+def bound(samples: Floats, generator: np.random.Generator, rounding: bool = True) -> Bounded:
+    """Bound missing samples not at all and, with `rounding`, tied ones by their rounding step.
 
     Ties at the highest or lowest level may have been clipped, so they are open on that side.
     """
@@ -35,12 +40,18 @@ def bound(samples: Floats, generator: np.random.Generator) -> Bounded:
     values = samples[known]
     lower, upper = np.full(samples.size, -np.inf), np.full(samples.size, np.inf)
     lower[known] = upper[known] = values
-    levels, level_of, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if 1 < levels.size < (1 - MIN_TIED_SHARE) * values.size:
+    levels, counts = np.unique(values, return_counts=True)
+    if rounding and (band := deadband(samples)):
+        reach = band * (np.diff(values, prepend=np.nan) == 0)
+        lower[known], upper[known] = values - reach, values + reach
+        values = values + reach * generator.uniform(-0.5, 0.5, values.size)
+    elif rounding and 1 < levels.size < values.size:
+        level_of = np.searchsorted(levels, values)
         steps = np.diff(levels, prepend=-np.inf, append=np.inf)
         reach = np.where(counts > 1, np.minimum(steps[:-1], steps[1:]) / 2, 0)
         # A clean cycle revisits a few levels too. Had rounding made them, it would show as noise.
-        reach = np.minimum(reach, 10 * fit(values).errors.std())
+        rounded = levels.size < (1 - MIN_TIED_SHARE) * values.size
+        reach = np.minimum(reach, 10 * fit(values).errors.std() if rounded else 0)
         below, above = levels - reach, levels + reach
         values = generator.uniform(below[level_of], above[level_of])
         below[0] -= np.inf if counts[0] > 1 else 0
@@ -57,8 +68,43 @@ def redraw(series: Bounded, generator: np.random.Generator) -> Bounded:
     for _ in range(FITS):
         series = Bounded(*(row[::-1].copy() for row in series))
         whitener, errors = fit(series.guess)
-        _sweep(*series, whitener, errors, errors.var(), generator.random((SWEEPS, errors.size, 2)))
+        variance = errors.var()
+        if (hidden := _hidden(series)).size:
+            before = series.guess.copy()
+            _draw_together(series, hidden, whitener, errors, generator)
+            errors += np.convolve(series.guess - before, whitener, "valid")
+        _sweep(*series, whitener, errors, variance, generator.random((SWEEPS, errors.size, 2)))
     return series
+
+
+def _hidden(series: Bounded) -> Counts:
+    """The missing samples, and the clipped ones unless they are most of what is known."""
+    below, above = np.isinf(series.lower), np.isinf(series.upper)
+    return np.flatnonzero(below | above if np.mean(below ^ above) < MAX_CLIPPED else below & above)
+
+
+def _draw_together(
+    series: Bounded,
+    hidden: Counts,
+    whitener: Floats,
+    errors: Floats,
+    generator: np.random.Generator,
+) -> None:
+    """Draw these samples in place from their joint Gaussian, by perturbing its least squares.
+
+    One at a time they would hardly move, since in a smooth signal each is held by its neighbours.
+    """
+    order = whitener.size - 1
+    overlaps = np.append(np.correlate(whitener, whitener, "full")[order:], 0)
+    later = sliding_window_view(np.append(hidden, np.full(order, 2**62)), hidden.size)
+    bands = overlaps[np.minimum(later - hidden, order + 1)][: hidden.size]
+    bands[0] *= 1 + RIDGE
+    wanted = errors.std() * generator.standard_normal(errors.size) - errors
+    pull = np.correlate(wanted, whitener, "full")[hidden]
+    moved = series.guess[hidden] + cho_solve_banded(
+        (cholesky_banded(bands, lower=True), True), pull
+    )
+    series.guess[hidden] = np.clip(moved, series.lower[hidden], series.upper[hidden])
 
 
 @compiled(fastmath={"reassoc", "contract"}, error_model="numpy")

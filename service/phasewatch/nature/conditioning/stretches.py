@@ -5,7 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from phasewatch.signals.samples import Floats
 
-MIN_STRETCH = 64
+MIN_STRETCH = 20
+GOOD_STRETCH = 64  # shorter ones are used only where there is no other
 MAX_GAP = 16
 ORDER = 6
 BLOCKS = 64
@@ -16,23 +17,29 @@ EVIDENCE = 24  # in nats, which a steady Gaussian signal almost never gives
 
 
 def between_gaps(samples: Floats) -> list[slice]:
-    """The stretches, long enough to test, that gaps too long to fill leave."""
+    """The stretches, long enough to test, that long gaps leave.
+
+    Where cutting would waste most of the samples, longer gaps are filled.
+    """
     known = np.flatnonzero(~np.isnan(samples))
-    runs = np.split(known, np.flatnonzero(np.diff(known) > MAX_GAP + 1) + 1)
-    return [slice(run[0], run[-1] + 1) for run in runs if run.size >= MIN_STRETCH]
+    for gap, least in (MAX_GAP, GOOD_STRETCH), (4 * MAX_GAP, MIN_STRETCH):
+        runs = np.split(known, np.flatnonzero(np.diff(known) > gap + 1) + 1)
+        runs = [run for run in runs if run.size >= least]
+        if 2 * sum(run.size for run in runs) > known.size:
+            break
+    return [slice(run[0], run[-1] + 1) for run in runs]
 
 
 def between_changes(series: Floats, stretch: slice, depth: int = 2) -> list[slice]:
     """Cut a stretch, by binary segmentation, where its level, loudness or spectrum changes."""
     length = stretch.stop - stretch.start
-    if length < MIN_STRETCH:
-        return []
-    change = _find_change(series[stretch]) if depth and length >= 2 * MIN_STRETCH + 32 else None
+    change = _find_change(series[stretch]) if depth and length >= 2 * GOOD_STRETCH + 32 else None
     if change is None:
         return [stretch]
     before = slice(stretch.start, stretch.start + change.start)
     after = slice(stretch.start + change.stop, stretch.stop)
-    return between_changes(series, before, depth - 1) + between_changes(series, after, depth - 1)
+    sides = [side for side in (before, after) if side.stop - side.start >= GOOD_STRETCH]
+    return [steady for side in sides for steady in between_changes(series, side, depth - 1)]
 
 
 def _find_change(series: Floats) -> slice | None:

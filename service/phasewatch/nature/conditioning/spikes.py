@@ -1,24 +1,13 @@
-"""Samples that come from a fault of the sensor, and not from the signal."""
+"""Lone samples that come from a fault of the sensor, and not from the signal."""
 
 import numpy as np
 
 from phasewatch.nature.autoregression import fit
 from phasewatch.signals.samples import Floats
 
-MIN_STUCK = 6
-MAX_STUCK_RUNS = 3
 MAX_SPIKES = 5
 SPIKE_DEVIATIONS = 4.5
 MIN_SPIKE = 0.05  # of the typical distance from the median
-
-
-def find_stuck(samples: Floats) -> list[slice]:
-    """The few runs of one value that are far longer than the signal's own flat parts."""
-    edges = np.flatnonzero(np.diff(samples, prepend=np.nan, append=np.nan) != 0)
-    lengths = np.diff(edges)
-    usual = np.sort(lengths)[:-MAX_STUCK_RUNS].max(initial=1)
-    stuck = np.flatnonzero(lengths >= max(MIN_STUCK, 4 * usual))
-    return [slice(edges[run], edges[run + 1]) for run in stuck]
 
 
 def find_spikes(series: Floats) -> list[int]:

@@ -1,0 +1,87 @@
+"""Events that were added to a signal, such as ectopic beats and eye blinks.
+
+They may also be the signal, as heartbeats are, so a window is tested with them first.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
+
+from phasewatch.compiling import compiled
+from phasewatch.nature.autoregression import fit
+from phasewatch.nature.window import deviation
+from phasewatch.signals.samples import Counts, Floats
+
+OUTLYING = 3.0  # deviations from the forecasts of both the past and the future
+GROSS = 4.5  # deviations, which half of them must pass
+LEAST_OUTLIER = 0.05  # of the typical distance from the median
+MAX_OUTLIER = 3  # samples in a row
+MAX_SHARE = 0.15  # of the samples: more are the signal
+ROUNDS = 4
+SWELL = 3.5  # deviations from the median
+SMOOTHING = 13  # samples: briefer excursions are outliers
+SMOOTHED = 0.85  # a swell must also stand out from this much of the unsmoothed deviation
+SWELL_SHARE = 0.005  # of the samples, where a Gaussian signal has a tenth of that
+RHYTHM = 0.15  # the intervals between beats differ by less than this share
+
+
+def find_outliers(series: Floats) -> Counts:
+    """Brief runs of samples that fit neither what came before them nor what comes after.
+
+    This is Martin and Thomson's filter-cleaner (Proc. IEEE 70, 1982), run in both directions. A
+    shock that drives the signal fits what comes after it, so it stays.
+    """
+    series = cleaned = np.clip(series, -1e3, 1e3)  # so that no absurd sample blinds the fit
+    for _ in range(ROUNDS):
+        whitener, errors = fit(cleaned)
+        limit, level = max(OUTLYING * deviation(errors), LEAST_OUTLIER), cleaned.mean()
+        forward, surprised = _clean(series - level, whitener, limit)
+        backward, also = (row[::-1] for row in _clean(series[::-1] - level, whitener, limit))
+        outlying = surprised & also
+        if not outlying.any():
+            break
+        cleaned = np.where(outlying, (forward + backward) / 2 + level, series)
+    found = np.flatnonzero(outlying)
+    # The tail of the signal's own samples thins out from the limit. Outliers lie well beyond it.
+    gross = np.count_nonzero(np.abs(series - cleaned)[found] > limit * GROSS / OUTLYING)
+    return found if max(2, found.size / 2) <= gross < MAX_SHARE * series.size else found[:0]
+
+
+def has_swells(series: Floats) -> bool:
+    """Whether slow excursions stand out from the series, at times that keep no rhythm."""
+    smooth = uniform_filter1d(series, SMOOTHING)
+    usual = max(deviation(smooth), SMOOTHED * deviation(series), 1e-12)
+    size = np.abs(smooth - np.median(smooth)) / usual
+    enough = max(SMOOTHING / 2, SWELL_SHARE * size.size)
+    return bool(np.count_nonzero(size > SWELL) > enough) and not _rhythmic(size)
+
+
+def _rhythmic(size: Floats) -> bool:
+    high = np.flatnonzero(size > 0.6 * np.quantile(size, 0.995))
+    intervals = np.diff(high[np.diff(high, prepend=-np.inf) > 2 * SMOOTHING])
+    if intervals.size < 2:
+        return False
+    return bool(np.quantile(np.abs(np.diff(intervals)), 0.6) < RHYTHM * np.median(intervals))
+
+
+@compiled
+def _clean(series: Floats, whitener: Floats, limit: float) -> tuple[Floats, NDArray[np.bool_]]:
+    """Put the forecast in place of each sample that is further from it than `limit`.
+
+    The first samples have no forecast, so they count as surprising and the other direction decides.
+    """
+    order = whitener.size - 1
+    cleaned, surprised = series.copy(), np.ones(series.size, np.bool_)
+    run = 0
+    for t in range(order, series.size):
+        error = series[t]
+        for lag in range(1, order + 1):
+            error += whitener[lag] * cleaned[t - lag]
+        surprised[t] = abs(error) > limit
+        run = run + 1 if surprised[t] else 0
+        if run > MAX_OUTLIER:  # it was the signal that moved
+            for k in range(t - run + 1, t):
+                cleaned[k] = series[k]
+        elif run:
+            cleaned[t] -= error
+    return cleaned, surprised
