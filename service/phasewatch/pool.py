@@ -1,10 +1,20 @@
-"""The threads that analyses share."""
+"""The threads and processes that analyses share."""
 
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
+
+Job, Answer = TypeVar("Job"), TypeVar("Answer")
+
+MAX_PROCESSES = 7  # each holds its own copy of the libraries
+IDLE_SECONDS = 30
 
 
 def usable_cpus(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
@@ -23,5 +33,60 @@ def shared_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(usable_cpus(), thread_name_prefix="phasewatch-nature")
 
 
-if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none of its threads
+def spread(work: Callable[[Job], Answer], job: Job, long: bool) -> Future[Answer]:
+    """Do a job on any of this machine's CPUs.
+
+    Threads take turns at the interpreter's lock, so jobs that are part of a `long` run also go to
+    other processes. No job waits for those to start, and the threads do without them if they die.
+    """
+    helpers = _helpers()
+    if long:
+        helpers.start(work, job)
+    return shared_pool().submit(helpers.do, work, job)
+
+
+class _Helpers:
+    def __init__(self) -> None:
+        self._unstarted = min(usable_cpus() - 1, MAX_PROCESSES)
+        self._free = threading.Semaphore(0)  # processes that have done a job and have none now
+        self._starting = threading.Lock()
+        self._processes: Executor | None = None
+
+    def start(self, work: Callable[[Job], Any], job: Job) -> None:
+        """Have each process load what it needs by doing this job once, for nothing."""
+        with self._starting:
+            count, self._unstarted = self._unstarted, 0
+        if not count:
+            return
+        # Unlike the standard library's, these neither fork nor import the caller's script.
+        from loky import ProcessPoolExecutor
+
+        # A sandbox may forbid processes, and multiprocessing's own workers may have none.
+        with suppress(OSError, AssertionError):
+            self._processes = processes = ProcessPoolExecutor(
+                count,
+                timeout=IDLE_SECONDS,
+                initializer=signal.signal,
+                initargs=(signal.SIGINT, signal.SIG_IGN),
+                env={"OPENBLAS_NUM_THREADS": "1"},
+            )
+            for _ in range(count):
+                processes.submit(work, job).add_done_callback(lambda _: self._free.release())
+
+    def do(self, work: Callable[[Job], Answer], job: Job) -> Answer:
+        if self._processes and self._free.acquire(blocking=False):
+            with suppress(BrokenExecutor):
+                answer = self._processes.submit(work, job).result()
+                self._free.release()
+                return answer
+        return work(job)
+
+
+@cache
+def _helpers() -> _Helpers:
+    return _Helpers()
+
+
+if hasattr(os, "register_at_fork"):  # a forked child inherits the pools but none of their workers
     os.register_at_fork(after_in_child=shared_pool.cache_clear)
+    os.register_at_fork(after_in_child=_helpers.cache_clear)

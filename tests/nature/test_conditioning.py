@@ -5,10 +5,11 @@ from benchmarks.signals import PAPER_AR4, ar, henon
 from phasewatch import analyze
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.conditioning.distortion import _ramp_products, find_straightener, peakedness
-from phasewatch.nature.conditioning.glitches import find_spikes, find_stuck
 from phasewatch.nature.conditioning.imputation import _sweep, bound, redraw
+from phasewatch.nature.conditioning.repeats import find_stuck
+from phasewatch.nature.conditioning.spikes import find_spikes
 from phasewatch.nature.conditioning.stretches import between_changes, between_gaps
-from phasewatch.nature.conditioning.tones import separate_tones
+from phasewatch.nature.conditioning.tones import detrended, separate_tones
 from phasewatch.nature.window import rescale
 from tests.nature import twins
 from tests.nature.shapes import heartbeats
@@ -93,7 +94,7 @@ def test_ramp_products_match_their_twin():
 
 def test_a_tone_is_separated_but_a_waveform_and_a_resonance_are_not():
     noise, wave = ar(1000, ()) / 10, np.sin(2 * np.pi * 0.0123 * TIME + 1)
-    tones = separate_tones(wave + noise + TIME / 300)
+    tones = separate_tones(detrended(wave + noise + TIME / 300))
     assert tones.frequencies == pytest.approx([0.0123], rel=1e-3)
     np.testing.assert_allclose(tones.waves, wave, atol=0.03)
     assert separate_tones(wave + wave**2 + noise).frequencies == []

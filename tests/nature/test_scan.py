@@ -23,8 +23,10 @@ def expected():
 
 
 @pytest.mark.parametrize(("window", "hop"), [(1000, None), (2000, 1700), (300, 4000)])
-def test_each_whole_window_gets_the_figures_of_analyze(window, hop):
+def test_each_window_and_the_end_get_the_figures_of_analyze(window, hop):
     starts = range(0, VALUES.size - window + 1, hop or window)
+    if (hop or window) <= window:
+        starts = [*starts, VALUES.size - window]
     readings = [Reading.of(analyze(VALUES[start : start + window]), start) for start in starts]
     assert scan(VALUES, window=window, hop=hop).windows == readings
 

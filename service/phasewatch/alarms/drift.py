@@ -2,7 +2,8 @@
 
 Verdicts flip by chance, so the detector follows the degree of nonlinearity instead, and asks after
 each window whether the windows since the last event split into two runs with clearly different
-means. Level, loudness and spectrum do not enter into that degree.
+means. Level, loudness and spectrum do not enter into that degree. Peakedness is followed in the
+same way, since a nonlinear signal can change its waveform and stay as predictable as it was.
 """
 
 import math
@@ -13,7 +14,7 @@ import numpy as np
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.changes import Step, best_step
-from phasewatch.nature.results import Figures, Nature, Result
+from phasewatch.nature.results import INTERVAL, UNVERSIONED, Figures, Nature, Result
 from phasewatch.signals.names import ONLY_CHANNEL
 
 Kind = Literal["became_nonlinear", "became_linear", "more_nonlinear", "less_nonlinear"]
@@ -24,8 +25,18 @@ THRESHOLD = 4.2  # standard errors
 THRESHOLD_WITH_VERDICTS = 3.3  # when the verdicts of two or more windows have turned as well
 LEAST_NONLINEARITY_STEP = 0.1
 LEAST_PEAKEDNESS_STEP = 0.2
+LEAST_CHANCE = 0.02  # a long window's surrogates vary less than a real signal does
+PEAKEDNESS_NOISE, PEAKEDNESS_WANDER = 0.03, 0.05  # between steady windows: fixed, and as a share
+# Against a baseline there is one comparison and not an endless run of them, so less is enough.
+BASELINE_TURN = 2.3  # standard errors, between a linear window and a nonlinear one
+BASELINE_DEGREE = 4.0  # between two nonlinear ones
+ABOVE_CHANCE = 3.6  # times its surrogates' degree, which few false verdicts reach
 MEMORY = 32  # windows
 ANCHOR = 12  # the oldest of them are never forgotten, so that a slow change adds up
+
+_FIRST = "No earlier window to compare with."
+_UNJUDGED = "This window could not be judged, so it was not compared."
+_UNLIKE = "The earlier figures come from other options or another version, so were not compared."
 
 
 class Reading(Figures):
@@ -34,6 +45,8 @@ class Reading(Figures):
     start: Index = Field(description="The window's first sample")
     index: Index = Field(description="Samples seen at its end")
     channel: str = Field(ONLY_CHANNEL, description="The channel that it was cut from")
+    decimation: int = Field(1, ge=1, description="Its samples were averaged this many at a time")
+    note: str | None = Field(None, description="How its times were put on a grid, if they were")
     start_time: AwareDatetime | None = Field(None, description="The time of its first sample")
     time: AwareDatetime | None = Field(None, description="The time of its last")
 
@@ -41,7 +54,8 @@ class Reading(Figures):
     def of(cls, nature: Nature, start: int) -> Self:
         """Place an analysis in its signal."""
         figures = {name: getattr(nature, name) for name in Figures.model_fields}
-        return cls(start=start, index=start + nature.samples, **figures)
+        decimation = nature.options.decimation or 1
+        return cls(start=start, index=start + nature.samples, decimation=decimation, **figures)
 
 
 class Drift(Result):
@@ -74,6 +88,18 @@ class _Mark(NamedTuple):
     peakedness: Fraction
 
 
+def _mark(reading: Reading) -> _Mark:
+    return _Mark(
+        reading.start,
+        reading.index,
+        reading.verdict == "nonlinear",
+        reading.nonlinearity or 0,
+        reading.chance or 0,
+        _wander(reading),
+        reading.peakedness or 0,
+    )
+
+
 class DriftDetector(BaseModel):
     """Watches the readings of one signal, in order. The model is its whole state."""
 
@@ -84,28 +110,27 @@ class DriftDetector(BaseModel):
         None, description="That event's index, until a window that starts there has been seen"
     )
     rose: bool = Field(False, description="Whether that event was a rise")
+    statistic: str = Field(UNVERSIONED, max_length=300, description="That of the marks' readings")
 
     def observe(self, reading: Reading, *, last: bool = False) -> Drift:
-        """Take the next window into account. If it is the `last`, do not wait to confirm."""
+        """Take the next window into account. The `last` one need not be half new."""
         if reading.nonlinearity is None:
-            return _unchanged(reading, "This window could not be judged, so it was not compared.")
-        if self.marks and 2 * reading.start < self.marks[-1].start + self.marks[-1].end:
-            return _unchanged(reading)  # mostly the same samples again
-        mark = _Mark(
-            reading.start,
-            reading.index,
-            reading.verdict == "nonlinear",
-            reading.nonlinearity,
-            reading.chance or 0,
-            _wander(reading),
-            reading.peakedness or 0,
-        )
+            return _unchanged(reading, _UNJUDGED)
+        mark = _mark(reading)
+        if reading.statistic != self.statistic:
+            earlier = bool(self.marks)
+            self.marks, self.settling_until, self.statistic = [mark], None, reading.statistic
+            return _unchanged(reading, _UNLIKE if earlier else _FIRST)
+        if self.marks:
+            before = self.marks[-1]
+            if (4 if last else 2) * (mark.start - before.start) < before.end - before.start:
+                return _unchanged(reading)  # mostly the same samples again
         if len(self.marks) == MEMORY:
             del self.marks[ANCHOR]
         self.marks.append(mark)
         if len(self.marks) == 1:
-            return _unchanged(reading, "No earlier window to compare with.")
-        event = _find_event(self.marks, last)
+            return _unchanged(reading, _FIRST)
+        event = _find_event(self.marks)
         rose = event is not None and event.kind in ("became_nonlinear", "more_nonlinear")
         # The window that raised an event may hold only part of the change. The rest of that
         # change is not a second event.
@@ -120,13 +145,42 @@ class DriftDetector(BaseModel):
 
 
 def compare(baseline: Nature, current: Nature) -> Drift:
-    """Compare two windows as if `current` followed `baseline` in one signal."""
-    reading = Reading.of(current, baseline.samples)
+    """Compare two windows, by their own uncertainty, as if `current` followed `baseline`."""
+    earlier, later = Reading.of(baseline, 0), Reading.of(current, baseline.samples)
     if baseline.verdict == "inconclusive":
-        return _unchanged(reading, f"The baseline could not be judged. {baseline.summary}")
-    detector = DriftDetector()
-    detector.observe(Reading.of(baseline, 0))
-    return detector.observe(reading, last=True)
+        return _unchanged(later, f"The baseline could not be judged. {baseline.summary}")
+    return compare_readings(earlier, later)
+
+
+def compare_readings(earlier: Reading, later: Reading) -> Drift:
+    """`compare`, for a baseline that was judged."""
+    if later.nonlinearity is None:
+        return _unchanged(later, _UNJUDGED)
+    if earlier.statistic != later.statistic:
+        return _unchanged(later, _UNLIKE)
+    marks = [_mark(earlier), _mark(later)]
+    low, high = sorted(marks, key=lambda mark: mark.nonlinearity)
+    size = high.nonlinearity - low.nonlinearity
+    score = size / math.hypot(_error(earlier), _error(later))
+    clear = high.nonlinear and high.nonlinearity > ABOVE_CHANCE * high.chance
+    needed = BASELINE_DEGREE if low.nonlinear else BASELINE_TURN
+    if clear and size >= LEAST_NONLINEARITY_STEP and score >= needed:
+        rise: Kind = "more_nonlinear" if low.nonlinear else "became_nonlinear"
+        fall: Kind = "less_nonlinear" if low.nonlinear else "became_linear"
+        step = Step(1, marks[0].nonlinearity, marks[1].nonlinearity, score)
+        return _event(marks, step, rise if high is marks[1] else fall, "nonlinearity")
+    step = _best_steps(marks)["peakedness"]
+    kind = _kind(marks, step, waiting=False) if _is_nonlinear(marks[:1]) else None
+    return _event(marks, step, kind, "peakedness") if kind else _unchanged(later)
+
+
+def _error(reading: Reading) -> float:
+    """The standard error of its degree: from its interval, or else what is usual for its like."""
+    degree, chance = reading.nonlinearity or 0, max(reading.chance or 0, LEAST_CHANCE)
+    if reading.nonlinearity_lower is None or reading.nonlinearity_upper is None:
+        return math.hypot(1.5 * chance, _wander(reading) * degree)
+    reach = max(reading.nonlinearity_upper - degree, degree - reading.nonlinearity_lower)
+    return max(reach / INTERVAL, chance / 2)
 
 
 def _wander(reading: Reading) -> float:
@@ -134,7 +188,8 @@ def _wander(reading: Reading) -> float:
 
     The form is empirical: about 3% for the Hénon map and 30% for an oversampled Lorenz flow.
     """
-    slowness = ((reading.memory or 2) - 1) / math.sqrt(max(1, reading.index - reading.start))
+    samples = (reading.index - reading.start) / reading.decimation
+    slowness = ((reading.memory or 2) - 1) / math.sqrt(max(1, samples))
     return min(0.3, math.hypot(slowness, 0.5 * (reading.peakedness or 0)))
 
 
@@ -142,23 +197,29 @@ def _unchanged(reading: Reading, summary: str = "No change of nature.") -> Drift
     return Drift(changed=False, index=reading.index, summary=summary)
 
 
-def _find_event(marks: list[_Mark], last: bool) -> Drift | None:
+def _best_steps(marks: list[_Mark]) -> dict[str, Step]:
+    """The likeliest step in each figure that is followed."""
     start, end, _, nonlinearity, chance, wander, peakedness = np.array(marks, np.float64).T
     weights = np.clip(np.diff(end, prepend=-np.inf) / np.maximum(end - start, 1), 0.5, 1)
-    noise = np.hypot(np.maximum(chance, 0.02) * (1 + wander), wander * nonlinearity.mean())
-    step = best_step(nonlinearity, noise, weights, LEAST_NONLINEARITY_STEP)
-    if kind := _kind(marks, step, last):
-        return _event(marks, step, kind, "nonlinearity")
-    # A heartbeat that turns into fibrillation can stay as predictable as it was, but loses its
-    # peaks. In a linear signal, peaks are only a distortion.
-    step = best_step(peakedness, 0.03 + 0.05 * peakedness, weights, LEAST_PEAKEDNESS_STEP)
-    earlier, later = marks[: step.position], marks[step.position :]
-    if _is_nonlinear(earlier) and (last or (_confirmed(earlier) and _confirmed(later))):
-        kind = _kind(marks, step, last)
-    return _event(marks, step, kind, "peakedness") if kind else None
+    noise = np.hypot(np.maximum(chance, LEAST_CHANCE) * (1 + wander), wander * nonlinearity.mean())
+    peak_noise = PEAKEDNESS_NOISE + PEAKEDNESS_WANDER * peakedness
+    return {
+        "nonlinearity": best_step(nonlinearity, noise, weights, LEAST_NONLINEARITY_STEP),
+        "peakedness": best_step(peakedness, peak_noise, weights, LEAST_PEAKEDNESS_STEP),
+    }
 
 
-def _kind(marks: list[_Mark], step: Step, last: bool) -> Kind | None:
+def _find_event(marks: list[_Mark]) -> Drift | None:
+    for figure, step in _best_steps(marks).items():
+        earlier, later = marks[: step.position], marks[step.position :]
+        # In a linear signal peaks are only a distortion, and in one window only an accident.
+        lasting = _is_nonlinear(earlier) and _confirmed(earlier) and _confirmed(later)
+        if (figure == "nonlinearity" or lasting) and (kind := _kind(marks, step, waiting=True)):
+            return _event(marks, step, kind, figure)
+    return None
+
+
+def _kind(marks: list[_Mark], step: Step, waiting: bool) -> Kind | None:
     earlier, later = marks[: step.position], marks[step.position :]
     flipped = abs(fmean(m.nonlinear for m in later) - fmean(m.nonlinear for m in earlier)) >= 0.8
     if step.score < (THRESHOLD_WITH_VERDICTS if flipped and _confirmed(later) else THRESHOLD):
@@ -174,7 +235,7 @@ def _kind(marks: list[_Mark], step: Step, last: bool) -> Kind | None:
     if not later[-1].nonlinear:
         return None  # the next window will tell which kind of fall this is
     # A window that holds the change cannot tell how far the fall will go.
-    return "less_nonlinear" if last or _confirmed(later) else None
+    return "less_nonlinear" if not waiting or _confirmed(later) else None
 
 
 def _is_nonlinear(run: list[_Mark]) -> bool:

@@ -1,11 +1,12 @@
 """How far each channel's windows have been judged, and the alarms that their drift raises."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Drift, DriftDetector, Index, Reading
+from phasewatch.nature.options import MAX_DECIMATION
 
 # A drift's alarm stays open for this many window lengths. Then the new nature is the normal one.
 ACCEPTED_AFTER = 8
@@ -35,9 +36,10 @@ class Series(BaseModel):
         """Where the latest window ended."""
         return self.latest.index if self.latest else 0
 
-    def observe(self, reading: Reading, following: int) -> Judgement:
+    def observe(self, reading: Reading, following: int, last: bool = False) -> Judgement:
         """Take the next window's reading. The window after it starts at row `following`."""
-        drift = self.detector.observe(reading).model_copy(update={"channel": reading.channel})
+        drift = self.detector.observe(reading, last=last)
+        drift = drift.model_copy(update={"channel": reading.channel})
         self.start, self.latest = following, reading
         alarms = []
         accepted_from = reading.index - ACCEPTED_AFTER * (reading.index - reading.start)
@@ -50,12 +52,27 @@ class Series(BaseModel):
         return Judgement(reading, drift, alarms)
 
 
+class Scaling(BaseModel):
+    """What the signal's own windows are like, where the options leave that open."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    start: Index = Field(0, description="Windows before this row had the default length.")
+    seen: Index = Field(0, description="The end of the rows that were weighed, and of a window.")
+    multiple: int = Field(1, ge=1, le=MAX_DECIMATION, description="Of the default length.")
+    decimations: dict[str, Annotated[int, Field(ge=1, le=MAX_DECIMATION)]] = {}
+    unweighed: Index = Field(0, description="Windows from this row on have not been weighed.")
+    looks: int = Field(0, ge=0, description="The windows that have been weighed.")
+    settled: bool = False
+
+
 class Progress(BaseModel):
     """Small enough to store after every window."""
 
     model_config = ConfigDict(extra="forbid")
 
     channels: dict[str, Series] = {}
+    scaling: Scaling = Field(default_factory=Scaling)
     step: float | None = Field(
         None, gt=0, description="The seconds a row by which durations were turned into rows."
     )

@@ -8,11 +8,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
+from phasewatch.monitor.options import DEFAULT_WINDOW
 from phasewatch.nature.window import rescale
 from phasewatch.signals.samples import Floats
 
-DEFAULT_WINDOW = 1000
 MAX_MULTIPLE = 16
 CYCLES = 3.3  # so that three heartbeats fall in every window
 LAGS = 2 ** np.arange(7)
@@ -30,19 +31,22 @@ class Scale(NamedTuple):
     decimation: int
 
 
-def choose_scale(head: Floats, step: float | None) -> Scale:
+def choose_scale(head: Floats, step: float | None) -> Scale | None:
     """The scale that these samples call for. If it is longer than they are, ask again with more.
 
-    `step` is the seconds between samples, if known. `head` must vary.
+    `step` is the seconds between samples, if known. A flat or mostly missing head has no scale.
     """
     known = np.flatnonzero(~np.isnan(head))
+    if 2 * known.size < head.size or head[known].min() == head[known].max():
+        return None
     series = np.interp(np.arange(head.size), known, rescale(head[known]))
     spare = _smooth_span(series)
     if spare == 1:
         return Scale(1, 1)
-    slopes = series[spare:] - series[:-spare]
+    smooth = uniform_filter1d(series, 2 * spare)
+    slopes = smooth[spare:] - smooth[:-spare]
     slopes -= np.median(slopes)
-    cycle = max(_wave_period(series, slopes, spare), _pulse_period(slopes))
+    cycle = max(_wave_period(smooth, slopes, spare), _pulse_period(slopes))
     multiple = math.ceil(CYCLES * cycle / DEFAULT_WINDOW)
     if step:
         multiple = max(multiple, int(min(spare, SECONDS / step / DEFAULT_WINDOW + 0.5)))
@@ -65,7 +69,7 @@ def _wave_period(series: Floats, slopes: Floats, lag: int) -> float:
     """The period of a sine with these slopes, and this deviation from a straight line."""
     time = np.arange(series.size) - (series.size - 1) / 2
     variance = series.var() - np.mean(series * time) ** 2 / time.var()
-    return 2 * math.pi * lag * math.sqrt(max(variance, 0) / slopes.var())
+    return 2 * math.pi * lag * math.sqrt(max(variance, 0) / (slopes.var() + 1e-300))
 
 
 def _pulse_period(slopes: Floats) -> float:

@@ -12,14 +12,16 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.monitor.monitor import Monitor
 from phasewatch.monitor.options import MonitorOptions, Setup
+from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.timeline import Scan
 from phasewatch.monitor.windows import Window, Windows, read_window
-from phasewatch.pool import shared_pool
+from phasewatch.pool import spread
 from phasewatch.signals import durations
 from phasewatch.signals.table import Calendar, Table, as_table
 from phasewatch.signals.times import dated
 
 TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
+LONG_SCAN = 64_000  # samples in windows, after which more processes are worth starting
 TASKS_AHEAD = 64  # enough to fill a cluster, while memory stays bounded
 BLOCK_SAMPLES = 16_000  # predicted between two looks at the tasks
 
@@ -42,17 +44,20 @@ def scan(
     inputs: Sequence[str] = (),
     rate: float | None = None,
     times: Any = None,
+    alarms: bool | None = None,
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Scan:
-    """Find a recording's alarms, the nature of each of its windows, and where that changes.
+    """Find the nature of each window of a recording, where that changes, and its alarms.
 
     `values` is anything that `as_table` reads, or an iterator of the `Table`s of a recording too
-    long to hold. `options` are the fields of `MonitorOptions`. Windows are spread over our own
-    threads, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
+    long to hold. `options` are the fields of `MonitorOptions`. Windows are spread over this
+    machine's CPUs, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
+    Alarms other than drift need a predictor to run through the recording, which takes several times
+    as long. They are sought with `alarms=True`, or if a `sensitivity` is given.
     `progress` is called with the number of samples just finished, counting each channel's.
     Setting `cancel` raises CancelledError.
     """
@@ -68,8 +73,9 @@ def scan(
     if first.clock(0, 1) is None:
         for length in settings.window or 1, settings.hop or 1:
             durations.rows(length, None)  # refuses a duration
-    with dask_executor(scheduler) if scheduler else nullcontext(executor or shared_pool()) as pool:
-        run = _Run(setup, pool, progress, cancel)
+    predicting = "sensitivity" in options if alarms is None else alarms
+    with dask_executor(scheduler) if scheduler else nullcontext(executor) as pool:
+        run = _Run(setup, predicting, pool, progress, cancel)
         try:
             for table in chain([first], tables):
                 run.take(table.select(setup.columns))
@@ -77,7 +83,7 @@ def scan(
         finally:
             for _, task in run.pending:
                 task.cancel()
-    if settings.window and not found.windows:
+    if settings.window and not run.filled:
         raise ValueError(
             f"{found.samples:,} samples do not fill one window of {settings.window}; "
             "choose a shorter window"
@@ -91,50 +97,69 @@ class _Run:
     def __init__(
         self,
         setup: Setup,
-        pool: Executor,
+        predicting: bool,
+        pool: Executor | None,
         progress: Callable[[int], None] | None,
         cancel: threading.Event | None,
     ) -> None:
         self.pending: deque[tuple[list[Window], Future[list[Reading]]]] = deque()
-        self._monitor = Monitor(setup)
-        assert self._monitor.windows
-        self._windows: Windows = self._monitor.windows
+        assert setup.monitor
+        self._monitor = Monitor(setup) if predicting else None
+        own = self._monitor and self._monitor.windows
+        self._windows = own or Windows(setup.monitor, setup, Progress(), 0)
+        self._windows.keep_end = True
+        self._channels, self._count = setup.watched, 0
         self._pool, self._progress, self._cancel = pool, progress, cancel
         self._calendar = Calendar()
         self._readings: list[Reading] = []
         self._events: list[Drift] = []
         self._alarms: dict[str, Alarm] = {}
-        self._reported = 0
+        self._reported = self._submitted = 0
+        self.filled = False
+        """Whether there has been a whole window."""
 
     def take(self, table: Table) -> None:
         self._calendar.extend(table)
         size = max(256, BLOCK_SAMPLES // len(table.channels))
         for start in range(0, len(table), size):
             self._check()
-            self._monitor.take(table.values[start : start + size], table.clock(start, start + size))
-            self._note(self._monitor.alarms())
-            self._submit()
+            values, times = table.values[start : start + size], table.clock(start, start + size)
+            self._count += len(values)
+            if self._monitor:
+                self._monitor.take(values, times)
+                self._note(self._monitor.alarms())
+            else:
+                self._windows.extend(values[:, : len(self._channels)].copy(), times)
+            while batch := _next_batch(self._windows):
+                self.filled = True
+                self._submit(batch)
 
     def finish(self) -> Scan:
+        for window in self._windows.cut_end():
+            self._submit([window])
         while self.pending:
             self._collect()
-        self._report(self._monitor.count)
-        self._note(self._monitor.open)
+        self._report(self._count)
+        self._note(self._monitor.open if self._monitor else [])
         alarms = sorted(self._alarms.values(), key=lambda alarm: (alarm.index, alarm.key))
         date = self._calendar.date
         return Scan(
-            samples=self._monitor.count,
-            channels=list(self._monitor.setup.watched),
+            samples=self._count,
+            channels=list(self._channels),
             windows=[dated(reading, date) for reading in self._readings],
             events=[dated(event, date) for event in self._events],
             alarms=[dated(alarm, date) for alarm in alarms],
         )
 
-    def _submit(self) -> None:
-        while batch := _next_batch(self._windows):
-            self.pending.append((batch, self._pool.submit(_read_batch, batch)))
-            while self.pending and (len(self.pending) >= TASKS_AHEAD or self.pending[0][1].done()):
-                self._collect()
+    def _submit(self, batch: list[Window]) -> None:
+        self._submitted += sum(len(window.values) for window in batch)
+        if self._pool:
+            task = self._pool.submit(_read_batch, batch)
+        else:
+            task = spread(_read_batch, batch, long=self._submitted > LONG_SCAN)
+        self.pending.append((batch, task))
+        while self.pending and (len(self.pending) >= TASKS_AHEAD or self.pending[0][1].done()):
+            self._collect()
 
     def _collect(self) -> None:
         self._check()
@@ -144,14 +169,14 @@ class _Run:
             self._readings.append(reading)
             self._events += [judgement.drift] * judgement.drift.changed
             self._note(judgement.alarms)
-        self._report(min(self._windows.needed_from, self._monitor.count))
+        self._report(min(self._windows.needed_from, self._count))
 
     def _note(self, alarms: list[Alarm]) -> None:
         self._alarms.update((alarm.key, alarm) for alarm in alarms)
 
     def _report(self, rows: int) -> None:
         if self._progress and rows > self._reported:
-            self._progress((rows - self._reported) * len(self._monitor.setup.watched))
+            self._progress((rows - self._reported) * len(self._channels))
         self._reported = rows
 
     def _check(self) -> None:

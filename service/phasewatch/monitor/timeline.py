@@ -1,14 +1,16 @@
 """What a scan returns."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
-from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import BaseModel, Field, computed_field
 
-from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
 from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.nature.results import Result
+from phasewatch.signals.frames import records_frame
+from phasewatch.signals.names import positions
+from phasewatch.signals.table import as_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,16 +23,62 @@ class Scan(Result):
     channels: list[str] = Field(description="Those that were watched")
     windows: list[Reading]
     events: list[Drift]
-    alarms: list[Alarm] = Field(description="In the order they were raised; drift is among them")
+    alarms: list[Alarm] = Field(description="In order; only drift, unless others were sought")
+
+    @computed_field(description="How the windows were chosen and put on a grid")  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if gridded := [window.note for window in self.windows if window.note]:
+            notes.append(f"Windows put on an even grid: {len(gridded):,}. The first: {gridded[0]}")
+        if coarsest := max(self.windows, key=lambda window: window.decimation, default=None):
+            length, factor = coarsest.index - coarsest.start, coarsest.decimation
+            notes += [f"Windows hold {length:,} samples, averaged {factor} at a time."] * (
+                factor > 1
+            )
+        return notes
 
     def __str__(self) -> str:
         verdicts = Counter(window.verdict for window in self.windows).most_common()
-        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts)
-        events = [event.summary for event in self.events] or ["No change of nature."]
-        return "\n".join([f"Windows in {self.samples:,} samples: {counts}.", *events])
+        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts) or "none"
+        several = len(self.channels) > 1
+        events = [f"{event.channel}: " * several + event.summary for event in self.events]
+        steady = "No change of nature." if self.windows else "Too short to judge its nature."
+        others = [alarm.summary for alarm in self.alarms if alarm.kind not in DRIFT_KINDS]
+        opening = f"Windows in {self.samples:,} samples: {counts}."
+        return "\n".join([opening, *self.notes, *(events or [steady]), *others])
 
-    def plot(self, values: ArrayLike | None = None, rate: float | None = None) -> "Figure":
-        """Draw the timeline: under the recording if given, in seconds if its `rate` is (Hz)."""
+    def to_frame(
+        self, library: str | None = None, of: Literal["windows", "events", "alarms"] = "windows"
+    ) -> Any:
+        """One row a window, or else a drift event or an alarm."""
+        kinds: dict[str, type[BaseModel]] = {"windows": Reading, "events": Drift, "alarms": Alarm}
+        if of not in kinds:
+            raise ValueError(f"a scan has tables of {', '.join(kinds)}, not of {of!r}")
+        return records_frame(kinds[of], getattr(self, of), library)
+
+    def plot(
+        self, values: Any = None, rate: float | None = None, channel: str | None = None
+    ) -> "Figure":
+        """Draw a channel's timeline, by default that of the first one to drift.
+
+        It goes under the recording if that is given, and is in seconds if its `rate` is (Hz).
+        """
         from phasewatch.plots.scan import plot_scan
 
-        return plot_scan(self.windows, self.events, values, rate)
+        shown = channel or (self.events[0].channel if self.events else self.channels[0])
+        (column,) = positions([shown], self.channels)
+        trace = None
+        if values is not None:
+            table = as_table(values)
+            trace = table.values[
+                :, table.channels.index(shown) if shown in table.channels else column
+            ]
+            rate = rate or table.rate
+        return plot_scan(
+            [window for window in self.windows if window.channel == shown],
+            [event for event in self.events if event.channel == shown],
+            trace,
+            rate,
+            shown if len(self.channels) > 1 else None,
+        )

@@ -1,19 +1,23 @@
 """Cuts each channel into the windows whose nature is judged. The caller does the analysing."""
 
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
 
 from phasewatch.alarms.drift import Reading
-from phasewatch.monitor.options import DEFAULT_WINDOW, MonitorOptions
+from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions
 from phasewatch.monitor.progress import Judgement, Progress, Series
+from phasewatch.monitor.scale import choose_scale
 from phasewatch.nature.analysis import figures_of
-from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
+from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, MethodOptions
 from phasewatch.signals import durations
 from phasewatch.signals.grid import on_grid
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
 
+LOOKS = 4  # windows: the first may fall between two beats
+WEIGHED_CHANNELS = 16
 _UNTIMED = np.float64(np.nan).tobytes()
 
 
@@ -26,12 +30,21 @@ class Window(NamedTuple):
     """Where the channel's next window starts."""
     values: Floats
     times: Floats | None
+    options: AnalysisOptions
+    last: bool = False
 
 
 def read_window(window: Window) -> Reading:
-    samples = window.values if window.times is None else on_grid(window.values, window.times)[0]
-    place = {"start": window.start, "index": window.start + len(window.values)}
-    return Reading(channel=window.channel, **place, **dict(figures_of(samples[-MAX_WINDOW:])))
+    values, times = window.values, window.times
+    samples, note = (values, None) if times is None else on_grid(values, times)
+    return Reading(
+        channel=window.channel,
+        start=window.start,
+        index=window.start + len(values),
+        decimation=window.options.decimation or 1,
+        note=note,
+        **dict(figures_of(samples[-MAX_WINDOW:], window.options)),
+    )
 
 
 class Windows:
@@ -46,11 +59,14 @@ class Windows:
         """`count` is the first row that `extend` will be given. No window starts before it."""
         self.options = options
         self.progress = progress
+        self.keep_end = False
+        """Whether to hold on to the rows that `cut_end` needs."""
         self._rate = columns.rate
         self._count = self._first = count
         self._values, self._times = bytearray(), bytearray()
         self._uncut: dict[str, int] = {}  # where each channel's next window to cut starts
         self._sizes: tuple[int, int] | None = None
+        self._reached = count  # the end of the last window cut
         self.add_channels(columns.watched)
 
     @property
@@ -61,18 +77,20 @@ class Windows:
     @property
     def due(self) -> int:
         """The count of rows that completes the earliest window not yet observed."""
-        return self._needed_from + self._size()[0]
+        return self._span(self._needed_from)[0]
 
     @property
     def backlog(self) -> int:
         """The complete windows not yet observed, of the channel that has most."""
-        return max(0, (self._count - self.due) // self._size()[1] + 1)
+        stop, following = self._span(self._needed_from)
+        return max(0, (self._count - stop) // (following - self._needed_from) + 1)
 
     def extend(self, values: Floats, times: Floats | None) -> None:
         """Take rows by channels, which must be contiguous."""
         self._values += values.data
         self._times += _UNTIMED * len(values) if times is None else times.data
         self._count += len(values)
+        self._choose_scale()
         if self._count <= self._needed_from + len(values):  # a long hop is passing over these
             self._forget()
 
@@ -90,40 +108,101 @@ class Windows:
     def cut(self) -> Window | None:
         """The earliest complete window that has not been handed out."""
         channel = min(self._uncut, key=self._uncut.__getitem__)
-        start, (length, hop) = self._uncut[channel], self._size()
-        if start + length > self._count:
+        start = self._uncut[channel]
+        stop, following = self._span(start)
+        if stop > self._count:
             return None
-        rows = slice(start - self._first, start - self._first + length)
-        values = self._held()[rows, list(self._uncut).index(channel)].copy()
-        times = np.frombuffer(self._times)[rows].copy()
-        self._uncut[channel] = start + hop
+        window = self._window(channel, start, stop, following)
+        self._uncut[channel], self._reached = following, stop
+        self._choose_scale()
         self._forget()
-        return Window(channel, start, start + hop, values, None if np.isnan(times).any() else times)
+        return window
+
+    def cut_round(self) -> list[Window]:
+        """`cut` for each channel whose next window starts first."""
+        starts = list(self._uncut.values())
+        return [window for _ in range(starts.count(min(starts))) if (window := self.cut())]
+
+    def cut_end(self) -> list[Window]:
+        """Once `cut` has no more: each channel's window that ends with the recording, if needed."""
+        start = min(self._uncut.values())
+        length = self._span(start)[0] - start
+        first = max(self._first, self._count - length)
+        passed_over = start > self._reached  # by a hop that is longer than a window
+        if passed_over or self._reached == self._count or self._count - first < MIN_WINDOW:
+            return []
+        ends = (self._window(name, first, self._count, self._count) for name in self._uncut)
+        return [window._replace(last=True) for window in ends]
 
     def observe(self, window: Window, reading: Reading) -> Judgement:
-        judgement = self.progress.channels[window.channel].observe(reading, window.following)
+        series = self.progress.channels[window.channel]
+        judgement = series.observe(reading, window.following, window.last)
         self._settle()
         return judgement
+
+    def _window(self, channel: str, start: int, stop: int, following: int) -> Window:
+        rows = slice(start - self._first, stop - self._first)
+        values = self._held()[rows, list(self._uncut).index(channel)].copy()
+        times = np.frombuffer(self._times)[rows].copy()
+        method = {name: getattr(self.options, name) for name in MethodOptions.model_fields}
+        if following > (scaling := self.progress.scaling).start:
+            method["decimation"] = scaling.decimations.get(channel, self.options.decimation)
+        timed = None if np.isnan(times).any() else times
+        return Window(channel, start, following, values, timed, AnalysisOptions(**method))
+
+    def _span(self, start: int) -> tuple[int, int]:
+        """Where the window that begins at `start` ends, and where the next one begins."""
+        (length, hop), scaling = self._size(), self.progress.scaling
+        stop = start + length
+        if start >= scaling.start:
+            length *= scaling.multiple
+            stop = max(start + length, scaling.seen)
+        hop = max(hop, -(-length // MAX_OVERLAP)) if self.options.hop else length
+        return stop, stop - length + hop
+
+    def _choose_scale(self) -> None:
+        """Lengthen the next window until it holds enough cycles, unless the options fix it."""
+        scaling = self.progress.scaling
+        if scaling.settled or self.options.window or self.options.decimation:
+            return
+        start = min(self._uncut.values())
+        while start >= scaling.unweighed and (stop := self._span(start)[0]) <= self._count:
+            rows = slice(start - self._first, stop - self._first)
+            step = self._step(np.frombuffer(self._times)[rows])
+            heads = zip(self._uncut, self._held()[rows, :WEIGHED_CHANNELS].T, strict=False)
+            scales = {name: scale for name, head in heads if (scale := choose_scale(head, step))}
+            wanted = median_high([scale.multiple for scale in scales.values()] or [1])
+            scaling.decimations = {n: min(s.decimation, wanted) for n, s in scales.items()}
+            scaling.start, scaling.seen = start, stop
+            if wanted * DEFAULT_WINDOW > stop - start:
+                scaling.seen += DEFAULT_WINDOW
+                continue
+            scaling.unweighed, scaling.multiple = start + 1, wanted
+            scaling.looks += bool(scales)
+            scaling.settled = stop - start > DEFAULT_WINDOW or scaling.looks >= LOOKS
 
     def _size(self) -> tuple[int, int]:
         """The rows of a window and of a hop. Durations wait for the shortest window's times."""
         if self._sizes:
             return self._sizes
-        window = self.options.window or DEFAULT_WINDOW
+        window = self.options.window or DEFAULT_WINDOW * (self.options.decimation or 1)
         lengths = window, self.options.hop or window
         step = 1 / self._rate if self._rate else self.progress.step
         if step is None and any(isinstance(length, str) for length in lengths):
             if self._count - self._first < MIN_WINDOW:
                 return MIN_WINDOW, MIN_WINDOW
-            steps = np.diff(np.frombuffer(self._times, count=MIN_WINDOW))
-            if np.isnan(steps).any():
+            step = self.progress.step = self._step(np.frombuffer(self._times, count=MIN_WINDOW))
+            if step is None:
                 return self._fixed(*(DEFAULT_WINDOW if isinstance(n, str) else n for n in lengths))
-            step = self.progress.step = float(np.median(steps))
         return self._fixed(*(durations.rows(length, step) for length in lengths))
 
+    def _step(self, times: Floats) -> float | None:
+        if self._rate:
+            return 1 / self._rate
+        return None if np.isnan(times).any() else float(np.median(np.diff(times)))
+
     def _fixed(self, length: int, hop: int) -> tuple[int, int]:
-        within = min(max(length, MIN_WINDOW), MAX_WINDOW)
-        self._sizes = within, hop if self.options.hop else within
+        self._sizes = min(max(length, MIN_WINDOW), MAX_WINDOW), hop
         return self._sizes
 
     def _held(self) -> Floats:
@@ -133,7 +212,9 @@ class Windows:
         self._needed_from = min(series.start for series in self.progress.channels.values())
 
     def _forget(self) -> None:
-        rows = min(*self._uncut.values(), self._count) - self._first
+        start = min(self._uncut.values())
+        kept = self._span(start)[0] - start if self.keep_end else 0
+        rows = max(0, min(start, self._count - kept) - self._first)
         del self._values[: rows * 8 * len(self._uncut)]
         del self._times[: rows * 8]
         self._first += rows

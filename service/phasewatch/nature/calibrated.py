@@ -16,7 +16,7 @@ from phasewatch.nature.conditioning.distortion import peakedness
 from phasewatch.nature.conditioning.steps import Conditioned, Plan, condition
 from phasewatch.nature.curve import determinism, variances
 from phasewatch.nature.options import STEPS, AnalysisOptions, CurveOptions, Step
-from phasewatch.nature.results import Embedding, Figures, verdict_at
+from phasewatch.nature.results import INTERVAL, Embedding, Figures, verdict_at
 from phasewatch.nature.significance import Ranking, rank
 from phasewatch.nature.statistic import MEAN
 from phasewatch.nature.surrogates.fourier import Singles
@@ -27,8 +27,6 @@ from phasewatch.signals.samples import Floats
 CURVE_REFERENCES = 64
 CURVE_SAMPLES = 8192
 
-
-INTERVAL = 1.645  # standard errors to each end of a 90% interval
 
 _ALWAYS: set[Step] = {"repeats", "stuck", "spikes", "changes", "rounding", "trend", "tones"}
 _AS_MEASURED: set[Step] = _ALWAYS | {"distortion"}

@@ -12,6 +12,9 @@ from phasewatch.signals.samples import Floats
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+INTERVAL = 1.645  # standard errors to each end of a 90% interval
+UNVERSIONED = "unversioned"  # the statistic of readings that were stored without its name
+
 Verdict = Literal["linear", "nonlinear", "inconclusive"]
 Share = Annotated[float | None, Field(ge=0, le=1)]
 
@@ -92,7 +95,7 @@ class Figures(Result):
     )
     peakedness: Share = Field(None, description="From 0 (Gaussian values) to 1 (rare sharp peaks)")
     statistic: str = Field(
-        "unversioned",
+        UNVERSIONED,
         max_length=300,
         description="The statistic's version and options; only figures with the same are compared",
     )

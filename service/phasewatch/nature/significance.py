@@ -21,7 +21,7 @@ MAX_MEMORY = 24
 MIN_VECTORS = 10
 RESAMPLES = 24
 RESAMPLED_BLOCKS = 16
-# Blocks of a slow signal are not independent, so its degree varies up to this much more than theirs.
+# A slow signal's blocks are not independent, so its degree varies up to this much more than theirs.
 MAX_SLOWNESS = 1.5
 # Conditioning is never exact, and a long window would make any leftover significant. So the window
 # gives up a little of its statistic, and a little of the variance that it explains: more of that as
@@ -111,7 +111,7 @@ def _memory(stretches: list[Tones]) -> int:
 
 
 def _views(memory: int, options: AnalysisOptions) -> list[Embedding]:
-    """The last sample alone, the paper's embedding, and three that are scaled to the signal's memory.
+    """The last sample alone, the paper's embedding, and three that follow the signal's memory.
 
     Over a few samples an oversampled signal is a straight line, whatever its nature.
     """

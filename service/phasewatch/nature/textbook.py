@@ -18,7 +18,7 @@ MAX_PAIRS = 5 * 10**9
 
 
 def textbook_test(
-    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
 ) -> Outcome:
     """Rank the RMS gap between the window's curve and the mean curve among the surrogates' gaps."""
     view = options.curve(dimension=2, delay=1, references=REFERENCES)

@@ -16,7 +16,6 @@ from phasewatch.signals.samples import Floats
 
 MAX_SEGMENTS = 48
 BASELINE_REACH = 64
-SEGMENTS = 1.3  # times the root of the length: enough for the steep middle of a cube root
 ROUNDS = 3
 NEWTON_STEPS = 6
 
@@ -53,19 +52,18 @@ class _Candidate(NamedTuple):
 
 
 def find_straightener(
-    series: Floats, grain: Floats | float = 0.0, margin: float = 1.0
+    series: Floats, grain: Floats | float = 0.0, margin: float = 1.0, fineness: float = 0.8
 ) -> Straightener | None:
     """The curve that makes `series` most like a linear Gaussian signal, if one clearly helps.
 
     `grain` is noise, in deviations, under which each curve's output is rated. Without it the
     corners of any curve cost a very smooth signal more than its distortion does. The curve must
-    gain `margin` times what chance could.
+    gain `margin` times what chance could. It has `fineness` times √n segments.
     """
     size = series.size
     reach = -ndtri(3.5 / size)
-    quantiles = ndtr(
-        np.linspace(-reach, reach, min(MAX_SEGMENTS, int(SEGMENTS * np.sqrt(size))) - 1)
-    )
+    segments = min(MAX_SEGMENTS, int(fineness * np.sqrt(size)))
+    quantiles = ndtr(np.linspace(-reach, reach, segments - 1))
     ranks = np.unique(np.concatenate(([0], quantiles * size, [size - 1])).astype(np.int64))
     knots, first = np.unique(np.sort(series)[ranks], return_index=True)
     ranks, widths = ranks[first], np.diff(knots)

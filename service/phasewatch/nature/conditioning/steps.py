@@ -26,6 +26,7 @@ NOISE_FLOOR = 1e-6
 NOISE = 0.12
 GRAIN = 0.01  # the part of that noise under which a distortion is sought
 GRAIN_MARGIN = 3  # a few cycles of a chaotic flow gain a little from some curve, too
+GRAIN_FINENESS = 1.3  # enough segments for the steep middle of a cube root
 CHANGE_GRAIN = 0.03  # of its spread: each turn of a noise-free orbit would seem a change
 MAX_STRETCHES = 16
 MAX_LISTED = 8  # places in a note
@@ -159,7 +160,8 @@ class _Window:
         if "noise" not in self.plan.steps:
             return find_straightener(series, margin=-np.inf if self.plan.pinned else 1)
         grain = GRAIN * self.generator.standard_normal(series.size)
-        return find_straightener(series, grain, -np.inf if self.plan.pinned else GRAIN_MARGIN)
+        margin = -np.inf if self.plan.pinned else GRAIN_MARGIN
+        return find_straightener(series, grain, margin, GRAIN_FINENESS)
 
     def _separate(self, values: Floats, pulses: bool) -> Tones:
         tones = Tones([], np.zeros(values.size), values)
