@@ -8,6 +8,8 @@ import numpy as np
 from benchmarks.signals import ar, henon
 
 ARRAYS = ("next", "lower", "upper", "score")
+PARTS = ("windows", "events")
+OF_THE_SERVICE = {"source", "id", "session", "labels", "state", "acknowledged", "muted"}
 
 
 def changing_signal(linear=6000, chaotic=4000):
@@ -74,12 +76,27 @@ def assert_uninterrupted(server, id, values):
     kept = history(server, id)
     np.testing.assert_array_equal(np.array(kept["values"], dtype=float), values)
     np.testing.assert_array_equal(rows_of(kept), Predictor().run(values).rows)
-    expected = scan(values).model_dump(mode="json")
-    assert server.http.get(f"/v1/sessions/{id}/windows").json()["windows"] == expected["windows"]
-    events = server.http.get(f"/v1/sessions/{id}/events").json()["events"]
-    for event in events:
-        del event["source"], event["time"]
-    assert events == expected["events"]
+    assert_findings(server, id, scan(values, sensitivity="normal"), undated)
+
+
+def undated(findings):
+    """Without the dates, which a session takes from the rows' arrival if it is given none."""
+    return [{k: v for k, v in each.items() if not k.endswith("time")} for each in findings]
+
+
+def alarms_of(server, id):
+    query = {"session": id, "limit": 1000}
+    return server.http.get("/v1/alarms", params=query).raise_for_status().json()["alarms"]
+
+
+def assert_findings(server, id, found, view=list):
+    """The session's windows, events and alarms are those of a scan."""
+    expected = found.model_dump(mode="json")
+    kept = {part: server.http.get(f"/v1/sessions/{id}/{part}").json()[part] for part in PARTS}
+    kept["alarms"] = [alarm for alarm in alarms_of(server, id) if alarm["kind"] != "silent"]
+    for part, findings in kept.items():
+        ours = [{k: v for k, v in each.items() if k not in OF_THE_SERVICE} for each in findings]
+        assert sorted(view(ours), key=repr) == sorted(view(expected[part]), key=repr), part
 
 
 def wait_for(condition, seconds=60, pause=0.05):

@@ -36,9 +36,9 @@ def test_create_inspect_list_and_delete(server):
     twin.run(henon(500))
     info = server.http.get("/v1/sessions/life-1").json()
     assert (info["index"], info["model"]["lags"], info["monitor"]) == (500, 4, None)
-    assert info.items() >= twin.report().model_dump().items()
+    assert info.items() >= twin.report().model_dump(exclude={"channels"}).items()
     page = server.http.get("/v1/sessions?after=life-0&limit=1").json()
-    assert page == {"sessions": [info], "more": "life-1"}
+    assert (page["sessions"], page["more"]) == ([info], "life-1")
 
     assert server.http.delete("/v1/sessions/life-1").status_code == 204
     for answer in (
@@ -52,7 +52,7 @@ def test_create_inspect_list_and_delete(server):
 @pytest.mark.parametrize(
     "options",
     [
-        {"id": "<b>"},
+        {"id": ".."},
         {"id": "a\n"},
         {"model": {"kind": "oracle"}},
         {"model": {"kind": "prnn", "neurons": 10**6}},
@@ -113,7 +113,7 @@ def test_forecast_and_fidelity_leave_the_session_as_it_is(server):
     twin.run(values[:4000])
     stream(server, "asked", values[:4000])
     forecast = server.http.get("/v1/sessions/asked/forecast?steps=5").json()
-    assert forecast == {"index": 4000, "values": twin.forecast(5).tolist()}
+    assert (forecast["index"], forecast["values"]) == (4000, twin.forecast(5).tolist())
     fidelity = server.http.get("/v1/sessions/asked/fidelity").json()
     assert (fidelity["verdict"], fidelity["signal"]["verdict"]) == ("preserved", "nonlinear")
     stream(server, "asked", values)
@@ -144,7 +144,7 @@ def edited(**changes):
 @pytest.mark.parametrize(
     ("member", "damage"),
     [
-        ("session.json", edited(format=2)),
+        ("session.json", edited(format=3)),
         ("session.json", edited(start=5)),
         ("session.json", edited(progress={"start": 3})),
         ("session.json", edited(options={"id": "a", "model": {"kind": "linear"}})),

@@ -21,6 +21,7 @@ from tests.streaming import (
     receive,
     rows_of,
     stream,
+    undated,
     wait_for,
 )
 
@@ -36,7 +37,7 @@ def test_every_form_of_frame_gives_the_librarys_numbers(server, kind):
     values = henon(700)
     values[2] = np.nan
     with server.connect(f"forms-{kind}/stream?model={kind}") as socket:
-        assert receive(socket) == {"type": "ready", "index": 0, "stored": 0}
+        assert receive(socket).items() >= {"type": "ready", "index": 0, "stored": 0}.items()
         replies = [
             exchange(socket, values[0]),
             exchange(socket, [values[1], None, values[3]]),
@@ -116,8 +117,8 @@ def test_a_stream_raises_exactly_what_scan_finds(server, monitor):
     frames = stream(server, id, values, size=3333)
     expected = scan(values, **monitor).model_dump(mode="json")
     assert expected["events"]
-    assert of_type(frames, "nature") == expected["windows"]
-    assert of_type(frames, "drift") == expected["events"]
+    assert undated(of_type(frames, "nature")) == undated(expected["windows"])
+    assert undated(of_type(frames, "drift")) == undated(expected["events"])
 
 
 def test_the_newest_producer_wins(server):

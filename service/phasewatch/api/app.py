@@ -12,7 +12,17 @@ from phasewatch.api.bodies import Bodies, Uploads
 from phasewatch.api.logs import AccessLog
 from phasewatch.api.paths import EncodedPaths
 from phasewatch.api.problems import answer_errors_with_problems
-from phasewatch.api.routes import analysis, files, operation, page, records, sessions, stream, watch
+from phasewatch.api.routes import (
+    alarms,
+    analysis,
+    files,
+    operation,
+    page,
+    records,
+    sessions,
+    stream,
+    watch,
+)
 from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
 
@@ -32,7 +42,7 @@ def create_app(settings: Settings, policy: Policy) -> FastAPI:
     )
     app.state.service = service
     answer_errors_with_problems(app)
-    for routes in (stream, watch, analysis, files, sessions, records, operation, page):
+    for routes in (stream, watch, analysis, files, sessions, records, alarms, operation, page):
         app.include_router(routes.router)
     app.mount("/static", page.static_files)
 

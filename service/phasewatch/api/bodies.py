@@ -23,7 +23,7 @@ async def receive_file(request: Request, limit: int) -> IO[bytes]:
     refusal = Refusal("too_large", f"the body of this call is limited to {limit:,} bytes")
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
-    file = _temporary_file(request.state.files)
+    file = temporary_file(request.state.files)
     try:
         async for part in request.stream():
             if file.tell() + len(part) > limit:
@@ -111,7 +111,7 @@ class _Answer:
             return
         body, more = message.get("body", b""), message.get("more_body", False)
         if len(body) > 4 * PIECE and not more:
-            rest = _temporary_file(self._files)
+            rest = temporary_file(self._files)
             await _write(rest, body)
             self._rest = rest
         if self._head:
@@ -135,7 +135,7 @@ class _Answer:
             await asyncio.sleep(0)  # sending need not yield
 
 
-def _temporary_file(files: ExitStack) -> IO[bytes]:
+def temporary_file(files: ExitStack) -> IO[bytes]:
     def close() -> None:
         with suppress(OSError):  # closing flushes, which a full disk refuses again
             file.close()

@@ -23,7 +23,9 @@ STATUS: dict[Code, int] = {
     "too_slow": 408,
     "session_exists": 409,
     "model_mismatch": 409,
+    "columns_mismatch": 409,
     "gap": 409,
+    "out_of_order": 409,
     "superseded": 409,
     "session_damaged": 409,
     "too_large": 413,
@@ -36,6 +38,7 @@ STATUS: dict[Code, int] = {
     "store_unavailable": 503,
     "starting": 503,
     "stopping": 503,
+    "outcome_unknown": 504,
 }
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
@@ -15,16 +15,16 @@ from phasewatch.api.analyses import Analyses
 from phasewatch.api.settings import Settings
 from phasewatch.api.warming import warm_up
 from phasewatch.connectors.webhook import Webhook
+from phasewatch.sessions import memory
 from phasewatch.sessions.following import Viewers
-from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store.appending import Keeping
+from phasewatch.sessions.hub import Hub, repeat
+from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.store.database import Database, store_url
 from phasewatch.sessions.writer import COMMIT_SECONDS
+from phasewatch.signals import durations
 
 logger = logging.getLogger(__name__)
 
-CLOSING_SECONDS = 4
 QUIET_START_SECONDS = 5
 RECOMPILE_SECONDS = 5
 
@@ -33,9 +33,8 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(store_url(settings.store))
-        keeping = Keeping(settings.history, settings.max_sessions, settings.webhook is not None)
-        self.hub = Hub(self.database, keeping, settings.idle)
-        self.viewers = Viewers(self.database)
+        self.hub = Hub(self.database, _keeping(settings))
+        self.viewers = Viewers(self.hub)
         self.analyses = Analyses(settings.max_analyses)
         self.compiled = asyncio.Event()
         self.delay = "the server is starting"
@@ -43,24 +42,19 @@ class Service:
 
     @asynccontextmanager
     async def running(self, _: object) -> AsyncIterator[None]:
-        chores = [
-            self._compile(),
-            _repeat(self.hub.writer.flush, COMMIT_SECONDS),
-            _repeat(self.viewers.poll, COMMIT_SECONDS),
-            _repeat(self.hub.tidy, 0.5),
-        ]
+        chores = [self._compile(), repeat(self.viewers.tick, COMMIT_SECONDS)]
         if url := self.settings.webhook:
-            chores.append(_repeat(Webhook(self.database, str(url)).deliver_due, 0.5))
-        tasks = [asyncio.create_task(chore) for chore in chores]
-        try:
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            self.analyses.close()
-            await self.hub.close(CLOSING_SECONDS)
-            self.database.close()
-            logger.info("stopped")
+            chores.append(repeat(Webhook(self.database, str(url)).deliver_due, 0.5))
+        async with self.hub.running():
+            tasks = [asyncio.create_task(chore) for chore in chores]
+            try:
+                yield
+            finally:
+                for task in tasks:
+                    task.cancel()
+                self.analyses.close()
+        self.database.close()
+        logger.info("stopped")
 
     async def _compile(self) -> None:
         started = time.monotonic()
@@ -84,15 +78,13 @@ class Service:
         logger.info("ready", extra={"seconds": round(time.monotonic() - started, 1)})
 
 
-async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        try:
-            await chore()
-        except Refusal:
-            pass  # the store is away: the writer and /readyz report that
-        except Exception:
-            logger.exception("a chore failed", extra={"chore": chore.__qualname__})
+def _keeping(settings: Settings) -> Keeping:
+    return Keeping(
+        **settings.model_dump(include={"history", "max_sessions", "idle", "silence", "lease"}),
+        deliveries=settings.webhook is not None,
+        retention=durations.seconds(settings.retention) if settings.retention else None,
+        memory=(settings.memory or memory.available() / 2) / settings.workers,
+    )
 
 
 async def _service_of(connection: HTTPConnection) -> Service:

@@ -3,8 +3,10 @@
 from ipaddress import ip_address
 from typing import Annotated, Literal
 
-from pydantic import AnyHttpUrl, Field
+from pydantic import AnyHttpUrl, ByteSize, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from phasewatch.signals.durations import Duration
 
 Token = Annotated[str | None, Field(pattern=r"^[!-~]+$", repr=False)]
 
@@ -40,10 +42,20 @@ class Settings(BaseSettings):
         None, repr=False, description="URL to POST each drift event to."
     )
     history: int = Field(
-        1_000_000, ge=20_000, description="Samples kept for each session, at 40 bytes each."
+        1_000_000, ge=20_000, description="Rows kept for each session, at 40 bytes a sample."
     )
     idle: float = Field(60, gt=0, description="Seconds until an unused session leaves memory.")
-    max_sessions: int = Field(10_000, ge=1, description="Most sessions in the store.")
+    memory: ByteSize | None = Field(
+        None, gt=0, description="Memory for sessions, such as 4GB. Default: half of the machine's."
+    )
+    retention: Duration | None = Field(
+        None, description="How long rows and ended alarms are kept, such as 30d. Default: no limit."
+    )
+    silence: float = Field(10, gt=0, description="Fewest seconds without rows that raise an alarm.")
+    lease: float = Field(
+        5, gt=0, description="Seconds until a process that does not answer loses its sessions."
+    )
+    max_sessions: int = Field(100_000, ge=1, description="Most sessions in the store.")
     max_connections: int = Field(
         2_000, ge=1, description="Most sockets and requests at once, for each worker."
     )

@@ -13,7 +13,6 @@ from phasewatch.api import frames
 from phasewatch.api.paths import path_parameters
 from phasewatch.api.problems import invalid
 from phasewatch.sessions import metrics
-from phasewatch.sessions.following import Page
 from phasewatch.sessions.options import Index, SessionId
 from phasewatch.sessions.refusal import Code, Refusal
 
@@ -23,6 +22,7 @@ SUBPROTOCOL = "phasewatch"
 CLOSE_CODES: dict[Code, int] = {
     "internal": 1011,
     "store_unavailable": 1013,
+    "outcome_unknown": 1013,
     "not_found": 4404,
     "superseded": 4409,
 }
@@ -61,20 +61,18 @@ class Socket:
         except ValidationError as error:
             raise invalid(error.errors()) from None
 
-    async def greet(self, index: int, stored: int) -> None:
+    async def greet(self, ready: str) -> None:
         self.greeted = True
-        await self.send(frames.ready(index, stored))
+        await self.send(ready)
 
     def send(self, frame: str | bytes) -> Awaitable[None]:
         """Send, unless the peer has gone: the frames that it left behind still count."""
         kind = "text" if type(frame) is str else "bytes"
         return self._send({"type": "websocket.send", kind: frame})
 
-    async def send_page(self, page: Page) -> None:
-        if len(page.log.values):
-            await self.send(frames.replayed(page.log, page.stored))
-        for found in page.findings:
-            await self.send(frames.finding(found))
+    async def send_all(self, texts: list[str]) -> None:
+        for text in texts:
+            await self.send(text)
 
     async def close(self, reason: Refusal) -> None:
         """After `ready`, error frames answer the client's frames, so the close says why."""

@@ -85,10 +85,23 @@ class Monitor:
 
         The arrays are kept until `alarms` is called. Raises OutOfOrder, with nothing learnt.
         """
-        rows = self._learn(values, times)
-        if self.windows and len(values):
-            self.windows.extend(self._unwatched[-1].values, times)
+        rows = self.learn(values, times)
+        self.queue(values, times)
         return rows
+
+    def learn(self, values: Floats, times: Floats | None) -> Floats:
+        """The first half of `take`, which may run on one thread while another uses `windows`."""
+        skipped = None if times is None else self.predictor.clock.advance(times)
+        rows = self.predictor.take(values, skipped)
+        self.count += len(values)
+        if self._detectors and len(values):
+            self._unwatched.append(_Taken(self._watched(values), rows, times, skipped))
+        return rows
+
+    def queue(self, values: Floats, times: Floats | None) -> None:
+        """The second half: hold the rows for their windows."""
+        if self.windows and len(values):
+            self.windows.extend(self._watched(values), times)
 
     def alarms(self) -> list[Alarm]:
         """Those that opened or ended since the last call, but for drift, which `windows` gives.
@@ -160,17 +173,9 @@ class Monitor:
             for values, times in past.between(first, past.stop).runs():
                 monitor.windows.extend(monitor._watched(values), times)
         for values, times in past.between(at, past.stop).runs():
-            monitor._learn(values, times)
+            monitor.learn(values, times)
         monitor.alarms()
         return monitor
-
-    def _learn(self, values: Floats, times: Floats | None) -> Floats:
-        skipped = None if times is None else self.predictor.clock.advance(times)
-        rows = self.predictor.take(values, skipped)
-        self.count += len(values)
-        if self._detectors and len(values):
-            self._unwatched.append(_Taken(self._watched(values), rows, times, skipped))
-        return rows
 
     def _watched(self, values: Floats) -> Floats:
         inputs = len(self.setup.inputs)
@@ -186,6 +191,17 @@ class Monitor:
                 parts = zip(first, *rest, strict=True)
                 first = _Taken._make(None if p[0] is None else np.concatenate(p) for p in parts)
             self._alarms += self._detectors.take(*first)
+
+
+def split_snapshot(snapshot: bytes) -> tuple[bytes, bytes]:
+    """The predictor, as `Predictor.save` writes it, and the rest."""
+    sections = unpack(_MAGIC, _FORMAT, snapshot)
+    return bytes(sections.pop("predictor").data), pack(_MAGIC, _FORMAT, sections)
+
+
+def joined_snapshot(predictor: bytes, rest: bytes) -> bytes:
+    sections = unpack(_MAGIC, _FORMAT, rest) | {"predictor": Section(1, predictor)}
+    return pack(_MAGIC, _FORMAT, sections)
 
 
 def _new_predictor(setup: Setup) -> Predictor:

@@ -1,141 +1,269 @@
-"""A whole session as one file, to move it between servers.
+"""A whole session as one file, to move it between servers. Neither way holds its log in memory.
 
 The file is an uncompressed ZIP of `session.json` (the manifest below), `predictor` (as
-`Predictor.save` writes it), and `values` and `predictions` (the log, as little-endian float64).
+`Predictor.save` writes it), `detectors`, and the log as little-endian float64 in `times`, `values`
+and `predictions`. Format 1 had one channel, and neither `detectors` nor `times`.
 """
 
-import io
-from dataclasses import dataclass
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from itertools import pairwise
-from typing import Literal
+from typing import IO, Any, Literal, NamedTuple
 from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from sqlalchemy import Connection, select
 
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Reading
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.monitor import Progress
+from phasewatch.monitor.monitor import Monitor, joined_snapshot, split_snapshot
+from phasewatch.monitor.progress import Progress, Series
+from phasewatch.sessions import memory
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.log import SAMPLE_BYTES, Log, Shape, Tail
 from phasewatch.sessions.options import Index, SessionOptions
 from phasewatch.sessions.records import Event
 from phasewatch.sessions.refusal import Refusal, cause, reading_state_of
-from phasewatch.sessions.session import Saved, Session, Snapshot
-from phasewatch.sessions.store import appending, catalogue, reading, tables
-from phasewatch.sessions.store.catalogue import SessionRow
+from phasewatch.sessions.saved import RELEARNT_ROWS, Snapshot, past_of
+from phasewatch.sessions.store import alarms, appending, catalogue, findings, segments, tables
+from phasewatch.sessions.store.reading import StoredSession
+from phasewatch.sessions.store.statements import insert, update
+from phasewatch.signals.names import MAX_COLUMNS
+from phasewatch.signals.times import EARLIEST, LATEST
 
-MEMBERS = ("session.json", "predictor", "values", "predictions")
+LOG = ("times", "values", "predictions")
+MAX_MANIFEST = 256 * 2**20
+
+
+class KeptAlarm(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    alarm: Alarm
+    name: str = Field(max_length=1000, pattern=r"^[^\x00]*$")
+    acknowledged: bool
 
 
 class Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1]
+    format: Literal[1, 2]
     options: SessionOptions
     created: float = Field(ge=0, lt=1e11)
-    start: Index = Field(description="The index of the log's first sample.")
+    start: Index = Field(description="The index of the log's first row.")
+    timed_from: Index | None = Field(None, description="The first row that brought its own time.")
     progress: Progress
-    submitted: Progress
-    windows: list[Reading]
-    events: list[Event]
+    submitted: Series
+    windows: list[Reading] = Field(fail_fast=True)
+    events: list[Event] = Field(fail_fast=True)
+    alarms: list[KeptAlarm] = Field([], fail_fast=True)
+
+    _either_format = field_validator("progress", mode="before")(catalogue.progress_of)
+
+    @property
+    def judged(self) -> int:
+        return max((series.index for series in self.progress.channels.values()), default=0)
 
 
-@dataclass(frozen=True)
-class Archive:
+class Checked(NamedTuple):
+    packed: ZipFile
     manifest: Manifest
-    saved: Saved
+    snapshot: Snapshot
+    report: str
+    last_time: float | None
 
 
-def collect(connection: Connection, row: SessionRow) -> Archive:
-    saved = reading.saved(connection, row, whole_log=True)
-    with reading_state_of(row.id):
+def largest(history: int) -> int:
+    """The bytes of an export of the widest session with a full log."""
+    return history * sum(Shape(MAX_COLUMNS, 0).widths) + MAX_MANIFEST
+
+
+def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
+    """Write a session whose log can be read. Any other part that is damaged is left out."""
+    stored = StoredSession(connection, catalogue.find(connection, id))
+    row = stored.row
+    with reading_state_of(id), ZipFile(file, "w") as packed:
+        stored.options = _or(lambda: stored.options, None) or _plain_options(stored)
+        monitor, _ = stored.saved().restore()
         manifest = Manifest(
-            format=1,
-            options=saved.options,
+            format=2,
+            options=stored.options,
             created=row.created,
-            start=saved.log.start,
-            progress=saved.progress,
-            submitted=Progress.model_validate_json(row.submitted),
-            windows=reading.readings(connection, row, 0, row.taken),
-            events=reading.all_events(connection, row)[0],
+            start=stored.oldest,
+            timed_from=row.timed_from,
+            progress=monitor.windows.progress if monitor.windows else Progress(),
+            submitted=_or(lambda: Series.model_validate_json(row.submitted), Series()),
+            windows=_or(lambda: findings.readings(connection, row.key, 0, row.judged), []),
+            events=_or(lambda: findings.all_events(connection, row.key)[0], []),
+            alarms=_or(lambda: _kept_alarms(connection, row.key), []),
         )
-    return Archive(manifest, saved)
+        packed.writestr("session.json", manifest.model_dump_json())
+        for name, data in zip(
+            ("predictor", "detectors"), split_snapshot(monitor.snapshot()), strict=True
+        ):
+            packed.writestr(name, data)
+        for name in LOG:
+            with packed.open(name, "w", force_zip64=True) as member:
+                for piece in stored.pieces(stored.oldest, stored.count):
+                    member.write(getattr(piece, name).tobytes())
 
 
-def pack(archive: Archive) -> bytes:
-    with reading_state_of(archive.saved.options.id):
-        session = Session(archive.saved)
-    log = archive.saved.log
-    contents = (
-        archive.manifest.model_dump_json().encode(),
-        session.predictor.to_bytes(),
-        log.values.tobytes(),
-        log.rows.tobytes(),
+def _or(read: Callable[[], Any], otherwise: Any) -> Any:
+    try:
+        return read()
+    except (ValueError, TypeError, Refusal):
+        return otherwise
+
+
+def _plain_options(stored: StoredSession) -> SessionOptions:
+    """The defaults, with numbers for names, in place of options that cannot be read."""
+    table = tables.segments
+    query = select(table.c.channels, table.c.extremes).where(table.c.key == stored.row.key)
+    channels, extremes = stored.connection.execute(query.order_by(table.c.stop.desc())).first() or (
+        1,
+        b"",
     )
-    file = io.BytesIO()
-    with ZipFile(file, "w") as packed:
-        for name, content in zip(MEMBERS, contents, strict=True):
-            packed.writestr(name, content)
-    return file.getvalue()
+    names = tuple(map(str, range(len(extremes) // (2 * SAMPLE_BYTES))))
+    if len(names) <= 1:
+        return SessionOptions(id=stored.row.id)
+    return SessionOptions(id=stored.row.id, channels=names[:channels], inputs=names[channels:])
 
 
-def unpack(data: bytes, id: str | None) -> tuple[Archive, Session]:
+def _kept_alarms(connection: Connection, key: int) -> list[KeptAlarm]:
+    table = tables.alarms
+    query = select(*table.c["alarm", "name", "acknowledged"]).where(table.c.key == key)
+    return [
+        KeptAlarm(alarm=Alarm.model_validate_json(text), name=name, acknowledged=acknowledged)
+        for text, name, acknowledged in connection.execute(query.order_by(table.c.id))
+    ]
+
+
+def unpack(file: IO[bytes], id: str | None) -> Checked:
     """Read and check an uploaded file, under a new id if one is given."""
     try:
-        with ZipFile(io.BytesIO(data)) as packed:
-            if any(member.compress_type != ZIP_STORED for member in packed.infolist()):
-                raise ValueError("it is compressed")
-            text, predictor, values, rows = map(packed.read, MEMBERS)
-        manifest = Manifest.model_validate_json(text)
-        log = Log.from_bytes(manifest.start, values, rows)
-        _check(manifest, log)
-        options = manifest.options.model_copy(update={"id": id or manifest.options.id})
-        saved = Saved(options, Snapshot(log.stop, predictor), manifest.progress, log)
-        session = Session(saved)
+        return _unpack(ZipFile(file), id)
     except (ValueError, KeyError, BadZipFile, EOFError, RuntimeError, OverflowError) as error:
         message = f"this is not an export that this version can read: {cause(error)}"
         raise Refusal("invalid", message) from error
-    return Archive(manifest, saved), session
 
 
-def store(connection: Connection, archive: Archive, report: str, limit: int) -> SessionRow:
-    manifest, saved = archive.manifest, archive.saved
-    key = catalogue.create(connection, saved.options, limit).key
-    update = tables.sessions.update().where(tables.sessions.c.key == key)
-    connection.execute(
-        update.values(
-            created=manifest.created,
-            taken=saved.log.stop,
-            monitored=saved.progress.index,
-            report=report,
-            progress=saved.progress.model_dump_json(),
-            submitted=manifest.submitted.model_dump_json(),
-        )
+def _unpack(packed: ZipFile, id: str | None) -> Checked:
+    if any(member.compress_type != ZIP_STORED for member in packed.infolist()):
+        raise ValueError("it is compressed")
+    manifest = Manifest.model_validate_json(_member(packed, "session.json", MAX_MANIFEST))
+    manifest.options = options = manifest.options.model_copy(
+        update={"id": id or manifest.options.id}
     )
-    assert saved.snapshot
-    appending.put_snapshot(connection, key, saved.snapshot)
-    appending.insert(connection, tables.chunks, appending.chunk_rows(key, saved.log))
-    appending.insert(connection, tables.windows, appending.window_rows(key, manifest.windows))
-    appending.insert(connection, tables.events, appending.event_rows(key, manifest.events))
-    return catalogue.find(connection, saved.options.id)
+    shape = Shape.of(options)
+    stop = manifest.start + packed.getinfo("values").file_size // shape.widths[1]
+    starts = [series.start for series in manifest.progress.channels.values() if options.monitor]
+    recent = Tail(max(manifest.start, min([stop - RELEARNT_ROWS, *starts])), shape)
+    last = -math.inf
+    for piece in _pieces(packed, manifest):
+        last = _check_rows(piece, last, manifest.timed_from)
+        recent.add(piece)
+    _check_findings(manifest, stop)
+    most = 4 * memory.size_of(options) + 2**20
+    state = _member(packed, "predictor", most)
+    if manifest.format > 1:
+        state = joined_snapshot(state, _member(packed, "detectors", most))
+    past = past_of(recent.log(), manifest.timed_from)
+    monitor = Monitor.restore(options, state, manifest.progress, past)
+    report = monitor.predictor.report().model_dump_json(
+        exclude=None if options.channels else {"channels"}
+    )
+    last_time = last if math.isfinite(last) else None
+    return Checked(packed, manifest, Snapshot(stop, monitor.snapshot()), report, last_time)
 
 
-def _check(manifest: Manifest, log: Log) -> None:
-    if np.isinf(log.values).any() or not np.isfinite(log.rows[:, 0]).all():
+def _member(packed: ZipFile, name: str, most: int) -> bytes:
+    if packed.getinfo(name).file_size > most:
+        raise ValueError(f"its {name} is too long")
+    return packed.read(name)
+
+
+def _pieces(packed: ZipFile, manifest: Manifest) -> Iterator[Log]:
+    shape, start = Shape.of(manifest.options), manifest.start
+    rows = min(segments.MOST_ROWS, segments.MOST_BYTES // sum(shape.widths))
+    with ExitStack() as files:
+        names = LOG if manifest.format > 1 else LOG[1:]
+        members = [files.enter_context(packed.open(name)) for name in names]
+        widths = shape.widths[-len(names) :]
+        while any(parts := [m.read(rows * w) for m, w in zip(members, widths, strict=True)]):
+            if manifest.format == 1:
+                parts.insert(0, np.full(len(parts[0]) // SAMPLE_BYTES, np.nan).tobytes())
+            yield Log.from_bytes(start, shape, *parts)
+            start += rows
+
+
+def _check_rows(log: Log, last: float, timed_from: int | None) -> float:
+    """Returns the last time. Only the oldest rows, which 0.1.0 stored, may have none."""
+    if np.isinf(log.values).any() or np.isinf(log.predictions[..., 0]).any():
         raise ValueError("its log holds numbers that are not finite")
-    progress, monitor = manifest.progress, manifest.options.monitor
-    next_start = 0
-    if monitor and progress.latest:
-        next_start = progress.index - monitor.window + monitor.step
-    if progress.index > log.stop or progress.start != next_start:
+    times = np.append(last, np.where(np.isnan(log.times), -np.inf, log.times))
+    timed = np.arange(log.start, log.stop) >= (math.inf if timed_from is None else timed_from)
+    in_order = np.where(timed, times[1:] > times[:-1], times[1:] >= times[:-1])
+    if not in_order.all() or ((log.times < EARLIEST) | (log.times > LATEST)).any():
+        raise ValueError("its times are out of order, or are not dates")
+    return float(times[-1])
+
+
+def _check_findings(manifest: Manifest, stop: int) -> None:
+    channels = manifest.progress.channels
+    starts = {series.start for series in channels.values()}
+    early = any(each.latest and each.start <= each.latest.start for each in channels.values())
+    if (
+        manifest.judged > stop
+        or early
+        or len(starts) > 1
+        or set(channels) - set(manifest.options.watched)
+    ):
         raise ValueError("its monitor does not match its log")
+    if (
+        manifest.windows
+        and channels
+        and not manifest.judged
+        and min(starts) < manifest.windows[-1].index
+    ):
+        raise ValueError("its monitor does not match its windows")
     if manifest.submitted.start != manifest.submitted.index:
         raise ValueError("its submitted windows do not follow each other")
     for last, series in (
-        (progress.index, manifest.windows),
-        (progress.index, [e for e in manifest.events if e.source == "monitor"]),
+        (stop, manifest.windows),
+        (stop, [e for e in manifest.events if e.source == "monitor"]),
         (manifest.submitted.index, [e for e in manifest.events if e.source == "submitted"]),
     ):
-        indices = sorted(item.index for item in series)
-        if any(a >= b for a, b in pairwise([0, *indices, last + 1])):
+        indices = [1, *(item.index for item in series), max(last, 1)]
+        repeated = len({(item.index, item.channel) for item in series}) < len(series)
+        if repeated or any(a > b for a, b in pairwise(indices)):
             raise ValueError("its windows or events are repeated or out of range")
+    alarmed = [each.alarm for each in manifest.alarms]
+    in_range = all(0 <= row < 2**53 for each in alarmed for row in (each.index, each.end or 0))
+    if len({each.name for each in manifest.alarms}) < len(alarmed) or not in_range:
+        raise ValueError("its alarms are repeated or out of range")
+
+
+def store(connection: Connection, checked: Checked, keeping: Keeping) -> None:
+    packed, manifest, snapshot, report, last_time = checked
+    key = catalogue.create(connection, manifest.options, keeping.max_sessions).key
+    head: dict[str, Any] = {
+        "which": key,
+        "created": manifest.created,
+        "folded": snapshot.at,
+        "judged": max([manifest.judged, *(reading.index for reading in manifest.windows)]),
+        "last_time": last_time,
+        "timed_from": manifest.timed_from,
+    }
+    update(connection, tables.sessions, [head])
+    progress, submitted = manifest.progress.model_dump_json(), manifest.submitted.model_dump_json()
+    summary = {"which": key, "report": report, "progress": progress, "submitted": submitted}
+    update(connection, tables.summaries, [summary])
+    appending.put_snapshot(connection, key, snapshot)
+    for piece in _pieces(packed, manifest):
+        segments.append(connection, {key: piece}, time.time(), 0)
+    findings.add_windows(connection, key, manifest.windows)
+    findings.add_events(connection, key, manifest.events)
+    rows = [alarms.row_of(each.alarm, each.name, each.acknowledged) for each in manifest.alarms]
+    insert(connection, tables.alarms, [row | {"key": key, "revision": 0} for row in rows])

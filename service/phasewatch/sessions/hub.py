@@ -1,207 +1,235 @@
-"""The sessions of one process: it claims them from the store, and gives them up again."""
+"""The sessions of one process, as routes and connectors see them."""
 
 import asyncio
 import logging
-import random
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from phasewatch.alarms.drift import Drift
+from phasewatch.nature.results import Nature
 from phasewatch.pool import usable_cpus
 from phasewatch.prediction.predictor import Predictor
-from phasewatch.sessions import metrics
-from phasewatch.sessions.live import LiveSession, Producer
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.refusal import Refusal, deleted, reading_state_of, superseded
-from phasewatch.sessions.session import Session, restore_predictor
-from phasewatch.sessions.store import catalogue, ownership, reading
-from phasewatch.sessions.store.appending import Keeping
-from phasewatch.sessions.store.catalogue import SessionRow
+from phasewatch.sessions import amending, posting
+from phasewatch.sessions.batches import Batch, Batches, Outcome
+from phasewatch.sessions.judging import Judges
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.live import LiveSession, Producer, Surroundings
+from phasewatch.sessions.options import Amendment, SessionFilter
+from phasewatch.sessions.ownership import Claim
+from phasewatch.sessions.peers import POLL_SECONDS, Gone, Peers
+from phasewatch.sessions.records import DamagedSession, SessionInfo
+from phasewatch.sessions.refusal import Refusal, reading_state_of, superseded
+from phasewatch.sessions.residents import LEAVING_AT_ONCE, Residents
+from phasewatch.sessions.store import catalogue, findings, listing
 from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.store.ownership import Claim, Tenure
+from phasewatch.sessions.store.reading import Recent, StoredSession
 from phasewatch.sessions.threads import Threads
-from phasewatch.sessions.writer import COMMIT_SECONDS, Writer
-from phasewatch.signals.samples import Floats
+from phasewatch.sessions.upkeep import Upkeep
+from phasewatch.sessions.writer import COMMIT_SECONDS, Writer, announce
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-# Long enough for an owner elsewhere to store what it has answered.
-HANDOVER_SECONDS = 3 * COMMIT_SECONDS
-POST_ATTEMPTS = 8
-MAX_IDLE_SESSIONS = 500
+CLOSING_SECONDS = 6
+TIDY_SECONDS = 0.5
+# A reader makes do with what is on disk if the session's owner takes longer than this.
+OWNER_SECONDS = 2
+REVIEW_SECONDS = 0.01  # that a listing spends on bringing gains up to date
 
 
 class Hub:
-    def __init__(self, database: Database, keeping: Keeping, idle_seconds: float) -> None:
-        self.database = database
-        self.keeping = keeping
-        self.writer = Writer(database, keeping)
-        self._idle_seconds = idle_seconds
-        self._predicting = Threads("predict", usable_cpus(), niceness=2)
-        self._monitoring = Threads("monitor", usable_cpus(), niceness=5)
-        self._live: dict[str, LiveSession] = {}
-        self._gates: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+    def __init__(self, database: Database, keeping: Keeping) -> None:
+        self.database, self.keeping = database, keeping
+        self.peers = Peers(database, keeping.lease)
+        self.writer = Writer(database, self.peers, keeping)
+        predicting = Threads("predict", usable_cpus(), niceness=2)
+        self._surroundings = Surroundings(self.writer, predicting, Judges(), keeping)
+        self.residents = Residents(database, self.peers, self.writer, self._surroundings)
+        self._batches = Batches(self.residents, self.writer, self.peers, keeping)
+        self.upkeep = Upkeep(database, self.peers, self.residents, keeping)
+        self.peers.on_fenced = self.residents.lose_all
+        self.peers.handlers = {
+            "hand_over": self.residents.hand_over,
+            "deleted": self.residents.forget,
+            "write": self._batches.write_forwarded,
+            "review": lambda _, id: self._review(id),
+            "amend": partial(amending.amend_forwarded, self.residents, self.writer, database),
+        }
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Do the chores, and at the end store everything."""
+        chores = [
+            repeat(self.writer.tick, COMMIT_SECONDS),
+            repeat(self.peers.poll, POLL_SECONDS),
+            repeat(self.residents.tidy, TIDY_SECONDS),
+            *(repeat(chore, seconds) for chore, seconds in self.upkeep.chores()),
+        ]
+        tasks = [asyncio.create_task(chore) for chore in chores]
+        try:
+            yield
+        finally:
+            for task in tasks[2:]:
+                task.cancel()
+            await self._close()
+            for task in tasks:
+                task.cancel()
 
     async def attach(self, claim: Claim) -> tuple[LiveSession, Producer]:
         """Become a session's producer. All that it has taken is on disk by then."""
-        async with self._gate(claim.id):
-            live = await self._own(claim)
-            producer = live.attach()
-            # Other processes wait for our samples only once the row says that we are streaming.
-            await self.settle()
-            producer.findings.clear()  # stored before the producer is greeted, so not news
-            return live, producer
+        async with self.residents.gate(claim.id):
+            if self.writer.failure:
+                await self.writer.flush()
+            live = await self.residents.own(claim)
+            live.dismiss_producer(superseded(claim.id))
+            async with live.paused():  # the last producer's frame may still be with the monitor
+                live.name_producer(claim.producer)
+            await self.writer.flush()
+            return live, live.attach()
 
-    async def post(self, id: str, index: int | None, values: Floats) -> tuple[Log, int]:
-        """Take one frame and store it. Returns its predictions and the session's `stored`."""
-        async with self._gate(id):
-            for attempt in range(POST_ATTEMPTS):
-                live = await self._own(Claim(id, index=index or 0))
-                if taken := await self._take_and_store(live, index, values):
-                    break
-                await asyncio.sleep(random.uniform(0, COMMIT_SECONDS * 1.5**attempt))
-            else:
-                raise superseded(id)
-        if live.session.stored < taken.stop:
-            await live.monitored(taken.stop)
-            await self.settle()
-        return taken, live.session.stored
+    async def post(self, id: str, parse: posting.Parser) -> posting.Posted:
+        """Take one frame, and answer once it is stored."""
+        return await posting.post(self.residents, self.writer, id, parse, partial(self.read, id))
+
+    async def write(self, batches: Sequence[Batch]) -> list[Outcome]:
+        """Take rows for many sessions, which are created and widened as needed."""
+        return await self._batches.write(batches)
+
+    async def submit(self, id: str, nature: Nature) -> Drift:
+        """Compare an analysed window with those submitted under the same id before it."""
+        drift, found = await self.database.write(findings.submit, id, nature, self.keeping)
+        announce(id, found)
+        return drift
+
+    async def amend(self, id: str, amendment: Amendment) -> None:
+        if amendment.relearns:
+            await amending.amend(
+                self.residents, self.writer, self.database, self.peers, id, amendment
+            )
+        if amendment.labels is not None:
+            await self.database.write(catalogue.relabel, id, amendment.labels)
 
     async def settle(self) -> None:
         """Commit now if the store allows; if not, the writer keeps trying."""
         with suppress(Refusal):
             await self.writer.flush()
 
-    async def read(self, id: str, work: Callable[[Connection, SessionRow], Result]) -> Result:
+    async def read(self, id: str, work: Callable[[StoredSession], Result]) -> Result:
         """Read from the store, once it has what the session had answered when this was called."""
 
-        def read_if_settled(connection: Connection, wait: bool) -> list[Result]:
-            row = catalogue.find(connection, id)
-            # A server that was killed leaves its sessions marked as streaming for good.
-            active = row.streaming and time.time() - row.updated < self._idle_seconds
-            return [] if wait and active and not self._current(row) else [work(connection, row)]
+        def unless_elsewhere(stored: StoredSession) -> tuple[int | None, list[Result]]:
+            owner = stored.row.owner
+            return (None, [work(stored)]) if owner in (None, self.peers.me) else (owner, [])
 
-        if id in self._live:
+        await self._review(id)
+        owner, found = await self.peek(id, unless_elsewhere)
+        if owner is None:
+            return found[0]
+        await self.review(id, owner)
+        return await self.peek(id, work)
+
+    async def peek(self, id: str, work: Callable[[StoredSession], Result]) -> Result:
+        """Read what is on disk now."""
+        recent = self.recent(id)
+
+        def read(connection: Connection) -> Result:
+            stored = StoredSession(connection, catalogue.find(connection, id), recent)
+            with reading_state_of(id):
+                return work(stored)
+
+        return await self.database.read(read)
+
+    async def review(self, id: str, owner: int | None) -> None:
+        """Have a session's owner store what it has answered, with a fresh report."""
+        if owner is None or owner == self.peers.me:
+            return await self._review(id)
+        with suppress(Refusal, Gone, TimeoutError):
+            async with asyncio.timeout(OWNER_SECONDS):
+                await self.peers.ask(owner, "review", id)
+
+    def recent(self, id: str) -> Recent | None:
+        """What the journal holds of a session in memory, which saves searching it."""
+        if (live := self.residents.held(id)) is None:
+            return None
+        session = live.session
+        log = session.tail.log().between(0, session.durable)
+        return Recent(live.key, log, session.pace.arrived, session.report)
+
+    async def page(
+        self, chosen: SessionFilter, after: str | None, limit: int, trace: bool
+    ) -> tuple[Sequence[SessionInfo | DamagedSession], str | None, int]:
+        """A page of sessions, the id that the next page follows, and how many match in all."""
+        await self.settle()
+        rows, total = await self.database.read(listing.page, chosen, after, limit + 1)
+        more, rows = (rows[limit - 1].id if len(rows) > limit else None), rows[:limit]
+        lives = [live for row in rows if (live := self.residents.held(row.id))]
+        deadline = time.perf_counter() + REVIEW_SECONDS
+        for live in sorted(lives, key=lambda live: live.session.reported - live.session.count):
+            if time.perf_counter() < deadline and not live.lent:
+                live.session.review()
+        recent = {row.key: known for row in rows if (known := self.recent(row.id))}
+        return await self.database.read(listing.describe_all, rows, recent, trace), more, total
+
+    async def copier(self, id: str) -> Callable[[], tuple[Predictor, int, float | None]]:
+        """Builds, on any thread, a copy of the predictor as it is now, its count and last time."""
+        if live := self.residents.held(id):
+            session = live.session
+            data, count, last = await live.aside(
+                lambda: (session.monitor.predictor.to_bytes(), session.count, session.dating.last)
+            )
+            return lambda: (Predictor.from_bytes(data), count, last)
+        saved, last = await self.read(id, lambda stored: (stored.saved(), stored.last_time))
+        return lambda: (saved.restore()[0].predictor, saved.log.stop, last)
+
+    async def delete(self, chosen: str | SessionFilter) -> int:
+        """Without the gates, since a post can hold one for as long as the store is behind."""
+        if not isinstance(chosen, str):
+            return await self.upkeep.delete(lambda connection: listing.keys(connection, chosen))
+        return await self.upkeep.delete(lambda connection: [catalogue.key_of(connection, chosen)])
+
+    async def _review(self, id: str) -> None:
+        if live := self.residents.held(id):
+            await live.review()
             await self.settle()
-        found = await self.database.read(read_if_settled, True)
-        if not found:
-            await asyncio.sleep(2 * COMMIT_SECONDS)
-            found = await self.database.read(read_if_settled, False)
-        return found[0]
 
-    async def copier(self, id: str) -> Callable[[], Predictor]:
-        """Builds a copy of the session's predictor as it is now, on any thread."""
-        source = await self.read(id, lambda c, row: self._current(row) or reading.saved(c, row))
-        if not isinstance(source, LiveSession):
-            return partial(restore_predictor, source)
-        async with source.lock:
-            return partial(Predictor.from_bytes, source.session.predictor.to_bytes())
-
-    async def delete(self, id: str) -> None:
-        """Without the gate, since a post can hold that for as long as the monitor is behind."""
-        key = await self.database.write(catalogue.delete, id)
-        if (live := self._live.get(id)) and live.key == key:
-            live.end(deleted(id))
-
-    async def tidy(self) -> None:
-        """Let go of idle sessions, and of those that were taken or deleted elsewhere."""
-        free = {id: live for id, live in self._live.items() if id not in self._gates}
-        idle = sorted(
-            ((live.used, id) for id, live in free.items() if live.idle or live.ending), reverse=True
-        )
-        for rank, (used, id) in enumerate(idle):
-            expired = time.monotonic() - used > self._idle_seconds
-            if expired or rank >= MAX_IDLE_SESSIONS or free[id].ending:
-                del self._live[id]
-        metrics.LOADED.set(len(self._live))
-        if owned := list(self._live.items()):
-            heads = await self.database.read(ownership.heads, [live.key for _, live in owned])
-            for id, live in owned:
-                if reason := ownership.ousted(id, live.epoch, heads.get(live.key)):
-                    live.end(reason)
-
-    async def close(self, seconds: float) -> None:
-        """Store everything, and judge as many of the waiting windows as the time allows."""
+    async def _close(self) -> None:
+        """Store everything; then judge waiting windows and take snapshots, as time allows."""
+        lives = list(self.residents.live.values())
+        deadline = asyncio.get_running_loop().time() + CLOSING_SECONDS
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout_at(deadline - 3):
                 await _until_it_works(self.writer.flush)
-                for live in list(self._live.values()):
-                    await live.monitored(live.session.count)
+                for live in lives:
+                    await live.judged(live.session.count)
+        lives.sort(key=lambda live: live.session.snapshot_at - live.session.count)
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds / 2):
+            async with asyncio.timeout_at(deadline - 1):
                 await _until_it_works(self.writer.flush)
-        for id, live in self._live.items():
-            if not live.ending and (unstored := live.session.count - live.session.durable):
-                logger.error("samples were not stored", extra={"session": id, "samples": unstored})
-        self._predicting.close()
-        self._monitoring.close()
+                for first in range(0, len(lives), LEAVING_AT_ONCE):
+                    group = lives[first : first + LEAVING_AT_ONCE]
+                    await _until_it_works(partial(self.residents.release, group))
+        with suppress(TimeoutError, Refusal):
+            async with asyncio.timeout_at(deadline):
+                await self.peers.resign()
+        self.residents.lose_all()
+        self._surroundings.predicting.close()
+        self._surroundings.judges.close()
 
-    def _gate(self, id: str) -> asyncio.Lock:
-        """Held by whoever is changing who owns a session."""
-        return self._gates.setdefault(id, asyncio.Lock())
 
-    def _current(self, row: SessionRow) -> LiveSession | None:
-        live = self._live.get(row.id)
-        ours = live and not live.ending and (live.key, live.epoch) == (row.key, row.epoch)
-        return live if ours else None
-
-    async def _own(self, claim: Claim) -> LiveSession:
-        live = self._live.get(claim.id)
-        if live:
-            await self.writer.flush()
-        held = Tenure(live.key, live.epoch) if live and not live.ending else None
-        tenure = await self._claim(claim, held)
-        if live and tenure == held:
-            live.dismiss_producer(superseded(claim.id))
-            async with live.lock:  # the last producer's frame may still be with the predictor
-                live.used = time.monotonic()
-            if live.session.durable < live.session.count:
-                await self.writer.flush()
-            return live
-        if live:
-            live.end(superseded(claim.id))
-        saved = await self.database.read(lambda c: reading.saved(c, catalogue.find(c, claim.id)))
-        with reading_state_of(claim.id):
-            session = await self._predicting.run(Session, saved)
-        live = LiveSession(*tenure, session, self.writer, self._predicting, self._monitoring)
-        self._live[claim.id] = live
-        metrics.LOADED.set(len(self._live))
-        return live
-
-    async def _claim(self, claim: Claim, held: Tenure | None) -> Tenure:
-        deadline = time.monotonic() + HANDOVER_SECONDS
-        while True:
-            patient = time.monotonic() < deadline
-            if tenure := await self.database.write(
-                ownership.claim, claim, held, patient, self.keeping.max_sessions
-            ):
-                return tenure
-            await asyncio.sleep(COMMIT_SECONDS / 5)
-
-    async def _take_and_store(
-        self, live: LiveSession, index: int | None, values: Floats
-    ) -> Log | None:
-        """None if another process took the session before the frame was stored."""
-        taken = None
+async def repeat(chore: Callable[[], Awaitable[Any]], seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
         try:
-            taken = await live.take(index, values, None)
-            await self.writer.flush()
-        except Refusal as refusal:
-            if taken is None or live.session.durable < taken.stop:
-                # The caller is told that the frame was refused, so it must not be stored later.
-                live.end(refusal)
-        if taken and live.session.durable >= taken.stop:
-            return taken
-        assert live.ending
-        if live.ending.code != "superseded":
-            raise live.ending.again()
-        return None
+            await chore()
+        except Refusal:
+            pass  # the store is away: the writer and /readyz report that
+        except Exception:
+            logger.exception("a chore failed", extra={"chore": chore.__qualname__})
 
 
 async def _until_it_works(attempt: Callable[[], Awaitable[None]]) -> None:

@@ -1,37 +1,48 @@
-"""A session that this process owns: it takes frames, runs its monitor and paces its producer."""
+"""A session that this process owns: it takes frames, has its windows judged, paces its producer."""
 
 import asyncio
 import logging
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import NamedTuple, Protocol, TypeVar
 
-from phasewatch.alarms.drift import Drift
-from phasewatch.monitor.windows import Window, read_window
-from phasewatch.sessions import metrics
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.monitor import Finding, Monitor
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.monitor.windows import Windows
+from phasewatch.sessions.judging import Judges
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.ownership import Tenure, Turn
+from phasewatch.sessions.records import Finding
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.session import Changes, Session
+from phasewatch.sessions.saved import Snapshot
+from phasewatch.sessions.schedule import Schedule
+from phasewatch.sessions.session import Admitted, Frame, Session
 from phasewatch.sessions.threads import Threads
 from phasewatch.signals.samples import Floats
 
-if TYPE_CHECKING:
-    from phasewatch.sessions.writer import Writer
-
 logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 # Up to this many samples cost less on the event loop than a hop to a thread is worth.
 INLINE_SAMPLES = 64
-MAX_BACKLOG = 4
-MAX_UNSTORED = 100_000
+MAX_BACKLOG = 4  # windows of each channel
+MAX_UNSTORED = 100_000  # samples
 
 
-def announce(id: str, drift: Drift) -> None:
-    """Tell the operator's log and metrics of a stored event."""
-    if drift.changed:
-        metrics.EVENTS.labels(drift.kind).inc()
-        logger.info("drift", extra={"session": id, "kind": drift.kind, "index": drift.index})
+class Commits(Protocol):
+    failure: Refusal | None
+
+    def mark(self, live: "LiveSession") -> None: ...
+
+
+class Surroundings(NamedTuple):
+    """What all live sessions of a process share."""
+
+    commits: Commits
+    predicting: Threads
+    judges: Judges
+    keeping: Keeping
 
 
 class Producer:
@@ -44,65 +55,111 @@ class Producer:
 
 
 class LiveSession:
-    def __init__(
-        self,
-        key: int,
-        epoch: int,
-        session: Session,
-        writer: "Writer",
-        predicting: Threads,
-        monitoring: Threads,
-    ) -> None:
+    def __init__(self, key: int, session: Session, surroundings: Surroundings) -> None:
         self.key = key
-        self.epoch = epoch
         self.session = session
-        self.producer: Producer | None = None
+        self.tenure = Tenure.HELD
         self.ending: Refusal | None = None
+        """Why it takes no more rows."""
+        self.successor: int | None = None
+        self.producer: Producer | None = None
         self.used = time.monotonic()
-        self.lock = asyncio.Lock()
-        """Held while another thread uses the predictor."""
-        self._writer = writer
-        self._predicting = predicting
-        self._monitoring = monitoring
-        self._monitor_task: asyncio.Task[None] | None = None
+        self.lent = False
+        """Whether another thread is using the monitor."""
+        self._borrowers = 0
+        self._commits, self.predicting, self._judges, keeping = surroundings
+        self.schedule = Schedule(key, session, keeping, time.time())
+        self._judging: asyncio.Task[None] | None = None
         self._moved = asyncio.Event()
-        self._start_monitor()
+        self._start_judging()
 
     @property
-    def idle(self) -> bool:
-        """Whether the store has everything, and nobody is about to add more."""
-        busy = self.producer or self.lock.locked() or self._monitor_task
-        return not busy and self.session.stored == self.session.count
+    def busy(self) -> bool:
+        return self.lent or self._judging is not None
 
-    async def take(self, index: int | None, values: Floats, producer: Producer | None) -> Log:
-        """Learn a frame, once the monitor and the store have room for it."""
+    async def take(self, frame: Frame, producer: Producer | None) -> tuple[int, Floats]:
+        """Learn a frame once there is room, and return its first new row and the predictions."""
         while self._must_wait(producer):
             await self._moved.wait()
-        fresh = self.session.unseen(index, values)
-        if len(fresh) <= INLINE_SAMPLES:
-            return self._taken(self.session.take(fresh))
+        session = self.session
+        start, rows = session.count, session.admit(frame, time.time())
+        if rows.values.size <= INLINE_SAMPLES:
+            return start, self._taken(session.take(rows))
+        self._lend()
         # The thread cannot be stopped, so its result must be recorded even if the caller leaves.
-        await self.lock.acquire()
-        return await asyncio.shield(self._take_aside(fresh))
+        return start, await asyncio.shield(self._take_aside(rows))
 
-    async def monitored(self, count: int) -> None:
-        """Wait until every window that ends within `count` samples has been judged."""
-        monitor = self.session.monitor
-        while monitor and monitor.due <= count and not self.ending:
+    async def room(self, producer: Producer | None) -> None:
+        """Wait until `take` will not have to."""
+        while self._must_wait(producer):
+            await self._moved.wait()
+
+    def _must_wait(self, producer: Producer | None) -> bool:
+        """Whether the monitor or the store is too far behind. Refuses if waiting will not help."""
+        if refusal := (producer and producer.dismissal) or self.ending or self._commits.failure:
+            raise refusal.again()
+        session = self.session
+        unstored = (session.count - session.durable) * session.tail.shape.channels
+        behind = (
+            self._judging and (windows := session.monitor.windows) and windows.backlog > MAX_BACKLOG
+        )
+        return bool(self.lent or self._borrowers or unstored > MAX_UNSTORED or behind)
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Keep frames and commits away from the monitor."""
+        self._borrowers += 1
+        try:
+            while self.lent:
+                await self._moved.wait()
+        finally:
+            self._borrowers -= 1
+            self.wake()
+        self._lend()
+        try:
+            yield
+        finally:
+            self.lent = False
+            self.wake()
+
+    async def aside(self, work: Callable[[], Result]) -> Result:
+        """Use the monitor on another thread, between two frames."""
+
+        async def run() -> Result:
+            async with self.paused():
+                return await self.predicting.run(work)
+
+        return await asyncio.shield(run())
+
+    async def review(self) -> None:
+        """Have the next commit store a report of the rows so far."""
+        session = self.session
+        if session.reported != session.count:
+            await self.aside(session.review)
+        if self.schedule.stored_report is not session.report:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Have the next commit store all that has changed."""
+        self.schedule.wanted = True
+        self._commits.mark(self)
+
+    async def judged(self, count: int) -> None:
+        """Wait until every window that ends within `count` rows has been judged."""
+        while self.session.settled < count and not self.ending:
             await self._moved.wait()
 
     def attach(self) -> Producer:
         if self.ending:
             raise self.ending.again()
         self.producer = Producer()
-        self._writer.mark(self)
         return self.producer
 
     def detach(self, producer: Producer) -> None:
         if self.producer is producer:
             self.producer = None
             self.used = time.monotonic()
-            self._writer.mark(self)
+            self.checkpoint()
 
     def dismiss_producer(self, reason: Refusal) -> None:
         if producer := self.producer:
@@ -111,21 +168,24 @@ class LiveSession:
             producer.news.set()
             self.wake()
 
-    def end(self, reason: Refusal) -> None:
-        """Give the session up. What is not stored yet never will be."""
-        self.ending = self.ending or reason
-        self.dismiss_producer(reason)
-        if self._monitor_task:
-            self._monitor_task.cancel()
+    def name_producer(self, name: str | None) -> None:
+        if self.session.producer != name:
+            self.session.producer = name
+            self.checkpoint()
+
+    def turn(self, event: Turn, reason: Refusal | None = None) -> None:
+        """Move the tenure on. `reason` is what callers are told if it then takes no more rows."""
+        self.tenure = self.tenure.after(event)
+        if reason and self.tenure in (Tenure.LEAVING, Tenure.ENDED):
+            self.ending = self.ending or reason
+            self.dismiss_producer(reason)
+            self.stop_judging()
         self.wake()
 
-    def confirm(self, changes: Changes) -> None:
-        self.session.confirm(changes)
-        metrics.SAMPLES.inc(len(changes.log.values))
-        for _, drift in changes.findings:
-            announce(self.session.options.id, drift)
-        if self.producer and (changes.findings or changes.stored == self.session.count):
-            self.producer.findings.extend(changes.findings)
+    def tell(self, findings: list[Finding]) -> None:
+        """Pass on what a commit has stored."""
+        if self.producer and (findings or self.session.stored == self.session.count):
+            self.producer.findings.extend(findings)
             self.producer.news.set()
         self.wake()
 
@@ -134,48 +194,59 @@ class LiveSession:
         self._moved.set()
         self._moved.clear()
 
-    def _must_wait(self, producer: Producer | None) -> bool:
-        if refusal := self.ending or (producer and producer.dismissal) or self._writer.failure:
-            raise refusal.again()
-        session = self.session
-        return (
-            self.lock.locked()
-            or session.count - session.durable > MAX_UNSTORED
-            or (session.monitor is not None and session.monitor.backlog > MAX_BACKLOG)
-        )
+    def stop_judging(self) -> None:
+        if self._judging:
+            self._judging.cancel()
+            self._judging = None
 
-    async def _take_aside(self, values: Floats) -> Log:
+    def _lend(self) -> None:
+        self.session.note(self.session.monitor.alarms())  # for a commit that comes meanwhile
+        self.lent = True
+
+    async def _take_aside(self, rows: Admitted) -> Floats:
+        session, schedule, now = self.session, self.schedule, time.time()
+
+        def learn() -> tuple[Floats, list[Alarm], Snapshot | None]:
+            predictions = session.monitor.learn(rows.values, rows.times)
+            # A commit would seldom find the monitor of so busy a session free to do these.
+            if schedule.review_due(now):
+                session.review()
+            due = schedule.snapshot_due(now)
+            return predictions, session.monitor.alarms(), session.snapshot() if due else None
+
         try:
-            self.session.report()  # so that a commit meanwhile need not ask the busy predictor
-            rows = await self._predicting.run(self.session.predictor.run_unchecked, values)
-            return self._taken(self.session.record(values, rows))
+            predictions, alarms, snapshot = await self.predicting.run(learn)
+            session.record(rows, predictions)
+            session.note(alarms)
+            if snapshot:
+                session.keep(snapshot)
+            return self._taken(predictions)
         finally:
-            self.lock.release()
+            self.lent = False
             self.wake()
 
-    def _taken(self, log: Log) -> Log:
-        self._writer.mark(self)
-        self._start_monitor()
-        return log
+    def _taken(self, predictions: Floats) -> Floats:
+        self._commits.mark(self)
+        self._start_judging()
+        return predictions
 
-    def _start_monitor(self) -> None:
-        monitor = self.session.monitor
-        if monitor and monitor.backlog and not self._monitor_task and not self.ending:
-            self._monitor_task = asyncio.create_task(self._judge_windows(monitor))
+    def _start_judging(self) -> None:
+        windows = self.session.monitor.windows
+        if windows and not self._judging and windows.due <= self.session.count and not self.ending:
+            self._judging = asyncio.create_task(self._judge(windows))
 
-    async def _judge_windows(self, monitor: Monitor) -> None:
+    async def _judge(self, windows: Windows) -> None:
+        """All channels' windows of one place together, so that the store never has only some."""
         try:
-            while monitor.backlog:
-                reading = await self._monitoring.run(
-                    read_window,
-                    Window("value", monitor.progress.start, 0, monitor.next_window(), None),
-                )
-                self.session.observe(reading)
-                metrics.WINDOWS.labels(reading.verdict).inc()
-                self._writer.mark(self)
+            while windows.backlog:
+                cut = [each for _ in windows.progress.channels if (each := windows.cut())]
+                self.session.observe(cut, await self._judges.read(self.session.options.id, cut))
+                self._commits.mark(self)
                 self.wake()
+            self._judging = None
         except Exception:
             logger.exception("the monitor failed", extra={"session": self.session.options.id})
-            self.end(Refusal("internal", "the session's monitor failed; see the server's log"))
-        finally:
-            self._monitor_task = None
+            self._judging = None
+            self.checkpoint()
+            failed = Refusal("internal", "the session's monitor failed; see the server's log")
+            self.turn(Turn.ASKED_TO_LEAVE, failed)

@@ -1,35 +1,146 @@
-"""A stretch of a session's samples, with what was predicted after each."""
+"""A stretch of a session's rows, with their times and what was predicted after each."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
 
 SAMPLE_BYTES = 8
 ROW_BYTES = 4 * SAMPLE_BYTES
+"""Of one channel's next, lower, upper and score."""
+
+Buffer = bytes | bytearray | memoryview
+
+
+class Shape(NamedTuple):
+    channels: int
+    inputs: int
+
+    @classmethod
+    def of(cls, columns: Columns) -> Self:
+        return cls(len(columns.watched), len(columns.inputs))
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """The bytes of a row's time, of its values and of its predictions."""
+        return SAMPLE_BYTES, SAMPLE_BYTES * (self.channels + self.inputs), ROW_BYTES * self.channels
+
+    def widen(self, values: Floats, channels: int) -> Floats:
+        """Values from when there were only `channels`, with the later ones missing."""
+        if channels == self.channels:
+            return values
+        return np.insert(values, [channels] * (self.channels - channels), np.nan, axis=1)
 
 
 @dataclass(slots=True)
 class Log:
     start: int
+    times: Floats
+    """Unix seconds, which never fall. NaN for the rows that 0.1.0 stored."""
     values: Floats
-    rows: Floats
-    """For each value: next, lower, upper, score."""
+    """Rows by channels and then inputs."""
+    predictions: Floats
+    """Rows by channels by next, lower, upper and score."""
 
     @classmethod
-    def from_bytes(cls, start: int, values: bytes, rows: bytes) -> Self:
-        if len(rows) * SAMPLE_BYTES != len(values) * ROW_BYTES:
-            raise ValueError(f"the samples from {start} on do not match their predictions")
-        return cls(start, np.frombuffer(values, "<f8"), np.frombuffer(rows, "<f8").reshape(-1, 4))
+    def empty(cls, start: int, shape: Shape) -> Self:
+        return cls.from_bytes(start, shape, b"", b"", b"")
+
+    @classmethod
+    def from_bytes(
+        cls, start: int, shape: Shape, times: Buffer, values: Buffer, predictions: Buffer
+    ) -> Self:
+        count = len(times) // SAMPLE_BYTES
+        if (len(times), len(values), len(predictions)) != tuple(count * w for w in shape.widths):
+            raise ValueError(f"the rows from {start} on do not match their predictions")
+        return cls(
+            start,
+            np.frombuffer(times, "<f8"),
+            np.frombuffer(values, "<f8").reshape(count, sum(shape)),
+            np.frombuffer(predictions, "<f8").reshape(count, shape.channels, 4),
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
 
     @property
     def stop(self) -> int:
         return self.start + len(self.values)
 
+    @property
+    def shape(self) -> Shape:
+        channels = self.predictions.shape[1]
+        return Shape(channels, self.values.shape[1] - channels)
+
     def between(self, start: int, stop: int) -> "Log":
         """The part of this log with indices in [start, stop)."""
         start = min(max(start, self.start), self.stop)
         part = slice(start - self.start, max(start, stop) - self.start)
-        return Log(start, self.values[part], self.rows[part])
+        return Log(start, self.times[part], self.values[part], self.predictions[part])
+
+    def widened(self, shape: Shape) -> "Log":
+        """This log with the channels that were added since, as missing."""
+        if (added := shape.channels - self.shape.channels) == 0:
+            return self
+        predictions = np.pad(self.predictions, ((0, 0), (0, added), (0, 0)), constant_values=np.nan)
+        values = shape.widen(self.values, self.shape.channels)
+        return Log(self.start, self.times, values, predictions)
+
+
+class Tail:
+    """A log that grows at its end, a row at a time if need be, and is cut at its start."""
+
+    __slots__ = ("_widths", "predictions", "shape", "start", "times", "values")
+
+    def __init__(self, start: int, shape: Shape) -> None:
+        self.start, self.shape, self._widths = start, shape, shape.widths
+        self.times, self.values, self.predictions = bytearray(), bytearray(), bytearray()
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.times) // SAMPLE_BYTES
+
+    def add(self, log: Log) -> None:
+        """Append the rows that are new. Raises ValueError if some before them are missing."""
+        if len(log) and log.start > self.stop:
+            raise ValueError(f"its log has a hole between rows {self.stop} and {log.start}")
+        log = log.between(self.stop, log.stop).widened(self.shape)
+        self.times += log.times.tobytes()
+        self.values += log.values.tobytes()
+        self.predictions += log.predictions.tobytes()
+
+    def add_packed(self, start: int, count: int, shape: tuple[int, int], data: Buffer) -> None:
+        """`add`, for rows as `packed` gives them."""
+        usual = start == self.stop and shape == self.shape
+        time, values, _ = self._widths if usual else Shape(*shape).widths
+        first, second = count * time, count * (time + values)
+        if usual:
+            self.times += data[:first]
+            self.values += data[first:second]
+            self.predictions += data[second:]
+        elif start + count > self.stop:
+            parts = data[:first], data[first:second], data[second:]
+            self.add(Log.from_bytes(start, Shape(*shape), *parts))
+
+    def packed(self, start: int) -> bytearray:
+        """The times, the values and then the predictions from row `start` on."""
+        skipped, (time, values, predictions) = start - self.start, self._widths
+        return (
+            self.times[skipped * time :]
+            + self.values[skipped * values :]
+            + self.predictions[skipped * predictions :]
+        )
+
+    def log(self) -> Log:
+        parts = bytes(self.times), bytes(self.values), bytes(self.predictions)
+        return Log.from_bytes(self.start, self.shape, *parts)
+
+    def forget(self, stop: int) -> None:
+        """Drop the rows before `stop`."""
+        buffers = self.times, self.values, self.predictions
+        for buffer, width in zip(buffers, self._widths, strict=True):
+            del buffer[: (stop - self.start) * width]
+        self.start = stop

@@ -4,6 +4,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 SAMPLES = Counter("phasewatch_samples", "Samples taken and stored.")
 WINDOWS = Counter("phasewatch_windows", "Windows judged by monitors.", ["verdict"])
+WINDOW_FAILURES = Counter("phasewatch_window_failures", "Windows whose analysis failed.")
 EVENTS = Counter("phasewatch_drift_events", "Drift events raised in sessions.", ["kind"])
 REFUSALS = Counter("phasewatch_refusals", "Requests and frames refused.", ["code"])
 STORE_FAILURES = Counter("phasewatch_store_failures", "Failed calls to the store.")

@@ -1,32 +1,111 @@
-"""What a caller chooses when creating a session."""
+"""What a caller chooses for a session, and how sessions and alarms are picked out."""
 
+from contextlib import suppress
 from secrets import token_hex
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from phasewatch.nature.options import MonitorOptions
-from phasewatch.prediction.options import MODELS, ModelOptions
+from phasewatch.alarms.alarm import Kind
+from phasewatch.monitor.options import MonitorOptions, Setup
+from phasewatch.prediction.options import ModelOptions
+from phasewatch.signals.durations import Duration
+from phasewatch.signals.names import MAX_NAME, Name
+from phasewatch.signals.times import as_times
 
-SessionId = Annotated[
-    str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}$", examples=["pump-7"])
+MAX_LABELS = 64
+
+
+def _not_dots(id: str) -> str:
+    if id in (".", ".."):
+        raise ValueError("a URL's path cannot hold this id")
+    return id
+
+
+def _named(label: str) -> str:
+    if "=" not in label[1:]:
+        raise ValueError("give a label as name=value")
+    return label
+
+
+def _moment(given: Any) -> float:
+    """Unix seconds, from those or from ISO 8601 with a zone."""
+    with suppress(ValueError, TypeError):
+        given = float(given)
+    return as_times([given]).item()
+
+
+SessionId = Annotated[Name, Field(examples=["pump-7"]), AfterValidator(_not_dots)]
+Text = Annotated[str, Field(max_length=MAX_NAME, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Labels = Annotated[dict[Name, Text], Field(max_length=MAX_LABELS, examples=[{"site": "north"}])]
+LabelPair = Annotated[
+    str, Field(max_length=2 * MAX_NAME + 1, pattern=r"^[^\x00]*$"), AfterValidator(_named)
 ]
 # Indices stay exact in JavaScript and fit the store's 64-bit columns.
 Index = Annotated[int, Field(ge=0, le=2**53)]
+Moment = Annotated[float, BeforeValidator(_moment, json_schema_input_type=float | str)]
+State = Literal["active", "idle", "silent"]
 
 
-class SessionOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class _Choices(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+
+class SessionOptions(Setup):
     id: SessionId = Field(
         default_factory=lambda: token_hex(8), description="The session's name; random if left out."
     )
-    model: ModelOptions = Field(MODELS["auto"](), description="The predictor and its options.")
-    monitor: MonitorOptions | None = Field(
-        MonitorOptions(), description="The drift monitor's windows; null for no monitor."
-    )
+    labels: Labels = Field({}, description="Free text to find, route and mute it by.")
+    expires: Duration | None = Field(None, description="Delete it after this long without rows.")
+
+
+class Amendment(_Choices):
+    """What is left out stays as it is, within `monitor` too."""
+
+    labels: Labels | None = Field(None, description="Replaces the labels.")
+    model: ModelOptions | None = Field(None, description="A new model, which learns from the log.")
+    monitor: MonitorOptions | None = Field(None, description="Options to change; null for none.")
 
     @field_validator("model", mode="before")
     @classmethod
     def _auto_by_default(cls, model: Any) -> Any:
         return {"kind": "auto", **model} if isinstance(model, dict) else model
+
+    @property
+    def relearns(self) -> bool:
+        return self.model is not None or "monitor" in self.model_fields_set
+
+    def applied_to(self, options: SessionOptions) -> SessionOptions:
+        """The options with the new model and monitor. Raises ValueError if they do not fit."""
+        changes: dict[str, Any] = {"model": self.model or options.model}
+        if "monitor" in self.model_fields_set:
+            before = options.monitor.model_dump() if options.monitor else {}
+            changes["monitor"] = self.monitor and before | self.monitor.model_dump(
+                exclude_unset=True
+            )
+        return SessionOptions(**dict(options) | changes)
+
+    def to_json(self) -> Any:
+        given = self.model_dump(mode="json", exclude_unset=True)
+        return given | ({"model": self.model.model_dump(mode="json")} if self.model else {})
+
+
+class Selection(_Choices):
+    label: list[LabelPair] = Field(
+        [], max_length=MAX_LABELS, description="name=value. Repeat it to require several."
+    )
+    text: Text | None = Field(None, description="Part of the id or of a label, in any case.")
+
+
+class SessionFilter(Selection):
+    state: State | None = None
+    attention: bool | None = Field(
+        None, description="Whether an alarm is open, and neither acknowledged nor muted."
+    )
+
+
+class AlarmFilter(Selection):
+    state: Literal["open", "ended", "acknowledged"] | None = None
+    kind: Kind | None = None
+    session: SessionId | None = None
+    since: Moment | None = Field(None, description="Raised at this time or later.")

@@ -13,7 +13,9 @@ Code = Literal[
     "method_not_allowed",
     "session_exists",
     "model_mismatch",
+    "columns_mismatch",
     "gap",
+    "out_of_order",
     "superseded",
     "session_damaged",
     "too_large",
@@ -24,6 +26,7 @@ Code = Literal[
     "too_many_connections",
     "too_many_analyses",
     "store_unavailable",
+    "outcome_unknown",
     "starting",
     "stopping",
     "internal",
@@ -31,7 +34,7 @@ Code = Literal[
 
 
 class Refusal(Exception):
-    """Nothing was changed; `message` tells the caller why."""
+    """Nothing was changed, unless the code is `outcome_unknown`; `message` says why."""
 
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(code, message)
@@ -71,5 +74,5 @@ def reading_state_of(id: str) -> Iterator[None]:
     """Confine the failure to decode what is stored to the session that it belongs to."""
     try:
         yield
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, KeyError) as error:
         raise Refusal("session_damaged", f"session '{id}' is damaged: {cause(error)}") from error

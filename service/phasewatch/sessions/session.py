@@ -1,163 +1,200 @@
-"""A session: samples in, predictions and findings out. It has no I/O and no clock.
+"""A session: rows in, predictions and findings out. It has no I/O and reads no clock.
 
-Predictors are deterministic, so a rare snapshot and the log of later samples restore one exactly.
+A monitor is deterministic, so a rare snapshot and the log of later rows restore one exactly.
+
+Its progress has three marks, none ahead of the one before: `count` rows are taken, `durable` are
+on disk, and for `stored` the findings are on disk too.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
-from zlib import crc32
 
+import numpy as np
+
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Reading
-from phasewatch.prediction.predictor import Predictor
-from phasewatch.sessions.log import ROW_BYTES, SAMPLE_BYTES, Log
-from phasewatch.sessions.monitor import Finding, Monitor, Progress
+from phasewatch.monitor.monitor import Monitor
+from phasewatch.monitor.progress import Judgement, Progress
+from phasewatch.monitor.windows import Window
+from phasewatch.sessions.dating import Dating, check_order
+from phasewatch.sessions.log import Shape, Tail
 from phasewatch.sessions.options import SessionOptions
+from phasewatch.sessions.ownership import Standing, refuse_gap
 from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.saved import Checkpoint, Saved, Snapshot
 from phasewatch.signals.samples import Floats
 
-SNAPSHOT_EVERY = 10_000
-# Sessions that start together must not all have a megabyte to store in the same commit.
-SNAPSHOT_SPREAD = 2_500
+
+class Frame(NamedTuple):
+    values: Floats
+    """Rows by columns."""
+    times: Floats | None = None
+    first: int | None = None
+    """The index of its first row, if it is numbered."""
 
 
-class Snapshot(NamedTuple):
-    at: int
-    predictor: bytes
+class Admitted(NamedTuple):
+    """A frame's new rows."""
+
+    values: Floats
+    times: Floats | None
+    """What the monitor is told."""
+    dates: bytes
+    """What the log keeps."""
+    own_times: bool
 
 
-@dataclass(frozen=True)
-class Saved:
-    """What a session is restored from. The log reaches back to the snapshot and the next window."""
-
-    options: SessionOptions
-    snapshot: Snapshot | None
-    progress: Progress
-    log: Log
-
-
-@dataclass(frozen=True)
-class Changes:
-    """Everything about a session that the store does not have yet."""
-
-    log: Log
-    findings: list[Finding]
-    snapshot: Snapshot | None
-    report: str
-    progress: str
-    monitored: int
-    """Where the last judged window ended."""
-    needed_from: int
-    """The first sample that restoring the session will need."""
-    stored: int
-    """What the producer may be told once these changes are on disk."""
-
-
-def refuse_gap(index: int, count: int) -> None:
-    if index > count:
-        raise Refusal("gap", f"the frame starts at sample {index}, but the next sample is {count}")
+def unseen(frame: Frame, count: int, last_time: float | None) -> tuple[Floats, Floats | None]:
+    """A frame's rows from `count` on. Refuses a gap, and a time that does not rise."""
+    values, times, first = frame
+    if first is not None and first != count:
+        refuse_gap(first, count)
+        values, times = values[count - first :], None if times is None else times[count - first :]
+    if times is not None:
+        check_order(times, last_time)
+    return values, times
 
 
 class Session:
     def __init__(self, saved: Saved) -> None:
-        """Restore a session. Raises ValueError if the saved parts do not fit together."""
-        self.options = saved.options
-        self.count = self.durable = saved.log.stop
-        self.predictor = restore_predictor(saved)
-        self.progress = saved.progress
-        self.monitor = _restore_monitor(saved)
-        self.stored = self._settled()
-        self._snapshot_at = saved.snapshot.at if saved.snapshot else 0
-        self._snapshot_every = SNAPSHOT_EVERY - crc32(saved.options.id.encode()) % SNAPSHOT_SPREAD
+        log = saved.log
+        self.options, self.created = saved.options, saved.created
+        self.monitor, snapshot_at = saved.restore()
+        self.count = self.durable = log.stop
+        self.stored = self.settled
+        self.tail = Tail(log.stop, Shape.of(saved.options))
+        self.dating = Dating(saved.options.rate, saved.last_time, saved.timed_from)
+        self.pace = saved.pace
+        self.producer = saved.producer
+        """The name that the latest producer gave."""
+        self.snapshot_at = snapshot_at or 0
+        self.report = ""
+        self.reported = -1
         self._snapshot: Snapshot | None = None
-        self._values = bytearray()
-        self._rows = bytearray()
-        self._findings: list[Finding] = []
-        self._report = (-1, "")
+        self._judgements: list[Judgement] = []
+        self._alarms: list[Alarm] = []
+        self._unannounced: set[str] = set()
+        self._reconcile(saved.open_alarms)
+        if snapshot_at is None:
+            self.keep(self.snapshot())
 
-    def unseen(self, index: int | None, values: Floats) -> Floats:
-        """The samples of a frame that are new. `index` is None for a frame with no number."""
-        if index is None:
-            return values
-        refuse_gap(index, self.count)
-        return values[self.count - index :]
+    @property
+    def settled(self) -> int:
+        """The largest count that completes no window still to be judged."""
+        windows = self.monitor.windows
+        return min(self.count, windows.due - 1) if windows else self.count
 
-    def take(self, values: Floats) -> Log:
-        return self.record(values, self.predictor.run_unchecked(values))
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.options, self.count, self.producer)
 
-    def record(self, values: Floats, rows: Floats) -> Log:
-        """The second half of `take`, for a caller that ran the predictor on another thread."""
-        taken = Log(self.count, values, rows)
-        self.count += len(values)
-        self._values += values.data
-        self._rows += rows.data
-        if self.monitor:
-            self.monitor.extend(values)
-        if self.count - self._snapshot_at >= self._snapshot_every:
-            self._snapshot = Snapshot(self.count, self.predictor.to_bytes())
-            self._snapshot_at = self.count
-        return taken
+    @property
+    def has_news(self) -> bool:
+        """Whether there is more to store than rows."""
+        return bool(self._alarms or self._judgements or self._snapshot)
 
-    def observe(self, reading: Reading) -> None:
-        """Take the reading of the monitor's next window."""
-        assert self.monitor
-        self._findings.append(self.monitor.observe(reading))
+    def admit(self, frame: Frame, now: float) -> Admitted:
+        """Check a frame, and date its new rows."""
+        if frame.values.shape[1] != sum(self.tail.shape):
+            message = f"a row of this session has {sum(self.tail.shape)} values"
+            raise Refusal("invalid", f"{message}, not {frame.values.shape[1]}")
+        values, times = unseen(frame, self.count, self.dating.last)
+        if times is not None:
+            return Admitted(values, times, times.tobytes(), True)
+        dates = self.dating.times(self.count, len(values), now) if len(values) else b""
+        if self.dating.timed_from is not None:
+            times = np.frombuffer(dates).copy()
+        return Admitted(values, times, dates, False)
 
-    def report(self) -> str:
-        """The predictor's report as JSON. Until the next `record`, it is read only once."""
-        if self._report[0] != self.count:
-            self._report = (self.count, self.predictor.report().model_dump_json())
-        return self._report[1]
+    def take(self, rows: Admitted) -> Floats:
+        return self.record(rows, self.monitor.learn(rows.values, rows.times))
 
-    def changes(self) -> Changes:
-        return Changes(
-            log=Log.from_bytes(self.durable, bytes(self._values), bytes(self._rows)),
-            findings=self._findings.copy(),
+    def record(self, rows: Admitted, predictions: Floats) -> Floats:
+        """The second half of `take`, for a caller that ran `monitor.learn` on another thread."""
+        values, times, dates, own_times = rows
+        if dates:
+            self.monitor.queue(values, times)
+            self.dating.advance(self.count, dates, own_times)
+            self.count += len(values)
+            tail = self.tail
+            tail.times += dates
+            tail.values += values.data
+            tail.predictions += predictions.data
+        return predictions
+
+    def note(self, alarms: list[Alarm]) -> None:
+        """Take what `monitor.alarms` gave."""
+        self._alarms += (alarm for alarm in alarms if alarm.key not in self._unannounced)
+
+    def observe(self, windows: Sequence[Window], readings: Sequence[Reading]) -> None:
+        """Take the readings of all channels' next windows."""
+        assert self.monitor.windows
+        for window, reading in zip(windows, readings, strict=True):
+            judgement = self.monitor.windows.observe(window, reading)
+            self._judgements.append(judgement)
+            self._alarms += judgement.alarms
+
+    def add_channels(self, names: tuple[str, ...]) -> None:
+        """Raises ValueError, and changes nothing, if the names do not fit."""
+        self.monitor.add_channels(names)
+        self.options = self.options.model_copy(update={"channels": self.monitor.setup.channels})
+        narrow, self.tail = self.tail, Tail(self.tail.start, Shape.of(self.options))
+        self.tail.add(narrow.log())
+        self.reported = -1
+        self.keep(self.snapshot())
+
+    def replace(self, options: SessionOptions, monitor: Monitor, snapshot: Snapshot) -> None:
+        """Carry on with what `monitor.changed` made."""
+        self.note(self.monitor.alarms())
+        before = [alarm for alarm in self.monitor.open if alarm.key not in self._unannounced]
+        self.options, self.monitor, self.reported = options, monitor, -1
+        self._reconcile(before)
+        self.keep(snapshot)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.monitor.count, self.monitor.snapshot())
+
+    def keep(self, snapshot: Snapshot) -> None:
+        self._snapshot, self.snapshot_at = snapshot, snapshot.at
+
+    def review(self) -> None:
+        """Bring `report`, the predictor's as JSON, up to date."""
+        if self.reported != self.monitor.count:
+            unnamed = None if self.options.channels else {"channels"}
+            self.report = self.monitor.predictor.report().model_dump_json(exclude=unnamed)
+            self.reported = self.monitor.count
+
+    def checkpoint(self, key: int) -> Checkpoint:
+        windows = self.monitor.windows
+        return Checkpoint(
+            key=key,
+            options=self.options,
+            tail=self.tail.log(),
+            judgements=self._judgements.copy(),
+            alarms=self._alarms.copy(),
             snapshot=self._snapshot,
-            report=self.report(),
-            progress=self.progress.model_dump_json(),
-            monitored=self.progress.index,
-            needed_from=min(self._snapshot_at, self.progress.start if self.monitor else self.count),
-            stored=self._settled(),
+            needed_from=min(self.snapshot_at, windows.needed_from if windows else self.count),
+            report=self.report,
+            progress=(windows.progress if windows else Progress()).model_dump_json(),
+            timed_from=self.dating.timed_from,
+            pace=copy(self.pace),
+            producer=self.producer,
         )
 
-    def confirm(self, changes: Changes) -> None:
-        """Let go of changes that are now on disk; later ones stay."""
-        written = len(changes.log.values)
-        del self._values[: written * SAMPLE_BYTES]
-        del self._rows[: written * ROW_BYTES]
-        del self._findings[: len(changes.findings)]
-        if self._snapshot is changes.snapshot:
+    def confirm(self, checkpoint: Checkpoint) -> None:
+        """Let go of what is now on disk; what came later stays."""
+        del self._judgements[: len(checkpoint.judgements)]
+        del self._alarms[: len(checkpoint.alarms)]
+        if self._snapshot is checkpoint.snapshot:
             self._snapshot = None
-        self.durable = changes.log.stop
-        self.stored = changes.stored
+        if checkpoint.folds:
+            self.tail.forget(checkpoint.tail.stop)
 
-    def _settled(self) -> int:
-        """The largest count that completes no window still to be judged."""
-        return min(self.count, self.monitor.due - 1) if self.monitor else self.count
-
-
-def _since(log: Log, start: int) -> Floats:
-    if start < log.start:
-        raise ValueError(f"samples {start} to {log.start} are missing from its log")
-    return log.between(start, log.stop).values
-
-
-def restore_predictor(saved: Saved) -> Predictor:
-    if saved.snapshot:
-        predictor = Predictor.from_bytes(saved.snapshot.predictor)
-    else:
-        predictor = Predictor(**saved.options.model.model_dump())
-    at = saved.snapshot.at if saved.snapshot else 0
-    if predictor.options != saved.options.model or not predictor.count == at <= saved.log.stop:
-        raise ValueError("its predictor belongs to another session")
-    predictor.run(_since(saved.log, at))
-    return predictor
-
-
-def _restore_monitor(saved: Saved) -> Monitor | None:
-    if saved.options.monitor is None:
-        return None
-    unjudged = _since(saved.log, saved.progress.start)
-    monitor = Monitor(saved.options.monitor, saved.progress, saved.log.stop - len(unjudged))
-    monitor.extend(unjudged)
-    return monitor
+    def _reconcile(self, announced: list[Alarm]) -> None:
+        """Detectors that learnt anew know nothing of the old alarms, and theirs are no news."""
+        held = {alarm.key for alarm in self.monitor.open}
+        self._unannounced = held - {alarm.key for alarm in announced}
+        for alarm in announced:
+            if alarm.key not in held:
+                self._alarms.append(alarm.model_copy(update={"end": self.count}))

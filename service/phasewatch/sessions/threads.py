@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -21,6 +22,22 @@ class Threads(ThreadPoolExecutor):
 
     def close(self) -> None:
         self.shutdown(wait=False, cancel_futures=True)
+
+
+class Turns:
+    """Lets a long loop on the event loop give way to others every millisecond or two."""
+
+    SECONDS = 0.002
+
+    def __init__(self) -> None:
+        self._until = time.perf_counter() + self.SECONDS
+
+    def over(self) -> bool:
+        return time.perf_counter() > self._until
+
+    async def pause(self) -> None:
+        await asyncio.sleep(0)
+        self._until = time.perf_counter() + self.SECONDS
 
 
 def _lower_priority(niceness: int) -> None:

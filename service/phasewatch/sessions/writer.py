@@ -2,34 +2,63 @@
 
 import asyncio
 import logging
+import time
 
 from sqlalchemy.exc import IntegrityError
 
+from phasewatch.alarms.drift import Drift
 from phasewatch.sessions import metrics
+from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import appending
-from phasewatch.sessions.store.appending import Append, Keeping
+from phasewatch.sessions.ownership import Tenure, Turn
+from phasewatch.sessions.peers import Peers
+from phasewatch.sessions.records import Finding, StoredAlarm
+from phasewatch.sessions.refusal import Refusal, deleted
+from phasewatch.sessions.schedule import Changes
+from phasewatch.sessions.store import appending, shared_facts
+from phasewatch.sessions.store.appending import Commit
 from phasewatch.sessions.store.database import Database
+from phasewatch.sessions.threads import Turns
 
 logger = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
+# A commit writes a few pages however little it holds, so a crowd of slow sensors waits longer.
+CROWD, CROWDED_SECONDS = 50, 0.4
+# Work that can wait is left to later commits beyond these, so that none takes long.
+MOST_CHECKPOINTS, MOST_SNAPSHOTS = 200, 8
+
+
+def announce(id: str, findings: list[Finding]) -> None:
+    """Tell the operator's log and metrics of what was stored."""
+    for found in findings:
+        if isinstance(found, Drift):
+            metrics.EVENTS.labels(found.kind).inc()
+            logger.info("drift", extra={"session": id, "kind": found.kind, "index": found.index})
+        elif isinstance(found, StoredAlarm):
+            context = {"session": id, "alarm": found.id, "kind": found.kind, "state": found.state}
+            logger.info("alarm", extra=context)
 
 
 class Writer:
-    def __init__(self, database: Database, keeping: Keeping) -> None:
+    def __init__(self, database: Database, peers: Peers, keeping: Keeping) -> None:
         self.failure: Refusal | None = None
         """Set from a failed commit until one succeeds."""
-        self._database = database
-        self._keeping = keeping
+        self._database, self._peers, self._keeping = database, peers, keeping
         self._changed: set[LiveSession] = set()
+        self._committed = 0.0
         self._turn = asyncio.Lock()
         self._waiting: asyncio.Task[None] | None = None
         """The next commit, until it has its turn and collects the changes."""
 
     def mark(self, live: LiveSession) -> None:
         self._changed.add(live)
+
+    async def tick(self) -> None:
+        """The commit that nobody waits for, every `COMMIT_SECONDS`."""
+        early = time.monotonic() - self._committed < CROWDED_SECONDS
+        if (self._changed or self.failure) and not (early and len(self._changed) > CROWD):
+            await self.flush()
 
     async def flush(self) -> None:
         """Commit every change made so far. Callers that arrive together share one commit."""
@@ -39,55 +68,91 @@ class Writer:
     async def _flush(self) -> None:
         async with self._turn:
             self._waiting = None
-            batch = [live for live in self._changed if not live.ending]
-            self._changed.clear()
-            if not batch and not self.failure:
-                return
+            batch, self._changed = list(self._changed), set()
             try:
-                await self._commit(batch)
+                if batch:
+                    self._committed = time.monotonic()
+                    await self._commit(batch)
+                if self.failure:
+                    await self._database.write(shared_facts.probe)
+                    logger.info("the store recovered")
             except Refusal as refusal:
-                if not self.failure:
-                    logger.error("the store failed", extra={"cause": refusal.message})
-                self.failure = refusal.again()
-                self._changed.update(batch)
-                for live in self._changed:
-                    live.wake()
+                self._fail(batch, refusal)
                 raise
-            if self.failure:
-                logger.info("the store recovered")
             self.failure = None
 
+    def _fail(self, batch: list[LiveSession], refusal: Refusal) -> None:
+        if not self.failure:
+            logger.error("the store failed", extra={"cause": refusal.message})
+        self.failure = Refusal("store_unavailable", refusal.message)
+        for live in self._changed.difference(batch):
+            live.turn(Turn.COMMIT_FAILED, self.failure)
+        for live in batch:
+            live.schedule.wanted = True
+            live.turn(Turn.COMMIT_FAILED, refusal.again())
+        self._changed.update(batch)
+
     async def _commit(self, batch: list[LiveSession]) -> None:
-        """Commit together or, if one session's fault prevents that, singly and without it."""
+        """Commit together or, if one session's fault prevents that, in halves and without it."""
         try:
             await self._append(batch)
         except Refusal:
             raise
         except Exception as error:
             if len(batch) == 1:
-                batch[0].end(_unsaveable(batch[0].session.options.id, error))
-            else:
-                for live in batch:
-                    await self._commit([live])
+                batch[0].turn(Turn.LOST, _unsaveable(batch[0].session.options.id, error))
+                return
+            for live in batch:
+                live.schedule.wanted = True
+            await self._commit(batch[::2])
+            await self._commit(batch[1::2])
 
     async def _append(self, batch: list[LiveSession]) -> None:
-        appends = [
-            Append(
-                live.key,
-                live.epoch,
-                live.session.options,
-                live.producer is not None,
-                live.session.changes(),
-            )
-            for live in batch
-        ]
-        with metrics.COMMITS.time():
-            refused = await self._database.write(appending.append, appends, self._keeping)
-        for live, append in zip(batch, appends, strict=True):
-            if live.key in refused:
-                live.end(refused[live.key])
-            else:
-                live.confirm(append.changes)
+        owner = self._peers.me
+        changes = await self._collect(batch)
+        entries = [each.entry for each in changes.values() if each.entry]
+        checkpoints = [each.checkpoint for each in changes.values() if each.checkpoint]
+        outcome = appending.Outcome({}, set())
+        if owner is not None and (entries or checkpoints):
+            commit = Commit(owner, self._peers.journal_position(len(entries)), entries, checkpoints)
+            with metrics.COMMITS.time():
+                written = await self._database.write(appending.append, commit, self._keeping)
+            if written is None:
+                return self._peers.fenced(owner)
+            outcome = written
+        now, samples = time.time(), 0
+        for live, change in changes.items():
+            session = live.session
+            if live.key in outcome.gone:
+                live.turn(Turn.LOST, live.ending or deleted(session.options.id))
+            if live.tenure is Tenure.ENDED:
+                continue
+            samples += (change.durable - session.durable) * session.tail.shape.channels
+            live.schedule.confirm(change, now)
+            if findings := outcome.findings.get(live.key, []):
+                announce(session.options.id, findings)
+            live.tell(findings)
+            if change.checkpoint and change.checkpoint.leaves:
+                live.turn(Turn.LEFT)
+        metrics.SAMPLES.inc(samples)
+
+    async def _collect(self, batch: list[LiveSession]) -> dict[LiveSession, Changes]:
+        changes, turns, now = {}, Turns(), time.time()
+        checkpoints = snapshots = 0
+        for live in batch:
+            if live.tenure is Tenure.ENDED:
+                continue
+            free = not live.lent
+            leaves = free and live.tenure is Tenure.LEAVING
+            thrifty = checkpoints >= MOST_CHECKPOINTS or snapshots >= MOST_SNAPSHOTS
+            changes[live] = change = live.schedule.changes(now, free, leaves, thrifty)
+            if change.checkpoint:
+                change.checkpoint.successor = live.successor
+                checkpoints += 1
+                snapshots += change.checkpoint.snapshot is not None
+            if turns.over():
+                await turns.pause()
+        return changes
 
 
 def _unsaveable(id: str, error: Exception) -> Refusal:

@@ -17,8 +17,6 @@ from phasewatch.api.service import Served
 from phasewatch.monitor.scan import scan
 from phasewatch.monitor.timeline import Scan
 from phasewatch.nature.results import Nature
-from phasewatch.sessions.live import announce
-from phasewatch.sessions.store import appending
 
 router = rest_router("analysis")
 
@@ -40,9 +38,7 @@ async def analyse_window(request: Request, service: Served) -> Response:
 
     session, nature, drift = await service.analyses.run(request, service.analyses.short, work)
     if session is not None:
-        keeping = service.hub.keeping
-        drift = await service.database.write(appending.submit, session, nature, keeping)
-        announce(session, drift)
+        drift = await service.hub.submit(session, nature)
     return json_response(DvvAnswer(**dict(nature), drift=drift).model_dump_json())
 
 

@@ -1,38 +1,78 @@
 """Routes that read what a session has seen, found and learnt."""
 
 import threading
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
 
+import numpy as np
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
-from sqlalchemy import Connection
+from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.drift import Reading
 from phasewatch.api import frames
-from phasewatch.api.frames import Samples
-from phasewatch.api.routes.sessions import Predicted
+from phasewatch.api.documents import Samples
+from phasewatch.api.routes.sessions import Predicted, Table
 from phasewatch.api.routing import json_response, rest_router
 from phasewatch.api.service import Served
 from phasewatch.nature.fidelity import Fidelity, fidelity
-from phasewatch.prediction.predictor import MAX_STEPS
-from phasewatch.prediction.table import CSV_HEADER, csv_rows
+from phasewatch.prediction.table import csv_header, csv_rows
 from phasewatch.sessions.log import Log
-from phasewatch.sessions.options import Index, SessionId
+from phasewatch.sessions.options import Index, Moment, SessionId
 from phasewatch.sessions.records import Event
-from phasewatch.sessions.refusal import reading_state_of
-from phasewatch.sessions.store import reading
-from phasewatch.sessions.store.catalogue import SessionRow
+from phasewatch.sessions.refusal import Refusal, reading_state_of
+from phasewatch.sessions.store import findings
+from phasewatch.sessions.store.envelope import envelope
+from phasewatch.sessions.store.reading import StoredSession
+from phasewatch.signals import durations
+from phasewatch.signals.durations import Duration
+from phasewatch.signals.names import Columns, Name, positions
 
 router = rest_router("records")
 
 FIDELITY_SAMPLES = 2_000
+PAGE_VALUES = 100_000
+MAX_FORECAST_VALUES = 200_000
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 
+class HistoryQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    start: Index = Field(0, description="The first row.")
+    stop: Index | None = Field(None, description="The row after the last.")
+    from_: Moment | None = Field(None, alias="from", description="Rows from this time on.")
+    to: Moment | None = Field(None, description="Rows before this time.")
+    channel: list[Name] = Field([], description="Only this channel. Repeat it for several.")
+    limit: int = Field(10_000, ge=1, le=PAGE_VALUES, description="Rows in a page.")
+    points: int | None = Field(
+        None, ge=1, le=10_000, description="The whole range, as at most this many stretches."
+    )
+    format: Literal["json", "csv"] = "json"
+
+    def rows(self, stored: StoredSession) -> tuple[int, int]:
+        start, stop = max(self.start, stored.oldest), stored.count
+        if self.stop is not None:
+            stop = min(stop, self.stop)
+        if self.from_ is not None:
+            start = max(start, stored.first_at(self.from_))
+        if self.to is not None:
+            stop = min(stop, stored.first_at(self.to))
+        return min(start, stored.count), max(min(start, stored.count), stop)
+
+
 class History(Predicted):
-    values: Samples
+    values: Table
+    times: Samples = Field(description="Unix seconds.")
     more: int | None = Field(description="The next page's `start`.")
+
+
+class Stretches(BaseModel):
+    index: list[int] = Field(description="Each stretch's first row.")
+    stop: int = Field(description="The row after the last stretch.")
+    times: Samples
+    least: Table
+    greatest: Table
 
 
 class Events(BaseModel):
@@ -45,34 +85,67 @@ class Windows(BaseModel):
 
 
 class Forecast(BaseModel):
-    index: int = Field(description="The sample that the first value predicts.")
-    values: list[float]
+    index: int = Field(description="The row that the first value predicts.")
+    values: Table
+    lower: Table
+    upper: Table
+    times: list[float] | None = Field(description="Unix seconds, given a rate or times.")
 
 
 @router.get(
     "/sessions/{id}/history",
-    response_model=History,
+    response_model=History | Stretches,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
 async def history(
-    id: SessionId,
-    service: Served,
-    start: Index = 0,
-    limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000,
-    format: Literal["json", "csv"] = "json",
+    id: SessionId, query: Annotated[HistoryQuery, Query()], service: Served
 ) -> Response:
-    """Samples and their predictions from `start`, or from the oldest that is kept."""
+    """Rows and their predictions, or the least and greatest values of a long range."""
+    if query.points and query.format == "csv":
+        raise Refusal("invalid", "points are given as JSON only")
+    return await service.hub.read(id, lambda s: (_stretches if query.points else _page)(s, query))
 
-    def page(connection: Connection, row: SessionRow) -> Response:
-        log = reading.log(connection, row, start, limit)
-        more = log.stop if log.stop < row.taken else None
-        if format == "json":
-            return json_response({**frames.columns(log), "values": log.values, "more": more})
-        link = f'<history?start={more}&limit={limit}&format=csv>; rel="next"'
-        table = CSV_HEADER + csv_rows(log.start, log.values, log.rows)
-        return Response(table, headers={"Link": link} if more else None, media_type="text/csv")
 
-    return await service.hub.read(id, page)
+def _page(stored: StoredSession, query: HistoryQuery) -> Response:
+    start, stop = query.rows(stored)
+    log = stored.log(
+        start, min(stop, start + min(query.limit, 10 * PAGE_VALUES // sum(stored.shape)))
+    )
+    columns: Columns = stored.options
+    if query.channel:
+        chosen = _positions(query.channel, columns.watched)
+        log = Log(log.start, log.times, log.values[:, chosen], log.predictions[:, chosen])
+        columns = columns.model_copy(
+            update={"channels": columns.channels and query.channel, "inputs": ()}
+        )
+    more = log.stop if log.stop < stop else None
+    if query.format == "json":
+        return json_response(frames.logged(log, columns) | {"more": more})
+    timed = bool(columns.channels or columns.rate) or stored.row.timed_from is not None
+    table = csv_header(columns.channels, columns.inputs, timed=timed)
+    table += csv_rows(log.start, log.values, log.predictions, log.times if timed else None)
+    following = query.model_dump(by_alias=True, exclude_defaults=True) | {"start": more}
+    link = f'<history?{urlencode(following, doseq=True)}>; rel="next"'
+    return Response(table, headers={"Link": link} if more else None, media_type="text/csv")
+
+
+def _stretches(stored: StoredSession, query: HistoryQuery) -> Response:
+    assert query.points
+    start, stop = query.rows(stored)
+    found, options = envelope(stored, start, stop, query.points), stored.options
+    chosen = _positions(query.channel or list(options.columns), options.columns)
+    least, greatest = (frames.shaped(each[:, chosen], options) for each in found[2:])
+    content = {"index": found.starts, "stop": stop, "times": found.times}
+    return json_response(content | {"least": least, "greatest": greatest})
+
+
+def _positions(wanted: list[str], names: tuple[str, ...]) -> list[int]:
+    try:
+        if len(set(wanted)) < len(wanted):
+            raise ValueError("one is named twice")
+        return positions(wanted, names)
+    except ValueError as error:
+        raise Refusal("invalid", f"channel: {error}"[:1000]) from None
 
 
 @router.get("/sessions/{id}/events")
@@ -81,49 +154,75 @@ async def events(
 ) -> Events:
     """The session's drift events, oldest first."""
     found, total = await service.hub.read(
-        id, lambda connection, row: reading.all_events(connection, row, offset, limit)
+        id, lambda stored: findings.all_events(stored.connection, stored.row.key, offset, limit)
     )
     return Events(events=found, total=total)
 
 
-@router.get("/sessions/{id}/windows")
+@router.get("/sessions/{id}/windows", response_model=Windows)
 async def windows(
-    id: SessionId, service: Served, after: Index = 0, limit: Limit = 10_000
-) -> Windows:
-    """The monitor's readings of the windows that end after a sample."""
-    found = await service.hub.read(
-        id, lambda connection, row: reading.readings(connection, row, after, row.taken, limit)
-    )
-    return Windows(windows=found)
+    id: SessionId,
+    service: Served,
+    after: Index = 0,
+    before: Annotated[Index | None, Query(description="The last that end by this row.")] = None,
+    channel: Name | None = None,
+    limit: Limit = 10_000,
+) -> Response:
+    """The monitor's readings of the windows that end after a row."""
+
+    def read(stored: StoredSession) -> str:
+        place = _positions([channel], stored.options.watched)[0] if channel else None
+        until, newest = (stored.count, False) if before is None else (before, True)
+        found = findings.readings(
+            stored.connection, stored.row.key, after, until, limit, place, newest
+        )
+        return Windows(windows=found).model_dump_json()
+
+    return json_response(await service.hub.read(id, read))
 
 
-@router.get("/sessions/{id}/forecast")
+@router.get("/sessions/{id}/forecast", response_model=Forecast)
 async def forecast(
     id: SessionId,
     request: Request,
     service: Served,
-    steps: Annotated[int, Query(ge=1, le=MAX_STEPS)] = 10,
-) -> Forecast:
-    """Predict several samples ahead, and leave the session as it is."""
+    steps: Annotated[Annotated[int, Field(ge=1)] | Duration, Query()] = 10,
+) -> Response:
+    """Predict several rows ahead, or a duration such as `10s`, and leave the session as it is."""
     copy = await service.hub.copier(id)
 
-    def work(_: threading.Event) -> Forecast:
+    def work(_: threading.Event) -> Response:
         with reading_state_of(id):
-            predictor = copy()
-        return Forecast(index=predictor.count, values=predictor.forecast(steps).tolist())
+            predictor, count, last_time = copy()
+        if not count:
+            raise ValueError(f"session '{id}' has no samples yet, so there is nothing to forecast")
+        step = predictor.clock.step
+        rows = durations.rows(steps, step)
+        if rows * len(predictor.columns.watched) > MAX_FORECAST_VALUES:
+            raise ValueError(f"a forecast holds at most {MAX_FORECAST_VALUES:,} values")
+        found = predictor.forecast(rows, interval=True)
+        content: dict[str, Any] = {"index": count, "times": None}
+        if step and last_time is not None:
+            content["times"] = last_time + step * np.arange(1, rows + 1)
+        bounds = {n: np.ascontiguousarray(getattr(found, n)) for n in ("values", "lower", "upper")}
+        return json_response(content | bounds)
 
     return await service.analyses.run(request, service.analyses.forecasts, work)
 
 
 @router.get("/sessions/{id}/fidelity", response_model=Fidelity)
-async def session_fidelity(id: SessionId, request: Request, service: Served) -> Response:
-    """Whether the recent predictions have the nature of the recent samples."""
+async def session_fidelity(
+    id: SessionId, request: Request, service: Served, channel: Name | None = None
+) -> Response:
+    """Whether the recent predictions of a channel, by default the first, keep its nature."""
 
-    def recent(connection: Connection, row: SessionRow) -> Log:
-        return reading.log(connection, row, row.taken - FIDELITY_SAMPLES - 1, FIDELITY_SAMPLES + 1)
+    def recent(stored: StoredSession) -> tuple[Log, int]:
+        place = _positions([channel], stored.options.watched)[0] if channel else 0
+        return stored.log(stored.count - FIDELITY_SAMPLES - 1, stored.count), place
 
-    log = await service.hub.read(id, recent)
+    log, place = await service.hub.read(id, recent)
+    samples, predicted = log.values[1:, place], log.predictions[:-1, place, 0]
     found = await service.analyses.run(
-        request, service.analyses.short, lambda _: fidelity(log.values[1:], log.rows[:-1, 0])
+        request, service.analyses.short, lambda _: fidelity(samples, predicted)
     )
     return json_response(found.model_dump_json())

@@ -1,36 +1,56 @@
-"""Routes that create, feed, list, move and delete sessions."""
+"""Routes that create, feed, list, change, move and delete sessions."""
 
-from typing import Annotated, Literal
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import IO, Annotated, Literal
 
 from fastapi import Body, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, TypeAdapter
 
 from phasewatch.api import frames
-from phasewatch.api.bodies import receive_file
-from phasewatch.api.frames import Frame, Samples
+from phasewatch.api.bodies import PIECE, receive_file, temporary_file
+from phasewatch.api.documents import Samples
+from phasewatch.api.paths import segment
 from phasewatch.api.routing import BINARY, OCTETS, json_response, request_body, rest_router
 from phasewatch.api.service import Served
 from phasewatch.sessions import archive
-from phasewatch.sessions.options import SessionId, SessionOptions
+from phasewatch.sessions.options import Amendment, SessionFilter, SessionId, SessionOptions
 from phasewatch.sessions.records import DamagedSession, SessionInfo
-from phasewatch.sessions.store import catalogue
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import listing
 
 router = rest_router("sessions")
 
 ZIP = "application/zip"
 
+Table = Samples | list[Samples]
+"""Samples, or rows by channels where they have names."""
+
+
+class SessionQuery(SessionFilter):
+    trace: bool = Field(False, description="Add each session's latest values.")
+    after: SessionId | None = Field(None, description="The last page's `more`.")
+    limit: int = Field(1000, ge=1, le=1000)
+
 
 class SessionPage(BaseModel):
     sessions: list[SessionInfo | DamagedSession]
     more: str | None = Field(description="The next page's `after`.")
+    total: int = Field(description="All that match, on any page.")
+
+
+class Deleted(BaseModel):
+    deleted: int
 
 
 class Predicted(BaseModel):
-    index: int = Field(description="The first sample of the arrays.")
-    next: list[float] = Field(description="The prediction of the following sample.")
-    lower: Samples
-    upper: Samples
-    score: Samples = Field(description="How surprising each sample was.")
+    index: int = Field(description="The first row of the arrays.")
+    next: Table = Field(description="The prediction of the following row.")
+    lower: Table
+    upper: Table
+    score: Table = Field(description="How surprising each sample was.")
 
 
 class Reply(Predicted):
@@ -42,22 +62,26 @@ class Reply(Predicted):
 async def create_session(
     service: Served, response: Response, options: Annotated[SessionOptions | None, Body()] = None
 ) -> SessionInfo:
-    limit = service.settings.max_sessions
-    row = await service.database.write(catalogue.create, options or SessionOptions(), limit)
-    response.headers["Location"] = f"/v1/sessions/{row.id}"
-    return catalogue.describe(row)
+    info = await service.database.write(
+        listing.create, options or SessionOptions(), service.hub.keeping
+    )
+    response.headers["Location"] = f"/v1/sessions/{segment(info.id)}"
+    return info
 
 
-@router.get("/sessions")
-async def list_sessions(
-    service: Served,
-    after: SessionId | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
-) -> SessionPage:
-    await service.hub.settle()
-    found = await service.database.read(catalogue.page, after, limit + 1)
-    more = found[limit - 1].id if len(found) > limit else None
-    return SessionPage(sessions=found[:limit], more=more)
+@router.get("/sessions", response_model=SessionPage)
+async def list_sessions(query: Annotated[SessionQuery, Query()], service: Served) -> Response:
+    found, more, total = await service.hub.page(query, query.after, query.limit, query.trace)
+    page = SessionPage(sessions=list(found), more=more, total=total)
+    return json_response(page.model_dump_json())
+
+
+@router.delete("/sessions")
+async def delete_sessions(chosen: Annotated[SessionFilter, Query()], service: Served) -> Deleted:
+    """Delete every session that the same filters would list."""
+    if not (chosen.label or chosen.text or chosen.state or chosen.attention is not None):
+        raise Refusal("invalid", "give at least one of label, text, state and attention")
+    return Deleted(deleted=await service.hub.delete(chosen))
 
 
 @router.post("/sessions/import", status_code=201, openapi_extra=request_body({OCTETS: BINARY}))
@@ -66,28 +90,36 @@ async def import_session(
 ) -> SessionInfo:
     """Add a session from an export, under its own id or the one given."""
     settings, analyses = service.settings, service.analyses
-    file = await receive_file(request, settings.max_body + settings.history * 40)
-    found, session = await analyses.run(
-        request, analyses.long, lambda _: archive.unpack(file.read(), id)
-    )
-    limit = service.settings.max_sessions
-    return catalogue.describe(
-        await service.database.write(archive.store, found, session.report(), limit)
-    )
+    file = await receive_file(request, settings.max_body + archive.largest(settings.history))
+    checked = await analyses.run(request, analyses.long, lambda _: archive.unpack(file, id))
+    await service.database.write(archive.store, checked, service.hub.keeping)
+    return await service.hub.read(checked.manifest.options.id, listing.describe)
 
 
 @router.get("/sessions/{id}")
 async def inspect_session(id: SessionId, service: Served) -> SessionInfo:
-    return await service.hub.read(id, lambda _, row: catalogue.describe(row))
+    return await service.hub.read(id, listing.describe)
+
+
+@router.patch("/sessions/{id}")
+async def amend_session(id: SessionId, amendment: Amendment, service: Served) -> SessionInfo:
+    """Change the labels, the monitor or the model. The session's producer carries on."""
+    await service.hub.amend(id, amendment)
+    return await service.hub.read(id, listing.describe)
 
 
 @router.delete("/sessions/{id}", status_code=204)
 async def delete_session(id: SessionId, service: Served) -> None:
-    """Delete a session with its history and events."""
+    """Delete a session with its history, events and alarms."""
     await service.hub.delete(id)
 
 
-_FRAME = {"anyOf": [Frame.model_json_schema(), TypeAdapter(Samples | float | None).json_schema()]}
+_FRAME = {
+    "anyOf": [
+        frames.FrameSchema.model_json_schema(),
+        TypeAdapter(Table | float | None).json_schema(),
+    ]
+}
 
 
 @router.post(
@@ -100,17 +132,34 @@ async def post_samples(id: SessionId, request: Request, service: Served) -> Resp
     """Take one socket frame, and answer once it is stored."""
     body = await request.body()
     if request.headers.get("content-type", "").startswith(OCTETS):
-        taken = await service.hub.post(id, *frames.parse_binary(body))
-        return Response(frames.binary_predictions(*taken), media_type=OCTETS)
-    return json_response(frames.predictions(*await service.hub.post(id, *frames.parse_text(body))))
+        posted = await service.hub.post(id, partial(frames.parse_binary, body))
+        return Response(frames.binary_predictions(*posted), media_type=OCTETS)
+    short = len(body) <= frames.SHORT_TEXT
+    frame = frames.parse_text(body) if short else await frames.parse_long_text(body)
+    return json_response(
+        frames.predictions(*await service.hub.post(id, partial(frames.fitted, frame)))
+    )
 
 
 @router.get(
     "/sessions/{id}/export", response_class=Response, responses={200: {"content": {ZIP: BINARY}}}
 )
 async def export_session(id: SessionId, request: Request, service: Served) -> Response:
-    """The session's options, learned state, history and events as one file."""
-    found, analyses = await service.hub.read(id, archive.collect), service.analyses
-    data = await analyses.run(request, analyses.long, lambda _: archive.pack(found))
-    disposition = f'attachment; filename="{id}.phasewatch.zip"'
-    return Response(data, headers={"Content-Disposition": disposition}, media_type=ZIP)
+    """The session's options, learned state, history, events and alarms as one file."""
+    await service.hub.read(id, lambda _: None)
+    file, analyses = temporary_file(request.state.files), service.analyses
+    await analyses.run(
+        request, analyses.long, lambda _: service.database.read_here(archive.pack, id, file)
+    )
+    name = f"{segment(id)}.phasewatch.zip"
+    headers = {
+        "Content-Disposition": f"attachment; filename=\"{name}\"; filename*=UTF-8''{name}",
+        "Content-Length": str(file.tell()),
+    }
+    return StreamingResponse(_pieces(file), headers=headers, media_type=ZIP)
+
+
+async def _pieces(file: IO[bytes]) -> AsyncIterator[bytes]:
+    file.seek(0)
+    while piece := await asyncio.to_thread(file.read, PIECE):
+        yield piece

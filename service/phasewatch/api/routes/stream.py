@@ -1,7 +1,8 @@
-"""The producer's socket: frames of samples in, predictions and findings out."""
+"""The producer's socket: frames of rows in, predictions and findings out."""
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from fastapi import APIRouter, WebSocket
 from pydantic import Field, field_validator
@@ -10,11 +11,13 @@ from phasewatch.api import frames
 from phasewatch.api.service import Served
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
-from phasewatch.sessions.following import Cursor
+from phasewatch.sessions.following import Cursor, replay
+from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.live import LiveSession, Producer
+from phasewatch.sessions.options import SessionOptions
+from phasewatch.sessions.ownership import Claim
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.store.ownership import Claim
+from phasewatch.signals.names import Columns
 
 router = APIRouter()
 
@@ -22,7 +25,7 @@ router = APIRouter()
 TURN_SECONDS = 0.001
 
 
-class StreamAddress(Address):
+class StreamAddress(Address, Columns):
     model: str | None = None
     producer: str | None = Field(None, pattern=r"^[!-~]{1,64}$")
 
@@ -35,7 +38,16 @@ class StreamAddress(Address):
 
     def claim(self) -> Claim:
         returning = self.since is not None and self.producer is not None
-        return Claim(self.id, not returning, self.model, self.producer, returning)
+        columns = self.model_dump(include=set(Columns.model_fields))
+        options = SessionOptions(id=self.id, model=MODELS[self.model or "auto"](), **columns)
+        return Claim(
+            id=self.id,
+            create=None if returning else options,
+            kind=self.model,
+            columns=Columns(**columns),
+            producer=self.producer,
+            returning=returning,
+        )
 
 
 @router.websocket("/v1/sessions/{id}/stream")
@@ -44,10 +56,9 @@ async def stream(websocket: WebSocket, service: Served) -> None:
         address = socket.address(StreamAddress)
         live, producer = await service.hub.attach(address.claim())
         try:
-            await Stream(socket, live, producer).serve(service.database, address)
+            await Stream(socket, live, producer).serve(service.hub, address)
         finally:
             live.detach(producer)
-    await service.hub.settle()  # so that a reconnection to another replica need not wait
 
 
 class Stream:
@@ -59,13 +70,15 @@ class Stream:
         self._answered = live.session.count
         self._telling = asyncio.Lock()
 
-    async def serve(self, database: Database, address: StreamAddress) -> None:
+    async def serve(self, hub: Hub, address: StreamAddress) -> None:
         session, since = self._live.session, address.since
-        await self._socket.greet(session.count, self._told)
+        last_time = session.dating.last
+        greeting = session.options, session.created, self._answered, self._told, last_time
+        await self._socket.greet(frames.ready(*greeting))
         if since is not None:
             cursor = Cursor(session.options.id, self._live.key, since, since)
-            async for page in cursor.advance(database, session.durable, self._told):
-                await self._socket.send_page(page)
+            async for page in replay(hub, cursor, self._told):
+                await self._socket.send_all(frames.of_page(page))
             await self._socket.send(frames.stored(self._told))
         announcer = asyncio.create_task(self._announce())
         try:
@@ -74,28 +87,40 @@ class Stream:
             announcer.cancel()
 
     async def _answer_frames(self, resumes: bool) -> None:
-        socket, live, producer = self._socket, self._live, self._producer
+        socket, live, producer, session = (
+            self._socket,
+            self._live,
+            self._producer,
+            self._live.session,
+        )
+        reply: Callable[..., str | bytes]
         worked = 0.0
         while (message := await socket.receive())["type"] == "websocket.receive":
             started = time.perf_counter()
-            text = message.get("text")
+            text, options = message.get("text"), session.options
             try:
                 if text is None:
-                    taken = await live.take(*frames.parse_binary(message["bytes"]), producer)
+                    frame, reply = (
+                        frames.parse_binary(message["bytes"], options),
+                        frames.binary_predictions,
+                    )
                 else:
-                    taken = await live.take(*frames.parse_text(text), producer)
+                    short = len(text) <= frames.SHORT_TEXT
+                    frame = frames.parse_text(text) if short else await frames.parse_long_text(text)
+                    frame, reply = frames.fitted(frame, options), frames.predictions
+                start, rows = await live.take(frame, producer)
             except Refusal as refusal:
                 if producer.dismissal:
                     raise producer.dismissal.again() from None
-                if resumes and refusal.code == "store_unavailable":
-                    raise  # or a binary frame in flight could take the place of this one
-                await socket.send(frames.error(refusal))
+                if not resumes or refusal.code != "store_unavailable":
+                    await socket.send(frames.error(refusal))
+                if resumes:
+                    raise  # or an unnumbered frame in flight would take the place of this one
             else:
                 if producer.findings or self._telling.locked():
                     await self._send_findings()
-                self._told, self._answered = live.session.stored, live.session.count
-                reply = frames.binary_predictions if text is None else frames.predictions
-                await socket.send(reply(taken, self._told))
+                self._told, self._answered = session.stored, session.count
+                await socket.send(reply(start, rows, self._told, options))
             worked += time.perf_counter() - started
             if worked > TURN_SECONDS:
                 worked = 0.0
@@ -118,7 +143,4 @@ class Stream:
         """`stored` promises that the findings below it were sent, so it waits for this lock."""
         async with self._telling:
             while self._producer.findings:
-                reading, drift = self._producer.findings.popleft()
-                await self._socket.send(frames.finding(reading))
-                if drift.changed:
-                    await self._socket.send(frames.finding(drift))
+                await self._socket.send(frames.finding(self._producer.findings.popleft()))

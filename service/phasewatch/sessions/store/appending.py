@@ -1,160 +1,108 @@
-"""Adding samples, readings and events to sessions, and keeping their logs within bounds."""
+"""One commit of an owner: an entry in the journal for most sessions, a checkpoint for a few."""
 
 import time
-from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam
+from sqlalchemy import Connection, Row
 
-from phasewatch.alarms.drift import Drift, Reading
-from phasewatch.nature.results import Nature
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.monitor import Progress
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.records import Event, Source
-from phasewatch.sessions.refusal import Refusal, reading_state_of
-from phasewatch.sessions.session import Changes, Snapshot
-from phasewatch.sessions.store import catalogue, outbox, ownership, shared_facts
-from phasewatch.sessions.store.tables import chunks, events, sessions, snapshots, windows
-
-CHUNK_SAMPLES = 10_000
-KEPT_WINDOWS = 10_000
-
-Rows = list[dict[str, Any]]
-
-
-class Keeping(NamedTuple):
-    """The operator's choices about what the store keeps."""
-
-    history: int
-    max_sessions: int
-    deliveries: bool
-    """Whether events are queued for a webhook."""
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.records import Finding
+from phasewatch.sessions.saved import Checkpoint, Entry, Snapshot
+from phasewatch.sessions.store import (
+    catalogue,
+    findings,
+    folding,
+    journal,
+    mail,
+    owners,
+    segments,
+    silence,
+    statements,
+)
+from phasewatch.sessions.store.tables import sessions, snapshots, summaries
 
 
-class Append(NamedTuple):
-    key: int
-    epoch: int
-    options: SessionOptions
-    streaming: bool
-    changes: Changes
+class Commit(NamedTuple):
+    owner: int
+    position: int
+    """The first of the journal's positions that are reserved for it."""
+    entries: list[Entry]
+    checkpoints: list[Checkpoint]
 
 
-def append(connection: Connection, appends: list[Append], keeping: Keeping) -> dict[int, Refusal]:
-    """Write the changes of sessions that are still ours, and return why the others are not.
+class Outcome(NamedTuple):
+    findings: dict[int, list[Finding]]
+    """What each session's producer is to be told, with its dates."""
+    gone: set[int]
+    """The sessions that are not the owner's any more."""
 
-    What is there already is skipped, so a commit whose outcome was unknown can be repeated.
+
+def append(connection: Connection, commit: Commit, keeping: Keeping) -> Outcome | None:
+    """None if the owner has been fenced.
+
+    What is there already is passed over, so a commit whose outcome was unknown can be repeated.
     """
-    if not appends:
-        shared_facts.probe(connection)
-        return {}
-    heads = ownership.heads(connection, [each.key for each in appends], lock=True)
-    refused = {}
-    updates: Rows = []
-    new_chunks: Rows = []
-    new_windows: Rows = []
-    for key, epoch, options, streaming, changes in appends:
-        if refusal := ownership.ousted(options.id, epoch, heads.get(key)):
-            refused[key] = refusal
-            continue
-        _, taken, monitored = heads[key]
-        if changes.log.stop < taken or changes.monitored < monitored:
-            continue  # an attempt that was given up, and has been overtaken by its repeat
-        updates.append(
-            {
-                "which": key,
-                "updated": time.time(),
-                "streaming": streaming,
-                "taken": changes.log.stop,
-                "monitored": changes.monitored,
-                "report": changes.report,
-                "progress": changes.progress,
-            }
-        )
-        new_chunks += chunk_rows(key, changes.log.between(taken, changes.log.stop))
-        findings = [each for each in changes.findings if each.reading.index > monitored]
-        new_windows += window_rows(key, (reading for reading, _ in findings))
-        for _, drift in findings:
-            _raise(connection, key, options.id, drift, "monitor", keeping)
-        if changes.snapshot:
-            put_snapshot(connection, key, changes.snapshot)
-            _trim(connection, key, options, changes, keeping.history)
-    if updates:
-        connection.execute(sessions.update().where(sessions.c.key == bindparam("which")), updates)
-    insert(connection, chunks, new_chunks)
-    insert(connection, windows, new_windows)
-    return refused
-
-
-def submit(connection: Connection, id: str, nature: Nature, keeping: Keeping) -> Drift:
-    """Compare an analysed window with those submitted under the same id before it."""
-    row = catalogue.find_or_create(connection, SessionOptions(id=id), keeping.max_sessions)
-    with reading_state_of(id):
-        progress = Progress.model_validate_json(row.submitted)
-    _, drift = progress.observe(Reading.of(nature, progress.start), nature.samples)
-    update = sessions.update().where(sessions.c.key == row.key)
-    connection.execute(update.values(submitted=progress.model_dump_json(), updated=time.time()))
-    _raise(connection, row.key, id, drift, "submitted", keeping)
-    return drift
-
-
-def insert(connection: Connection, table: Table, rows: Rows) -> None:
-    if rows:
-        connection.execute(table.insert(), rows)
+    if not owners.hold(connection, commit.owner):
+        return None
+    now = time.time()
+    outcome = Outcome({}, mail.deleted_keys(connection, commit.owner))
+    if commit.checkpoints:
+        rows = catalogue.lock(connection, (each.key for each in commit.checkpoints))
+        rows = {key: row for key, row in rows.items() if row.owner == commit.owner}
+        outcome.gone.update(each.key for each in commit.checkpoints if each.key not in rows)
+        ours = [each for each in commit.checkpoints if each.key in rows]
+        silent = silence.open_alarms(connection, list(rows))
+        for each in ours:
+            each.alarms = silence.ended(silent.get(each.key), each.tail.stop, now) + each.alarms
+            outcome.findings[each.key] = findings.add(connection, rows[each.key], each, keeping)
+            if each.snapshot:
+                put_snapshot(connection, each.key, each.snapshot)
+        folding.fold(connection, rows, {e.key: e.tail for e in ours if e.folds}, now, keeping)
+        heads = [_head(rows[each.key], each, commit) for each in ours]
+        statements.update(connection, sessions, heads)
+        statements.update(connection, summaries, [_summary(each) for each in ours])
+        for each in ours:
+            _trim(connection, rows[each.key], each, keeping.history)
+    journal.append(connection, commit.position, commit.entries, now)
+    return outcome
 
 
 def put_snapshot(connection: Connection, key: int, snapshot: Snapshot) -> None:
     connection.execute(snapshots.delete().where(snapshots.c.key == key))
-    row = {"key": key, "taken": snapshot.at, "predictor": snapshot.predictor}
-    insert(connection, snapshots, [row])
+    statements.insert(connection, snapshots, [{"key": key, **snapshot._asdict()}])
 
 
-def chunk_rows(key: int, log: Log) -> Rows:
-    parts = (log.between(i, i + CHUNK_SAMPLES) for i in range(log.start, log.stop, CHUNK_SAMPLES))
-    return [
-        {
-            "key": key,
-            "stop": part.stop,
-            "samples": part.values.tobytes(),
-            "predictions": part.rows.tobytes(),
-        }
-        for part in parts
-    ]
+def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, Any]:
+    position = commit.position if checkpoint.folds else row.journal or commit.position
+    patience, judgements = checkpoint.patience, checkpoint.judgements
+    arrived = checkpoint.pace.arrived
+    return {
+        "which": row.key,
+        "options": catalogue.options_text(checkpoint.options),
+        "updated": max(row.updated, arrived),
+        "owner": checkpoint.successor if checkpoint.leaves else commit.owner,
+        "producer": checkpoint.producer,
+        "journal": None if checkpoint.rests else position,
+        "timed_from": checkpoint.timed_from,
+        "judged": judgements[-1].reading.index if judgements else row.judged,
+        "patience": patience,
+        "due": max(arrived + patience, row.due or 0) if patience and checkpoint.rests else None,
+    }
 
 
-def window_rows(key: int, readings: Iterable[Reading]) -> Rows:
-    return [{"key": key, "stop": r.index, "reading": r.model_dump_json()} for r in readings]
+def _summary(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {
+        "which": checkpoint.key,
+        "pace": checkpoint.pace.to_json(),
+        "report": checkpoint.report,
+        "progress": checkpoint.progress,
+    }
 
 
-def event_rows(key: int, raised: Iterable[Event]) -> Rows:
-    return [
-        {
-            "key": key,
-            "source": event.source,
-            "stop": event.index,
-            "time": event.time.timestamp(),
-            "event": event.model_dump_json(),
-        }
-        for event in raised
-    ]
-
-
-def _raise(
-    connection: Connection, key: int, id: str, drift: Drift, source: Source, keeping: Keeping
-) -> None:
-    if drift.changed:
-        event = Event(**dict(drift, source=source, time=datetime.now(UTC)))
-        insert(connection, events, event_rows(key, [event]))
-        if keeping.deliveries:
-            outbox.add(connection, id, event)
-
-
-def _trim(
-    connection: Connection, key: int, options: SessionOptions, changes: Changes, history: int
-) -> None:
-    oldest = min(changes.log.stop - history, changes.needed_from)
-    connection.execute(chunks.delete().where(chunks.c.key == key, chunks.c.stop <= oldest))
-    if options.monitor:
-        oldest = changes.monitored - KEPT_WINDOWS * options.monitor.step
-        connection.execute(windows.delete().where(windows.c.key == key, windows.c.stop <= oldest))
+def _trim(connection: Connection, row: Row[Any], checkpoint: Checkpoint, history: int) -> None:
+    stop = checkpoint.tail.stop
+    grown = checkpoint.folds and stop // folding.TRIM_ROWS > row.folded // folding.TRIM_ROWS
+    if grown or checkpoint.snapshot:
+        if (oldest := min(stop - history, checkpoint.needed_from)) > 0:
+            segments.trim(connection, row.key, oldest)
+        findings.trim_windows(connection, row.key, len(checkpoint.options.watched))

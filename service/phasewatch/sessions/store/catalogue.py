@@ -1,107 +1,124 @@
-"""Creating, finding, listing and deleting sessions."""
+"""Creating and finding sessions."""
 
 import time
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, func, select
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import Connection, Row, bindparam, func, select
 
+from phasewatch.monitor.progress import Progress, Series
+from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.predictor import Predictor
-from phasewatch.sessions.monitor import Progress
 from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.records import DamagedSession, SessionInfo
 from phasewatch.sessions.refusal import Refusal, no_session, reading_state_of
-from phasewatch.sessions.store.tables import sessions
+from phasewatch.sessions.store import statements
+from phasewatch.sessions.store.tables import sessions, summaries
+from phasewatch.signals import durations
+from phasewatch.signals.names import ONLY_CHANNEL
 
 SessionRow = Row[Any]
+"""A row of `sessions` with that of `summaries`."""
+
+WHOLE = select(sessions, *summaries.c["pace", "trace", "report", "progress", "submitted"]).join(
+    summaries, sessions.c.key == summaries.c.key, isouter=True
+)
+_BY_ID = WHOLE.where(sessions.c.id == bindparam("id"))
+_LOCK = (
+    select(sessions)
+    .where(sessions.c.key.in_(bindparam("keys", expanding=True)))
+    .order_by(sessions.c.key)  # in one order, so that two replicas cannot lock each other out
+    .with_for_update()
+)
 
 
-def find(connection: Connection, id: str, *, lock: bool = False) -> SessionRow:
-    query = select(sessions).where(sessions.c.id == id)
-    row = connection.execute(query.with_for_update() if lock else query).first()
-    if row is None:
+def find(connection: Connection, id: str) -> SessionRow:
+    if (row := connection.execute(_BY_ID, {"id": id}).first()) is None:
         raise no_session(id)
     return row
 
 
+def key_of(connection: Connection, id: str) -> int:
+    return int(find(connection, id).key)
+
+
+def lock(connection: Connection, keys: Iterable[int]) -> dict[int, Row[Any]]:
+    """The rows of `sessions` that still exist."""
+    return {row.key: row for row in connection.execute(_LOCK, {"keys": list(keys)})}
+
+
 def create(connection: Connection, options: SessionOptions, limit: int) -> SessionRow:
-    """Add a session that has taken no samples, unless the store holds `limit` already."""
-    now = time.time()
-    fresh = Progress().model_dump_json()
-    insert = sessions.insert().values(
-        id=options.id,
-        options=options.model_dump_json(),
-        created=now,
-        updated=now,
-        epoch=0,
-        streaming=False,
-        taken=0,
-        monitored=0,
-        report=Predictor(**options.model.model_dump()).report().model_dump_json(),
-        progress=fresh,
-        submitted=fresh,
-    )
-    try:
-        with connection.begin_nested():
-            connection.execute(insert)
-    except IntegrityError:
-        raise Refusal("session_exists", f"session '{options.id}' exists already") from None
-    if connection.execute(select(func.count()).select_from(sessions)).scalar_one() > limit:
-        raise Refusal(
-            "too_many_sessions",
-            f"the store holds its limit of {limit:,} sessions; delete one or raise max_sessions",
-        )
+    """Add a session that has taken no rows, unless the store holds `limit` already."""
+    if not create_all(connection, [options], limit):
+        exists = select(sessions.c.key).where(sessions.c.id == options.id)
+        if connection.scalar(exists) is None:
+            raise too_many(limit)
+        raise Refusal("session_exists", f"session '{options.id}' exists already")
     return find(connection, options.id)
 
 
-def find_or_create(connection: Connection, options: SessionOptions, limit: int) -> SessionRow:
-    """The session's row, locked."""
-    try:
-        return find(connection, options.id, lock=True)
-    except Refusal:
-        pass
-    try:
-        return create(connection, options, limit)
-    except Refusal as refusal:
-        if refusal.code != "session_exists":  # another replica was quicker
-            raise
-    return find(connection, options.id, lock=True)
+def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: int) -> int:
+    """Add those that do not exist, as far as the limit allows, and return how many."""
+    room = limit - connection.execute(select(func.count()).select_from(sessions)).scalar_one()
+    chosen, now = {options.id: options for options in wanted[: max(0, room)]}, time.time()
+    rows = [
+        {
+            "id": id,
+            "options": options_text(options),
+            "created": now,
+            "updated": now,
+            "expires": options.expires and durations.seconds(options.expires),
+            "folded": 0,
+            "judged": 0,
+            **_label_columns(id, options.labels),
+        }
+        for id, options in sorted(chosen.items())
+    ]
+    added = statements.insert_new(connection, sessions, rows, "key", "id")
+    fresh = {"progress": Progress().model_dump_json(), "submitted": Series().model_dump_json()}
+    rows = [{"key": key, "report": _first_report(chosen[id].model), **fresh} for key, id in added]
+    statements.insert(connection, summaries, rows)
+    return len(added)
 
 
-def delete(connection: Connection, id: str) -> int:
-    """Returns the key that the session had."""
-    key: int = find(connection, id, lock=True).key
-    connection.execute(sessions.delete().where(sessions.c.key == key))
-    return key
+def too_many(limit: int) -> Refusal:
+    message = f"the store holds its limit of {limit:,} sessions; delete one or raise max_sessions"
+    return Refusal("too_many_sessions", message)
 
 
-def options_of(row: SessionRow) -> SessionOptions:
+def relabel(connection: Connection, id: str, labels: Mapping[str, str]) -> None:
+    update = sessions.update().where(sessions.c.id == id).values(_label_columns(id, labels))
+    if not connection.execute(update).rowcount:
+        raise no_session(id)
+
+
+def options_text(options: SessionOptions) -> str:
+    """Without the labels, which any process may change while another holds the session."""
+    return options.model_dump_json(exclude={"id", "labels"})
+
+
+def options_of(row: Row[Any]) -> SessionOptions:
     with reading_state_of(row.id):
-        return SessionOptions.model_validate_json(row.options)
+        own = {"id": row.id, "labels": orjson.loads(row.labels)}
+        return SessionOptions.model_validate(orjson.loads(row.options) | own)
 
 
-def describe(row: SessionRow) -> SessionInfo:
-    with reading_state_of(row.id):
-        return SessionInfo(
-            **dict(options_of(row)),
-            **orjson.loads(row.report),
-            index=row.taken,
-            nature=Progress.model_validate_json(row.progress).latest,
-            created=datetime.fromtimestamp(row.created, UTC),
-            updated=datetime.fromtimestamp(row.updated, UTC),
-        )
+def progress_of(stored: Any) -> Progress:
+    """From parsed JSON. 0.1.0 stored the series of its only channel."""
+    one = isinstance(stored, dict) and "start" in stored
+    return Progress.model_validate({"channels": {ONLY_CHANNEL: stored}} if one else stored)
 
 
-def page(
-    connection: Connection, after: str | None, limit: int
-) -> list[SessionInfo | DamagedSession]:
-    query = select(sessions).order_by(sessions.c.id).limit(limit)
-    found: list[SessionInfo | DamagedSession] = []
-    for row in connection.execute(query.where(sessions.c.id > after) if after else query):
-        try:
-            found.append(describe(row))
-        except Refusal as refusal:
-            found.append(DamagedSession(id=row.id, damaged=refusal.message))
-    return found
+def _label_columns(id: str, labels: Mapping[str, str]) -> dict[str, str]:
+    terms = "\n" + "".join(f"{name}={value}\n" for name, value in labels.items())
+    return {
+        "labels": orjson.dumps(labels).decode(),
+        "terms": terms,
+        "words": (id + terms).casefold(),
+    }
+
+
+@lru_cache(maxsize=64)
+def _first_report(model: ModelOptions) -> str:
+    return Predictor(**model.model_dump()).report().model_dump_json(exclude={"channels"})

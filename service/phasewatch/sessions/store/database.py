@@ -1,18 +1,22 @@
-"""Connections and transactions: the only place where SQLite and PostgreSQL differ."""
+"""Transactions, on threads of their own, whose callers always learn what became of them."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, inspect, make_url
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from phasewatch.sessions import metrics
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.refusal import Code, Refusal
+from phasewatch.sessions.store.postgresql import PostgreSQL
+from phasewatch.sessions.store.sqlite import SQLite
 from phasewatch.sessions.threads import Threads
 
 Arguments = ParamSpec("Arguments")
@@ -20,8 +24,9 @@ Result = TypeVar("Result")
 Work = Callable[Concatenate[Connection, Arguments], Result]
 
 PATIENCE_SECONDS = 30
-THREADS = 4
-MIGRATION_LOCK = int.from_bytes(b"phasew")
+READERS = 4
+BACKENDS: dict[str, type[SQLite | PostgreSQL]] = {"sqlite": SQLite, "postgresql": PostgreSQL}
+_AWAY = (DBAPIError, PoolTimeout, OSError)
 
 
 def store_url(given: str | None) -> URL:
@@ -32,115 +37,125 @@ def store_url(given: str | None) -> URL:
     url = make_url(given)
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() not in ("sqlite", "postgresql"):
+    if url.get_backend_name() not in BACKENDS:
         raise ValueError("the store must be SQLite or PostgreSQL")
-    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-        raise ValueError("SQLite needs a file, as in sqlite:///phasewatch.db")
+    if url.get_backend_name() == "sqlite":
+        if not url.database or url.database == ":memory:":
+            raise ValueError("SQLite needs a file, as in sqlite:///phasewatch.db")
+        url = url.set(database=str(Path(url.database).expanduser()))
     return url
 
 
 class Database:
+    """A reader sees one moment throughout. A writer locks what it reads before it decides."""
+
     def __init__(self, url: URL) -> None:
         self.write_failed = False
         """Whether the latest write found the store unavailable."""
-        self._sqlite = url.get_backend_name() == "sqlite"
-        self._engine = _sqlite_engine(url) if self._sqlite else _postgresql_engine(url)
-        # A reader sees one moment throughout. A writer locks what it reads before it decides.
-        self._reading = self._engine.execution_options(
-            **({"begin": "BEGIN"} if self._sqlite else {"isolation_level": "REPEATABLE READ"})
-        )
-        self._readers = Threads("store-read", THREADS)
-        # SQLite takes one writer at a time, and a queue is quicker than its polling for the lock.
-        self._writers = Threads("store-write", 1 if self._sqlite else THREADS)
+        self.working_since = time.monotonic()
+        self._backend = backend = BACKENDS[url.get_backend_name()](url, 2 * READERS + 1)
+        self._readers = Threads("store-read", READERS)
+        self._writers = Threads("store-write", backend.writers)
+        self._urgent = Threads("store-pulse", 1) if backend.writers > 1 else self._writers
 
     def migrate(self) -> None:
-        """Create or upgrade the tables. Replicas that start together take turns."""
+        """Create or upgrade the tables, all or nothing. Raises ValueError for another's tables."""
         from alembic import command  # slow to import, and workers do not need it
         from alembic.config import Config
 
-        with self._engine.begin() as connection:
-            if not self._sqlite:
-                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+        with self._backend.writing() as connection:
+            self._backend.prepare(connection)
+            tables = set(inspect(connection).get_table_names())
+            if tables & {"alembic_version", "sessions"} and not tables >= {"facts", "chunks"}:
+                raise ValueError("it holds another program's tables; give phasewatch its own")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", f"{__package__}:migrations")
             command.upgrade(config, "head")
 
+    def read_here(
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """`read` on the caller's thread, for work so long that others must not queue behind it."""
+        try:
+            with self._backend.reading() as connection:
+                return work(connection, *args, **kwargs)
+        except _AWAY as error:
+            raise self._refusal("store_unavailable", error) from error
+
     async def read(
         self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        return await _transact(self._readers, self._reading, lambda c: work(c, *args, **kwargs))
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await self._readers.run(lambda: self.read_here(work, *args, **kwargs))
+        except TimeoutError as error:
+            raise self._refusal("store_unavailable", error) from error
 
     async def write(
         self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
+        """Refuses with `store_unavailable` only if the work is not committed and never will be."""
+        return await self._write(self._writers, _call, lambda c: work(c, *args, **kwargs))
+
+    async def write_urgently(
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """`write`, ahead of those that wait for locked rows."""
+        return await self._write(self._urgent, _call, lambda c: work(c, *args, **kwargs))
+
+    async def erase(
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """`write` for work that deletes: it succeeds on a full disk, and gives the space back."""
+        erase = self._backend.erase
+        return await self._write(self._writers, erase, lambda c: work(c, *args, **kwargs))
+
+    def close(self) -> None:
+        for threads in (self._readers, self._writers, self._urgent):
+            threads.close()
+        self._backend.engine.dispose()
+
+    async def _write(
+        self,
+        threads: Threads,
+        run: Callable[[Callable[[], Result]], Result],
+        work: Callable[[Connection], Result],
+    ) -> Result:
+        # Taken by the thread in order to commit, or by the caller in order to give up.
+        decision = threading.RLock()
+
+        def transaction() -> Result:
+            with self._backend.writing() as connection:
+                result = work(connection)
+                if not decision.acquire(blocking=False):
+                    raise TimeoutError
+                return result
+
         try:
-            result = await _transact(
-                self._writers, self._engine, lambda c: work(c, *args, **kwargs)
-            )
-        except Refusal as refusal:
-            self.write_failed |= refusal.code == "store_unavailable"
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                result = await threads.run(partial(run, transaction))
+        except IntegrityError:
+            raise
+        except _AWAY as error:
+            self.write_failed = True
+            failed = decision.acquire(blocking=False) or self._backend.surely_failed(error)
+            code: Code = "store_unavailable" if failed else "outcome_unknown"
+            raise self._refusal(code, error) from error
+        except asyncio.CancelledError:
+            decision.acquire(blocking=False)
             raise
         self.write_failed = False
         return result
 
-    def close(self) -> None:
-        self._readers.close()
-        self._writers.close()
-        self._engine.dispose()
-
-
-async def _transact(
-    threads: Threads, engine: Engine, work: Callable[[Connection], Result]
-) -> Result:
-    def run() -> Result:
-        with engine.begin() as connection:
-            return work(connection)
-
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            return await threads.run(run)
-    except IntegrityError:
-        raise
-    except (DBAPIError, PoolTimeout, TimeoutError) as error:
+    def _refusal(self, code: Code, error: BaseException) -> Refusal:
         metrics.STORE_FAILURES.inc()
-        cause = str(getattr(error, "orig", "")).partition("\n")[0] or "it does not answer"
-        raise Refusal("store_unavailable", f"the store is unavailable: {cause}") from error
+        self.working_since = time.monotonic()
+        said = getattr(error, "orig", None) or getattr(error, "strerror", None) or ""
+        cause = str(said).partition("\n")[0] or "it does not answer"
+        if code == "outcome_unknown":
+            return Refusal(code, f"the store did not confirm the change: {cause}")
+        return Refusal(code, f"the store is unavailable: {cause}")
 
 
-_create_engine = partial(create_engine, pool_size=2 * THREADS, hide_parameters=True)
-
-
-def _sqlite_engine(url: URL) -> Engine:
-    # The store holds people's signals and the token, so only its owner may read it.
-    path = Path(url.database or "")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not path.exists():
-        path.touch(mode=0o600)
-    engine = _create_engine(url, connect_args={"timeout": 5, "isolation_level": None})
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;"
-            "PRAGMA journal_size_limit=33554432"
-        )
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        options = connection.get_execution_options()
-        connection.exec_driver_sql(options.get("begin", "BEGIN IMMEDIATE"))
-
-    return engine
-
-
-def _postgresql_engine(url: URL) -> Engine:
-    timeouts = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
-    engine = _create_engine(url.set(query={**timeouts, **url.query}), pool_pre_ping=True)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # A replica that is paused inside a transaction must not keep its sessions locked.
-        connection.execute("SET idle_in_transaction_session_timeout = '5s'")
-        connection.commit()
-
-    return engine
+def _call(transaction: Callable[[], Result]) -> Result:
+    return transaction()

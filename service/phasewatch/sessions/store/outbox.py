@@ -8,7 +8,6 @@ from uuid import uuid4
 import orjson
 from sqlalchemy import Connection, select
 
-from phasewatch.sessions.records import Event
 from phasewatch.sessions.store.tables import deliveries
 
 BATCH = 20
@@ -18,13 +17,6 @@ class Delivery(NamedTuple):
     id: str
     payload: str
     attempts: int
-
-
-def add(connection: Connection, session: str, event: Event) -> None:
-    id = str(uuid4())
-    payload = orjson.dumps({"id": id, "session": session, **event.model_dump(mode="json")})
-    insert = deliveries.insert().values(id=id, payload=payload.decode(), attempts=0)
-    connection.execute(insert.values(due=time.time()))
 
 
 def due(connection: Connection, *, lock: bool = False) -> list[Delivery]:

@@ -1,98 +1,154 @@
-"""Reading back a session's samples, readings, events and state."""
+"""A session as the store has it at one moment: its rows, and what it is restored from."""
 
-from sqlalchemy import Connection, func, select
+import logging
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
-from phasewatch.alarms.drift import Reading
-from phasewatch.sessions.log import SAMPLE_BYTES, Log
-from phasewatch.sessions.monitor import Progress
-from phasewatch.sessions.records import Event
-from phasewatch.sessions.refusal import reading_state_of
-from phasewatch.sessions.session import Saved, Snapshot
-from phasewatch.sessions.store.appending import CHUNK_SAMPLES
-from phasewatch.sessions.store.catalogue import SessionRow, options_of
-from phasewatch.sessions.store.tables import chunks, events, snapshots, windows
+import orjson
+from sqlalchemy import Connection, select
 
-ROWS_AT_ONCE = 2_000
+from phasewatch.monitor.progress import Progress
+from phasewatch.sessions.log import Log, Shape, Tail
+from phasewatch.sessions.options import SessionOptions
+from phasewatch.sessions.pace import Pace
+from phasewatch.sessions.saved import RELEARNT_ROWS, Saved, Snapshot
+from phasewatch.sessions.store import alarms, catalogue, journal, segments
+from phasewatch.sessions.store.catalogue import SessionRow
+from phasewatch.sessions.store.tables import snapshots
 
-
-def oldest(connection: Connection, row: SessionRow) -> int:
-    """The index of the oldest sample that is kept."""
-    start = chunks.c.stop - func.length(chunks.c.samples) // SAMPLE_BYTES
-    query = select(start).where(chunks.c.key == row.key).order_by(chunks.c.stop).limit(1)
-    first = connection.execute(query).scalar()
-    return int(row.taken if first is None else first)
+logger = logging.getLogger(__name__)
 
 
-def log(connection: Connection, row: SessionRow, start: int, limit: int) -> Log:
-    """Up to `limit` samples from `start`, or from the oldest one kept if that is later."""
-    start = min(max(start, oldest(connection, row)), row.taken)
-    stop = min(start + limit, row.taken)
-    if start == stop:
-        return Log.from_bytes(start, b"", b"")
-    ours = chunks.c.key == row.key
-    near = chunks.c.stop.between(stop, stop + CHUNK_SAMPLES)
-    last = select(func.min(chunks.c.stop)).where(ours, near).scalar_subquery()
-    columns = chunks.c["stop", "samples", "predictions"]
-    query = select(*columns).where(ours, chunks.c.stop > start, chunks.c.stop <= last)
-    # A slow sensor has a row for each sample, too many to hold at once.
-    query = query.order_by(chunks.c.stop).execution_options(yield_per=ROWS_AT_ONCE)
-    values, rows, reached = bytearray(), bytearray(), None
-    with connection.execute(query) as parts, reading_state_of(row.id):
-        for end, samples, predictions in parts:
-            if reached not in (None, end - len(samples) // SAMPLE_BYTES):
-                break
-            values += samples
-            rows += predictions
-            reached = end
-        first = (reached or 0) - len(values) // SAMPLE_BYTES
-        if reached is None or first > start or reached < stop:
-            raise ValueError(f"its log has a hole between samples {start} and {stop}")
-        return Log.from_bytes(first, bytes(values), bytes(rows)).between(start, stop)
+class Recent(NamedTuple):
+    """What is known of a session beyond its last checkpoint."""
+
+    key: int
+    tail: Log
+    """The rows in the journal, and perhaps some before them."""
+    arrived: float
+    report: str = ""
 
 
-def readings(
-    connection: Connection, row: SessionRow, after: int, until: int, limit: int | None = None
-) -> list[Reading]:
-    """The monitor's readings with an index in (after, until]."""
-    query = select(windows.c.reading).where(
-        windows.c.key == row.key, windows.c.stop.between(after + 1, until)
-    )
-    found = connection.execute(query.order_by(windows.c.stop).limit(limit)).scalars()
-    with reading_state_of(row.id):
-        return [Reading.model_validate_json(text) for text in found]
+class StoredSession:
+    """Its methods raise ValueError for what is damaged."""
 
+    def __init__(
+        self, connection: Connection, row: SessionRow, recent: Recent | None = None
+    ) -> None:
+        self.connection, self.row = connection, row
+        if recent and recent.key == row.key:
+            self.recent = recent
 
-def monitor_events(connection: Connection, row: SessionRow, after: int, until: int) -> list[Event]:
-    """The monitor's events with an index in (after, until]."""
-    query = select(events.c.event).where(
-        events.c.key == row.key,
-        events.c.source == "monitor",
-        events.c.stop.between(after + 1, until),
-    )
-    with reading_state_of(row.id):
-        return [Event.model_validate_json(text) for text in connection.execute(query).scalars()]
+    @property
+    def knows_recent(self) -> bool:
+        return "recent" in vars(self)
 
+    @cached_property
+    def options(self) -> SessionOptions:
+        return catalogue.options_of(self.row)
 
-def all_events(
-    connection: Connection, row: SessionRow, offset: int = 0, limit: int | None = None
-) -> tuple[list[Event], int]:
-    """A page of events from both sources, oldest first, and how many there are."""
-    ours = events.c.key == row.key
-    total = connection.execute(select(func.count()).where(ours)).scalar_one()
-    query = select(events.c.event).where(ours).order_by(events.c.time, events.c.stop)
-    found = connection.execute(query.offset(offset).limit(limit)).scalars()
-    with reading_state_of(row.id):
-        return [Event.model_validate_json(text) for text in found], total
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self.options)
 
+    @cached_property
+    def recent(self) -> Recent:
+        row = self.row
+        written: dict[int, float] = {}
+        tail = Tail(row.folded, self.shape)
+        if row.journal is not None:
+            written, _ = journal.replay(self.connection, row.journal, {row.key: tail})
+        return Recent(row.key, tail.log(), written.get(row.key, 0.0))
 
-def saved(connection: Connection, row: SessionRow, *, whole_log: bool = False) -> Saved:
-    options = options_of(row)
-    query = select(snapshots.c.taken, snapshots.c.predictor).where(snapshots.c.key == row.key)
-    found = connection.execute(query).first()
-    snapshot = Snapshot(*found) if found else None
-    with reading_state_of(row.id):
-        progress = Progress.model_validate_json(row.progress)
-    start = snapshot.at if snapshot and not whole_log else 0
-    if options.monitor:
-        start = min(start, progress.start)
-    return Saved(options, snapshot, progress, log(connection, row, start, row.taken))
+    @cached_property
+    def tail(self) -> Log:
+        """The rows that are in no segment."""
+        tail, folded = self.recent.tail, self.row.folded
+        if tail.stop <= folded:
+            return Log.empty(folded, self.shape)
+        # Memory can be ahead of the store in channels too, which those rows then lack.
+        if (ahead := tail.shape.channels) > (known := self.shape.channels):
+            columns = [*range(known), *range(ahead, sum(tail.shape))]
+            tail = Log(tail.start, tail.times, tail.values[:, columns], tail.predictions[:, :known])
+        return tail.between(folded, tail.stop).widened(self.shape)
+
+    @property
+    def count(self) -> int:
+        return self.tail.stop
+
+    @property
+    def settled(self) -> int:
+        """A count up to which the findings are surely stored."""
+        return min(self.count, self.row.judged) if self.options.monitor else self.count
+
+    @property
+    def last_time(self) -> float | None:
+        return self.tail.times.item(-1) if len(self.tail) else self.row.last_time
+
+    @cached_property
+    def oldest(self) -> int:
+        """The index of the oldest row that is kept."""
+        first = segments.oldest(self.connection, self.row.key)
+        return self.row.folded if first is None else first
+
+    def log(self, start: int, stop: int) -> Log:
+        """The rows in [start, stop) that are kept."""
+        start = min(start, self.count)
+        if start >= self.row.folded:
+            return self.tail.between(start, stop)
+        whole = Tail(max(start, self.oldest), self.shape)
+        for piece in self.pieces(whole.start, stop):
+            whole.add(piece)
+        return Log.from_bytes(whole.start, self.shape, whole.times, whole.values, whole.predictions)
+
+    def pieces(self, start: int, stop: int) -> Iterator[Log]:
+        """`log` a segment at a time, from a `start` that is kept."""
+        folded = min(stop, self.row.folded)
+        if start < folded:
+            for piece in segments.read(self.connection, self.row.key, self.shape, start, folded):
+                if piece.start > start:
+                    break
+                yield piece.between(start, folded).widened(self.shape)
+                start = piece.stop
+            if start < folded:
+                raise ValueError(f"its log has a hole from row {start}")
+        yield self.tail.between(start, stop)
+
+    def first_at(self, time: float) -> int:
+        """The index of the first row whose time is this or later."""
+        found = segments.first_at(self.connection, self.row.key, time)
+        return self.tail.start + int(self.tail.times.searchsorted(time)) if found is None else found
+
+    def progress(self) -> Progress | None:
+        """None if it cannot be read, and the windows have to start afresh."""
+        try:
+            return catalogue.progress_of(orjson.loads(self.row.progress))
+        except ValueError:
+            logger.warning("the windows start afresh", extra={"session": self.row.id})
+            return None
+
+    def saved(self) -> Saved:
+        row, progress = self.row, self.progress()
+        query = select(snapshots.c.at, snapshots.c.state).where(snapshots.c.key == row.key)
+        found = self.connection.execute(query).first()
+        starts = [found.at - RELEARNT_ROWS if found else 0]
+        if progress and self.options.monitor:
+            starts += [series.start for series in progress.channels.values()] or [0]
+        log = self.log(min(*starts, self.count - RELEARNT_ROWS), self.count)
+        if not found and log.start:
+            log = log.between(log.stop - 2 * RELEARNT_ROWS, log.stop)
+        last_time = self.last_time
+        return Saved(
+            options=self.options,
+            log=log,
+            created=row.created,
+            snapshot=found and Snapshot(*found),
+            progress=progress,
+            last_time=None if last_time is None or math.isnan(last_time) else last_time,
+            timed_from=row.timed_from,
+            pace=Pace.from_json(row.pace),
+            producer=row.producer,
+            open_alarms=alarms.open_in_monitor(self.connection, row.key),
+        )

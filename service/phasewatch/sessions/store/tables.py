@@ -6,11 +6,13 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
     Table,
     Text,
+    UniqueConstraint,
 )
 
 metadata = MetaData()
@@ -23,6 +25,7 @@ def _session_key() -> Column[int]:
     return Column("key", Serial, ForeignKey("sessions.key", ondelete="CASCADE"), primary_key=True)
 
 
+# Narrow, since listing searches all of it. Between checkpoints the journal is ahead of it.
 sessions = Table(
     "sessions",
     metadata,
@@ -30,29 +33,67 @@ sessions = Table(
     Column("key", Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("options", Text, nullable=False),
+    Column("labels", Text, nullable=False, server_default="{}"),
+    # Each label as name=value between line breaks; and the id with these, folded to one case.
+    Column("terms", Text, nullable=False, server_default=""),
+    Column("words", Text, nullable=False, server_default=""),
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False),
-    # Raised by each new owner; a write that carries an older one is refused.
-    Column("epoch", BigInteger, nullable=False),
+    Column("expires", Double, index=True),
+    Column("owner", BigInteger, index=True),
     Column("producer", Text),
-    # Whether the owner may hold samples that it has answered but not yet stored.
-    Column("streaming", Boolean, nullable=False),
-    Column("taken", BigInteger, nullable=False),
-    Column("monitored", BigInteger, nullable=False),
+    # The rows in segments. Later ones are in the owner's journal, from the position `journal` on.
+    Column("folded", BigInteger, nullable=False),
+    Column("journal", BigInteger),
+    Column("last_time", Double),
+    Column("timed_from", BigInteger),
+    # Where the last judged window ended.
+    Column("judged", BigInteger, nullable=False),
+    # The pause in its rows that is an alarm, and the time at which the present one will be.
+    Column("patience", Double),
+    Column("due", Double, index=True),
+    # Raised by each change to its alarms.
+    Column("revision", BigInteger, nullable=False, server_default="0"),
+    sqlite_autoincrement=True,
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    _session_key(),
+    Column("pace", Text),
+    Column("trace", LargeBinary),
     Column("report", Text, nullable=False),
     Column("progress", Text, nullable=False),
     Column("submitted", Text, nullable=False),
-    sqlite_autoincrement=True,
 )
 
 snapshots = Table(
     "snapshots",
     metadata,
     _session_key(),
-    Column("taken", BigInteger, nullable=False),
-    Column("predictor", LargeBinary, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("state", LargeBinary, nullable=False),
 )
 
+# The long columns come last, because SQLite reads a row as far as the last column that is wanted.
+segments = Table(
+    "segments",
+    metadata,
+    _session_key(),
+    Column("stop", BigInteger, primary_key=True),
+    Column("start", BigInteger, nullable=False),
+    Column("channels", Integer, nullable=False),
+    Column("written", Double, nullable=False),
+    Column("first_time", Double),
+    Column("last_time", Double),
+    Column("extremes", LargeBinary, nullable=False),
+    Column("times", LargeBinary, nullable=False),
+    Column("samples", LargeBinary, nullable=False),
+    Column("predictions", LargeBinary, nullable=False),
+)
+
+# The rows that 0.1.0 stored, which come before a session's segments. They are never added to.
 chunks = Table(
     "chunks",
     metadata,
@@ -62,6 +103,72 @@ chunks = Table(
     Column("predictions", LargeBinary, nullable=False),
 )
 
+# A record holds one commit's rows of the sessions with keys from `low` to `high`.
+journal = Table(
+    "journal",
+    metadata,
+    Column("position", Serial, primary_key=True, autoincrement=False),
+    Column("low", BigInteger, nullable=False),
+    Column("high", BigInteger, nullable=False),
+    Column("written", Double, nullable=False),
+    Column("contents", LargeBinary, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# A process may write sessions while it has a row here, which each of its commits locks.
+owners = Table(
+    "owners", metadata, Column("key", Serial, primary_key=True), sqlite_autoincrement=True
+)
+
+pulses = Table(
+    "pulses",
+    metadata,
+    Column("key", Serial, ForeignKey("owners.key", ondelete="CASCADE"), primary_key=True),
+    Column("beats", BigInteger, nullable=False),
+    Column("machine", Text, nullable=False),
+    Column("pid", BigInteger, nullable=False),
+)
+
+mail = Table(
+    "mail",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("owner", BigInteger, nullable=False),
+    Column("sender", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("answer", Text),
+    Column("body", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("key", Serial, ForeignKey("sessions.key", ondelete="CASCADE"), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("start", BigInteger, nullable=False),
+    Column("stop", BigInteger),
+    Column("acknowledged", Boolean, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("written", Double, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("alarm", Text, nullable=False),
+    UniqueConstraint("key", "name", name="alarms_by_name"),
+    Index("alarms_by_stop", "stop", "key"),
+    sqlite_autoincrement=True,
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("until", Double, nullable=False),
+    Column("mute", Text, nullable=False),
+)
+
+# A row of these two holds a line of JSON for each channel.
 windows = Table(
     "windows",
     metadata,

@@ -1,0 +1,52 @@
+"""Judges the windows of all sessions, and shares the processors fairly between them."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from phasewatch.alarms.drift import Reading
+from phasewatch.monitor.windows import Window, read_window
+from phasewatch.pool import usable_cpus
+from phasewatch.sessions import metrics
+from phasewatch.sessions.threads import Threads
+
+logger = logging.getLogger(__name__)
+
+# A longer window takes so long that it must not stand in the queue of the usual ones.
+LONG_WINDOW = 5_000
+
+
+class Judges:
+    """No session has more windows in a queue than there are threads, so sessions take turns."""
+
+    def __init__(self) -> None:
+        self._at_once = usable_cpus()
+        self._usual = Threads("monitor", self._at_once, niceness=5)
+        self._long = Threads("monitor-long", max(1, self._at_once // 2), niceness=8)
+
+    async def read(self, session: str, windows: Sequence[Window]) -> list[Reading]:
+        threads = self._long if len(windows[0].values) > LONG_WINDOW else self._usual
+        turns = asyncio.Semaphore(self._at_once)
+
+        async def read(window: Window) -> Reading:
+            async with turns:
+                return await threads.run(_read, session, window)
+
+        return await asyncio.gather(*map(read, windows))
+
+    def close(self) -> None:
+        self._usual.close()
+        self._long.close()
+
+
+def _read(session: str, window: Window) -> Reading:
+    index = window.start + len(window.values)
+    try:
+        reading = read_window(window)
+    except Exception:
+        logger.exception("a window could not be judged", extra={"session": session, "index": index})
+        metrics.WINDOW_FAILURES.inc()
+        place = {"channel": window.channel, "start": window.start, "index": index}
+        reading = Reading.model_validate(place | {"verdict": "inconclusive"})
+    metrics.WINDOWS.labels(reading.verdict).inc()
+    return reading

@@ -1,0 +1,86 @@
+"""How fast a session's rows arrive, and so how long a pause is silence. It reads no clock."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import orjson
+
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.signals.durations import spoken
+from phasewatch.signals.times import as_date
+
+LEAST_PAUSES = 4  # before which a session has no pace to speak of
+MEMORY = 16  # pauses in the running means
+USUAL_PAUSES = 5  # of silence are an alarm,
+LONGEST_PAUSES = 2  # and so many of the longest that is remembered
+LONGEST_KEPT = 0.999  # of the longest pause at each arrival: a day's break outlasts a day of them
+# An upload outruns its own clock by this factor or, if it has none, these rows a second.
+UPLOAD_SPEED = 3.0
+UPLOAD_RATE = 2_000.0
+
+
+@dataclass(slots=True)
+class Pace:
+    arrived: float = 0.0
+    """When rows last came."""
+    reached: float = 0.0
+    """How far they had then got, in seconds of signal."""
+    pauses: int = 0
+    span: float = 0.0
+    """The sum of the pauses."""
+    usual: float = 0.0
+    longest: float = 0.0
+    advance: float = 0.0
+    """The seconds of signal that a usual pause brings."""
+
+    @classmethod
+    def from_json(cls, text: str | None, **changes: float) -> Self:
+        """A pace that cannot be read is learnt again."""
+        try:
+            return cls(**orjson.loads(text or "{}") | changes)
+        except (ValueError, TypeError):
+            return cls()
+
+    def to_json(self) -> str:
+        return orjson.dumps(self).decode()
+
+    def arrive(self, now: float, rows: int, last_time: float | None) -> None:
+        """Rows have come. `last_time` is by the signal's own clock, if it has one."""
+        reached = self.reached + rows * UPLOAD_SPEED / UPLOAD_RATE
+        reached = reached if last_time is None else last_time
+        pause, advance = now - self.arrived, reached - self.reached
+        if self.arrived and pause >= 0:
+            if self.pauses >= LEAST_PAUSES:
+                # One outage must not make the next look usual; a break that recurs soon will.
+                bound = 2 * max(USUAL_PAUSES * self.usual, LONGEST_PAUSES * self.longest)
+                pause, advance = min(pause, bound), min(advance, UPLOAD_SPEED**2 * bound)
+            self.pauses += 1
+            self.span += pause
+            weight = 1 / min(self.pauses, MEMORY)
+            self.usual += weight * (pause - self.usual)
+            self.advance += weight * (advance - self.advance)
+            self.longest = max(pause, LONGEST_KEPT * self.longest)
+        self.arrived, self.reached = now, reached
+
+    def expected(self, least: float) -> float:
+        """The longest pause that is nothing unusual."""
+        return max(least, USUAL_PAUSES * self.usual, LONGEST_PAUSES * self.longest)
+
+    def patience(self, least: float) -> float | None:
+        """The seconds without rows that raise an alarm; None unless their source is live."""
+        steady = self.pauses >= LEAST_PAUSES and self.span >= least / 4
+        return self.expected(least) if steady and self.advance < UPLOAD_SPEED * self.usual else None
+
+
+def silent_alarm(channels: tuple[str, ...], count: int, pace: Pace, now: float) -> Alarm:
+    return Alarm(
+        kind="silent",
+        channels=channels,
+        index=count,
+        onset=count,
+        time=as_date(now),
+        onset_time=as_date(pace.arrived),
+        severity=0.8,
+        summary=f"No rows have arrived for {spoken(now - pace.arrived)}; "
+        f"they usually come every {spoken(pace.usual)}.",
+    )

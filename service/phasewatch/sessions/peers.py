@@ -1,0 +1,144 @@
+"""This process among the others that share its store, and the requests that pass between them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from phasewatch.sessions.ownership import Vigil
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import journal, mail, owners
+from phasewatch.sessions.store.database import Database
+from phasewatch.sessions.store.mail import Letter
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.05
+ANSWER_POLL_SECONDS = 0.02
+# An owner shows signs of life often only while someone waits for it, to spare the disk.
+ASKED_BEATS, UNASKED_BEATS = 8, 0.5  # in a lease
+UNASKED_LEASES = 6  # until one that nobody waits for counts as dead
+
+Handler = Callable[[int, Any], Awaitable[Any]]
+"""Takes the sender and the body of a request, and gives the answer."""
+
+
+class Gone(Exception):
+    """The process that was asked is no owner any more."""
+
+
+class Peers:
+    def __init__(self, database: Database, lease: float) -> None:
+        self.me: int | None = None
+        """This process's number as an owner, from its first claim until it is fenced."""
+        self.handlers: Mapping[str, Handler] = {}
+        self.on_fenced: Callable[[], None] = lambda: None
+        self._database, self._lease = database, lease
+        self._position = 0
+        self._beaten = 0.0
+        self._enrolling = asyncio.Lock()
+        self._answering: dict[int, asyncio.Task[None]] = {}
+        self._vigils: dict[int, Vigil] = {}
+
+    async def enrolled(self) -> int:
+        async with self._enrolling:
+            if self.me is None:
+                self.me = await self._database.write(owners.enrol)
+                self._position, self._beaten = journal.first_position(self.me), time.monotonic()
+            return self.me
+
+    def journal_position(self, records: int) -> int:
+        """Reserve places in the journal. None is used twice, even if its commit fails."""
+        self._position += records
+        return self._position - records
+
+    def fenced(self, owner: int) -> None:
+        if owner == self.me:
+            self.me = None
+            self.on_fenced()
+
+    async def ask(self, owner: int, kind: str, body: Any) -> Any:
+        """Have another process do something, and wait for as long as it lives.
+
+        Raises what it refused with, or Gone, once it has been fenced.
+        """
+        database, me = self._database, await self.enrolled()
+        text = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        letter = await database.write(mail.send, owner, me, kind, text)
+        vigil = Vigil(self._lease, POLL_SECONDS)
+        try:
+            while True:
+                answer, pulse = await database.read(mail.look, letter, owner)
+                if answer is not None:
+                    refusal, result = orjson.loads(answer)
+                    if refusal:
+                        raise Refusal(*refusal)
+                    return result
+                if pulse is None:
+                    raise Gone
+                if pulse.exited or vigil.dead(pulse.beats, time.monotonic()):
+                    await self._fence(owner, pulse.beats)
+                await asyncio.sleep(ANSWER_POLL_SECONDS)
+        finally:
+            with suppress(Refusal):
+                await database.write(mail.discard, letter)
+
+    async def poll(self) -> None:
+        """Start on new requests, and show signs of life. It never waits for a stalled commit."""
+        if (me := self.me) is None:
+            return
+        answering = set(self._answering)  # one that ends during the read may still be listed
+        letters = await self._database.read(mail.unanswered, me, answering)
+        if letters is None:
+            return self.fenced(me)
+        for letter in letters:
+            self._answering[letter.id] = asyncio.create_task(self._answer(letter))
+        beats = ASKED_BEATS if answering else UNASKED_BEATS
+        if time.monotonic() - self._beaten > self._lease / beats:
+            self._beaten = time.monotonic()
+            await self._database.write_urgently(owners.beat, me)
+
+    async def fence_the_dead(self, interval: float) -> None:
+        """To be called every `interval` seconds."""
+        pulses = await self._database.read(owners.pulses)
+        lease = UNASKED_LEASES * self._lease
+        self._vigils = {
+            owner: self._vigils.get(owner) or Vigil(lease, interval) for owner in pulses
+        }
+        for owner, pulse in pulses.items():
+            dead = pulse.exited or self._vigils[owner].dead(pulse.beats, time.monotonic())
+            if dead and owner != self.me:
+                await self._fence(owner, pulse.beats)
+
+    async def resign(self) -> None:
+        for task in self._answering.values():
+            task.cancel()
+        if (me := self.me) is not None:
+            self.me = None
+            await self._database.write(owners.fence, me, None)
+
+    async def _fence(self, owner: int, beats: int) -> None:
+        if await self._database.write(owners.fence, owner, beats):
+            logger.warning("taking over from a process that has stopped", extra={"owner": owner})
+
+    async def _answer(self, letter: Letter) -> None:
+        answer: tuple[Any, Any]
+        try:
+            try:
+                handler = self.handlers[letter.kind]
+                answer = None, await handler(letter.sender, orjson.loads(letter.body))
+            except Refusal as refusal:
+                answer = refusal.args, None
+            except Exception:
+                logger.exception("another process's request failed", extra={"kind": letter.kind})
+                answer = ("internal", "the session's owner failed; its log has the cause"), None
+            while True:  # the asker waits, and the request must not be carried out again
+                with suppress(Refusal):
+                    return await self._database.write(mail.answer, letter, orjson.dumps(answer))
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            del self._answering[letter.id]

@@ -1,0 +1,211 @@
+"""The sessions in this process's memory: how they come, within a budget, and how they go."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+from weakref import WeakValueDictionary
+
+from phasewatch.sessions import memory, metrics
+from phasewatch.sessions.live import LiveSession, Surroundings
+from phasewatch.sessions.ownership import Claim, Tenure, Turn
+from phasewatch.sessions.peers import Gone, Peers
+from phasewatch.sessions.refusal import Refusal, deleted, reading_state_of, superseded
+from phasewatch.sessions.session import Session
+from phasewatch.sessions.store import claiming
+from phasewatch.sessions.store.claiming import Claimed
+from phasewatch.sessions.store.database import Database
+from phasewatch.sessions.writer import Writer
+
+logger = logging.getLogger(__name__)
+
+LEAVING_AT_ONCE = 32  # each brings a snapshot to the commit
+
+Held = LiveSession | Refusal | int
+"""What came of a claim. A number is the process that holds the session."""
+
+
+class Residents:
+    def __init__(
+        self, database: Database, peers: Peers, writer: Writer, surroundings: Surroundings
+    ) -> None:
+        self.live: dict[str, LiveSession] = {}
+        self.gates: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._database, self._peers, self._writer = database, peers, writer
+        self._surroundings, self._keeping = surroundings, surroundings.keeping
+        self._sizes: dict[str, int] = {}
+        self._occupied = self._freed = 0
+
+    def gate(self, id: str) -> asyncio.Lock:
+        """Held by whoever is changing who owns or feeds a session."""
+        return self.gates.setdefault(id, asyncio.Lock())
+
+    @asynccontextmanager
+    async def gated(self, ids: Iterable[str]) -> AsyncIterator[None]:
+        async with AsyncExitStack() as gates:
+            for id in sorted(set(ids)):  # in one order, so that two callers cannot block each other
+                await gates.enter_async_context(self.gate(id))
+            yield
+
+    def held(self, id: str) -> LiveSession | None:
+        live = self.live.get(id)
+        return live if live and not live.ending else None
+
+    async def own(self, claim: Claim) -> LiveSession:
+        """A session in memory, from whichever process has it. The caller holds its gate."""
+        while True:
+            (found,) = await self.claim([claim])
+            if isinstance(found, LiveSession):
+                return found
+            if isinstance(found, Refusal):
+                raise found
+            try:
+                await self._peers.ask(found, "hand_over", claim.model_dump(mode="json"))
+            except Gone:
+                continue
+
+    async def claim(self, claims: Sequence[Claim]) -> list[Held]:
+        """Load those that no other process holds. The caller holds their gates."""
+        leaving = [live for c in claims if (live := self.live.get(c.id)) and live.ending]
+        await self._see_off(leaving)
+        found: dict[str, Held] = {}
+        for claim in claims:
+            if live := self.held(claim.id):
+                found[claim.id] = _checked(claim, live)
+        while absent := [claim for claim in claims if claim.id not in found]:
+            me = await self._peers.enrolled()
+            results = await self._database.write(claiming.claim, me, absent, self._keeping)
+            if results is None:
+                self._peers.fenced(me)
+                continue
+            for claim, result in zip(absent, results, strict=True):
+                outcome = await self._load(result) if isinstance(result, Claimed) else result
+                if self._peers.me == me:
+                    found[claim.id] = outcome
+                elif isinstance(outcome, LiveSession):
+                    self._drop(outcome, superseded(claim.id))
+        return [found[claim.id] for claim in claims]
+
+    async def hand_over(self, successor: int, body: Any) -> None:
+        """Give a session to the process that asks, with all that was answered here on disk."""
+        claim = Claim.model_validate(body)
+        async with self.gate(claim.id):
+            if live := self.held(claim.id):
+                claim.check(live.session.standing)
+                live.successor = successor
+                live.turn(Turn.ASKED_TO_LEAVE, superseded(claim.id))
+            if live := self.live.get(claim.id):
+                await self._see_off([live])
+            if not (live and live.successor == successor) and self._peers.me is not None:
+                await self._database.write(claiming.free, self._peers.me, [claim.id], self._keeping)
+
+    async def release(self, lives: Sequence[LiveSession]) -> None:
+        """Store sessions so that they load quickly, and let go of them."""
+        for live in lives:
+            live.turn(Turn.ASKED_TO_LEAVE, superseded(live.session.options.id))
+        await self._see_off(lives)
+
+    async def forget(self, _: int, ids_and_keys: Iterable[tuple[str, int]]) -> None:
+        """Let go of sessions that were deleted."""
+        for id, key in ids_and_keys:
+            if (live := self.live.get(id)) and live.key == key:
+                self._drop(live, deleted(id))
+
+    def lose_all(self) -> None:
+        """This process was taken for dead, or is stopping."""
+        for id, live in list(self.live.items()):
+            if live.tenure is not Tenure.ENDED and (
+                lost := live.session.count - live.session.durable
+            ):
+                logger.error("samples were not stored", extra={"session": id, "samples": lost})
+            self._drop(live, superseded(id))
+
+    async def tidy(self) -> None:
+        """Checkpoint the sessions whose rows have paused, and let go of the unused ones."""
+        now, moment, idle = time.time(), time.monotonic(), self._keeping.idle
+        unused = []
+        for live in list(self.live.values()):
+            if live.tenure is Tenure.ENDED:
+                self._drop(live)
+            elif live.schedule.rest_due(now) and not live.busy:
+                self._writer.mark(live)
+            # A slow sensor is not unused between two of its rows.
+            pace = live.session.pace
+            if moment - live.used > idle and now - pace.arrived > pace.expected(idle):
+                unused += [live] * (self._unattended(live) and not live.busy)
+        await self.release(unused[:LEAVING_AT_ONCE])
+        if self._freed >= memory.WORTH_RETURNING or (self._freed and not self.live):
+            self._freed = 0
+            await self._surroundings.predicting.run(memory.give_back)
+
+    async def make_room(self, id: str, size: int) -> None:
+        """Count `size` bytes for a session, once the least recently used have left room."""
+        budget = self._keeping.memory
+        while (lacking := self._occupied + size - self._sizes.get(id, 0) - budget) > 0:
+            chosen = []
+            for live in sorted(filter(self._unattended, self.live.values()), key=_last_use):
+                chosen.append(live)
+                lacking -= self._sizes.get(live.session.options.id, 0)
+                # A few more than needed, since a commit for each would cost more than they do.
+                if lacking <= -budget / 16 or len(chosen) == LEAVING_AT_ONCE:
+                    break
+            if not chosen or size > budget:
+                message = f"session '{id}' does not fit in memory beside those in use"
+                raise Refusal("too_many_sessions", f"{message}; raise the setting 'memory'")
+            await self.release(chosen)
+        self._count(id, size)
+
+    def _unattended(self, live: LiveSession) -> bool:
+        return not live.producer and live.session.options.id not in self.gates
+
+    async def _load(self, claimed: Claimed) -> LiveSession | Refusal:
+        key, saved = claimed
+        id = saved.options.id
+        try:
+            await self.make_room(id, memory.size_of(saved.options))
+            with reading_state_of(id):
+                session = await self._surroundings.predicting.run(Session, saved)
+        except Refusal as refusal:
+            self._count(id, 0)
+            return refusal
+        self.live[id] = live = LiveSession(key, session, self._surroundings)
+        metrics.LOADED.set(len(self.live))
+        return live
+
+    async def _see_off(self, lives: Sequence[LiveSession]) -> None:
+        while leaving := [live for live in lives if live.tenure is Tenure.LEAVING]:
+            for live in leaving:
+                async with live.paused():  # its last frame may still be with the monitor
+                    self._writer.mark(live)
+            await self._writer.flush()
+        for live in lives:
+            if live.tenure is Tenure.ENDED:
+                self._drop(live)
+
+    def _drop(self, live: LiveSession, reason: Refusal | None = None) -> None:
+        live.turn(Turn.LOST, reason)
+        if self.live.get(id := live.session.options.id) is live:
+            del self.live[id]
+            self._freed += self._sizes.get(id, 0)
+            self._count(id, 0)
+            metrics.LOADED.set(len(self.live))
+
+    def _count(self, id: str, size: int) -> None:
+        self._occupied += size - self._sizes.pop(id, 0)
+        if size:
+            self._sizes[id] = size
+
+
+def _last_use(live: LiveSession) -> float:
+    return live.used
+
+
+def _checked(claim: Claim, live: LiveSession) -> LiveSession | Refusal:
+    try:
+        claim.check(live.session.standing)
+    except Refusal as refusal:
+        return refusal
+    live.used = time.monotonic()
+    return live

@@ -1,0 +1,139 @@
+"""When a session's rows need more than an entry in the journal. It has no I/O and reads no clock.
+
+A checkpoint costs several pages of disk and a snapshot a megabyte a channel, so both are rare.
+"""
+
+import math
+from typing import NamedTuple
+
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.saved import Checkpoint, Entry
+from phasewatch.sessions.session import Session
+
+# The tail becomes a segment at these rows or bytes, or at this age, which bounds the journal.
+FOLD_ROWS = 512
+FOLD_BYTES = 2**20
+FOLD_SECONDS = 600
+# A snapshot is due after these rows, which bounds the replay after a crash,
+SNAPSHOT_ROWS = 40_000
+# unless the last is younger than this, when a fast signal may run on to the larger number.
+SNAPSHOT_SECONDS = 10
+MOST_SNAPSHOT_ROWS = 250_000
+LONG_REPLAY = 5_000  # rows, after which a restored session is given a snapshot at once
+SHORT_REPLAY = 64  # rows, which a session that leaves memory may be left to replay
+REVIEW_SECONDS = 2
+NEIGHBOURS = 64  # sessions that share pages of the store, and so do well to fold together
+
+
+class Changes(NamedTuple):
+    """What one commit holds of a session, and the marks that it will have reached."""
+
+    entry: Entry | None
+    checkpoint: Checkpoint | None
+    durable: int
+    stored: int
+
+
+def _spread(most: int, number: int) -> int:
+    """Up to a third less, so that sessions that start together do not all fall due together."""
+    return most - number * 7919 % (most // 3)
+
+
+class Schedule:
+    def __init__(self, key: int, session: Session, keeping: Keeping, now: float) -> None:
+        self.wanted = session.has_news
+        """Whether the next commit must hold a checkpoint."""
+        self.rested = True
+        """Whether the store has been told that the journal holds nothing of this session."""
+        self.stored_report = ""
+        self._key, self._session, self._keeping = key, session, keeping
+        self._fold_rows = _spread(FOLD_ROWS, key // NEIGHBOURS)
+        self._snapshot_rows = _spread(SNAPSHOT_ROWS, key)
+        self._replayed = session.count - session.snapshot_at > LONG_REPLAY
+        self._folded = self._snapshotted = now
+        self._reviewed = 0.0
+        self._paced = session.count
+        self._patience: float | None = None
+        self._timed_from = session.dating.timed_from
+
+    def snapshot_due(self, now: float) -> bool:
+        """Whoever is told so takes the snapshot."""
+        rows = self._session.monitor.count - self._session.snapshot_at
+        due = self._replayed or rows >= min(MOST_SNAPSHOT_ROWS, self._keeping.history)
+        # Retention has to keep the rows after the snapshot.
+        due |= rows > 0 and now - self._snapshotted > (self._keeping.retention or math.inf) / 2
+        if due or (rows >= self._snapshot_rows and now - self._snapshotted >= SNAPSHOT_SECONDS):
+            self._replayed, self._snapshotted = False, now
+            return True
+        return False
+
+    def review_due(self, now: float) -> bool:
+        """Whoever is told so brings the report up to date."""
+        if due := now - self._reviewed >= REVIEW_SECONDS:
+            self._reviewed = now
+        return due
+
+    def rest_due(self, now: float) -> bool:
+        """Whether rows have paused, or the tail or the snapshot has waited long enough."""
+        if self.rested:
+            unsaved = self._session.count > self._session.snapshot_at
+            return unsaved and now - self._snapshotted > (self._keeping.retention or math.inf) / 2
+        pace, least = self._session.pace, self._keeping.silence
+        pause = now - pace.arrived
+        paused = pause > least / 2 and pause > pace.expected(least) / 2
+        return paused or now - self._folded > 2 * FOLD_SECONDS
+
+    def changes(self, now: float, free: bool, leaves: bool, thrifty: bool) -> Changes:
+        """`free` is whether the monitor may be used; a `thrifty` commit takes only what it must."""
+        session = self._session
+        count, tail = session.count, session.tail
+        if count > self._paced:
+            session.pace.arrive(now, count - self._paced, session.dating.own_time)
+            self._paced = count
+        if free:
+            if alarms := session.monitor.alarms():
+                session.note(alarms)
+            replay = count - session.snapshot_at
+            if leaves:
+                due = replay > (0 if self._keeping.retention else SHORT_REPLAY)
+            else:
+                due = not thrifty and self.snapshot_due(now)
+            if due:
+                session.keep(session.snapshot())
+        fresh = count - session.durable
+        rests = leaves or (not fresh and not thrifty and self.rest_due(now))
+        full = count - tail.start >= self._fold_rows or len(tail.predictions) >= FOLD_BYTES
+        aged = now - self._folded > FOLD_SECONDS and not self.rested
+        folds = rests or (not thrifty and (full or aged))
+        entry = checkpoint = None
+        if fresh and not folds:
+            entry = Entry(
+                self._key, session.durable, fresh, tail.shape, tail.packed(session.durable)
+            )
+        # The store must know that a source is live, in case this process dies.
+        proved = self._patience is None and not thrifty and fresh and self._silent_after()
+        timed = session.dating.timed_from != self._timed_from
+        if folds or self.wanted or session.has_news or (fresh and self.rested) or proved or timed:
+            if free and (self.wanted or rests or not session.report or self.review_due(now)):
+                session.review()
+            checkpoint = session.checkpoint(self._key)
+            checkpoint.folds, checkpoint.leaves = folds, leaves
+            checkpoint.rests = rests or (self.rested and not fresh)
+            checkpoint.patience = self._silent_after()
+            self.wanted = False
+        return Changes(entry, checkpoint, count, session.settled)
+
+    def confirm(self, changes: Changes, now: float) -> None:
+        session = self._session
+        _, checkpoint, session.durable, session.stored = changes
+        if checkpoint:
+            session.confirm(checkpoint)
+            if checkpoint.folds or self.rested:
+                self._folded = now
+            self.rested, self._patience = checkpoint.rests, checkpoint.patience
+            self.stored_report, self._timed_from = checkpoint.report, checkpoint.timed_from
+
+    def _silent_after(self) -> float | None:
+        options = self._session.options
+        watched = options.monitor and not options.expires
+        return self._session.pace.patience(self._keeping.silence) if watched else None

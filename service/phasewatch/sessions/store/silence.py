@@ -1,0 +1,64 @@
+"""The alarm for rows that stop coming. It lives in the store, so no session need be in memory."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sqlalchemy import Connection, or_, select
+
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.pace import Pace, silent_alarm
+from phasewatch.sessions.records import StoredAlarm
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import alarms, catalogue, statements, tables
+from phasewatch.sessions.store.tables import sessions
+from phasewatch.signals.times import as_date
+
+RAISED_AT_ONCE = 100
+# After an outage of the service, producers get this many times their patience to come back.
+GRACE = 2
+
+SILENT = alarms.OPEN & (tables.alarms.c.kind == "silent")
+
+
+def overdue(connection: Connection, me: int | None, listening: float) -> Sequence[int]:
+    """`listening` is for how many seconds rows could have been taken."""
+    now, patience = time.time(), sessions.c.patience
+    query = select(sessions.c.key).where(
+        sessions.c.due < now,
+        or_(sessions.c.updated > now - listening, GRACE * patience < listening),
+        or_(sessions.c.owner.is_(None), sessions.c.owner == me),
+    )
+    return connection.scalars(query.limit(RAISED_AT_ONCE)).all()
+
+
+def raise_alarms(
+    connection: Connection, keys: Sequence[int], keeping: Keeping
+) -> list[StoredAlarm]:
+    now, raised = time.time(), []
+    due = [
+        key for key, row in catalogue.lock(connection, keys).items() if row.due and row.due < now
+    ]
+    silent = open_alarms(connection, due)
+    for row in connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(due))).all():
+        with suppress(Refusal):  # a damaged session is not watched
+            if row.key not in silent:
+                channels = catalogue.options_of(row).watched
+                alarm = silent_alarm(channels, row.folded, Pace.from_json(row.pace), now)
+                raised += alarms.put(connection, row, [alarm], keeping)
+    statements.update(connection, sessions, [{"which": key, "due": None} for key in due])
+    return raised
+
+
+def open_alarms(connection: Connection, keys: Sequence[int]) -> dict[int, Alarm]:
+    table = tables.alarms
+    query = select(table.c.key, table.c.alarm).where(SILENT, table.c.key.in_(keys))
+    return {key: Alarm.model_validate_json(text) for key, text in connection.execute(query)}
+
+
+def ended(alarm: Alarm | None, count: int, now: float) -> list[Alarm]:
+    """The end of a silence, if rows have come since."""
+    if alarm is None or count <= alarm.index:
+        return []
+    return [alarm.model_copy(update={"end": alarm.index + 1, "end_time": as_date(now)})]

@@ -1,0 +1,90 @@
+"""The chores that any process does for the whole store: silence, expiry, retention, recovery."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection
+
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.peers import Peers
+from phasewatch.sessions.residents import Residents
+from phasewatch.sessions.store import claiming, deleting, journal, retention, silence
+from phasewatch.sessions.store.database import Database
+from phasewatch.sessions.writer import announce
+
+SWEEP_SECONDS = 1.0
+DELETED_AT_ONCE = 100
+RECOVERED_AT_ONCE = 250
+
+
+class Upkeep:
+    def __init__(
+        self, database: Database, peers: Peers, residents: Residents, keeping: Keeping
+    ) -> None:
+        self._database, self._peers, self._residents = database, peers, residents
+        self._keeping = keeping
+
+    def chores(self) -> list[tuple[Callable[[], Awaitable[Any]], float]]:
+        """Each with the seconds between its turns."""
+        keeping = self._keeping
+        chores: list[tuple[Callable[[], Awaitable[Any]], float]] = [
+            (self.raise_silences, min(SWEEP_SECONDS, keeping.silence / 4)),
+            (self.expire, SWEEP_SECONDS),
+            (self.recover, SWEEP_SECONDS),
+            (self.trim_journal, 10 * SWEEP_SECONDS),
+        ]
+        if keeping.retention:
+            chores.append((self.retain, min(600, keeping.retention / 10)))
+        return chores
+
+    async def raise_silences(self) -> None:
+        """Rows cannot be missed for longer than this process has been there to take them."""
+        me, listening = self._peers.me, time.monotonic() - self._database.working_since
+        while keys := await self._database.read(silence.overdue, me, listening):
+            raised = await self._database.write(silence.raise_alarms, keys, self._keeping)
+            for alarm in raised:
+                announce(alarm.session, [alarm])
+                if live := self._residents.held(alarm.session):
+                    live.tell([alarm])
+            if not raised:
+                return
+
+    async def expire(self) -> None:
+        await self.delete(deleting.expired)
+
+    async def delete(self, choose: Callable[[Connection], Sequence[int]]) -> int:
+        keys, count = await self._database.read(choose), 0
+        for first in range(0, len(keys), DELETED_AT_ONCE):
+            some = keys[first : first + DELETED_AT_ONCE]
+            gone = await self._database.erase(deleting.delete, some, self._peers.me)
+            await self._residents.forget(0, gone)
+            count += len(gone)
+        return count
+
+    async def recover(self) -> None:
+        """Free the sessions of dead processes, with the rows that their journals hold."""
+        await self._peers.fence_the_dead(SWEEP_SECONDS)
+        while found := await self._database.read(claiming.abandoned, RECOVERED_AT_ONCE):
+            await self._database.write(claiming.free, *found, self._keeping)
+
+    async def trim_journal(self) -> None:
+        """Free the sessions that this process owns but has let go of, and drop folded records."""
+        residents, me = self._residents, self._peers.me
+        if me is not None:
+            owned = await self._database.read(claiming.owned, me)
+            stray = [id for id in owned if id not in residents.live and id not in residents.gates]
+            if stray := stray[:RECOVERED_AT_ONCE]:
+                async with residents.gated(stray):
+                    ids = [id for id in stray if id not in residents.live]
+                    await self._database.write(claiming.free, me, ids, self._keeping)
+        for span in await self._database.read(journal.spent):
+            await self._database.write(journal.drop, *span)
+
+    async def retain(self) -> None:
+        assert self._keeping.retention
+        before = time.time() - self._keeping.retention
+        keys = await self._database.read(retention.holding_older, before)
+        for first in range(0, len(keys), DELETED_AT_ONCE):
+            some = keys[first : first + DELETED_AT_ONCE]
+            await self._database.erase(retention.drop_older, some, before)
