@@ -1,0 +1,43 @@
+"""The level lies beyond where it has been, or has left its recent course faster than ever."""
+
+import numpy as np
+
+from phasewatch.alarms.measures.contract import Detector, Evidence, figures
+from phasewatch.alarms.measures.gauges import Gauge
+from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
+from phasewatch.signals.samples import Floats
+
+_VALUE, _TAMED, _DEPARTURE = range(3)
+_COURSE = 256  # samples in the mean that a departure is measured from
+
+
+@kernel
+def _step(state: Record, channels: Record, own: int, cues: Floats) -> None:
+    context = channels[own].context
+    state.course += (context.tamed - state.course) / min(context.seen, _COURSE)
+    cues[_VALUE], cues[_TAMED] = context.value, context.tamed
+    cues[_DEPARTURE] = context.tamed - state.course
+
+
+def _moved(seen: Evidence) -> str:
+    before, since = figures(seen.before, seen.since)
+    return f"{seen.name} {'rose' if seen.since > seen.before else 'fell'} from {before} to {since}"
+
+
+DETECTOR = Detector(
+    "level",
+    1,
+    np.dtype([("course", REAL)]),
+    _step,
+    (
+        Gauge(_VALUE, 1, 1.0, None, 0.15, both_sides=True),
+        Gauge(_TAMED, 16, 1.0, 6.0, 0.04, both_sides=True),
+        Gauge(_TAMED, 64, 0.5, 6.0, 0.02, both_sides=True),
+        Gauge(_TAMED, 256, 0.5, 6.0, 0.01, both_sides=True),
+        Gauge(_TAMED, 1024, 0.5, 6.0, 0.01, both_sides=True),
+        Gauge(_DEPARTURE, 4, 1.2, None, 0.1, both_sides=True),
+        Gauge(_DEPARTURE, 16, 1.2, None, 0.04, both_sides=True),
+    ),
+    lasting=_moved,
+    fits=lambda seen: abs(seen.since - seen.before) > 1.5 * seen.swing,
+)

@@ -1,0 +1,132 @@
+"""An episode is one channel's part in an incident: when it begins, what it is, when it is over."""
+
+import numpy as np
+
+from phasewatch.alarms.measures.contract import ANOMALY, SHIFT
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+
+WARM_UP = 100  # samples before any gauge is believed
+QUIET = 8  # rows in which nothing stands out, at least, before an episode is over
+BRIEF = 16  # the longest window that sees anomalies; longer ones see shifts
+LASTING = 32  # rows after which what still stands out is a shift
+LINGERING = 0.25  # the excess that keeps an episode going, once it has begun
+# A change is accepted as normal after a quarter of the channel's age, within these rows.
+SOONEST_ACCEPTANCE, LATEST_ACCEPTANCE = 64, 1024
+GROWING = 1.3  # a change that has grown by this factor in the second half of that wait gets longer
+LONGEST_GROWTH = 16_384  # rows
+_BASELINES = (256, 2048)  # samples in the mean before an onset, for brief windows and for long
+_LATELY = 32  # and at least, in the mean since
+
+EPISODE = np.dtype(
+    [
+        ("active", COUNT),
+        ("fresh", COUNT),  # it has begun or changed its kind at this row
+        ("news", COUNT),  # that, or it has been reviewed or has ended
+        ("kind", COUNT),
+        ("accepted", COUNT),  # it ended by becoming the new normal
+        ("onset", COUNT),
+        ("onset_time", REAL),
+        ("last", COUNT),  # the last row that was part of it
+        ("last_time", REAL),
+        ("until", COUNT),  # the row at which it is over, unless more stands out
+        ("review", COUNT),  # the row of the next look at whether to accept it
+        ("reviewed", REAL),  # the excess at the last look, or 0
+        ("excess", REAL),  # the largest
+        ("value", REAL),  # the sample furthest from what was expected
+        ("expected", REAL),
+        ("baselines", REAL, 2),
+        ("before", REAL),
+        ("since", REAL),
+        ("swing", REAL),  # the mean distance from `since`
+        ("samples", COUNT),  # since it began; between episodes, since `value`
+    ]
+)
+
+
+@kernel
+def follow(episode: Record, context: Record) -> None:
+    """Keep the figures for a sentence. Between episodes the worst sample is soon forgotten."""
+    episode.samples += 1
+    worse = abs(context.value - context.expected) >= abs(episode.value - episode.expected)
+    if episode.active:
+        memory = min(episode.samples, max(_LATELY, episode.samples // 4))
+        episode.since += (context.tamed - episode.since) / memory
+        episode.swing += (abs(context.tamed - episode.since) - episode.swing) / memory
+        # The return to normal surprises the predictor too, but it is not what happened.
+        if worse and abs(context.value - episode.before) > abs(episode.value - episode.before):
+            episode.value, episode.expected = context.value, context.expected
+        return
+    for i in range(2):
+        memory = min(context.seen, _BASELINES[i])
+        episode.baselines[i] += (context.tamed - episode.baselines[i]) / memory
+    if worse or episode.samples > BRIEF:
+        episode.value, episode.expected, episode.samples = context.value, context.expected, 0
+
+
+@kernel
+def _begin(episode: Record, context: Record, kind: int, onset: int, time: float) -> None:
+    episode.active, episode.fresh, episode.kind, episode.accepted = 1, 1, kind, 0
+    episode.onset, episode.onset_time, episode.last = onset, time, onset
+    episode.excess, episode.samples, episode.reviewed = 1.0, 0, 0.0
+    episode.before = episode.baselines[1 if kind == SHIFT else 0]
+    episode.since, episode.swing = context.local, 0.0
+    wait = min(max(context.seen // 4, SOONEST_ACCEPTANCE), LATEST_ACCEPTANCE)
+    episode.review = context.row + wait // 2
+
+
+@kernel
+def notice(episode: Record, context: Record, gauge: Record, window: int) -> None:
+    """Take a gauge's new figure, which lies beyond its usual peaks."""
+    row, excess, lag = context.row, gauge.excess, window // 2 if window > BRIEF else 0
+    if episode.active:
+        # A long window would only echo a short incident, and draw it out.
+        if excess <= LINGERING or window > BRIEF + 4 * (episode.last - episode.onset):
+            return
+    elif excess <= 1 or context.seen < WARM_UP or row - window < episode.last:
+        return
+    else:
+        onset = min(max(gauge.calm_row - lag, episode.until), row)
+        time = context.time - (row - onset + 1) * context.pace
+        _begin(episode, context, SHIFT if lag else ANOMALY, onset, time)
+    hold = window if episode.kind == SHIFT and gauge.tripped else 0
+    episode.until = max(episode.until, row + max(QUIET, window // 2, hold) + 1)
+    last = row if episode.fresh else row - window + max(1, lag)
+    if last >= episode.last:
+        episode.last, episode.last_time = last, context.time - (row - last) * context.pace
+    if excess > 1:
+        gauge.tripped, episode.excess = 1, max(episode.excess, excess)
+        if episode.kind == ANOMALY and BRIEF <= window <= row - episode.onset - LASTING:
+            episode.kind, episode.fresh = SHIFT, 1
+
+
+@kernel
+def advance(episode: Record, context: Record) -> None:
+    """Finish a row: take in an outage, and end an episode that is over or accepted."""
+    row = context.row
+    if context.outage:
+        if not episode.active:
+            _begin(episode, context, context.outage, context.outage_onset, context.outage_time)
+        elif episode.kind < context.outage:
+            episode.kind, episode.fresh = context.outage, 1
+        episode.last, episode.last_time = row, context.time
+    if not episode.active:
+        return
+    episode.news = episode.fresh
+    if context.outage or not context.watched:
+        episode.until = max(episode.until, row + QUIET)
+        episode.review += 1
+    if row >= episode.review:
+        age = row - episode.onset
+        growing = episode.excess > GROWING * episode.reviewed and age < LONGEST_GROWTH
+        episode.accepted = episode.reviewed > 0 and not growing
+        episode.reviewed, episode.news = episode.excess, 1
+        episode.review = row + min(age, LONGEST_GROWTH // 2)
+    if episode.accepted or row >= episode.until:
+        finish(episode, row)
+
+
+@kernel
+def finish(episode: Record, row: int) -> None:
+    episode.active, episode.news, episode.until, episode.samples = 0, 1, row, BRIEF
+    if episode.accepted:
+        episode.baselines[0] = episode.baselines[1] = episode.since

@@ -1,0 +1,58 @@
+"""What an episode's state says, in words."""
+
+from typing import Any
+
+import numpy as np
+
+from phasewatch.alarms.alarm import INCIDENT_KINDS
+from phasewatch.alarms.engine import GAUGES
+from phasewatch.alarms.measures.contract import ANOMALY, SHIFT, Detector, Evidence, figures
+from phasewatch.alarms.measures.episodes import BRIEF
+from phasewatch.alarms.registry import GAUGED, OUTAGES
+from phasewatch.signals.durations import spoken
+
+_OUTAGES = {INCIDENT_KINDS.index(detector.name): detector for detector in OUTAGES}
+
+
+def finding(channel: Any, own: int, names: tuple[str, ...]) -> str | None:
+    """The clause for a channel's episode, or None if this row has nothing to add to the last."""
+    episode, gauges = channel["episode"], channel["gauges"]
+    kind, age = int(episode["kind"]), channel["context"]["row"] - episode["onset"]
+    plain = [float(episode[name]) for name in ("value", "expected", "before", "since", "swing")]
+
+    def evidence(detector: Detector, figure: float, centre: float, cue: int) -> Evidence:
+        return Evidence(names[own], *plain, figure, centre, cue, channel[detector.name], names)
+
+    if kind > SHIFT:
+        outage = _OUTAGES[kind]
+        assert outage.lasting
+        return outage.lasting(evidence(outage, 0, 0, 0)) if episode["fresh"] else None
+    accounts = []
+    for i in np.flatnonzero((gauges["excess"] > 1) & (gauges["tripped"] > 0)).tolist():
+        detector, gauge = GAUGES[i]
+        figure, centre = float(gauges["figure"][i]), float(gauges["peaks"]["centre"][i])
+        seen = evidence(detector, figure, centre, gauge.cue)
+        if kind == ANOMALY and detector.brief:
+            return detector.brief(seen)
+        if kind == SHIFT and detector.lasting:
+            # The truest figure is that of the longest window which lies within the episode.
+            window = gauge.window if gauge.window > age else -gauge.window
+            doubtful = gauge.window < BRIEF or not detector.fits(seen)
+            accounts.append((doubtful, GAUGED.index(detector), window, detector.lasting(seen)))
+    if kind == ANOMALY:
+        return _worst_sample(names[own], *plain[:2])
+    return min(accounts)[-1] if accounts else None
+
+
+def duration(episode: Any) -> str:
+    """From the onset to the last row that was part of it: on the signal's clock, or in rows."""
+    seconds = float(episode["last_time"] - episode["onset_time"])
+    rows = int(episode["last"] - episode["onset"]) + 1
+    return spoken(seconds) if seconds > 0 else f"{rows:,} row{'s' * (rows != 1)}"
+
+
+def _worst_sample(name: str, value: float, expected: float) -> str:
+    came, due = figures(value, expected)
+    return (
+        f"{name} {'rose' if value > expected else 'fell'} to {came} when about {due} was expected"
+    )
