@@ -45,7 +45,9 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
     known = values[:5000][np.isfinite(values[:5000])]
     if known.size > 1 and (unit := tick(clock, known[0])):
         dated = is_unix_time(known[0] * unit)
-        return Times(values * unit, dated=dated, zone="UTC" if dated else None)
+        return Times(
+            values if unit == 1 else values * unit, dated=dated, zone="UTC" if dated else None
+        )
     if known.size < 2 or not is_called_time(clock):
         return Times(values, "index")
     steps = np.abs(np.diff(np.unique(known)))
@@ -108,7 +110,7 @@ def _spacing(times: Floats, stated: float | None) -> Timing:
     if not steps.size or steps.max() <= 0:
         return Timing(stated, start)
     rounding = 4 * np.spacing(max(abs(start), abs(times[-1])))
-    if steps.min() > 0 and np.ptp(steps) <= rounding:
+    if steps.min() > 0 and steps.max() - steps.min() <= rounding:
         span = times[-1] - start
         return Timing(_rate(span / steps.size, rounding / span, stated, 0.02), start)
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 import polars as pl
@@ -34,9 +34,7 @@ class Body:
     def __init__(self, layout: Layout, request: Request) -> None:
         self.layout, self.request, self.heading = layout, request, read_heading(layout)
         self.sampled = [split(line, layout.shape.separator) for line in sample(layout.body)]
-        self.marks = marks_in(
-            c for row in self.sampled[:: len(self.sampled) // 100 + 1] for c in row
-        )
+        self.marks = marks_in(chain(*self.sampled[:: len(self.sampled) // 100 + 1]))
         self.notes = list(layout.notes)
         if request.skip is None:
             self.notes += check_last_heading(layout, self.heading, self.sampled)
@@ -44,9 +42,8 @@ class Body:
         for i, (kind, name) in enumerate(zip_longest(layout.shape.kinds, self.heading.names)):
             cells = [row[i] for row in self.sampled if i < len(row)]
             unit = unit_of(pl.Series(cells)) if kind is Kind.QUANTITY else self.heading.unit(i)
-            channels.append(
-                Channel(name or "", ROLES.get(kind, Role.OTHER), self.heading.above(i), unit)
-            )
+            role = ROLES.get(kind, Role.OTHER)
+            channels.append(Channel(name or "", role, self.heading.above(i), unit))
             samples.append(roughly(cells))
         self.channels = with_roles(channels, samples)
 
@@ -59,38 +56,29 @@ class Body:
             rows.skip_non_rows()
             rows.check_widths(width, strict=bool(self.heading.names) or width <= 2)
         channels = [self._filled(i, table[:, i]) for i in range(width)]
-        signals, others = (
-            [i for i, c in enumerate(channels) if c.role is r] for r in (Role.SIGNAL, Role.OTHER)
-        )
-        clocks = self._clock_columns(table)
-        if clocks and signals:
-            rows.skip_events(signals, others)
+        if clocks := self._clock_columns(table):
+            rows.skip_events([channel.role for channel in channels])
         doubted = not rows.skip_count(self.sampled[0]) and self.request.skip is None
         times = self._times(clocks, table.filter(rows.keep), rate) if clocks else None
         if times and np.isnan(times.values).any():
             rows.check_times(clocks[0])
             times = replace(times, values=times.values[: int(rows.keep.sum())])
-        cells = table.filter(rows.keep)
+        cells, count, notes = table.filter(rows.keep), int(rows.keep.sum()), self.notes
 
         def numbers(position: int, some: Counts | None) -> pl.Series:
             column = cells[:, position] if some is None else cells[:, position].gather(some)
             values = self._parsed(column)
-            texts = shape.kinds[position + 1 : position + 2] == [Kind.TEXT]
-            if column.dtype == pl.String or texts:
-                lines = rows.keep.arg_true().to_numpy()[slice(None) if some is None else some]
-                if column.dtype == pl.String:
-                    label = printable(channels[position].name) or f"column {position + 1}"
-                    rows.check_cells(position, label, lines, values, self.request.words)
-                if texts:
-                    rows.check_units(position + 1, lines)
+            if column.dtype == pl.String:
+                label = printable(channels[position].name) or f"column {position + 1}"
+                rows.check_cells(position, label, some, values, self.request.words)
+            if shape.kinds[position + 1 : position + 2] == [Kind.TEXT]:
+                rows.check_units(position + 1, some)
             if doubted and some is None:
-                self.notes += check_first_row(
-                    layout, self.heading, self.sampled, position, len(cells)
-                )
+                notes.extend(check_first_row(layout, self.heading, self.sampled, position, count))
             return values
 
         block = tabulate(Columns(channels, cells, numbers, times, rate), self.request)
-        return replace(block, notes=[*dict.fromkeys(self.notes), *rows.notes, *block.notes])
+        return replace(block, notes=[*dict.fromkeys(notes), *rows.notes, *block.notes])
 
     def _parsed(self, cells: pl.Series) -> pl.Series:
         if cells.dtype != pl.String:
@@ -100,20 +88,16 @@ class Body:
     def _filled(self, position: int, cells: pl.Series) -> Channel:
         """A named column is a signal also if its only numbers are in rows that were not sampled."""
         channel, kinds = self.channels[position], self.layout.shape.kinds
-        if channel.name and kinds[position : position + 1] == [Kind.MISSING]:
-            numeric = cells.drop_nulls().str.contains(r"^[-+]?[\d.,]+$")
-            return (
-                replace(channel, role=Role.SIGNAL) if 2 * numeric.sum() > len(numeric) else channel
-            )
+        unseen = channel.name and kinds[position : position + 1] == [Kind.MISSING]
+        if unseen and 2 * cells.str.contains(r"^[-+]?[\d.,]+$").sum() > cells.count():
+            return replace(channel, role=Role.SIGNAL)
         return channel
 
     def _clock_columns(self, table: pl.DataFrame) -> list[int]:
         """The column that best tells the time, or the two that hold a date and a time of day."""
         stamps = [i for i, kind in enumerate(self.layout.shape.kinds) if kind is Kind.STAMP]
-        firsts = [str(table[:, i].drop_nulls().first()) for i in stamps[:2]]
-        if stamps[1:2] == [i + 1 for i in stamps[:1]] != [] and max(map(len, firsts)) < len(
-            "2024-01-01 0:00"
-        ):
+        texts = [str(table[:, i].drop_nulls().first()) for i in stamps[:2]]
+        if len(texts) > 1 and stamps[1] == stamps[0] + 1 and sum(":" in t for t in texts) < 2:
             return stamps[:2]
         if stamps:  # InfluxDB puts the ends of the query's range first
             return [max(stamps, key=lambda i: table[:1000, i].n_unique())]

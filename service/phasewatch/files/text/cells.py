@@ -18,7 +18,7 @@ MISSING_WORDS = (
     *("unavailable", "unknown"),  # Home Assistant's; those below are plant historians'
     *("i/o timeout", "bad input", "shutdown", "no data", "comm fail", "calc failed", "scan off"),
 )
-MISSING_MARKS = ("", ".", "-", "--", "---", "–", "—")
+MISSING = (*MISSING_WORDS, "", ".", "-", "--", "---", "–", "—")
 
 _DIGITS = rf"(?:[1-9]\d{{0,2}}(?:[.,{GROUPING}]\d{{3}})+|\d+)(?:\.\d*|,\d+)?|[.,]\d+"
 _NUMBER = rf"[-+−]?(?:{_DIGITS})(?:[eEdD][-+−]?\d+)?"
@@ -34,10 +34,6 @@ STAMP = re.compile(
     rf"\[?(?:(?:{_DATE})(?:,?[ T_]+{_TIME})?|{_TIME}(?: (?:{_DATE}))?)\]?", re.ASCII | re.IGNORECASE
 )
 DAMAGED = re.compile(rf"[^\w\s]{{0,3}}{_NUMBER}[^\w\s]{{0,3}}|[^\w\s]*\d[-+.,．，\d]*")
-SUMMARY = re.compile(
-    r"(?i)((grand )?totals?|sum|summe|count|mean|average|avg|median|"
-    r"(min|max)(imum)?( value)?|std ?(dev)?)\W*"
-)
 COMMENT = re.compile(r"[ \t\"]*(?:#|%|//)")
 _ROUGH = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)
 
@@ -56,7 +52,7 @@ def kind_of(cell: str, markers: frozenset[str] = frozenset()) -> Kind:
         return Kind.TEXT
     if NUMBER.fullmatch(cell):
         return Kind.NUMBER
-    if cell in MISSING_MARKS or cell.lower() in MISSING_WORDS or cell.lower() in markers:
+    if cell.lower() in MISSING or cell.lower() in markers:
         return Kind.MISSING
     if STAMP.fullmatch(cell):
         return Kind.STAMP
@@ -70,6 +66,4 @@ def roughly(cells: list[str]) -> Floats:
 
 
 def is_comment(line: str) -> bool:
-    return bool(COMMENT.match(line)) and not (
-        line.lstrip(PADDING).lower().startswith(MISSING_WORDS)
-    )
+    return bool(COMMENT.match(line)) and not line.lstrip(PADDING).lower().startswith(MISSING_WORDS)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -13,14 +14,14 @@ from phasewatch.files.text.cells import PADDING, Kind, is_comment, kind_of
 SPACES = " "
 SEPARATORS = ("\t", ";", "|", ",", SPACES)  # in order of preference
 BLANK = " \t,;|\0\x1a\x1f\xa0"
-BLOCKS, BLOCK_SIZE, RUN = 8, 6000, 100
+BLOCKS, BLOCK_SIZE, RUN = 8, 6000, 60
+LONGEST_LINE = 2**19  # more than any row within the limit on columns
 SPARSEST = 8  # cells for each character: memory must not grow faster than the file
 
 
-def split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str, longest: int | None = LONGEST_LINE) -> list[str]:
     """The cells of one line, without their padding."""
-    if separator == SPACES:
-        line = line.replace("\t", " ").strip()
+    line = line[:longest].replace("\t", " ").strip() if separator == SPACES else line[:longest]
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [cell.strip(PADDING) for cell in cells]
 
@@ -61,7 +62,7 @@ def spread(total: int, size: int) -> list[int]:
 
 def find_separator(lines: list[str]) -> str:
     """The separator that leaves the most digits in cells that are whole numbers, dates or times."""
-    lines = [line[:BLOCK_SIZE] for line in lines[:: len(lines) // 100 + 1]]
+    lines = [line[:BLOCK_SIZE] for line in lines[:: len(lines) // 50 + 1]]
 
     def score(separator: str) -> float:
         rows = [split(line, separator) for line in lines]
@@ -127,18 +128,16 @@ def read_columns(body: str, separator: str, width: int) -> pl.DataFrame:
             body.replace("\x1f", " ").split("\n"), delimiter=separator, skipinitialspace=True
         )
         body, separator = "\n".join("\x1f".join(row) for row in rows), "\x1f"
-    table = pl.read_csv(
-        body.encode(),
-        has_header=False,
-        separator=separator,
-        quote_char=None,
-        schema={str(position): pl.String for position in range(width)},
-        truncate_ragged_lines=True,
-        missing_columns="insert",
-        extra_columns="ignore",
-    )
+    ragged = {"truncate_ragged_lines": True, "extra_columns": "ignore"}
+    table = read_csv(body.encode(), separator, [pl.String] * width, **ragged)
     padding = "".join(pad for pad in PADDING if pad != separator and pad in body)
     return table.select(pl.all().str.strip_chars(padding)) if padding else table
+
+
+def read_csv(source: Any, separator: str, types: list[Any], **more: Any) -> pl.DataFrame:
+    schema = {str(position): kind for position, kind in enumerate(types)}
+    options = {"has_header": False, "quote_char": None, "missing_columns": "insert", **more}
+    return pl.read_csv(source, separator=separator, schema=schema, **options)
 
 
 def _has_quoted(pattern: str, text: str, separator: str) -> bool:

@@ -11,19 +11,12 @@ from itertools import islice, pairwise
 
 from phasewatch.files.channels import MAX_CHANNELS
 from phasewatch.files.errors import UnreadableFile, printable
-from phasewatch.files.text.cells import (
-    DAMAGED,
-    LONGEST,
-    MISSING_WORDS,
-    NUMBER,
-    SUMMARY,
-    Kind,
-    kind_of,
-)
+from phasewatch.files.text.cells import DAMAGED, LONGEST, MISSING_WORDS, NUMBER, Kind, kind_of
 from phasewatch.files.text.fields import BLANK, SPACES, filled_width, has_content, lines_of, split
 
 MAX_HEADING = 20_000
 MAX_FOOTER = 1000
+SUMMARY = r"(grand )?totals?|sum(me)?|count|mean|average|avg|median|m(in|ax)(imum)?|std ?(dev)?"
 SECTION = re.compile(r"^\[[A-Za-z][^\]\n]*\][ \t]*$", re.MULTILINE)
 
 
@@ -43,9 +36,8 @@ class Shape:
     def summarises(self, cells: list[str]) -> bool:
         """Whether the line is one like `Max,12`, above the rows or below them."""
         first = next(filter(None, cells), "")
-        return bool(
-            SUMMARY.fullmatch(first) and first not in self.labels and any(map(NUMBER.match, cells))
-        )
+        worded = re.fullmatch(rf"(?i)({SUMMARY})( value)?\W*", first) and first not in self.labels
+        return bool(worded) and any(map(NUMBER.match, cells))
 
     def resembles(self, cells: list[str]) -> bool:
         """Whether the line opens as a row does. A line of settings opens with its label."""
@@ -102,21 +94,18 @@ def find_shape(lines: list[str], separator: str, markers: frozenset[str]) -> Sha
     firsts = Counter(next(filter(None, row), "") for row in rows)
     shape = Shape(separator, columns, keys, markers, frozenset(c for c in firsts if firsts[c] > 1))
     # Prose, markup and code hold numbers too, but not in most of their lines.
-    if not {Kind.NUMBER, Kind.QUANTITY} & set(columns) or (
-        3 * sum(shape.fits(row) and shape.resembles(row) for row in rows) < len(rows)
-        and (len(rows) > 1 and separator == SPACES)
-    ):
-        raise UnreadableFile(
-            f"The file holds no column of numbers; it ends with: {printable(lines[-1])}"
-        )
+    alike = sum(shape.fits(row) and shape.resembles(row) for row in rows) if keys else 0
+    prose = separator == SPACES and 3 * alike < len(rows)
+    if prose or not {Kind.NUMBER, Kind.QUANTITY} & set(columns):
+        last = printable(lines[-1])
+        raise UnreadableFile(f"The file holds no column of numbers; it ends with: {last}")
     return shape
 
 
 def longest_section(text: str) -> str:
     """Of a file in `[Sections]`, the one that holds most of it. Those above become comments."""
-    starts = (
-        [mark.start() for mark in SECTION.finditer(text)] if SECTION.search(text[:2000]) else []
-    )
+    marks = SECTION.finditer(text if SECTION.search(text[:2000]) else "")
+    starts = [mark.start() for mark in marks]
     spans = sorted(pairwise([*starts, len(text)]), key=lambda span: text.count("\n", *span))
     if len(spans) < 2 or 2 * text.count("\n", *spans[-2]) > text.count("\n", *spans[-1]):
         return text
@@ -138,7 +127,8 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
             heading[-1], run = "", []
             notes.append(f"Ignored '{printable(line)}' above the table.")
             continue
-        if not shape.resembles(cells) or _is_numbering(cells):
+        numbering = len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))]  # pandas'
+        if numbering or not shape.resembles(cells):
             run, named = [], len(cells) > max(1, shape.keys[-1])
             continue
         run.append((number, offset, shape.fits(cells)))
@@ -162,11 +152,6 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
         more = f" and {len(footer) - 1} more lines" if len(footer) > 1 else ""
         notes.append(f"Ignored '{printable(footer[-1])}'{more} below the table.")
     return Layout(shape, heading[:first], text[start:end], skipped + first + 1, notes)
-
-
-def _is_numbering(cells: list[str]) -> bool:
-    """Whether this is the header that pandas writes above an index and unnamed columns."""
-    return len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))]
 
 
 def _find_end(text: str, start: int, shape: Shape) -> tuple[int, list[str]]:

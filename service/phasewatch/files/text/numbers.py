@@ -24,7 +24,7 @@ PROVES: dict[Mark, str] = {
 def marks_in(cells: Iterable[str]) -> set[Mark]:
     """The decimal marks that some cell can only have."""
     telling = [cell for cell in cells if NUMBER.fullmatch(cell) and not re.match(EITHER, cell)]
-    return {mark for mark in PROVES if any(re.match(PROVES[mark], cell) for cell in telling)}
+    return {mark for mark in PROVES if any(map(re.compile(PROVES[mark]).match, telling))}
 
 
 def to_numbers(

@@ -4,21 +4,15 @@ import re
 
 import polars as pl
 
+from phasewatch.files.channels import Role
 from phasewatch.files.errors import UnreadableFile, listing, printable
-from phasewatch.files.text.cells import (
-    COMMENT,
-    MISSING_MARKS,
-    MISSING_WORDS,
-    NUMBER,
-    PADDING,
-    Kind,
-    kind_of,
-)
+from phasewatch.files.text.cells import COMMENT, MISSING, NUMBER, PADDING, Kind, kind_of
 from phasewatch.files.text.fields import BLANK, SPACES, split
 from phasewatch.files.text.layout import Layout
 from phasewatch.files.text.numbers import SCALED
 from phasewatch.signals.samples import Counts
 
+Some = Counts | None  # of the rows that are kept; None is all
 FEW_ROWS = 20
 HEADING_DEPTH = 3  # a word further down than this is no part of the heading
 
@@ -34,25 +28,17 @@ class Rows:
 
     def skip_non_rows(self) -> None:
         """Leave out comments, blank rows and repeats of the heading."""
-        if any(mark in self.layout.body for mark in "#%/"):
-            first = self.table["0"]
-            comment = first.str.contains("^" + COMMENT.pattern).fill_null(False)
-            if comment.any():
-                self.keep &= ~comment | first.str.to_lowercase().is_in(MISSING_WORDS)
-        numeric = pl.nth(self.layout.shape.keys).str.contains(r"^[-+]?\d[-\d.,/: T]*$")
-        suspect = ~self.table.select(pl.all_horizontal(numeric)).to_series().fill_null(False)
-        if suspect.any():  # an empty cell beside a time is common, and needs no look at its line
-            suspect &= ~self.table["0"].str.contains(r"^\d[-\d.,/: T]*$").fill_null(False)
+        comment = self.table["0"].str.contains("^" + COMMENT.pattern).fill_null(False)
+        if comment.any():
+            self.keep &= ~comment | self.table["0"].str.to_lowercase().is_in(MISSING)
+        # A line that opens with a number or a time is a row, and needs no closer look.
+        opening = self.table[:, self.layout.shape.keys[0]]
+        suspect = ~opening.str.contains(r"^[-+]?\d[-\d.,/: T]*$").fill_null(False)
         if not suspect.any():
             return
-        lines = (
-            pl.Series([self.layout.body])
-            .str.split("\n")
-            .explode(empty_as_null=False)[: len(suspect)]
-        )
-        blank = lines.str.strip_chars(BLANK) == ""
-        if len(self.layout.shape.kinds) > 1:  # in a single column, "" is an empty cell
-            blank = lines.str.strip_chars(BLANK + '"') == ""
+        lines = pl.Series([self.layout.body]).str.split("\n")[0][: len(suspect)]
+        quote = '"' * (len(self.layout.shape.kinds) > 1)  # in a single column, "" is an empty cell
+        blank = lines.str.strip_chars(BLANK + quote) == ""
         heading, shape = self.layout.heading, self.layout.shape
         repeated = lines.str.strip_chars(PADDING).is_in([line.strip(PADDING) for line in heading])
         repeated &= suspect & ~blank
@@ -64,12 +50,12 @@ class Rows:
         self._skip(blank & suspect, "blank")
         self._skip(repeated, "repeated heading")
 
-    def skip_events(self, signals: list[int], others: list[int]) -> None:
+    def skip_events(self, roles: list[Role]) -> None:
         """Leave out rows that hold a remark in place of all their samples, as no other row does."""
-        empty = self.table.select(pl.all_horizontal(pl.nth(signals).is_null())).to_series()
-        for position in others if (empty := empty & self.keep).any() else ():
+        signals = [self.table[:, i] for i, role in enumerate(roles) if role is Role.SIGNAL]
+        for position in (i for i, role in enumerate(roles) if role is Role.OTHER):
             remarks = self.keep & (self.table[:, position] != "").fill_null(False)
-            if not (remarks & ~empty).any():
+            if signals and not any((remarks & cells.is_not_null()).any() for cells in signals):
                 self._skip(remarks, "event")
 
     def check_widths(self, width: int, strict: bool) -> None:
@@ -77,31 +63,26 @@ class Rows:
         shape = self.layout.shape
         surplus = self.keep & self.table[str(width)].str.contains(r"^[-+.]?\d").fill_null(False)
         if surplus.any() and strict:
-            raise self._fault(
-                surplus.arg_true()[0],
-                f"has more fields than the table's {width}. A decimal comma or a lost line break "
-                "can cause that; correct the line",
-            )
+            cause = "A decimal comma or a lost line break can cause that; correct the line"
+            raise self._fault(surplus.arg_true()[0], f"has more than {width} fields. {cause}")
         if surplus.any():
             self.notes.append(f"Ignored surplus fields in {self._count_lines(surplus)}.")
         if shape.separator == SPACES and width > 1:
             short = self.keep & self.table[str(shape.keys[-1])].is_null()
             if short[:-1].any():
-                raise self._fault(
-                    short.arg_true()[0],
-                    "has too few fields to tell which is which. Write NaN in the empty ones",
-                )
+                problem = "has too few fields to tell which is which. Write NaN in the empty ones"
+                raise self._fault(short.arg_true()[0], problem)
             if short[-1]:
                 self._drop_last("it is cut short")
 
     def check_cells(
-        self, position: int, label: str, lines: Counts, values: pl.Series, markers: frozenset[str]
+        self, position: int, label: str, rows: Some, values: pl.Series, markers: frozenset[str]
     ) -> None:
         """Each cell that gave these values is a finite number, or says that it is missing."""
         odd = values.is_null() | values.is_infinite()
-        lines = lines[odd.arg_true().to_numpy()]
+        lines = self._lines(rows)[odd.arg_true().to_numpy()]
         cells = self.table[:, position].gather(lines)
-        known = cells.str.to_lowercase().is_in([*MISSING_WORDS, *MISSING_MARKS, *markers])
+        known = cells.str.to_lowercase().is_in([*MISSING, *markers])
         if (bad := ~known.fill_null(True)).any():
             row, words = lines[bad.arg_true()[0]], cells.filter(bad).unique(maintain_order=True)
             line = self.layout.first_line + row
@@ -123,9 +104,9 @@ class Rows:
             self.notes.append(f"Ignored line {self.layout.first_line}: it counts the rows.")
         return counts
 
-    def check_units(self, position: int, lines: Counts) -> None:
+    def check_units(self, position: int, rows: Some) -> None:
         """A meter that changes its range writes mV and then V in the column beside its numbers."""
-        cells = self.table[:, position].gather(lines)
+        cells = self.table[:, position].gather(lines := self._lines(rows))
         units = cells.drop_nulls().unique(maintain_order=True)
         if len(units) > 1 and all(SCALED.fullmatch(re.sub(" ?[AD]C$", "", u)) for u in units[:9]):
             row = lines[(cells == units[1]).arg_true()[0]]
@@ -134,11 +115,14 @@ class Rows:
     def check_times(self, position: int) -> None:
         """Rows with a label for a time are no samples."""
         cells = self.table[:, position].cast(pl.String)
-        worded = cells.str.contains(r"^\p{L}\D*$") & ~cells.str.to_lowercase().is_in(MISSING_WORDS)
+        worded = cells.str.contains(r"^\p{L}\D*$") & ~cells.str.to_lowercase().is_in(MISSING)
         if (worded := self.keep & worded.fill_null(False)).any():
             raise self._fault(worded.arg_true()[0], "has text in place of a time. Remove the line")
         if (self.keep & cells.is_null()).sum() == 1 and cells[-1] is None and self.keep[-1]:
             self._drop_last("it has no time, like a row of totals")
+
+    def _lines(self, rows: Some) -> Counts:
+        return self.keep.arg_true().to_numpy()[slice(None) if rows is None else rows]
 
     def _skip(self, lines: pl.Series, what: str) -> None:
         if (lines := lines & self.keep).any():

@@ -86,11 +86,8 @@ def _patterns(stamp: str) -> dict[str, str]:
         pattern = re.sub(r"^[A-Za-z]{3,9} \d\d?(,?) \d{4}", r"%B %d\1 %Y", pattern)
         return {"": re.sub(r"^\d{4}-\d\d$", "%Y-%m", pattern)}
     left, mark, middle, right = date.groups()
-    fields = {
-        "d": "%d",
-        "m": "%m" if middle.isdigit() else "%b",
-        "y": "%Y" if 4 in (len(left), len(right)) else "%y",
-    }
+    month, year = "%m" if middle.isdigit() else "%b", "%Y" if 4 in (len(left), len(right)) else "%y"
+    fields = {"d": "%d", "m": month, "y": year}
     orders = ["dmy", "mdy", "ymd"][: 2 if len(right) == 4 else 3]
     if len(left) == 4 or mark == "." or not middle.isdigit():  # these are written one way only
         orders = ["ymd" if len(left) == 4 else "dmy"]

@@ -31,15 +31,13 @@ from phasewatch.files.text.fields import (
 from phasewatch.files.text.layout import MAX_HEADING, find_layout, find_shape, longest_section
 
 ALL = "all"
-DOCUMENT = re.compile(
-    r"\s*(%PDF|%!PS|<[?!]|<(svg|html)|\{\\rtf|\[?\s*\{\s*\"|\[\s*[-\d[])", re.IGNORECASE
-)
+DOCUMENT = re.compile(r'(?i)\s*(%PDF|%!PS|<[?!]|<svg|<html|\{\\rtf|\[?\s*\{\s*"|\[\s*[-.\de]+,)')
 
 
 def read_text(file: File, request: Request, separator: str | None = None) -> Block:
     top = _decoded(file.head)
     controls = len(re.findall(r"[\0-\x08\x0e-\x19]", top.rstrip("\0")))
-    if controls > len(top) / 20 or (DOCUMENT.match(top) and not re.match(r"\[[-\d:/. T]{8}", top)):
+    if controls > len(top) / 20 or DOCUMENT.match(top):
         raise UnreadableFile(
             "The file is no recording in a known format, nor text with a table in UTF-8. "
             "If it holds a table, save that as CSV in UTF-8."
@@ -74,9 +72,9 @@ def _read_long(file: File, request: Request, separator: str | None) -> Block | N
         return None
     layout = body.layout
     plain = excerpt.endswith(text) and not layout.notes and request.decimal != "comma"
-    if not plain or layout.first_line > runs[0].count("\n") or _wraps(body):
+    if not plain or layout.first_line > runs[0].count("\n") or _wants_all(request):
         return None
-    table = read_clean(file, layout, body.sampled, len(body.channels))
+    table = read_clean(file, body)
     return None if table is None else _read_body(body, table)
 
 
@@ -107,21 +105,18 @@ def _lying_rows(text: str, separator: str, limit: int) -> list[list[str]]:
     if not lines:  # one quoted comment held them all
         raise UnreadableFile("The file holds no samples.")
     check_size(0 if separator == SPACES else lines[-1].count(separator), limit)
-    width = filled_width(split(lines[-1], separator))
+    width = filled_width(split(lines[-1], separator, None))
     if width <= (1 if len(lines) == 1 else max(32, 2 * len(lines))):
         return []
     check_size(width * len(lines), limit)
-    rows = [row for line in lines if len(row := split(line, separator)) > width / 2]
-    named = any(
-        sum(kind_of(cell) is Kind.TEXT for cell in row[1:9]) > len(row[1:9]) / 2 for row in rows
-    )
-    return [] if named else rows
+    rows = [row for line in lines if len(row := split(line, separator, None)) > width / 2]
+    words = ([kind_of(cell) is Kind.TEXT for cell in row[1:9]] for row in rows)
+    return [] if any(2 * sum(row) > len(row) for row in words) else rows
 
 
 def _rearranged(lines: list[str], request: Request, how: str) -> Block:
     try:
-        body = _find_body("\n".join(lines), "\t", request.model_copy(update={"skip": 0}))
-        block = body.read()
+        block = _find_body("\n".join(lines), "\t", request.model_copy(update={"skip": 0})).read()
     except UnreadableFile as error:
         raise UnreadableFile(f"Reading {how}: {error}", error.columns) from None
     return replace(block, notes=[f"Read {how}.", *block.notes])
@@ -135,19 +130,13 @@ def _find_body(text: str, separator: str, request: Request) -> Body:
     return body
 
 
-def _may_wrap(body: Body) -> bool:
-    """With no names and no clock, nothing tells five channels from five samples a line."""
-    return len(body.channels) > 1 and all(
-        c.role is Role.SIGNAL and not c.name for c in body.channels
-    )
-
-
-def _wraps(body: Body) -> bool:
-    return _may_wrap(body) and [name.strip().lower() for name in body.request.column] == [ALL]
+def _wants_all(request: Request) -> bool:
+    return [name.strip().lower() for name in request.column] == [ALL]
 
 
 def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
-    if not _may_wrap(body):
+    """With no names and no clock, nothing tells five channels from five samples a line."""
+    if len(body.channels) < 2 or any(c.role is not Role.SIGNAL or c.name for c in body.channels):
         return body.read(clean)
     request, separator = body.request, body.layout.shape.separator
     offered = [*(f"column {number + 1}" for number in range(len(body.channels))), ALL]
@@ -158,12 +147,11 @@ def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
             f"column's number, to '*' for every column, or to '{ALL}' for that one signal.",
             offered,
         )
-    if not _wraps(body):
+    if not _wants_all(request):
         block = body.read(clean)
         return replace(block, choice=replace(block.choice, offered=offered))
     lines = filter(has_content, body.layout.body.split("\n"))
     cells = [cell or '""' for line in lines for cell in split(line.rstrip(separator), separator)]
-    block = _rearranged(
-        cells, request.model_copy(update={"column": []}), "all values as one signal"
-    )
+    unchosen = request.model_copy(update={"column": []})
+    block = _rearranged(cells, unchosen, "all values as one signal")
     return replace(block, choice=replace(block.choice, channels=[Channel(ALL)], offered=offered))

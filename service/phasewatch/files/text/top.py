@@ -54,8 +54,9 @@ def check_first_row(
 
     `rows` are some of the table's `count`, and the column at `position` is one that was chosen.
     """
-    cells = _column(rows, position)
-    values = roughly(cells)
+    if heading.names and count - 1 not in roughly(_column(rows[:1], position)):
+        return []
+    values = roughly(cells := _column(rows, position))
     if len(cells) < ENOUGH or not NUMBER.fullmatch(cells[0]) or not values.size:
         return []
     first, rest = values[0], values[2:]  # the second may be a setting too
