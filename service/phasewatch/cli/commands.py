@@ -62,15 +62,17 @@ def scan(parser: ArgumentParser, words: list[str]) -> None:
     _add_file_arguments(parser, several=True)
     _add_result_arguments(parser)
     parser.add_argument("--report", type=Path, metavar="OUT.html", help="also save a report")
+    parser.add_argument("--drift-only", action="store_true", help="seek no other alarm: faster")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
     add_flags(parser, "the monitor", MonitorOptions)
     given = parser.parse_intermixed_args(words)
     reading = _request(given)
     options = options_from(given, "the monitor", MonitorOptions)
 
-    from phasewatch.cli.scan import Outputs, scan_files
+    from phasewatch.cli.digest import Outputs
+    from phasewatch.cli.scan import scan_files
 
-    outputs = Outputs(given.json, given.plot, given.report)
+    outputs = Outputs(not given.drift_only, given.json, given.plot, given.report)
     scan_files(given.files, reading, options, given.scheduler, outputs)
 
 

@@ -118,14 +118,12 @@ def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats
 
 
 def _draw(channels: tuple[str, ...], values: Floats, rows: Floats, axis: Axis, plot: Path) -> None:
+    from phasewatch.plots.marks import mark_clock
     from phasewatch.prediction.predictions import Predictions
 
     for place, name in enumerate(channels):
         figure = Predictions(values[:, place], rows[:, place]).plot()
-        if axis.label(0):
-            clock = figure.axes[0].secondary_xaxis("top")
-            marks = np.linspace(0, len(values) - 1, 7).astype(int)[1::2].tolist()
-            clock.set_xticks(marks, [axis.label(row) or "" for row in marks])
+        mark_clock(figure, len(values), axis.label)
         save_plot(
             figure, numbered(plot, place + 1, len(channels), name) if len(channels) > 1 else plot
         )

@@ -1,52 +1,27 @@
 """`phasewatch scan`."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-import orjson
-
+from phasewatch.cli.digest import Digest, Outputs, Scanned
 from phasewatch.cli.moments import Axis
-from phasewatch.cli.output import check_folder, check_plot, numbered, save_plot, show_json
+from phasewatch.cli.output import check_folder, check_plot
 from phasewatch.cli.progress import Bar, ahead
-from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
-from phasewatch.cli.tally import Standing, Tally, ranking
-from phasewatch.cli.terminal import Failure, compiling, show, tell
+from phasewatch.cli.sources import Source, blaming, by_clock, expand
+from phasewatch.cli.tally import Tally
+from phasewatch.cli.terminal import Failure, compiling
 from phasewatch.files.options import Request
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import dask_executor, scan
-from phasewatch.monitor.timeline import Scan
 from phasewatch.nature import analysis
 from phasewatch.pool import usable_cpus
 from phasewatch.prediction import predictor
 from phasewatch.signals.table import Table
 
-if TYPE_CHECKING:
-    from phasewatch.report.findings import Findings
-
 FILES_ON_A_CLUSTER = 8
-DRAWN_SAMPLES = 30_000_000
-
-
-@dataclass(frozen=True)
-class Outputs:
-    json: bool
-    plot: Path | None
-    report: Path | None
-
-
-@dataclass(frozen=True)
-class Scanned:
-    source: Source
-    found: Scan
-    tally: Tally
-    axis: Axis
-    findings: "Findings | None"
 
 
 @dataclass(frozen=True)
@@ -92,7 +67,7 @@ class Scanner:
             blocks(),
             channels=source.channels,
             inputs=source.inputs,
-            alarms=True,
+            alarms=self.outputs.alarms,
             executor=self.executor,
             progress=lambda finished: self.advance(finished / samples),
             on_window=None if self.outputs.plot or self.outputs.report else tally.add,
@@ -120,10 +95,7 @@ def scan_files(
     check_plot(outputs.plot)
     check_folder("--report", outputs.report)
     paths = [path for source in given for path in expand(source)]
-    standings: list[Standing] = []
-    findings: list[Findings] = []
-    failed: set[int] = set()
-    ranked = "file"
+    digest = Digest(outputs, len(paths))
     with ExitStack() as stack:
         executor = _connect(stack, scheduler) if scheduler else None
         with compiling():
@@ -139,36 +111,8 @@ def scan_files(
         for number, (path, task) in enumerate(tasks, 1):
             results = task.result()
             with bar.aside():
-                for result in results:
-                    if isinstance(result, Failure):
-                        failed.add(number)
-                        tell(f"Error: {result}")
-                        if outputs.json:
-                            show_json({"file": name_of(path), "error": str(result)})
-                        continue
-                    _show(result, outputs.json)
-                    source, found = result.source, result.found
-                    several = len(results) > 1 or len(source.channels) > 1
-                    ranked = "channel" if several else ranked
-                    for channel in source.channels:
-                        name = source.name + f": {channel}" * several
-                        standings.append(result.tally.standing(channel, found, name))
-                    findings += [result.findings] if result.findings else []
-                    if plot := outputs.plot:
-                        names = Path(path).stem, *source.channels[: len(results) > 1]
-                        alone = len(paths) == len(results) == 1
-                        if not _draw(
-                            result, plot if alone else numbered(plot, number, len(paths), *names)
-                        ):
-                            failed.add(number)
-    if len(standings) > 1 and not outputs.json:
-        show(*ranking(standings, ranked))
-    if outputs.report and findings:
-        from phasewatch.report.page import html_report
-
-        outputs.report.write_text(html_report(findings), encoding="utf-8")
-    if failed:
-        raise Failure(f"{len(failed):,} of {len(paths):,} files failed." * (len(paths) > 1))
+                digest.add(path, number, results)
+    digest.finish()
 
 
 def _connect(stack: ExitStack, scheduler: str) -> Executor:
@@ -176,31 +120,3 @@ def _connect(stack: ExitStack, scheduler: str) -> Executor:
         return stack.enter_context(dask_executor(scheduler))
     except (ImportError, OSError, ValueError) as error:
         raise Failure(f"--scheduler: {error}") from None
-
-
-def _show(result: Scanned, as_json: bool) -> None:
-    source, found, axis = result.source, result.found, result.axis
-    if not as_json:
-        return show(*source.introduction(), *result.tally.summary(found, axis))
-    fields = source.facts() | found.model_dump(mode="json", exclude={"windows"})
-    if axis.seconds(0) is not None:
-        for event in fields["events"] + fields["alarms"]:
-            event["seconds"] = axis.seconds(event["index"] - 1)
-            event["onset_seconds"] = axis.seconds(event["onset"])
-    sys.stdout.buffer.write(orjson.dumps(fields)[:-1] + b',"windows":[')
-    sys.stdout.buffer.writelines(result.tally.json())
-    sys.stdout.buffer.write(b"]}\n")
-    return sys.stdout.buffer.flush()
-
-
-def _draw(result: Scanned, path: Path) -> bool:
-    source = result.source
-    try:
-        # A recording too long to hold is drawn without its trace.
-        fits = source.first.total * len(source.first.channels) <= DRAWN_SAMPLES
-        table = source.whole().select(source.channels) if fits else None
-        save_plot(result.found.plot(table, source.first.rate), path)
-    except Failure as failure:
-        tell(f"Error: {failure}")
-        return False
-    return True

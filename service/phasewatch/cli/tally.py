@@ -8,7 +8,7 @@ from typing import NamedTuple
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
 from phasewatch.alarms.drift import Reading
 from phasewatch.cli.moments import Axis
-from phasewatch.monitor.timeline import Scan
+from phasewatch.monitor.timeline import Scan, WindowNotes
 
 STRIP = 60
 RANKED = 10
@@ -31,12 +31,14 @@ class Tally:
 
     def __init__(self, with_json: bool) -> None:
         self.marks: dict[str, bytearray] = defaultdict(bytearray)
+        self.notes = WindowNotes()
         self._nonlinearity: dict[str, float] = defaultdict(float)
         self._json = SpooledTemporaryFile(CHUNK) if with_json else None  # noqa: SIM115
 
     def add(self, window: Reading) -> None:
         if self._json is not None:
             self._json.write(b"," * bool(self.marks) + window.model_dump_json().encode())
+        self.notes.add(window)
         self.marks[window.channel] += MARKS[window.verdict].encode()
         self._nonlinearity[window.channel] += window.nonlinearity or 0
 
@@ -57,8 +59,9 @@ class Tally:
             name,
         )
 
-    def summary(self, found: Scan, axis: Axis) -> list[str]:
-        lines = []
+    def summary(self, found: Scan, axis: Axis, sought: bool) -> list[str]:
+        """`sought` is whether alarms other than drift were."""
+        lines = [f"  Note: {note}" for note in self.notes.sentences()]
         for channel in found.channels:
             marks = self.marks.get(channel, bytearray()).decode()
             named = f" of {channel}" * (len(found.channels) > 1)
@@ -73,7 +76,7 @@ class Tally:
         lines += [line for alarm in found.alarms for line in _told(alarm, found, axis)]
         if not found.events and any(len(marks) > 1 for marks in self.marks.values()):
             lines.append("  No change of nature.")
-        return lines if found.alarms else [*lines, "  No alarm."]
+        return lines if found.alarms or not sought else [*lines, "  No alarm."]
 
 
 def ranking(standings: list[Standing], what: str) -> list[str]:

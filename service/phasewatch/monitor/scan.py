@@ -23,6 +23,7 @@ from phasewatch.signals.times import dated
 TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
 LONG_SCAN = 64_000  # samples in windows, after which more processes are worth starting
 TASKS_AHEAD = 64  # enough to fill a cluster, while memory stays bounded
+WORKER_PATIENCE = 10  # seconds in which a cluster that is starting gets its first worker
 BLOCK_SAMPLES = 16_000  # predicted between two looks at the tasks
 
 
@@ -34,6 +35,10 @@ def dask_executor(scheduler: str) -> Iterator[Executor]:
     except ImportError:
         raise ImportError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
     with Client(scheduler, set_as_default=False, timeout=10) as client:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_PATIENCE)
+        except TimeoutError:
+            raise OSError(f"the scheduler at {scheduler} has no workers") from None
         yield client.get_executor(pure=False)
 
 
@@ -48,6 +53,7 @@ def scan(
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
+    on_window: Callable[[Reading], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Scan:
@@ -59,6 +65,7 @@ def scan(
     Alarms other than drift need a predictor to run through the recording, which takes several times
     as long. They are sought with `alarms=True`, or if a `sensitivity` is given.
     `progress` is called with the number of samples just finished, counting each channel's.
+    `on_window` is given each window in place of the result, whose size then follows the alarms.
     Setting `cancel` raises CancelledError.
     """
     if executor and scheduler:
@@ -75,7 +82,7 @@ def scan(
             durations.rows(length, None)  # refuses a duration
     predicting = "sensitivity" in options if alarms is None else alarms
     with dask_executor(scheduler) if scheduler else nullcontext(executor) as pool:
-        run = _Run(setup, predicting, pool, progress, cancel)
+        run = _Run(setup, predicting, pool, progress, cancel, on_window)
         try:
             for table in chain([first], tables):
                 run.take(table.select(setup.columns))
@@ -101,6 +108,7 @@ class _Run:
         pool: Executor | None,
         progress: Callable[[int], None] | None,
         cancel: threading.Event | None,
+        on_window: Callable[[Reading], None] | None,
     ) -> None:
         self.pending: deque[tuple[list[Window], Future[list[Reading]]]] = deque()
         assert setup.monitor
@@ -112,6 +120,7 @@ class _Run:
         self._pool, self._progress, self._cancel = pool, progress, cancel
         self._calendar = Calendar()
         self._readings: list[Reading] = []
+        self._keep = on_window or self._readings.append
         self._events: list[Drift] = []
         self._alarms: dict[str, Alarm] = {}
         self._reported = self._submitted = 0
@@ -146,7 +155,7 @@ class _Run:
         return Scan(
             samples=self._count,
             channels=list(self._channels),
-            windows=[dated(reading, date) for reading in self._readings],
+            windows=self._readings,
             events=[dated(event, date) for event in self._events],
             alarms=[dated(alarm, date) for alarm in alarms],
         )
@@ -166,7 +175,7 @@ class _Run:
         batch, task = self.pending.popleft()
         for window, reading in zip(batch, task.result(), strict=True):
             judgement = self._windows.observe(window, reading)
-            self._readings.append(reading)
+            self._keep(dated(reading, self._calendar.date))
             self._events += [judgement.drift] * judgement.drift.changed
             self._note(judgement.alarms)
         self._report(min(self._windows.needed_from, self._count))

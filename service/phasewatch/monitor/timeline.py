@@ -16,6 +16,24 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class WindowNotes:
+    """How the windows were chosen and put on a grid, gathered without keeping them."""
+
+    def __init__(self) -> None:
+        self._gridded, self._first, self._factor, self._length = 0, "", 1, 0
+
+    def add(self, window: Reading) -> None:
+        if window.note:
+            self._gridded, self._first = self._gridded + 1, self._first or window.note
+        if window.decimation > self._factor:
+            self._factor, self._length = window.decimation, window.index - window.start
+
+    def sentences(self) -> list[str]:
+        gridded = f"Windows put on an even grid: {self._gridded:,}. The first: {self._first}"
+        coarse = f"Windows hold {self._length:,} samples, averaged {self._factor} at a time."
+        return [gridded] * bool(self._gridded) + [coarse] * (self._factor > 1)
+
+
 class Scan(Result):
     """The nature of a recording, window by window, and its changes."""
 
@@ -28,15 +46,10 @@ class Scan(Result):
     @computed_field(description="How the windows were chosen and put on a grid")  # type: ignore[prop-decorator]
     @property
     def notes(self) -> list[str]:
-        notes = []
-        if gridded := [window.note for window in self.windows if window.note]:
-            notes.append(f"Windows put on an even grid: {len(gridded):,}. The first: {gridded[0]}")
-        if coarsest := max(self.windows, key=lambda window: window.decimation, default=None):
-            length, factor = coarsest.index - coarsest.start, coarsest.decimation
-            notes += [f"Windows hold {length:,} samples, averaged {factor} at a time."] * (
-                factor > 1
-            )
-        return notes
+        notes = WindowNotes()
+        for window in self.windows:
+            notes.add(window)
+        return notes.sentences()
 
     def __str__(self) -> str:
         verdicts = Counter(window.verdict for window in self.windows).most_common()
