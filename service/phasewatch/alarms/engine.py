@@ -14,7 +14,6 @@ from phasewatch.prediction.kernels.compiling import REAL, Record, entry_point, i
 from phasewatch.signals.samples import Counts, Floats
 
 MOST_CUES = 3  # of one detector
-FIRST_BLOCK = 8  # samples, at least
 
 GAUGES = [(detector, gauge) for detector in GAUGED for gauge in detector.gauges]
 CHANNEL = np.dtype(
@@ -126,7 +125,7 @@ def _read_gauges(channel: Record, plans: Record, channels: int) -> None:
             episodes.notice(episode, context, gauge, plan.window)
         else:
             gauge.calm_row = context.row + 1
-        peaks.add(gauge.peaks, gauge.figure, max(FIRST_BLOCK, plan.window), plan.stride)
+        peaks.add(gauge.peaks, gauge.figure, plan.window, plan.stride)
 
 
 @kernel

@@ -12,7 +12,9 @@ LOCAL = 64  # samples in the local mean
 WARM_UP = 32  # samples in which the predictor's errors say nothing of the signal
 LONGEST_SETTLING = 64
 _LARGEST = 1e150  # whose square is still a number
-_FIRST_BLOCK = 8
+# A short excursion is cut down to this many spans, or every mean would echo it for long after.
+# Once a good share of the samples is that far out, they are the signal.
+_REACH, _WILD_MEMORY, _MOSTLY_WILD = 1.5, 32, 0.4
 
 CONTEXT = np.dtype(
     [
@@ -29,8 +31,8 @@ CONTEXT = np.dtype(
         ("seen", COUNT),  # watched samples
         ("gap", COUNT),  # rows that went unwatched just before this one
         ("settling", COUNT),  # samples for which a gap still explains an error
-        ("recent", REAL, 3),  # the newest samples, newest first
-        ("tamed", REAL),  # the sample, with a lone spike cut down to the span
+        ("wild", REAL),  # the share of the latest samples that were out of reach
+        ("tamed", REAL),  # the sample, brought within reach of the local mean
         ("step", REAL),  # from the tamed sample before
         ("local", REAL),  # the mean of the latest tamed samples
         ("off_cycle", REAL),  # distance from the same place in earlier cycles; set by `cycle`
@@ -57,22 +59,23 @@ def arrive(context: Record, row: int, time: float, skipped: int, value: float) -
 @kernel
 def admit(context: Record) -> None:
     """Take in a watched sample."""
-    value, recent = context.value, context.recent
+    value = context.value
     if context.seen == 0:
-        recent[0] = recent[1] = context.origin = context.tamed = value
+        context.origin = context.tamed = value
         context.gap = 0
     context.seen += 1
     if context.unit == 0:
         context.unit = abs(value - context.origin)
     settling = max(context.settling - 1, min(2 * context.gap, LONGEST_SETTLING))
     context.settling = max(settling, WARM_UP - context.seen)
-    recent[0], recent[1], recent[2] = value, recent[0], recent[1]
-    median = max(min(recent[0], recent[1]), min(max(recent[0], recent[1]), recent[2]))
-    reach = context.span if context.span > 0 else math.inf
-    tamed = min(max(value, median - reach), median + reach)
+    reach = _REACH * context.span
+    tamed = min(max(value, context.local - reach), context.local + reach) if reach else value
+    context.wild += ((tamed != value) - context.wild) / _WILD_MEMORY
+    if context.wild > _MOSTLY_WILD:
+        tamed = value
     context.step, context.tamed = tamed - context.tamed, tamed
     context.local += (tamed - context.local) / min(context.seen, LOCAL)
-    peaks.add(context.peaks, value, _FIRST_BLOCK, 1)
+    peaks.add(context.peaks, value, 1, 1)
 
 
 @kernel

@@ -9,7 +9,7 @@ WARM_UP = 100  # samples before any gauge is believed
 QUIET = 8  # rows in which nothing stands out, at least, before an episode is over
 BRIEF = 16  # the longest window that sees anomalies; longer ones see shifts
 LASTING = 32  # rows after which what still stands out is a shift
-LINGERING = 0.25  # the excess that keeps an episode going, once it has begun
+LINGERING = 0.4  # the excess that keeps an episode going, once it has begun
 # A change is accepted as normal after a quarter of the channel's age, within these rows.
 SOONEST_ACCEPTANCE, LATEST_ACCEPTANCE = 64, 1024
 GROWING = 1.3  # a change that has grown by this factor in the second half of that wait gets longer
@@ -28,6 +28,8 @@ EPISODE = np.dtype(
         ("onset_time", REAL),
         ("last", COUNT),  # the last row that was part of it
         ("last_time", REAL),
+        ("sharp", COUNT),  # the last row at which a brief window stood out
+        ("number", COUNT),  # of episodes so far
         ("until", COUNT),  # the row at which it is over, unless more stands out
         ("review", COUNT),  # the row of the next look at whether to accept it
         ("reviewed", REAL),  # the excess at the last look, or 0
@@ -66,6 +68,7 @@ def follow(episode: Record, context: Record) -> None:
 @kernel
 def _begin(episode: Record, context: Record, kind: int, onset: int, time: float) -> None:
     episode.active, episode.fresh, episode.kind, episode.accepted = 1, 1, kind, 0
+    episode.number, episode.until = episode.number + 1, context.row
     episode.onset, episode.onset_time, episode.last = onset, time, onset
     episode.excess, episode.samples, episode.reviewed = 1.0, 0, 0.0
     episode.before = episode.baselines[1 if kind == SHIFT else 0]
@@ -78,14 +81,19 @@ def _begin(episode: Record, context: Record, kind: int, onset: int, time: float)
 def notice(episode: Record, context: Record, gauge: Record, window: int) -> None:
     """Take a gauge's new figure, which lies beyond its usual peaks."""
     row, excess, lag = context.row, gauge.excess, window // 2 if window > BRIEF else 0
-    if episode.active:
+    # A sharp event after a lull is an incident of its own, even while a mild shift goes on.
+    apart = not lag and row - window >= episode.sharp + QUIET and episode.kind <= SHIFT
+    if not lag and excess > LINGERING:
+        episode.sharp = row if episode.active and not apart or excess > 1 else episode.sharp
+    if episode.active and not (apart and excess > 1 and row - episode.onset > LASTING):
         # A long window would only echo a short incident, and draw it out.
-        if excess <= LINGERING or window > BRIEF + 4 * (episode.last - episode.onset):
+        echo = window > BRIEF + 4 * (episode.last - episode.onset)
+        if echo or excess <= (LINGERING if gauge.tripped or not lag else 1):
             return
-    elif excess <= 1 or context.seen < WARM_UP or row - window < episode.last:
+    elif not episode.active and (excess <= 1 or context.seen < WARM_UP or row - window < episode.last):
         return
     else:
-        onset = min(max(gauge.calm_row - lag, episode.until), row)
+        onset = min(max(gauge.calm_row - lag, row - window if episode.active else episode.until), row)
         time = context.time - (row - onset + 1) * context.pace
         _begin(episode, context, SHIFT if lag else ANOMALY, onset, time)
     hold = window if episode.kind == SHIFT and gauge.tripped else 0

@@ -25,6 +25,7 @@ RECORD_SCATTER, USUAL_SCATTER = 1.0, 3.0  # spreads added for each factor of e i
 CHANNEL_MARGIN = 0.5  # share added to the margins for each factor of e in channels
 CAUTION = {"low": (2.0, 2.0), "normal": (1.0, 1.0), "high": (0.2, 0.6)}
 """What each sensitivity multiplies the margins by: that of the record, that of the usual peak."""
+_ECHO = 0.4  # a window whose newest part is less far out than this share of it is only an echo
 _ROUNDING = 1e-9
 
 
@@ -57,6 +58,7 @@ GAUGE = np.dtype(
         ("parts", REAL, PARTS),
         ("moves", COUNT),
         ("figure", REAL),
+        ("newest", REAL),  # the same over the last part alone
         ("excess", REAL),
         ("calm_row", COUNT),  # the first row after the last usual figure
         ("tripped", COUNT),  # whether it has stood out in the present episode
@@ -81,10 +83,12 @@ def move(gauge: Record, plan: Record) -> bool:
     """Close the part that has filled, and say whether there is a new figure."""
     parts = plan.window // plan.stride
     gauge.parts[gauge.moves & (parts - 1)] = gauge.sum
+    newest = gauge.sum / plan.stride
     gauge.sum, gauge.taken = 0.0, 0
     gauge.moves += 1
     mean = (gauge.parts[0] + gauge.parts[1] + gauge.parts[2] + gauge.parts[3]) / plan.window
     gauge.figure = math.log(mean + 1e-300) if plan.logarithmic else mean
+    gauge.newest = math.log(newest + 1e-300) if plan.logarithmic else newest
     return bool(gauge.moves >= parts)
 
 
@@ -96,6 +100,8 @@ def excess(gauge: Record, plan: Record, context: Record, channels: int) -> float
     side = UP if distance > 0 else DOWN
     usual, record = past.usual[side], past.record[side]
     if abs(distance) <= usual or not past.judged or (side == DOWN and not plan.both_sides):
+        return 0.0
+    if (gauge.newest - past.centre) / distance < _ECHO:
         return 0.0
     caution = 1 + CHANNEL_MARGIN * math.log(channels)
     caution *= max(1.0, BLOCKS / 2 / past.judged)

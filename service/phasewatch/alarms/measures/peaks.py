@@ -14,6 +14,7 @@ from phasewatch.signals.samples import Floats
 
 BLOCKS = 32
 LEAST_BLOCKS = 8  # before which nothing is judged
+FIRST_BLOCK = 8  # samples, at least
 LONGEST_BLOCK = 131_072  # samples; beyond it the oldest block is forgotten instead
 ALIKE = 0.8  # two peaks within this ratio are the same thing happening again
 UP, DOWN = 0, 1
@@ -41,14 +42,14 @@ PEAKS = np.dtype(
 
 
 @kernel
-def add(peaks: Record, figure: float, first_block: int, stride: int) -> None:
-    """Take a figure that comes every `stride` samples. The first blocks hold `first_block`."""
+def add(peaks: Record, figure: float, window: int, stride: int) -> None:
+    """Take a figure that comes every `stride` samples. A block holds at least a `window`."""
     if peaks.taken == 0:
         peaks.high, peaks.low, peaks.total = figure, figure, 0.0
     peaks.high, peaks.low = max(peaks.high, figure), min(peaks.low, figure)
     peaks.total += figure
     peaks.taken += 1
-    length = first_block << peaks.doublings
+    length = max(FIRST_BLOCK, window) << peaks.doublings
     if peaks.taken * stride >= length:
         _close_block(peaks, length < LONGEST_BLOCK)
 
