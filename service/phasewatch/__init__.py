@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from phasewatch.monitor.detect import detect
     from phasewatch.monitor.scan import scan
     from phasewatch.nature.analysis import analyze
     from phasewatch.nature.curve import dvv_curve
@@ -11,12 +12,13 @@ if TYPE_CHECKING:
     from phasewatch.nature.surrogates.kinds import surrogates
     from phasewatch.prediction.predictor import Predictor
 
-__all__ = ["Predictor", "analyze", "dvv_curve", "scan", "surrogate_test", "surrogates"]
+__all__ = ["Predictor", "analyze", "detect", "dvv_curve", "scan", "surrogate_test", "surrogates"]
 
 # Imported on first use, so that `phasewatch --help` does not wait for Numba.
 _HOMES = {
     "Predictor": "prediction.predictor",
     "analyze": "nature.analysis",
+    "detect": "monitor.detect",
     "dvv_curve": "nature.curve",
     "scan": "monitor.scan",
     "surrogate_test": "nature.surrogate_test",

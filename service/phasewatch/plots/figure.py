@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from phasewatch.signals.samples import Floats
+from phasewatch.signals.samples import Counts, Floats
 
 try:
     from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ try:
 except ImportError:
     raise ImportError("plots need Matplotlib: pip install matplotlib") from None
 
-__all__ = ["BLUE", "GREY", "ORANGE", "Axes", "Figure", "Sheet", "draw_trace"]
+__all__ = ["BLUE", "GREY", "ORANGE", "Axes", "Figure", "Sheet", "draw_trace", "outline"]
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#7f7f7f"
 TRACE_POINTS = 4000
@@ -29,9 +29,14 @@ class Sheet(Figure):
         return image.getvalue()
 
 
-def draw_trace(axes: Axes, samples: Floats, unit: float) -> None:
-    """Draw the extremes of each stretch, so that no peak is lost however long the recording."""
+def outline(samples: Floats) -> tuple[Counts, Floats]:
+    """The rows and extremes of each stretch, so that no peak is lost however long the recording."""
     starts = np.arange(0, samples.size, max(1, samples.size // TRACE_POINTS))
     extremes = np.column_stack([f.reduceat(samples, starts) for f in (np.fmin, np.fmax)])
-    axes.plot(starts.repeat(2) * unit, extremes.ravel(), color="black", linewidth=0.4)
+    return starts.repeat(2), extremes.ravel()
+
+
+def draw_trace(axes: Axes, samples: Floats, unit: float) -> None:
+    rows, extremes = outline(samples)
+    axes.plot(rows * unit, extremes, color="black", linewidth=0.4)
     axes.set(ylabel="signal")
