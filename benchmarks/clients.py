@@ -13,9 +13,11 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from websockets.asyncio.client import connect
 
-from benchmarks.measuring import fresh_server, row, table
+from benchmarks.measuring import fresh_server
+from benchmarks.publishing import publish
 from benchmarks.signals import mackey_glass, with_noise
 from phasewatch import Predictor
 from phasewatch_client import AsyncClient, Client
@@ -30,8 +32,12 @@ def timed(call, *arguments):
     return time.perf_counter() - start
 
 
+def channels(values):
+    return [f"c{i}" for i in range(values.shape[1])] if values.ndim > 1 else None
+
+
 def library(server, name, values):
-    return timed(Predictor("auto").run, values)
+    return timed(Predictor(channels=channels(values)).run, values)
 
 
 def blocking(server, name, values, mode):
@@ -94,7 +100,8 @@ def measure(server, contenders, values, rounds):
     for _ in range(rounds):
         for label, contender in contenders.items():
             name = secrets.token_hex(8)
-            server.http.post("/v1/sessions", json={"id": name, "monitor": None}).raise_for_status()
+            session = {"id": name, "monitor": None, "channels": channels(values)}
+            server.http.post("/v1/sessions", json=session).raise_for_status()
             seconds = contender(server, name, values)
             times[label].append(seconds if isinstance(seconds, float) else asyncio.run(seconds))
     return {label: statistics.median(seconds) for label, seconds in times.items()}
@@ -102,7 +109,7 @@ def measure(server, contenders, values, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=100_000)
+    parser.add_argument("--samples", type=int, default=60_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     values = with_noise(mackey_glass(arguments.samples, seed=7), 30)
@@ -119,19 +126,21 @@ def main():
     single = {"Bare websockets, blocking": bare_blocking, "Bare websockets, async": bare_awaited}
     single |= {label: partial(client, mode="single") for label, client in clients.items()}
 
-    with fresh_server() as server:
-        times = measure(server, bulk, values, arguments.rounds)
-        table("Frames of 1,000, `auto`, monitor off", "Samples a second", "Of `run()`")
-        for label, seconds in times.items():
-            share = times["Library, `run()`"] / seconds
-            row(label, f"{len(values) / seconds:,.0f}", f"{share:.0%}")
+    eight = np.column_stack([np.roll(values, 997 * i)[: len(values) // 4] for i in range(8)])
 
-        print()
-        table("One sample, one reply", "Median round trip")
-        for label, seconds in measure(
-            server, single, values[:ROUND_TRIPS], arguments.rounds
-        ).items():
-            row(label, f"{seconds * 1e6:.0f} µs")
+    with fresh_server() as server:
+        runs = [(measure(server, bulk, v, arguments.rounds), v.size) for v in (values, eight)]
+
+        def cells(label):
+            for times, size in runs:
+                yield f"{size / times[label]:,.0f}"
+                yield f"{times['Library, `run()`'] / times[label]:.0%}"
+
+        headings = ["Samples a second", "One channel", "Of `run()`", "Eight", "Of `run()`"]
+        publish("client-rates", headings, ((label, *cells(label)) for label in bulk))
+        trips = measure(server, single, values[:ROUND_TRIPS], arguments.rounds)
+        rows = ((label, f"{seconds * 1e6:.0f} µs") for label, seconds in trips.items())
+        publish("client-trips", ["One sample, one reply", "Median round trip"], rows)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from phasewatch_client import Client, PhasewatchError
-from phasewatch_client.frames import as_list
+from phasewatch_client.samples import as_table
 from tests import streaming
 
 FIELDS = ("values", "next", "lower", "upper", "score")
@@ -30,7 +30,7 @@ wait_for = partial(streaming.wait_for, pause=0.002)
 
 class Record:
     def __init__(self):
-        self.parts, self.readings, self.events = [], [], []
+        self.parts, self.readings, self.events, self.alarms = [], [], [], []
 
     @property
     def answered(self):
@@ -56,6 +56,7 @@ class PythonProducer(Record):
             self._thread.start()
             return
         callbacks = {"on_nature": self.readings.append, "on_drift": self.events.append}
+        callbacks["on_alarm"] = self.alarms.append
         self._stream = client.stream(name, on_predictions=self.note, **callbacks, **options)
         self.send, self.flush = self._stream.send, self._stream.flush
         self.close = self._stream.close
@@ -69,7 +70,7 @@ class PythonProducer(Record):
         return self._failure
 
     def _watch(self, frames):
-        lists = {"nature": self.readings, "drift": self.events}
+        lists = {"nature": self.readings, "drift": self.events, "alarm": self.alarms}
         try:
             for frame in frames:
                 if frame["type"] == "predictions":
@@ -82,7 +83,13 @@ class PythonProducer(Record):
 class NodeProducer(Record):
     def __init__(self, url, name, **options):
         super().__init__()
-        command = ["node", HERE / "producer.mjs", url, name, json.dumps(options)]
+        command = [
+            "node",
+            HERE / "producer.mjs",
+            url,
+            name,
+            json.dumps({"alarms": True, **options}),
+        ]
         self._node = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
@@ -95,8 +102,9 @@ class NodeProducer(Record):
                 self.abort()
                 raise
 
-    def send(self, values):
-        self._call("send", as_list(values))
+    def send(self, values, times=None):
+        frame = as_table(values, times).as_json()
+        self._call("send", frame.pop("values"), frame)
 
     def flush(self):
         self._call("flush")
@@ -125,6 +133,7 @@ class NodeProducer(Record):
             "predictions": self.parts.append,
             "nature": self.readings.append,
             "drift": self.events.append,
+            "alarm": self.alarms.append,
             "result": self._results.put,
             "failed": self._failures.put,
         }

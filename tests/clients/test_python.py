@@ -9,13 +9,15 @@ import threading
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor
 from phasewatch_client import AsyncClient, AsyncStream, Client, PhasewatchError, Stream
-from phasewatch_client.frames import as_list, as_samples
-from phasewatch_client.ledger import FRAME, IN_FLIGHT, Ledger
+from phasewatch_client.backlog import FRAME_ROWS, IN_FLIGHT, Backlog
+from phasewatch_client.frames import Shape
+from phasewatch_client.samples import as_table
 from tests.clients.producers import wait_for
 
 
@@ -101,19 +103,21 @@ def test_rest_calls(client, name, tmp_path):
         pd.Series([1, None, 3], index=[9, 8, 7]),
         pd.Series([1, None, 3], dtype="Int64"),
         np.array([[1], [np.nan], [3]]),
+        np.array([[1, np.nan, 3]]),
+        pl.Series([1, None, 3]),
     ],
 )
 def test_takes_any_sequence(values):
-    assert as_list(values) == [1, None, 3]
+    assert as_table(values).as_json()["values"] == [1, None, 3]
 
 
 @pytest.mark.parametrize(
     "values",
     ["12", b"12345678", ["1"], [1, np.inf], np.ones((2, 2)), {1: 2}, pd.DataFrame([[1, 2]]), [1j]],
 )
-def test_refuses_what_is_not_a_signal(values):
-    with pytest.raises(ValueError, match="sample"):
-        as_samples(values)
+def test_refuses_what_is_not_a_signal(client, name, values):
+    with client.stream(name, model="linear") as stream, pytest.raises(ValueError, match="sample"):
+        stream.send(values)
 
 
 def test_mistakes_leave_the_stream_usable(client, name):
@@ -122,7 +126,7 @@ def test_mistakes_leave_the_stream_usable(client, name):
     with pytest.raises(ValueError, match="address"):
         Client("ftp://127.0.0.1")
     with pytest.raises(ValueError, match="session id"):
-        client.session(f"{name}/history")
+        client.session("..")
     with client.stream(name) as stream:
         with pytest.raises(ValueError, match="sample 1 is infinite"):
             stream.send([1, np.inf])
@@ -166,16 +170,16 @@ Client({server.url!r}).stream({name!r}, model="linear").send(range(2500))
     assert client.session(name)["index"] == 2_500
 
 
-def test_the_ledger_bounds_what_is_in_flight_and_forgets_what_is_stored():
-    ledger = Ledger(7, 7)
-    ledger.add(as_samples(range(3 * IN_FLIGHT)))
-    frames = list(iter(ledger.next_frame, None))
-    assert [index for index, _ in frames] == list(range(7, 7 + IN_FLIGHT, FRAME))
-    ledger.answered = ledger.end
-    ledger.store(ledger.end)
-    assert len(ledger._kept) == 0
+def test_the_backlog_bounds_what_is_in_flight_and_forgets_what_is_stored():
+    backlog = Backlog(7, 7, Shape(), None)
+    backlog.add(*as_table(range(3 * IN_FLIGHT))[:2])
+    frames = list(iter(backlog.next_frame, None))
+    assert [index for index, *_ in frames] == list(range(7, 7 + IN_FLIGHT, FRAME_ROWS))
+    backlog.answered = backlog.end
+    backlog.store(backlog.end)
+    assert len(backlog._values) == 0
     with pytest.raises(PhasewatchError, match="at sample 7"):
-        ledger.resume(7)  # as after a restore from an old backup
+        backlog.resume(7, Shape())  # as after a restore from an old backup
 
 
 @pytest.mark.parametrize(("blocking", "awaited"), [(Client, AsyncClient), (Stream, AsyncStream)])

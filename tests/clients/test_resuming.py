@@ -91,6 +91,33 @@ def test_lost_replies_and_events_are_replayed(produce, server, relay, name, bina
     assert_uninterrupted(viewer)
 
 
+@pytest.mark.parametrize("binary", [True, False])
+def test_channels_inputs_times_and_alarms_survive_lost_links(produce, server, relay, name, binary):
+    rows = np.column_stack([SIGNAL[8_000:14_000], ar(6_000, seed=2), np.sin(np.arange(6_000))])
+    rows[3_000:3_400, 1] = np.nan
+    times = 1.8e9 + np.arange(6_000) + 500 * (np.arange(6_000) >= 1_234)
+    columns = {"channels": ["EEG Fp1-Ref", "ns=2;s=FIC101.PV"], "inputs": ["2#u"]}
+    name = f"plant/{name}?a=%2F"
+    producer = produce(relay.url, name, binary=binary, **columns)
+    for part in np.array_split(np.arange(6_000), 5):
+        answered = producer.answered
+        producer.send(rows[part], times[part])
+        wait_for(lambda: producer.answered > answered)  # noqa: B023
+        relay.cut()
+    producer.close()
+
+    np.testing.assert_array_equal(producer.column("values").reshape(-1, 3), rows)
+    expected = Predictor(**columns).run(rows, times)
+    np.testing.assert_array_equal(producer.column("next").reshape(-1, 2), expected.next)
+    found = scan(rows, times=times, **columns)
+    fields = "kind", "channels", "index", "onset", "end", "onset_time"
+    last = {alarm["id"]: [alarm[field] for field in fields] for alarm in producer.alarms}
+    wanted = [[alarm.model_dump(mode="json")[f] for f in fields] for alarm in found.alarms]
+    assert sorted(last.values(), key=str) == sorted(wanted, key=str)
+    assert "missing" in [alarm.kind for alarm in found.alarms]
+    assert len(set(map(str, producer.alarms))) == len(producer.alarms)
+
+
 @contextmanager
 def outage(server):
     with closing(sqlite3.connect(server.database, timeout=30, isolation_level=None)) as store:
@@ -177,7 +204,7 @@ def test_a_first_connection_fails_with_its_cause(produce, server, guarded, name)
         error = failure(produce, guarded.url, name, token=token)
         assert (error.code, error.status) == ("unauthorized", 401)
     assert failure(produce, f"{server.url}/elsewhere", name).status in (403, 404)
-    assert failure(produce, server.url, "no spaces").code == "invalid"
+    assert failure(produce, server.url, "line\nbreak").code == "invalid"
     assert "prnn" in failure(produce, server.url, name, model="oracle").message
     produce(server.url, name, model="linear").close()
     assert failure(produce, server.url, name, model="grbf").code == "model_mismatch"

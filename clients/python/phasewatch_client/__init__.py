@@ -4,6 +4,15 @@ from phasewatch_client.blocking import Client, Stream
 from phasewatch_client.client import AsyncClient
 from phasewatch_client.errors import PhasewatchError
 from phasewatch_client.frames import Predictions
+from phasewatch_client.rows import Rows
 from phasewatch_client.stream import AsyncStream
 
-__all__ = ["AsyncClient", "AsyncStream", "Client", "PhasewatchError", "Predictions", "Stream"]
+__all__ = [
+    "AsyncClient",
+    "AsyncStream",
+    "Client",
+    "PhasewatchError",
+    "Predictions",
+    "Rows",
+    "Stream",
+]

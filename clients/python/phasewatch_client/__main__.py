@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from itertools import count
 
 from phasewatch_client.blocking import Client, Stream
-from phasewatch_client.client import DEFAULT_URL
 from phasewatch_client.column import Column
+from phasewatch_client.endpoint import DEFAULT_URL
 from phasewatch_client.errors import PhasewatchError
 from phasewatch_client.frames import COLUMNS, Json, Predictions
 
@@ -103,7 +103,7 @@ def _send(stream: Stream, samples: Iterator[float]) -> None:
 
 
 def _print(predictions: Predictions) -> None:
-    rows = map("{},{},{},{},{},{}\n".format, count(predictions.index), *predictions.columns)
+    rows = map("{},{},{},{},{},{}\n".format, count(predictions.index), *predictions.columns[:5])
     print("".join(rows).replace("nan", ""), end="", flush=True)
 
 

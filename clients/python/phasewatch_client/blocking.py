@@ -14,7 +14,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
-from phasewatch_client.client import DEFAULT_URL, AsyncClient
+from phasewatch_client.client import AsyncClient
+from phasewatch_client.endpoint import DEFAULT_URL
 from phasewatch_client.frames import Json
 from phasewatch_client.stream import AsyncStream, StreamOptions
 
@@ -96,6 +97,18 @@ class Stream(_Facade):
         return self._inner.stored
 
     @property
+    def channels(self) -> tuple[str, ...] | None:
+        return self._inner.channels
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self._inner.inputs
+
+    @property
+    def alarms(self) -> list[Json]:
+        return self._inner.alarms
+
+    @property
     def events(self) -> list[Json]:
         return self._inner.events
 
@@ -137,6 +150,14 @@ class Client(_Facade):
     fidelity = _blocking(AsyncClient.fidelity)
     export_session = _blocking(AsyncClient.export_session)
     import_session = _blocking(AsyncClient.import_session)
+    update_session = _blocking(AsyncClient.update_session)
+    delete_sessions = _blocking(AsyncClient.delete_sessions)
+    alarms = _blocking(AsyncClient.alarms)
+    alarm = _blocking(AsyncClient.alarm)
+    acknowledge = _blocking(AsyncClient.acknowledge)
+    mute = _blocking(AsyncClient.mute)
+    mutes = _blocking(AsyncClient.mutes)
+    unmute = _blocking(AsyncClient.unmute)
     analyze = _blocking(AsyncClient.analyze)
     scan = _blocking(AsyncClient.scan)
     read_file = _blocking(AsyncClient.read_file)

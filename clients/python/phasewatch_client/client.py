@@ -1,7 +1,7 @@
 """A server's REST calls, and the way to its sockets. Answers are the server's JSON."""
 
 import math
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from os import PathLike
 from pathlib import Path
@@ -10,26 +10,23 @@ from urllib.parse import quote
 
 import httpx
 
+from phasewatch_client.endpoint import DEFAULT_URL, Endpoint, present, session_path
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Json, Samples, as_list
-from phasewatch_client.link import CONNECT_SECONDS, FINAL_CLOSES, Link, present
+from phasewatch_client.frames import Json, Shape
+from phasewatch_client.link import FINAL_CLOSES, Link
+from phasewatch_client.samples import Samples, as_seconds, as_table
 from phasewatch_client.stream import AsyncStream, StreamOptions
 
-DEFAULT_URL = "http://127.0.0.1:8000"
+Labels = Mapping[str, str] | None
 
 
 class AsyncClient:
     def __init__(self, url: str = DEFAULT_URL, *, token: str | None = None) -> None:
-        self.url = _base_url(url)
-        if token and not all("!" <= character <= "~" for character in token):
-            raise ValueError("a token is printable ASCII with no spaces")
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        # A scan of a long recording takes as long as it takes.
-        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-        self._http = httpx.AsyncClient(headers=self._headers, timeout=timeout)
+        self._endpoint = Endpoint(url, token)
+        self.url = self._endpoint.url
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._endpoint.http.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,26 +36,24 @@ class AsyncClient:
 
     def stream(self, id: str, **options: Unpack[StreamOptions]) -> AsyncStream:
         """Become the session's producer."""
-        return AsyncStream(self.url + _session(id, "/stream"), self._headers, **options)
+        return AsyncStream(self._endpoint, session_path(id, "/stream"), **options)
 
     async def watch(self, id: str, *, since: int | None = None) -> AsyncGenerator[Json]:
         """Yield a session's frames as they are stored, each once, across server restarts.
 
-        Their "type" is "nature", "drift", "report", or "predictions" with a `Predictions` under
-        that key.
+        Their "type" is "alarm", "nature", "drift", "report", or "predictions" with a `Predictions`
+        under that key.
         """
-        url = self.url + _session(id, "/watch")
-        link = Link(url, self._headers, lambda: {"since": since}, patience=math.inf)
-        seen = None
+        link = Link(self._endpoint, session_path(id, "/watch"), lambda: {"since": since}, math.inf)
+        seen = created = None
         async with aclosing(link.frames()) as frames:
             async for frame in frames:
                 link.progressed()
                 if frame["type"] == "ready":
                     if seen is None:
-                        seen = since = (
-                            frame["index"] if since is None else min(since, frame["index"])
-                        )
-                    if frame["index"] < seen:
+                        index, created = frame["index"], frame["created"]
+                        seen = since = index if since is None else min(since, index)
+                    if frame["index"] < seen or frame["created"] != created:
                         raise PhasewatchError(*FINAL_CLOSES[4404])
                 elif frame["type"] != "predictions":
                     yield frame
@@ -67,67 +62,104 @@ class AsyncClient:
                     since, seen = frame["stored"], part.index + len(part)
                     yield {"type": "predictions", "index": part.index, "predictions": part}
 
-    async def create_session(self, /, id: str | None = None, **options: Json | None) -> Json:
-        """Takes `model={"kind": ...}` and `monitor={"window": ...}`, or `monitor=None` for none."""
+    async def create_session(self, /, id: str | None = None, **options: Any) -> Json:
+        """Takes `channels`, `inputs`, `rate`, `labels`, `model` and `monitor`, as REST does."""
         return await self._json("POST", "/v1/sessions", json=present({"id": id}) | options)
 
-    async def sessions(self, *, after: str | None = None, limit: int | None = None) -> Json:
-        return await self._json("GET", "/v1/sessions", after=after, limit=limit)
+    async def update_session(self, id: str, /, **changes: Any) -> Json:
+        """Change the `labels`, `monitor` or `model` of a running session."""
+        return await self._json("PATCH", session_path(id), json=changes)
+
+    async def sessions(self, /, *, labels: Labels = None, **query: Any) -> Json:
+        """Filters by `labels`, `text`, `state` and `attention`; pages by `after` and `limit`."""
+        return await self._json("GET", "/v1/sessions", label=_pairs(labels), **query)
 
     async def session(self, id: str) -> Json:
-        return await self._json("GET", _session(id))
+        return await self._json("GET", session_path(id))
 
     async def delete_session(self, id: str) -> None:
-        await self.request("DELETE", _session(id))
+        await self.request("DELETE", session_path(id))
 
-    async def post_samples(self, id: str, values: Samples, *, index: int | None = None) -> Json:
+    async def delete_sessions(self, /, *, labels: Labels = None, **filters: Any) -> Json:
+        """Delete all that `sessions` lists for these filters. At least one is needed."""
+        return await self._json("DELETE", "/v1/sessions", label=_pairs(labels), **filters)
+
+    async def post_samples(
+        self, id: str, values: Samples, *, index: int | None = None, times: Any = None
+    ) -> Json:
         """Send one frame over HTTP. With its `index` it is safe to repeat."""
-        samples = as_list(values)
-        frame = samples if index is None else {"index": index, "values": samples}
-        return await self._json("POST", _session(id, "/samples"), json=frame)
+        named = isinstance(values, Mapping) or hasattr(values, "columns")
+        table = as_table(values, times, Shape.of(await self.session(id)).names if named else None)
+        frame = present({"index": index}) | table.as_json()
+        return await self._json("POST", session_path(id, "/samples"), json=frame)
 
-    async def history(self, id: str, *, start: int | None = None, limit: int | None = None) -> Json:
-        return await self._json("GET", _session(id, "/history"), start=start, limit=limit)
+    async def history(
+        self, /, id: str, *, since: Any = None, until: Any = None, **query: Any
+    ) -> Json:
+        """Takes `start`, `limit`, `channel` and `points`. `since` and `until` are times."""
+        span = {"from": since, "to": until}
+        query |= {name: as_seconds(time) for name, time in present(span).items()}
+        return await self._json("GET", session_path(id, "/history"), **query)
 
-    async def events(self, id: str, *, offset: int | None = None, limit: int | None = None) -> Json:
-        return await self._json("GET", _session(id, "/events"), offset=offset, limit=limit)
+    async def events(self, /, id: str, **query: Any) -> Json:
+        return await self._json("GET", session_path(id, "/events"), **query)
 
-    async def windows(self, id: str, *, after: int | None = None, limit: int | None = None) -> Json:
-        return await self._json("GET", _session(id, "/windows"), after=after, limit=limit)
+    async def windows(self, /, id: str, **query: Any) -> Json:
+        return await self._json("GET", session_path(id, "/windows"), **query)
 
-    async def forecast(self, id: str, steps: int | None = None) -> Json:
-        return await self._json("GET", _session(id, "/forecast"), steps=steps)
+    async def forecast(self, id: str, steps: int | str | None = None) -> Json:
+        """`steps` is a count or a duration, such as "10s"."""
+        return await self._json("GET", session_path(id, "/forecast"), steps=steps)
 
-    async def fidelity(self, id: str) -> Json:
-        return await self._json("GET", _session(id, "/fidelity"))
+    async def fidelity(self, /, id: str, **query: Any) -> Json:
+        return await self._json("GET", session_path(id, "/fidelity"), **query)
 
     async def export_session(self, id: str) -> bytes:
-        return (await self.request("GET", _session(id, "/export"))).content
+        return (await self.request("GET", session_path(id, "/export"))).content
 
     async def import_session(self, export: bytes, *, id: str | None = None) -> Json:
         return await self._json("POST", "/v1/sessions/import", content=export, id=id)
 
+    async def alarms(self, /, *, labels: Labels = None, since: Any = None, **query: Any) -> Json:
+        """Newest first. Also filters by `state`, `kind` and `session`."""
+        time = None if since is None else as_seconds(since)
+        return await self._json("GET", "/v1/alarms", label=_pairs(labels), since=time, **query)
+
+    async def alarm(self, id: str | int) -> Json:
+        return await self._json("GET", f"/v1/alarms/{_segment(id)}")
+
+    async def acknowledge(self, id: str | int) -> Json:
+        return await self._json("POST", f"/v1/alarms/{_segment(id)}/acknowledge")
+
+    async def mute(
+        self, duration: str, *, labels: Labels = None, session: str | None = None
+    ) -> Json:
+        """Hold back the notifications of these sessions' alarms, for a duration such as "2h"."""
+        mute = {"duration": duration, "labels": labels and dict(labels), "session": session}
+        return await self._json("POST", "/v1/mutes", json=present(mute))
+
+    async def mutes(self) -> Json:
+        return await self._json("GET", "/v1/mutes")
+
+    async def unmute(self, id: str | int) -> None:
+        await self.request("DELETE", f"/v1/mutes/{_segment(id)}")
+
     async def analyze(
-        self, /, values: Samples, *, baseline: Samples = None, **options: Any
+        self, /, values: Samples, *, baseline: Samples = None, times: Any = None, **options: Any
     ) -> Json:
         """Judge one window; `drift` compares it with `baseline` or with `session=`'s windows."""
         if baseline is not None:
-            options["baseline"] = as_list(baseline)
-        return await self._json("POST", "/v1/dvv", json={"values": as_list(values), **options})
+            options["baseline"] = as_table(baseline).as_json()["values"]
+        return await self._json("POST", "/v1/dvv", json=_recording(values, times, options))
 
-    async def scan(self, /, values: Samples, **options: Any) -> Json:
-        return await self._json("POST", "/v1/dvv/scan", json={"values": as_list(values), **options})
+    async def scan(self, /, values: Samples, *, times: Any = None, **options: Any) -> Json:
+        """A recording's alarms, windows and drift events."""
+        return await self._json("POST", "/v1/dvv/scan", json=_recording(values, times, options))
 
-    async def read_file(
-        self,
-        path: str | PathLike[str],
-        *,
-        column: str | int | None = None,
-        missing: str | float | None = None,
-    ) -> Json:
-        """Have the server read a recording in any format that it knows."""
+    async def read_file(self, /, path: str | PathLike[str], **options: Any) -> Json:
+        """Have the server read a recording. It takes all of the reader's options."""
         file = Path(path)
-        query = {"name": file.name, "column": column, "missing": missing}
+        query = {"name": file.name, **options}
         return await self._json("POST", "/v1/files/read", content=file.read_bytes(), **query)
 
     async def request(
@@ -141,35 +173,26 @@ class AsyncClient:
         **query: Any,
     ) -> httpx.Response:
         """Make any call, and raise PhasewatchError unless it succeeds."""
-        url = httpx.URL(self.url + path).copy_merge_params(present(query))
-        headers = {} if content is None else {"Content-Type": "application/octet-stream"}
-        try:
-            reply = await self._http.request(
-                method, url, json=json, content=content, headers=headers
-            )
-        except httpx.TransportError as failure:
-            raise PhasewatchError.unreachable(self.url, failure) from None
-        if not reply.is_success:
-            raise PhasewatchError.from_response(self.url + path, reply.status_code, reply.content)
-        return reply
+        return await self._endpoint.request(method, path, json, content, query)
 
     async def _json(self, method: str, path: str, **options: Any) -> Json:
         answer: Json = (await self.request(method, path, **options)).json()
         return answer
 
 
-def _session(id: str, rest: str = "") -> str:
-    if "/" in id or not id.strip("."):  # these would reach another route
-        raise ValueError(f"{id!r} is not a session id")
-    return f"/v1/sessions/{quote(id, safe='')}{rest}"
+def _pairs(labels: Labels) -> list[str] | None:
+    return [f"{name}={value}" for name, value in labels.items()] if labels else None
 
 
-def _base_url(address: str) -> str:
-    schemes = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
-    try:
-        url = httpx.URL(address if "://" in address else f"http://{address}")
-        if url.scheme in schemes and url.host and not url.query and (url.port or 0) < 2**16:
-            return str(url.copy_with(scheme=schemes[url.scheme])).rstrip("/")
-    except httpx.InvalidURL:
-        pass
-    raise ValueError(f"{address!r} is not a server's address, such as {DEFAULT_URL}")
+def _segment(id: str | int) -> str:
+    return quote(str(id), safe="")
+
+
+def _recording(values: Samples, times: Any, options: Json) -> Json:
+    """A body whose columns are the channels, and then the inputs."""
+    inputs = list(options.get("inputs", ()))
+    table = as_table(values, times, options.get("channels") and [*options["channels"], *inputs])
+    if table.names and "channels" not in options:
+        channels = [name for name in table.names if name not in inputs]
+        return _recording(values, times, {**options, "channels": channels})
+    return table.as_json() | options

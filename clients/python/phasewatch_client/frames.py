@@ -1,17 +1,15 @@
-"""Samples and predictions, and their form on the wire. No loop here runs per sample in Python,
-except to turn None into NaN and back."""
+"""Predictions, and the form that rows have on the wire."""
 
 import json
-import math
 import struct
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, SupportsFloat, TypeAlias
+from itertools import chain
+from typing import Any, TypeAlias
+
+from phasewatch_client.rows import Block, Floats, block, flat, floats
 
 Json: TypeAlias = dict[str, Any]
-Floats: TypeAlias = "array[float]"
-Samples: TypeAlias = Iterable[SupportsFloat | None] | SupportsFloat | None
 
 COLUMNS = ("next", "lower", "upper", "score")
 
@@ -21,22 +19,25 @@ class Predictions:
     """The samples from `index` on, and what the session made of them. NaN is undefined.
 
     `next[i]` predicts the sample after `values[i]`, between `lower[i]` and `upper[i]`; `score[i]`
-    is how surprising `values[i]` was. `numpy.asarray` takes a column without copying it.
+    is how surprising `values[i]` was. With named channels each is `Rows`, by channels, and
+    `values` has the inputs too. `numpy.asarray` takes any of them without a copy. `times` are Unix
+    seconds: the session's to a viewer, and to a producer its own, or NaN where it gave none.
     """
 
     index: int
-    values: Floats
-    next: Floats
-    lower: Floats
-    upper: Floats
-    score: Floats
+    values: Block
+    next: Block
+    lower: Block
+    upper: Block
+    score: Block
+    times: Floats
 
     def __len__(self) -> int:
         return len(self.next)
 
     @property
-    def columns(self) -> tuple[Floats, ...]:
-        return self.values, self.next, self.lower, self.upper, self.score
+    def columns(self) -> tuple[Any, ...]:
+        return self.values, self.next, self.lower, self.upper, self.score, self.times
 
     def between(self, start: int, stop: int) -> "Predictions":
         """Return those of the session's samples `start` to `stop` that are here."""
@@ -45,51 +46,61 @@ class Predictions:
         return Predictions(start, *(column[part] for column in self.columns))
 
 
-def as_samples(values: Samples) -> Floats:
-    """Copy a number, list, NumPy array or pandas column to float64. None or masked gives NaN."""
-    given: Any = values
-    if hasattr(given, "tolist"):
-        if hasattr(given, "to_numpy"):  # pandas has a missing value of its own
-            given = given.to_numpy(dtype=object, na_value=None)
-        given = (given[:, 0] if getattr(given, "shape", ())[1:] == (1,) else given).tolist()
-    if isinstance(given, str | bytes | bytearray) or not isinstance(given, Sequence | Iterator):
-        given = [given]
-    try:
-        samples = _floats(list(given))
-    except (TypeError, OverflowError) as error:
-        raise ValueError(f"samples must be one sequence of real numbers: {error}") from None
-    if any(map(math.isinf, samples)):
-        position = list(map(math.isinf, samples)).index(True)
-        raise ValueError(f"sample {position} is infinite; mark a missing sample with NaN or None")
-    return samples
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """A session's columns, from its `ready` frame."""
+
+    channels: tuple[str, ...] | None = None
+    inputs: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, session: Json) -> "Shape":
+        return cls(session["channels"] and tuple(session["channels"]), tuple(session["inputs"]))
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self.channels and self.channels + self.inputs
+
+    def given(self, numbers: Floats) -> Block:
+        """Samples in this shape."""
+        return block(numbers, len(self.channels) + len(self.inputs) if self.channels else None)
+
+    def answered(self, numbers: Floats) -> Block:
+        """One of the four arrays of a reply, in this shape."""
+        return block(numbers, len(self.channels) if self.channels else None)
+
+    def empty(self, index: int) -> Predictions:
+        return self.predictions(index, *(array("d") for _ in range(6)))
+
+    def predictions(self, index: int, values: Floats, *rest: Floats) -> Predictions:
+        """`rest` is the four arrays of a reply, and the times."""
+        following, lower, upper, score = map(self.answered, rest[:4])
+        return Predictions(index, self.given(values), following, lower, upper, score, rest[4])
 
 
-def as_list(values: Samples) -> list[float | None]:
-    return [None if math.isnan(value) else value for value in as_samples(values)]
-
-
-def encode(index: int, samples: Floats, binary: bool) -> bytes | str:
+def encode(index: int, values: Block, times: "Floats | None", binary: bool) -> bytes | str:
     if binary:
-        return samples.tobytes()
-    return json.dumps({"index": index, "values": samples.tolist()}).replace("NaN", "null")
+        head = struct.pack("<4sQ", b"TIME" if times else b"ROWS", index)
+        return b"".join((head, times or b"", flat(values)))
+    frame = {"index": index, "values": values.tolist()} | ({"times": list(times)} if times else {})
+    return json.dumps(frame).replace("NaN", "null")
 
 
-def decode(message: bytes | str) -> Json:
+def decode(message: bytes | str, shape: Shape) -> Json:
     """Return a server frame. A reply of either encoding has its rows under "predictions"."""
+    frame: Json
     if isinstance(message, bytes):
         index, stored = struct.unpack_from("<QQ", message)
-        rows = array("d", message[16:])
-        part = Predictions(index, array("d"), rows[0::4], rows[1::4], rows[2::4], rows[3::4])
-        return {"type": "predictions", "stored": stored, "predictions": part}
-    frame: Json = json.loads(message)
-    if frame["type"] == "predictions":
-        columns = (_floats(frame.pop(name, [])) for name in ("values", *COLUMNS))
-        frame["predictions"] = Predictions(frame["index"], *columns)
+        numbers = array("d", message[16:])
+        frame = {"type": "predictions", "index": index, "stored": stored}
+        values, *answers = array("d"), numbers[0::4], numbers[1::4], numbers[2::4], numbers[3::4]
+    elif (frame := json.loads(message))["type"] == "predictions":
+        lists = (frame.pop(name, []) for name in ("values", *COLUMNS))
+        values, *answers = (
+            floats(list(chain(*rows)) if shape.channels else rows) for rows in lists
+        )
+    else:
+        return frame
+    times = floats(frame.pop("times", None) or [])
+    frame["predictions"] = shape.predictions(frame["index"], values, *answers, times)
     return frame
-
-
-def _floats(numbers: list[Any]) -> Floats:
-    try:
-        return array("d", numbers)
-    except TypeError:
-        return array("d", [math.nan if number is None else number for number in numbers])

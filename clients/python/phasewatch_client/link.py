@@ -11,10 +11,10 @@ import httpx
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from phasewatch_client.endpoint import CONNECT_SECONDS, Endpoint, present
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Json, decode
+from phasewatch_client.frames import Json, Shape, decode
 
-CONNECT_SECONDS = 5
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 FINAL_CLOSES = {
     1009: ("too_large", "a frame was too large"),
@@ -24,10 +24,6 @@ FINAL_CLOSES = {
 }
 
 logger = logging.getLogger("phasewatch_client")
-
-
-def present(query: Json) -> Json:
-    return {name: value for name, value in query.items() if value is not None}
 
 
 class Lost(Exception):
@@ -40,11 +36,13 @@ class Link:
     socket: ClientConnection
 
     def __init__(
-        self, url: str, headers: dict[str, str], query: Callable[[], Json], patience: float
+        self, endpoint: Endpoint, path: str, query: Callable[[], Json], patience: float
     ) -> None:
-        self._url, self._headers, self._query, self._patience = url, headers, query, patience
+        self._endpoint, self._query, self._patience = endpoint, query, patience
+        self._url = endpoint.url + path
         self._started = False
-        self._delivered = {"nature": -1, "drift": -1}
+        self._latest: dict[tuple[str, str], int] = {}  # by type of frame and channel
+        self._alarms: set[tuple[object, ...]] = set()
         self._lost_at: float | None = None
 
     def progressed(self) -> None:
@@ -71,22 +69,20 @@ class Link:
 
     async def _connection(self) -> AsyncGenerator[Json]:
         self.socket = socket = await self._connect()
-        ready, refusal = False, None
+        ready, refusal, shape = False, None, Shape()
         try:
             while True:
-                frame = decode(await socket.recv())
+                frame = decode(await socket.recv(), shape)
                 kind = frame["type"]
                 if kind == "error":
                     refusal = PhasewatchError(frame["code"], frame["message"])
                     if ready:
                         raise Lost(refusal) if refusal.code == "store_unavailable" else refusal
                     continue  # the close code that follows says whether to retry
-                if kind in self._delivered:
-                    if frame["index"] <= self._delivered[kind]:
-                        continue
-                    self._delivered[kind] = frame["index"]
-                ready = self._started = True
-                yield frame
+                if kind == "ready":
+                    ready, self._started, shape = True, True, Shape.of(frame)
+                if kind == "predictions" or self._is_news(frame):
+                    yield frame
         except ConnectionClosed as closed:
             if closed.rcvd and closed.rcvd.code in FINAL_CLOSES:
                 raise refusal or PhasewatchError(*FINAL_CLOSES[closed.rcvd.code]) from None
@@ -95,13 +91,28 @@ class Link:
         finally:
             await socket.close()
 
+    def _is_news(self, frame: Json) -> bool:
+        """A replay starts from what is surely delivered, so it may repeat a little."""
+        if frame["type"] == "alarm":
+            stage = frame["id"], frame["kind"], frame["end"], frame["summary"], *frame["channels"]
+            news = stage not in self._alarms
+            self._alarms.add(stage)
+            return news
+        if frame["type"] in ("nature", "drift"):
+            series = frame["type"], frame["channel"]
+            if frame["index"] <= self._latest.get(series, -1):
+                return False
+            self._latest[series] = frame["index"]
+        return True
+
     async def _connect(self) -> ClientConnection:
         url = httpx.URL("ws" + self._url.removeprefix("http"), params=present(self._query()))
         try:
             # Replies are bounded by the samples in flight, and floats hardly compress.
             return await connect(
                 str(url),
-                additional_headers=self._headers,
+                additional_headers=self._endpoint.headers,
+                proxy=None if self._endpoint.direct else True,
                 compression=None,
                 open_timeout=CONNECT_SECONDS,
                 close_timeout=1,
@@ -112,6 +123,9 @@ class Link:
             error = PhasewatchError.from_response(self._url, status, body)
         except (OSError, WebSocketException) as failure:
             error = PhasewatchError.unreachable(self._url, failure)
+            slow = isinstance(failure, TimeoutError)
+            if slow and not self._started and await self._endpoint.is_alive():
+                error = PhasewatchError("starting", f"{self._endpoint.url} is starting", 503)
         busy = error.status == 429 or error.status >= 500
         # An address that has never answered is more likely mistyped than restarting.
         if error.status in (401, 403) or not (busy or self._started):

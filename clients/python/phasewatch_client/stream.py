@@ -4,33 +4,39 @@ import asyncio
 import inspect
 import secrets
 import sys
-from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Self, TypedDict, Unpack
 
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
+from phasewatch_client.backlog import Backlog
+from phasewatch_client.endpoint import Endpoint
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Json, Predictions, Samples, as_samples, encode
-from phasewatch_client.ledger import Ledger
+from phasewatch_client.frames import Json, Predictions, Shape, encode
 from phasewatch_client.link import Link
+from phasewatch_client.rows import Rows, flat
+from phasewatch_client.samples import Samples, as_table
 
-BACKLOG = 1_000_000
+MOST_UNSTORED = 1_000_000
 PATIENCE = 600.0
 GRACE_SECONDS = 5
 
 
 class StreamOptions(TypedDict, total=False):
     """
-    model: The kind of model of a new session.
-    on_predictions, on_nature, on_drift: Called once for each, in order.
+    model, channels, inputs, rate: Those of a new session. One that exists must agree.
+    on_predictions, on_alarm, on_nature, on_drift: Called once for each, in order.
     binary: False sends JSON instead.
     patience: Seconds of outage after which the stream fails.
     """
 
     model: str | None
+    channels: Sequence[str] | None
+    inputs: Sequence[str] | None
+    rate: float | None
+    on_alarm: Callable[[Json], object]
     on_predictions: Callable[[Predictions], object]
     on_nature: Callable[[Json], object]
     on_drift: Callable[[Json], object]
@@ -45,17 +51,18 @@ class AsyncStream:
     the stream has failed, or a callback has raised, every call raises that error.
     """
 
-    def __init__(self, url: str, headers: dict[str, str], **options: Unpack[StreamOptions]) -> None:
+    def __init__(self, endpoint: Endpoint, path: str, **options: Unpack[StreamOptions]) -> None:
         if unknown := options.keys() - StreamOptions.__optional_keys__:
             raise TypeError(f"a stream has no option {unknown.pop()!r}")
         self.events: list[Json] = []
         self.nature: Json | None = None
+        self._alarms: dict[object, Json] = {}
         self._options = options
         self._binary = options.get("binary", True) and sys.byteorder == "little"
         self._patience = options.get("patience", PATIENCE)
-        self._link = Link(url, headers, self._query, self._patience)
+        self._link = Link(endpoint, path, self._query, self._patience)
         self._producer = secrets.token_urlsafe()
-        self._ledger = Ledger(0, 0)
+        self._backlog = Backlog(0, 0, Shape(), None)
         self._started = self._closing = False
         self._reader: asyncio.Task[None] | None = None
         self._error: BaseException | None = None
@@ -66,12 +73,26 @@ class AsyncStream:
     @property
     def index(self) -> int:
         """The session's index for the next sample given to this stream."""
-        return self._ledger.end
+        return self._backlog.end
 
     @property
     def stored(self) -> int:
         """The samples before this index are on the server's disk."""
-        return self._ledger.stored
+        return self._backlog.stored
+
+    @property
+    def channels(self) -> tuple[str, ...] | None:
+        """The session's channels, or None if its one channel has no name."""
+        return self._backlog.shape.channels
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self._backlog.shape.inputs
+
+    @property
+    def alarms(self) -> list[Json]:
+        """The alarms received, each as it was last reported."""
+        return list(self._alarms.values())
 
     async def open(self) -> Self:
         """Connect, creating the session if it is new."""
@@ -83,34 +104,36 @@ class AsyncStream:
             raise
         return self
 
-    async def send(self, values: Samples) -> None:
+    async def send(self, values: Samples, times: Any = None) -> None:
         """Queue samples, whose predictions go to `on_predictions`.
 
         Waits only while more than a million samples are not yet stored.
         """
-        await self._queue(values)
-        await self._until(lambda: self._ledger.end - self._ledger.settled <= BACKLOG)
+        await self._queue(values, times)
+        rows = MOST_UNSTORED // self._backlog.width
+        await self._until(lambda: self._backlog.end - self._backlog.settled <= rows)
 
-    async def run(self, values: Samples) -> Predictions:
+    async def run(self, values: Samples, times: Any = None) -> Predictions:
         """Send any number of samples, and return their predictions."""
-        span = await self._queue(values)
-        whole = Predictions(span.start, *(array("d") for _ in range(5)))
+        span = await self._queue(values, times)
+        whole = self._backlog.shape.empty(span.start)
         if span:
             self._collecting[span] = whole
             try:
-                await self._until(lambda: self._ledger.answered >= span.stop)
+                await self._until(lambda: self._backlog.answered >= span.stop)
             finally:
                 del self._collecting[span]
         return whole
 
-    async def update(self, value: float | None) -> float:
-        """Send one sample, and return the prediction of the next."""
-        return (await self.run([value])).next[0]
+    async def update(self, value: Samples, time: Any = None) -> Any:
+        """Send one sample or row, and return the prediction of the next: a number, or a list."""
+        following: Any = (await self.run(value, None if time is None else [time])).next[-1]
+        return following.tolist() if self.channels else following
 
     async def flush(self) -> None:
         """Wait until everything sent so far is answered and stored, and its events have come."""
-        end = self._ledger.end
-        await self._until(lambda: self._ledger.settled >= end)
+        end = self._backlog.end
+        await self._until(lambda: self._backlog.settled >= end)
 
     async def close(self) -> None:
         """Flush, then disconnect."""
@@ -140,15 +163,19 @@ class AsyncStream:
         with suppress(Exception):
             await asyncio.wait_for(self.close(), GRACE_SECONDS)
 
-    async def _queue(self, values: Samples) -> range:
-        samples = as_samples(values)
+    async def _queue(self, values: Samples, times: Any = None) -> range:
         if not self._started:
             await self.open()
         if self._error or self._closing:
             raise self._error or PhasewatchError("closed", "the stream is closed")
-        self._ledger.add(samples)
+        samples, seconds, _ = as_table(values, times, self._backlog.shape.names)
+        if isinstance(samples, Rows) and not self.channels:
+            if samples.width > 1:
+                raise ValueError(f"the session takes single samples, not rows of {samples.width}")
+            samples = samples.flat
+        self._backlog.add(samples, seconds)
         self._sendable.set()
-        return range(self._ledger.end - len(samples), self._ledger.end)
+        return range(self._backlog.end - len(samples), self._backlog.end)
 
     async def _until(self, done: Callable[[], bool]) -> None:
         if not done() and not self._error:
@@ -173,8 +200,10 @@ class AsyncStream:
         self._wake()
 
     def _query(self) -> Json:
-        since = self._ledger.settled if self._started else None
-        return {"model": self._options.get("model"), "producer": self._producer, "since": since}
+        since = self._backlog.settled if self._started else None
+        shape = {name: self._options.get(name) for name in ("model", "channels", "inputs", "rate")}
+        # Once the session is known, PATCH may have given it another model.
+        return {"producer": self._producer, "since": since} | ({} if self._started else shape)
 
     async def _read(self) -> None:
         tasks: list[asyncio.Task[None]] = []
@@ -198,22 +227,26 @@ class AsyncStream:
 
     def _resume(self, ready: Json) -> None:
         if not self._started:
-            self._ledger, self._started = Ledger(ready["index"], ready["stored"]), True
+            index, stored, time = ready["index"], ready["stored"], ready.get("last_time")
+            self._backlog, self._started = Backlog(index, stored, Shape.of(ready), time), True
             self._link.progressed()
-        self._ledger.resume(ready["index"])
+        self._backlog.resume(ready["index"], Shape.of(ready))
 
     async def _receive(self, frame: Json) -> None:
-        ledger = self._ledger
+        backlog = self._backlog
         match frame["type"]:
             case "predictions":
-                if part := ledger.answer(frame["predictions"]):
+                if part := backlog.answer(frame["predictions"]):
                     self._collect(part)
                     await self._call("on_predictions", part)
                 self._store(frame["stored"])
-                if ledger.sent < ledger.end:
+                if backlog.sent < backlog.end:
                     self._sendable.set()
             case "stored":
                 self._store(frame["index"])
+            case "alarm":
+                self._alarms[frame["id"]] = frame
+                await self._call("on_alarm", frame)
             case "nature":
                 self.nature = frame
                 await self._call("on_nature", frame)
@@ -222,15 +255,15 @@ class AsyncStream:
                 await self._call("on_drift", frame)
 
     def _store(self, index: int) -> None:
-        if index > self._ledger.stored or index == self._ledger.end:
+        if index > self._backlog.stored or index == self._backlog.end:
             self._link.progressed()
-        self._ledger.store(index)
+        self._backlog.store(index)
 
     def _collect(self, part: Predictions) -> None:
         for span, whole in self._collecting.items():
             shared = part.between(span.start, span.stop)
             for column, more in zip(whole.columns, shared.columns, strict=True):
-                column.extend(more)
+                flat(column).extend(flat(more))
 
     async def _call(self, name: str, argument: Predictions | Json) -> None:
         callback: Any = self._options.get(name)
@@ -241,14 +274,14 @@ class AsyncStream:
         with suppress(ConnectionClosed):  # the reader sees it too, and reconnects
             while True:
                 self._sendable.clear()
-                while frame := self._ledger.next_frame():
+                while frame := self._backlog.next_frame():
                     await socket.send(encode(*frame, self._binary))
                 await self._sendable.wait()
 
     async def _guard(self, socket: ClientConnection) -> None:
         """Drop a connection that answers pings but settles nothing, so that patience can end."""
         while True:
-            settled, end = self._ledger.settled, self._ledger.end
+            settled, end = self._backlog.settled, self._backlog.end
             await asyncio.sleep(min(30, max(1, self._patience)))
-            if self._ledger.settled == settled < end:
+            if self._backlog.settled == settled < end:
                 return await socket.close()

@@ -1,0 +1,120 @@
+"""The Python client with channels, times and alarms, and on its way to a server."""
+
+import socket
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from benchmarks.signals import ar
+from phasewatch import Predictor
+from phasewatch_client import Client, PhasewatchError, link
+from tests.server import free_port
+
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+DATES = [NOON + timedelta(minutes=minute) for minute in (0, 1, 2, 9)]
+COLUMNS = {"u": [0, 1, 0, 1], "b": [5.0, None, 7.0, 8.0], "a": [1, 2, 3, 4]}
+ROWS = [[1, 5, 0], [2, np.nan, 1], [3, 7, 0], [4, 8, 1]]
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        (pd.DataFrame(COLUMNS, DATES).tz_convert("Asia/Tokyo"),),
+        (pd.DataFrame({"when": DATES, "note": "x", **COLUMNS}),),
+        (pl.DataFrame({**COLUMNS, "when": DATES}),),
+        (COLUMNS, [date.isoformat() for date in DATES]),
+        (np.array(ROWS), DATES),
+    ],
+)
+def test_every_form_of_a_table_is_the_same_rows(client, name, given):
+    times = [date.timestamp() for date in DATES]
+    with client.stream(name, channels=["a", "b"], inputs=["u"]) as stream:
+        result = stream.run(*given)
+    expected = Predictor(channels=["a", "b"], inputs=["u"]).run(ROWS, times)
+    np.testing.assert_array_equal(result.values, ROWS)
+    np.testing.assert_array_equal(result.next, expected.next)
+    assert result.next[-1, 1] == result.next[3][1] == result.next[:, 1][3] == expected.next[3, 1]
+    assert client.history(name, since=DATES[1], until=times[3] + 1)["times"] == times[1:]
+
+
+def test_a_late_time_or_a_wrong_row_leaves_the_stream_usable(client, name):
+    client.create_session(name, channels=["a", "b"])
+    client.post_samples(name, {"b": [2], "a": [1]}, times=[100])
+    with client.stream(name) as stream:
+        with pytest.raises(PhasewatchError, match="out_of_order"):
+            stream.update([1, 2], 100)
+        with pytest.raises(ValueError, match="holds 2 samples, not 3"):
+            stream.update([1, 2, 3])
+        assert len(stream.update({"b": 4}, 101)) == 2
+    assert client.history(name)["values"] == [[1, 2], [None, 4]]
+
+
+def test_alarms_are_heard_listed_acknowledged_and_muted(client, name):
+    labels, heard = {"line": name}, []
+    client.create_session(name, channels=["flow"], model={"kind": "linear"})
+    assert client.update_session(name, labels=labels)["labels"] == labels
+    with client.stream(name, on_alarm=heard.append) as stream:
+        stream.send(np.append(ar(700), np.zeros(200)))
+    (alarm,) = client.alarms(labels=labels, state="open", since=0)["alarms"]
+    assert (alarm["kind"], alarm["channels"]) == ("stuck", ["flow"])
+    assert heard[-1]["id"] == stream.alarms[-1]["id"] == alarm["id"]
+    client.acknowledge(alarm["id"])
+    assert client.alarm(alarm["id"])["acknowledged"]
+    mute = client.mute("2h", labels=labels)
+    assert mute in client.mutes()["mutes"]
+    client.unmute(mute["id"])
+    assert mute not in client.mutes()["mutes"]
+    assert [session["id"] for session in client.sessions(labels=labels)["sessions"]] == [name]
+    assert client.delete_sessions(labels=labels) == {"deleted": 1}
+
+
+def test_a_frame_is_scanned_on_its_clock(client):
+    frame = pd.DataFrame({"u": ar(900, seed=1), "flow": np.append(ar(700), np.zeros(200))})
+    frame.index = pd.date_range(NOON, periods=900, freq="min")
+    alarm = client.scan(frame, inputs=["u"])["alarms"][-1]
+    assert alarm["channels"] == ["flow"]
+    assert datetime.fromisoformat(alarm["onset_time"]) == frame.index[alarm["onset"]]
+
+
+def test_loopback_never_goes_through_a_proxy(server, name, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.setblocking(False)
+        for variable in ("http_proxy", "https_proxy", "all_proxy"):
+            monkeypatch.setenv(variable, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        with Client(server.url) as client, client.stream(name) as stream:
+            stream.update(1.0)
+            assert client.session(name)["id"] == name
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+
+
+def test_a_stream_waits_for_a_server_that_is_alive_but_opens_no_socket_yet(
+    server, name, monkeypatch
+):
+    connect, attempts = link.connect, []
+
+    async def slow_at_first(*arguments, **options):
+        attempts.append(1)
+        if len(attempts) < 3:
+            raise TimeoutError("timed out during opening handshake")
+        return await connect(*arguments, **options)
+
+    monkeypatch.setattr(link, "connect", slow_at_first)
+    with Client(server.url) as client, client.stream(name) as stream:
+        assert stream.update(1.0) == 1.0
+    attempts.clear()
+    with (
+        Client(f"127.0.0.1:{free_port()}") as client,
+        pytest.raises(PhasewatchError, match="reach"),
+    ):
+        client.stream(name)
