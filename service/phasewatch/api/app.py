@@ -19,6 +19,7 @@ from phasewatch.api.routes import (
     operation,
     page,
     records,
+    report,
     sessions,
     stream,
     watch,
@@ -42,7 +43,18 @@ def create_app(settings: Settings, policy: Policy) -> FastAPI:
     )
     app.state.service = service
     answer_errors_with_problems(app)
-    for routes in (stream, watch, analysis, files, sessions, records, alarms, operation, page):
+    for routes in (
+        stream,
+        watch,
+        analysis,
+        files,
+        report,
+        sessions,
+        records,
+        alarms,
+        operation,
+        page,
+    ):
         app.include_router(routes.router)
     app.mount("/static", page.static_files)
 

@@ -18,7 +18,8 @@ Ticks = list[tuple[float, str]]
 GAP = 5  # usual steps with no row, across which no line is drawn
 MARGIN = 0.06  # of a signal's range, left free above and below it
 _DAY = 86_400
-_CLOCK_STEPS = [*(n * unit for unit in (1, 60) for n in (1, 2, 5, 10, 15, 30)), 3600, 7200, 21_600]
+_CLOCK_STEPS = [n * unit for unit in (1, 60) for n in (1, 2, 5, 10, 15, 30)]
+_CLOCK_STEPS += [hours * 3600 for hours in (1, 2, 3, 6, 12)]
 
 
 class Scale(NamedTuple):
@@ -66,7 +67,7 @@ def lane(excerpt: Excerpt, channel: str, alarms: Sequence[Alarm], axis: Axis) ->
     y = np.insert(upright(pairs.ravel()), gaps, np.nan)
     ticks = _clock_ticks(across, axis)
     marks = [_mark(alarm, across, axis) for alarm in alarms if channel in alarm.channels]
-    return Picture({"ink": _path(x, y)}, upright.ticks(3), ticks, marks)
+    return Picture({"ink": _path(x, y)}, upright.ticks(5), ticks, marks)
 
 
 def timeline(overview: Excerpt, readings: Sequence[Reading], axis: Axis) -> Picture:
@@ -110,7 +111,7 @@ def _around(values: Floats) -> Scale:
     return Scale(max(low - margin, -largest), min(high + margin, largest))
 
 
-def _clock_ticks(across: Scale, axis: Axis, most: int = 6) -> Ticks:
+def _clock_ticks(across: Scale, axis: Axis, most: int = 7) -> Ticks:
     if not axis.dated:
         return across.ticks(most, " s" * axis.timed)
     least = (across.high - across.low) / most

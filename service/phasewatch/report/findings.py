@@ -98,7 +98,7 @@ def gather(
     for column, channel in enumerate(scan.channels):
         nature = analyze(whole.least[:, column], **method) if whole.stop else None
         channels.append(_describe(channel, units.get(channel), nature, readings[channel], scan))
-    return Findings(name, notes, options, scan, axis, overview, channels, evidence)
+    return Findings(name, [*notes, *scan.notes], options, scan, axis, overview, channels, evidence)
 
 
 def by_channel(scan: Scan) -> dict[str, list[Reading]]:
