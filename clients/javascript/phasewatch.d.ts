@@ -1,14 +1,42 @@
 /** The phasewatch client for browsers and Node: REST calls, and sockets that resume themselves. */
 export type Json = Record<string, any>;
 export type Samples = number | null | ArrayLike<number | null>;
-export type Columns = Record<"values" | "next" | "lower" | "upper" | "score", Float64Array>;
-export type Predictions = {
-    index: number;
-} & Columns;
+export type Row = ArrayLike<number | null> | Record<string, number | null>;
+export type Rows = Samples | Row[];
+export type Time = number | string | Date;
+export type Field = "values" | "next" | "lower" | "upper" | "score";
 export type State = "connecting" | "open" | "reconnecting" | "closed" | "failed";
 export type Message = string | ArrayBuffer | number;
-export type Listeners = {
-    onPredictions?: (predictions: Predictions) => void;
+export type Abortable = {
+    signal?: AbortSignal;
+};
+export type Filter = Abortable & {
+    labels?: Record<string, string>;
+    text?: string;
+    state?: string;
+};
+export type SessionFilter = Filter & {
+    attention?: boolean;
+};
+export type AnalysisOptions = Abortable & Json & {
+    times?: ArrayLike<Time>;
+};
+export type FileOptions = Abortable & Json & {
+    name?: string;
+    column?: OneOrMore;
+    missing?: OneOrMore;
+};
+export type OneOrMore = string | number | (string | number)[];
+export type Predictions<Column = Float64Array> = {
+    index: number;
+    times?: Float64Array;
+} & Record<Field, Column>;
+export type Listeners<Column = Float64Array> = {
+    onPredictions?: (predictions: Predictions<Column>) => void;
+    /**
+     * Called as an alarm opens, is revised and ends.
+     */
+    onAlarm?: (alarm: Json) => void;
     onNature?: (reading: Json) => void;
     onDrift?: (event: Json) => void;
     /**
@@ -23,9 +51,18 @@ export type Listeners = {
      * Seconds to keep reconnecting: 600, or no limit for a viewer.
      */
     patience?: number;
+    /**
+     * Seconds after which a quiet link is dead: 30, or 10 for a viewer.
+     */
+    silence?: number;
 };
-export type StreamOptions = Listeners & {
+export type Setup = {
     model?: string;
+    channels?: string[];
+    inputs?: string[];
+    rate?: number;
+};
+export type StreamOptions = Setup & {
     binary?: boolean;
 };
 export declare class PhasewatchError extends Error {
@@ -38,68 +75,80 @@ export declare class PhasewatchError extends Error {
     /** @param {string} code @param {string} message @param {Json} [problem] */
     constructor(code: string, message: string, problem?: Json);
 }
+/** Unix seconds. A Date would drop the digits beyond the millisecond. @param {Time} time */
+export declare function toSeconds(time: Time): number;
 /**
  * Opens a socket. Returns the function that sends a frame, or closes the socket when given null.
  * @param {string} url @param {string[]} protocols @param {(message: Message) => void} receive
- * @returns {(frame: string | Float64Array<ArrayBuffer> | null) => void}
+ * @returns {(frame: string | Uint8Array<ArrayBuffer> | null) => void}
  */
-declare function dial(url: string, protocols: string[], receive: (message: Message) => void): (frame: string | Float64Array<ArrayBuffer> | null) => void;
+declare function dial(url: string, protocols: string[], receive: (message: Message) => void): (frame: string | Uint8Array<ArrayBuffer> | null) => void;
 /** What producers and viewers share: a socket that comes back, and delivery exactly once. */
 declare class Link {
     #private;
     /** @private */ private client;
     /** @private */ private path;
-    /** @protected */ protected listeners: Listeners;
+    /** @protected */ protected listeners: Listeners<any>;
     /** @type {State} */ state: State;
     /** @type {PhasewatchError | undefined} Why it failed. */ error: PhasewatchError | undefined;
     /** The index of the next sample whose prediction will be delivered. */ answered: number;
+    /** @type {string[] | null} The session's channels, once ready; null if it has no names. */
+    channels: string[] | null;
+    /** @type {string[]} */ inputs: string[];
+    /** @type {string | undefined} When the session was created, once ready. */ created: string | undefined;
     /** @protected @type {ReturnType<typeof dial> | undefined} */ protected socket: ReturnType<typeof dial> | undefined;
     /** @protected Whether any connection has been ready. */ protected started: boolean;
-    /** @protected */ protected delivered: {
-        nature: number;
-        drift: number;
-    };
-    /** @param {Client} client @param {string} path @param {Listeners} listeners */
-    constructor(client: Client, path: string, listeners: Listeners);
+    /** @param {Client} client @param {string} path @param {Listeners<any>} listeners */
+    constructor(client: Client, path: string, listeners: Listeners<any>);
     /** @protected @returns {Json} The query of the next connection. */
     protected query(): Json;
     /** @protected @param {Json} frame */
     protected handle(frame: Json): void;
     /** @protected Whether the server owes a frame. */
     protected expecting(): boolean;
-    /** @protected Restarts the wait after which a silent server counts as lost. */
+    /** @protected Restarts the wait for a frame. Scripts cannot see pings, so silence must tell. */
     protected heard(): void;
     /** @protected The store is working, so the next outage gets the whole patience. */
     protected progressed(): void;
     /** @protected @param {State} state @param {PhasewatchError} [error] */
     protected enter(state: State, error?: PhasewatchError): void;
 }
-/** A session's producer. It keeps samples until they are stored, and resends them if need be. */
-export declare class Stream extends Link {
+/**
+ * A session's producer. It keeps rows until they are stored, and resends them if need be.
+ * @template [Column=Float64Array]
+ */
+export declare class Stream<Column = Float64Array> extends Link {
     #private;
-    /** The samples before this index are on the server's disk. */ stored: number;
-    /** The session's index for the next sample given to this stream, once it is `ready`. */ index: number;
-    /** @param {Client} client @param {string} path @param {StreamOptions} options */
-    constructor(client: Client, path: string, { model, binary, patience, ...listeners }: StreamOptions);
+    /** The rows before this index are on the server's disk. */ stored: number;
+    /** The session's index for the next row given to this stream, once it is `ready`. */ index: number;
+    /** @param {Client} client @param {string} path @param {StreamOptions & Listeners<Column>} options */
+    constructor(client: Client, path: string, { model, channels, inputs, rate, binary, ...listeners }: StreamOptions & Listeners<Column>);
     /** Resolves once the first connection is open. No other call needs to wait for it. */
     ready(): Promise<void>;
     /**
-     * Queues samples, whose predictions go to `onPredictions`. Throws if the stream has ended.
-     * Await the result to keep a fast source within a million samples of the store.
-     * @param {Samples} values @returns {Promise<void>}
+     * Queues samples or rows, whose predictions go to `onPredictions`. Throws if the stream has ended.
+     * Await the result to keep a fast source within a million values of the store.
+     * @param {Rows} values @param {{times?: ArrayLike<Time>}} [options] @returns {Promise<void>}
      */
-    send(values: Samples): Promise<void>;
-    /** Sends any number of samples, and resolves to their predictions. @param {Samples} values */
-    run(values: Samples): Promise<{
-        index: number;
-        lower: Float64Array<ArrayBufferLike>;
-        next: Float64Array<ArrayBufferLike>;
-        score: Float64Array<ArrayBufferLike>;
-        upper: Float64Array<ArrayBufferLike>;
-        values: Float64Array<ArrayBufferLike>;
-    }>;
-    /** Sends one sample, and resolves to the prediction of the next. @param {number | null} value */
-    update(value: number | null): Promise<number>;
+    send(values: Rows, { times }?: {
+        times?: ArrayLike<Time>;
+    }): Promise<void>;
+    /**
+     * Sends any number of samples or rows, and resolves to their predictions.
+     * @param {Rows} values @param {{times?: ArrayLike<Time>}} [options]
+     * @returns {Promise<Predictions<Column>>}
+     */
+    run(values: Rows, options?: {
+        times?: ArrayLike<Time>;
+    }): Promise<Predictions<Column>>;
+    /**
+     * Sends one sample or row, and resolves to the prediction of the next.
+     * @param {number | null | Row} value @param {{time?: Time}} [options]
+     * @returns {Promise<Column extends Float64Array ? number : Float64Array>}
+     */
+    update(value: number | null | Row, { time }?: {
+        time?: Time;
+    }): Promise<Column extends Float64Array ? number : Float64Array>;
     /** Waits until everything sent so far is answered and stored, and its events have come. */
     flush(): Promise<void>;
     /** Flushes, then disconnects. */
@@ -109,6 +158,9 @@ export declare class Stream extends Link {
     /** @protected */
     protected query(): {
         model: string | undefined;
+        channels: string[] | undefined;
+        inputs: string[] | undefined;
+        rate: number | undefined;
         producer: string;
         since: number | undefined;
     };
@@ -122,14 +174,15 @@ export declare class Stream extends Link {
 /** A read-only viewer of a session. */
 export declare class Watch extends Link {
     #private;
-    /** @param {Client} client @param {string} path @param {Listeners & {since?: number}} options */
-    constructor(client: Client, path: string, { since, ...listeners }: Listeners & {
+    /** @param {Client} client @param {string} path @param {Listeners<any> & {since?: number}} options */
+    constructor(client: Client, path: string, { since, silence, ...listeners }: Listeners<any> & {
         since?: number;
     });
     close(): void;
     /** @protected */
     protected query(): {
         since: number | undefined;
+        heartbeat: number;
     };
     /** @protected @param {Json} frame */
     protected handle(frame: Json): void;
@@ -142,7 +195,7 @@ export declare class Client {
     constructor(baseUrl?: string | URL, { token }?: {
         token?: string | null;
     });
-    /** @param {string} path @param {Json} [query] */
+    /** An array repeats its parameter. @param {string} path @param {Json} [query] */
     url(path: string, query?: Json): string;
     /**
      * Makes any call, and throws a PhasewatchError unless it succeeds.
@@ -155,71 +208,140 @@ export declare class Client {
         body?: BodyInit;
         signal?: AbortSignal;
     }): Promise<Response>;
-    /** @param {string} id @param {StreamOptions} [options] */
-    stream(id: string, options?: StreamOptions): Stream;
-    /** @param {string} id @param {Listeners & {since?: number}} [options] */
-    watch(id: string, options?: Listeners & {
+    /**
+     * @overload
+     * @param {string} id
+     * @param {StreamOptions & {channels: string[]} & Listeners<Float64Array[]>} options
+     * @returns {Stream<Float64Array[]>}
+     */
+    /**
+     * @template [Column=Float64Array]
+     * @overload
+     * @param {string} id @param {StreamOptions & Listeners<Column>} [options]
+     * @returns {Stream<Column>}
+     */
+    /** @param {string} id @param {StreamOptions & Listeners<any>} [options] @returns {Stream<any>} */
+    stream(id: string, options: StreamOptions & {
+        channels: string[];
+    } & Listeners<Float64Array[]>): Stream<Float64Array[]>;
+    /**
+     * @overload
+     * @param {string} id
+     * @param {StreamOptions & {channels: string[]} & Listeners<Float64Array[]>} options
+     * @returns {Stream<Float64Array[]>}
+     */
+    /**
+     * @template [Column=Float64Array]
+     * @overload
+     * @param {string} id @param {StreamOptions & Listeners<Column>} [options]
+     * @returns {Stream<Column>}
+     */
+    /** @param {string} id @param {StreamOptions & Listeners<any>} [options] @returns {Stream<any>} */
+    stream<Column = Float64Array>(id: string, options?: StreamOptions & Listeners<Column>): Stream<Column>;
+    /**
+     * @template [Column=Float64Array]
+     * @param {string} id @param {Listeners<Column> & {since?: number}} [options]
+     */
+    watch<Column = Float64Array>(id: string, options?: Listeners<Column> & {
         since?: number;
     }): Watch;
-    /** @param {{after?: string, limit?: number}} [query] */
-    sessions(query?: {
+    /** @param {SessionFilter & {trace?: boolean, after?: string, limit?: number}} [query] */
+    sessions(query?: SessionFilter & {
+        trace?: boolean;
         after?: string;
         limit?: number;
     }): Promise<Json>;
-    /** @param {string} id */
-    session(id: string): Promise<Json>;
-    /** @param {{id?: string, model?: Json, monitor?: Json | null}} [json] */
-    createSession(json?: {
-        id?: string;
+    /** @param {string} id @param {Abortable} [options] */
+    session(id: string, options?: Abortable): Promise<Json>;
+    /** @param {Json} [json] `id`, `channels`, `inputs`, `rate`, `labels`, `model`, `monitor`, `expires` */
+    createSession(json?: Json): Promise<Json>;
+    /** @param {string} id @param {{labels?: Json, model?: Json, monitor?: Json | null}} json */
+    updateSession(id: string, json: {
+        labels?: Json;
         model?: Json;
         monitor?: Json | null;
     }): Promise<Json>;
     /** @param {string} id */
     deleteSession(id: string): Promise<void>;
-    /** @param {string} id @param {Samples} values @param {{index?: number}} [options] */
-    postSamples(id: string, values: Samples, { index }?: {
+    /** Deletes every session that passes the filter, which may not be empty. @param {SessionFilter} filter */
+    deleteSessions(filter: SessionFilter): Promise<Json>;
+    /** @param {string} id @param {Rows} values @param {{index?: number, times?: ArrayLike<Time>}} [options] */
+    postSamples(id: string, values: Rows, { index, times }?: {
         index?: number;
+        times?: ArrayLike<Time>;
     }): Promise<Json>;
-    /** @param {string} id @param {{start?: number, limit?: number}} [query] */
-    history(id: string, query?: {
+    /**
+     * @param {string} id
+     * @param {Abortable & {start?: number, stop?: number, limit?: number, from?: Time, to?: Time, channel?: string | string[], points?: number}} [query]
+     */
+    history(id: string, query?: Abortable & {
         start?: number;
+        stop?: number;
         limit?: number;
+        from?: Time;
+        to?: Time;
+        channel?: string | string[];
+        points?: number;
     }): Promise<Json>;
-    /** @param {string} id @param {{offset?: number, limit?: number}} [query] */
-    events(id: string, query?: {
+    /** @param {string} id @param {Abortable & {offset?: number, limit?: number}} [query] */
+    events(id: string, query?: Abortable & {
         offset?: number;
         limit?: number;
     }): Promise<Json>;
-    /** @param {string} id @param {{after?: number, limit?: number}} [query] */
-    windows(id: string, query?: {
+    /**
+     * @param {string} id
+     * @param {Abortable & {after?: number, before?: number, limit?: number, channel?: string}} [query]
+     */
+    windows(id: string, query?: Abortable & {
         after?: number;
+        before?: number;
+        limit?: number;
+        channel?: string;
+    }): Promise<Json>;
+    /** @param {string} id @param {Abortable & {steps?: number | string}} [query] */
+    forecast(id: string, query?: Abortable & {
+        steps?: number | string;
+    }): Promise<Json>;
+    /** @param {string} id @param {Abortable & {channel?: string}} [query] */
+    fidelity(id: string, query?: Abortable & {
+        channel?: string;
+    }): Promise<Json>;
+    /** @param {Filter & {kind?: string, session?: string, since?: Time, after?: string | number, limit?: number}} [query] */
+    alarms(query?: Filter & {
+        kind?: string;
+        session?: string;
+        since?: Time;
+        after?: string | number;
         limit?: number;
     }): Promise<Json>;
-    /** @param {string} id @param {{steps?: number}} [query] */
-    forecast(id: string, query?: {
-        steps?: number;
-    }): Promise<Json>;
-    /** @param {string} id */
-    fidelity(id: string): Promise<Json>;
-    /** @param {Samples} values @param {Json & {baseline?: Samples, session?: string, signal?: AbortSignal}} [options] */
-    analyze(values: Samples, { baseline, signal, ...options }?: Json & {
-        baseline?: Samples;
+    /** @param {string | number} id @param {Abortable} [options] */
+    alarm(id: string | number, options?: Abortable): Promise<Json>;
+    /** @param {string | number} id */
+    acknowledge(id: string | number): Promise<Json>;
+    /** @param {{labels?: Record<string, string>, session?: string, duration: string}} json */
+    mute(json: {
+        labels?: Record<string, string>;
         session?: string;
-        signal?: AbortSignal;
+        duration: string;
     }): Promise<Json>;
-    /** @param {Samples} values @param {Json & {window?: number, hop?: number, signal?: AbortSignal}} [options] */
-    scan(values: Samples, { signal, ...options }?: Json & {
-        window?: number;
-        hop?: number;
-        signal?: AbortSignal;
+    /** @param {Abortable} [options] */
+    mutes(options?: Abortable): Promise<Json>;
+    /** @param {string | number} id */
+    unmute(id: string | number): Promise<void>;
+    /** @param {Rows} values @param {AnalysisOptions & {baseline?: Rows, session?: string}} [options] */
+    analyze(values: Rows, { baseline, ...options }?: AnalysisOptions & {
+        baseline?: Rows;
+        session?: string;
     }): Promise<Json>;
-    /** @param {BodyInit} body @param {{name?: string, column?: string | number, missing?: string | number, signal?: AbortSignal}} [options] */
-    readFile(body: BodyInit, { name, signal, ...query }?: {
-        name?: string;
-        column?: string | number;
-        missing?: string | number;
-        signal?: AbortSignal;
+    /** @param {Rows} values @param {AnalysisOptions & {window?: number | string, hop?: number | string}} [options] */
+    scan(values: Rows, options?: AnalysisOptions & {
+        window?: number | string;
+        hop?: number | string;
     }): Promise<Json>;
+    /** @param {BodyInit | File[]} body A file, or those of one recording. @param {FileOptions} [options] */
+    readFile(body: BodyInit | File[], options?: FileOptions): Promise<Json>;
+    /** Reads and scans, and also gives the report. @param {BodyInit | File[]} body @param {FileOptions} [options] */
+    scanFile(body: BodyInit | File[], options?: FileOptions): Promise<Json>;
     /** @param {string} id */
     exportSession(id: string): Promise<Blob>;
     /** @param {BodyInit} body @param {{id?: string}} [query] */

@@ -3,29 +3,54 @@
 /**
  * @typedef {Record<string, any>} Json
  * @typedef {number | null | ArrayLike<number | null>} Samples `null` or NaN is a missing sample.
- * @typedef {Record<"values" | "next" | "lower" | "upper" | "score", Float64Array>} Columns
- * @typedef {{index: number} & Columns} Predictions Samples from `index` on; NaN is undefined.
+ * @typedef {ArrayLike<number | null> | Record<string, number | null>} Row In order, or by name.
+ * @typedef {Samples | Row[]} Rows
+ * @typedef {number | string | Date} Time Unix seconds, or ISO 8601 with a zone.
+ * @typedef {"values" | "next" | "lower" | "upper" | "score"} Field
  * @typedef {"connecting" | "open" | "reconnecting" | "closed" | "failed"} State
  * @typedef {string | ArrayBuffer | number} Message A frame, or the code that closed the socket.
- *
+ * @typedef {{signal?: AbortSignal}} Abortable
+ * @typedef {Abortable & {labels?: Record<string, string>, text?: string, state?: string}} Filter
+ * @typedef {Filter & {attention?: boolean}} SessionFilter
+ * @typedef {Abortable & Json & {times?: ArrayLike<Time>}} AnalysisOptions
+ * @typedef {Abortable & Json & {name?: string, column?: OneOrMore, missing?: OneOrMore}} FileOptions
+ * @typedef {string | number | (string | number)[]} OneOrMore
+ */
+
+/**
+ * The rows from `index` on, with NaN for undefined. A field has one number for each row, or in a
+ * session with channels one array for each row.
+ * @template [Column=Float64Array]
+ * @typedef {{index: number, times?: Float64Array} & Record<Field, Column>} Predictions
+ */
+
+/**
+ * @template [Column=Float64Array]
  * @typedef {object} Listeners
- * @property {(predictions: Predictions) => void} [onPredictions]
+ * @property {(predictions: Predictions<Column>) => void} [onPredictions]
+ * @property {(alarm: Json) => void} [onAlarm] Called as an alarm opens, is revised and ends.
  * @property {(reading: Json) => void} [onNature]
  * @property {(event: Json) => void} [onDrift]
  * @property {(report: Json) => void} [onReport] Gains and weights; only viewers get them.
  * @property {(state: State, error?: PhasewatchError) => void} [onState] "failed" is final.
  * @property {number} [patience] Seconds to keep reconnecting: 600, or no limit for a viewer.
- *
- * @typedef {Listeners & {model?: string, binary?: boolean}} StreamOptions
+ * @property {number} [silence] Seconds after which a quiet link is dead: 30, or 10 for a viewer.
+ */
+
+/**
+ * @typedef {{model?: string, channels?: string[], inputs?: string[], rate?: number}} Setup
+ * @typedef {Setup & {binary?: boolean}} StreamOptions
  */
 
 const COLUMNS = /** @type {const} */ (["next", "lower", "upper", "score"]);
 const FIELDS = /** @type {const} */ (["values", ...COLUMNS]);
-const FRAME = 1_000;
-const IN_FLIGHT = 20_000; // the least history that a server keeps, so a replay always reaches back
-const BACKLOG = 1_000_000;
+const FRAME_ROWS = 1_000;
+const FRAME_VALUES = 32_000; // whose reply stays under 1 MiB
+const FRAMES_IN_FLIGHT = 20; // within the least history that a server keeps, so a replay reaches back
+const BACKLOG = 1_000_000; // values
+const HEAD = 12; // bytes of a binary frame: its tag and its index
 const HANDSHAKE = 5_000; // ms
-const SILENCE = 30_000; // ms; scripts cannot see pings, so silence is how a dead link shows
+const HEARTBEATS = 3; // that must go missing before a link counts as dead
 /** @type {Record<number, [string, string]>} */
 const FINAL_CLOSES = {
   1009: ["too_large", "a frame was too large"],
@@ -50,51 +75,159 @@ export class PhasewatchError extends Error {
 
 const closed = () => new PhasewatchError("closed", "the stream is closed");
 
-/** @param {Samples} values */
-function toSamples(values) {
+/** @param {any} value @returns {value is ArrayLike<any>} */
+const isList = (value) => typeof value === "object" && typeof value?.length === "number";
+
+/** @param {any} values */
+const hasRows = (values) => isList(values) && typeof values[0] === "object" && values[0] !== null;
+
+/** @param {unknown} given @param {number} row */
+function toSample(given, row) {
+  const value = given === null ? NaN : given;
+  if (typeof value !== "number" || Math.abs(value) === Infinity)
+    throw new TypeError(`sample ${row} is not a finite number; mark a missing one with null`);
+  return value;
+}
+
+/** A row's values in the order of `names`. @param {any} row @param {string[]} [names] */
+function inOrder(row, names) {
+  if (isList(row)) return row;
+  if (!names || typeof row !== "object" || row === null)
+    throw new TypeError("a row is an array, or an object once the channels are known");
+  const stranger = Object.keys(row).find((name) => !names.includes(name));
+  if (stranger !== undefined) throw new TypeError(`there is no channel "${stranger}"`);
+  return names.map((name) => (Object.hasOwn(row, name) ? row[name] : null));
+}
+
+/**
+ * Samples or rows as one array, row after row.
+ * @param {any} values @param {string[]} [names] The columns of a row, where they are known.
+ */
+function toTable(values, names) {
   const given = typeof values === "number" || values === null ? [values] : values;
-  if (typeof given !== "object" || typeof given.length !== "number")
-    throw new TypeError("samples must be a number or an array of numbers");
-  const samples = new Float64Array(given.length);
-  for (let i = 0; i < samples.length; i++) {
-    const value = given[i] === null ? NaN : given[i];
-    if (typeof value !== "number" || Math.abs(value) === Infinity)
-      throw new TypeError(`sample ${i} is not a finite number; mark a missing one with null`);
-    samples[i] = value;
+  if (!isList(given)) throw new TypeError("samples must be a number or an array");
+  const nested = hasRows(given);
+  const width = nested ? inOrder(given[0], names).length : 1;
+  const flat = new Float64Array(given.length * width);
+  for (let row = 0; row < given.length; row++) {
+    if (!nested) {
+      flat[row] = toSample(given[row], row);
+      continue;
+    }
+    const cells = inOrder(given[row], names);
+    if (cells.length !== width || !width)
+      throw new TypeError(`row ${row} has ${cells.length} values, not ${width || "one or more"}`);
+    for (let i = 0; i < width; i++) flat[row * width + i] = toSample(cells[i], row);
   }
-  return samples;
+  return { flat, width, nested, rows: given.length };
 }
 
-/** JSON writes NaN as null, which is what the server wants. @param {Samples} values */
-const toList = (values) => Array.from(toSamples(values));
+/** @param {Float64Array} flat @param {number} width */
+const toRows = (flat, width) =>
+  Array.from({ length: flat.length / width }, (_, i) => flat.subarray(i * width, (i + 1) * width));
 
-/** @param {number} index @param {(name: keyof Columns) => Float64Array} column */
-function predictions(index, column) {
-  const columns = FIELDS.map((name) => [name, column(name)]);
-  return /** @type {Predictions} */ ({ index, ...Object.fromEntries(columns) });
+/** JSON writes NaN as null, which is what the server wants. @param {Rows} values */
+function toList(values) {
+  const { flat, width, nested } = toTable(values);
+  return nested ? toRows(flat, width).map((row) => Array.from(row)) : Array.from(flat);
 }
 
-/** @param {string | ArrayBuffer} message @returns {Json} */
-function decode(message) {
+/** Unix seconds. A Date would drop the digits beyond the millisecond. @param {Time} time */
+export function toSeconds(time) {
+  let seconds = time instanceof Date ? time.getTime() / 1000 : time;
+  if (typeof time === "string") {
+    const [, whole, fraction, zone] = time.match(/^(.+:\d\d)(\.\d+)?(Z|[+-]\d\d:?\d\d)$/i) ?? [];
+    seconds = Date.parse(`${whole}${zone}`) / 1000 + Number(fraction ?? 0);
+  }
+  if (typeof seconds !== "number" || !Number.isFinite(seconds))
+    throw new TypeError(`the time ${time} is not Unix seconds, a Date or ISO 8601 with a zone`);
+  return seconds;
+}
+
+/** @param {ArrayLike<Time> | undefined} times */
+const toTimes = (times) => times && Array.from(times, toSeconds);
+
+/**
+ * Predictions travel inside this module as flat arrays, and get their rows on the way out.
+ * @param {Json} flat @param {number} from @param {number} to
+ * @param {boolean} nested @returns {Predictions<any>}
+ */
+function shaped(flat, from, to, nested) {
+  /** @type {Json} */ const part = { index: flat.index + from };
+  if (flat.times) part.times = flat.times.subarray(from, to);
+  for (const name of FIELDS) {
+    const width = flat[name].length / flat.rows || 1;
+    const column = flat[name].subarray(from * width, to * width);
+    part[name] = nested ? toRows(column, width) : column;
+  }
+  return /** @type {Predictions<any>} */ (part);
+}
+
+/** @param {string | ArrayBuffer} message @param {number} channels @returns {Json} */
+function decode(message, channels) {
   if (typeof message === "string") {
     const frame = JSON.parse(message);
     if (frame.type !== "predictions") return frame;
-    return { ...frame, ...predictions(frame.index, (name) => toSamples(frame[name] ?? [])) };
+    const columns = FIELDS.map((name) => [name, toTable(frame[name] ?? []).flat]);
+    const times = frame.times && toTable(frame.times).flat;
+    const shape = { rows: frame.next.length, nested: hasRows(frame.next) };
+    return { ...frame, ...Object.fromEntries(columns), times, ...shape };
   }
   const [index, stored] = Array.from(new BigUint64Array(message, 0, 2), Number);
-  const rows = new Float64Array(message, 16);
+  const cells = new Float64Array(message, 16);
   const columns = COLUMNS.map((name, offset) => {
-    const column = new Float64Array(rows.length / 4);
-    for (let i = 0; i < column.length; i++) column[i] = rows[4 * i + offset];
+    const column = new Float64Array(cells.length / 4);
+    for (let i = 0; i < column.length; i++) column[i] = cells[4 * i + offset];
     return [name, column];
   });
-  return { type: "predictions", index, stored, ...Object.fromEntries(columns) };
+  const rows = cells.length / 4 / channels;
+  return { type: "predictions", index, stored, rows, ...Object.fromEntries(columns) };
+}
+
+/** @param {number} index @param {Float64Array} values @param {Float64Array} [times] */
+function binaryFrame(index, values, times) {
+  const frame = new Uint8Array(HEAD + (times?.byteLength ?? 0) + values.byteLength);
+  frame.set(Array.from(times ? "TIME" : "ROWS", (letter) => letter.charCodeAt(0)));
+  new DataView(frame.buffer).setBigUint64(4, BigInt(index), true);
+  if (times) frame.set(new Uint8Array(times.buffer), HEAD);
+  frame.set(new Uint8Array(values.buffer), frame.length - values.byteLength);
+  return frame;
+}
+
+/** The latest rows of a stream, by their index. */
+class Backlog {
+  #cells = new Float64Array(0);
+  /** The index of the first row held, and of the row after the last. */ first = 0;
+  stop = 0;
+
+  /** @param {number} width */
+  constructor(width) {
+    this.width = width;
+  }
+
+  /** Adds rows, and may forget those before `needed`. @param {Float64Array} flat @param {number} needed */
+  add(flat, needed) {
+    if ((this.stop - this.first) * this.width + flat.length > this.#cells.length) {
+      const from = Math.max(needed, this.first);
+      const kept = this.between(from, this.stop);
+      this.#cells = new Float64Array(2 * kept.length + flat.length + FRAME_ROWS);
+      this.#cells.set(kept);
+      this.first = from;
+    }
+    this.#cells.set(flat, (this.stop - this.first) * this.width);
+    this.stop += flat.length / this.width;
+  }
+
+  /** A copy. @param {number} start @param {number} stop */
+  between(start, stop) {
+    return this.#cells.slice((start - this.first) * this.width, (stop - this.first) * this.width);
+  }
 }
 
 /**
  * Opens a socket. Returns the function that sends a frame, or closes the socket when given null.
  * @param {string} url @param {string[]} protocols @param {(message: Message) => void} receive
- * @returns {(frame: string | Float64Array<ArrayBuffer> | null) => void}
+ * @returns {(frame: string | Uint8Array<ArrayBuffer> | null) => void}
  */
 function dial(url, protocols, receive) {
   if (globalThis.WebSocket) {
@@ -126,14 +259,22 @@ class Link {
   /** @type {State} */ state = "connecting";
   /** @type {PhasewatchError | undefined} Why it failed. */ error;
   /** The index of the next sample whose prediction will be delivered. */ answered = 0;
+  /** @type {string[] | null} The session's channels, once ready; null if it has no names. */
+  channels = null;
+  /** @type {string[]} */ inputs = [];
+  /** @type {string | undefined} When the session was created, once ready. */ created;
   /** @protected @type {ReturnType<typeof dial> | undefined} */ socket;
   /** @protected Whether any connection has been ready. */ started = false;
-  /** @protected */ delivered = { nature: -1, drift: -1 };
+  /** @type {Map<string, number>} The last index of each type of finding, on each channel. */
+  #findings = new Map();
+  /** @type {Map<string, {told: string, end: number | null}>} The alarms that a replay may repeat. */
+  #alarms = new Map();
   /** @type {any} */ #timer;
   #lostAt = 0;
   #pause = 50;
+  #spared = false;
 
-  /** @param {Client} client @param {string} path @param {Listeners} listeners */
+  /** @param {Client} client @param {string} path @param {Listeners<any>} listeners */
   constructor(client, path, listeners) {
     /** @private */ this.client = client;
     /** @private */ this.path = path;
@@ -148,25 +289,43 @@ class Link {
 
   /** @protected @param {Json} frame */
   handle(frame) {
-    const type = frame.type;
+    const { type, channel, index } = frame;
     if (type === "report") this.listeners.onReport?.(frame);
+    if (type === "alarm") this.#alarm(frame);
     if (type !== "nature" && type !== "drift") return;
-    const kind = /** @type {"nature" | "drift"} */ (type);
-    if (frame.index <= this.delivered[kind]) return;
-    this.delivered[kind] = frame.index;
-    this.listeners[kind === "nature" ? "onNature" : "onDrift"]?.(frame);
+    if (index <= (this.#findings.get(`${type} ${channel}`) ?? -1)) return;
+    this.#findings.set(`${type} ${channel}`, index);
+    this.listeners[type === "nature" ? "onNature" : "onDrift"]?.(frame);
+  }
+
+  /** @param {Json} alarm */
+  #alarm(alarm) {
+    const { id, kind, channels, summary, end } = alarm;
+    const [known, told] = [this.#alarms.get(id), JSON.stringify([kind, channels, summary, end])];
+    if (known && (known.told === told || known.end !== null)) return;
+    const { since } = this.query();
+    for (const [old, { end }] of this.#alarms) if ((end ?? since) < since) this.#alarms.delete(old);
+    this.#alarms.set(id, { told, end });
+    this.listeners.onAlarm?.(alarm);
+  }
+
+  /** Another session may have taken the id while the link was down. @param {Json} ready */
+  #recognise({ created, channels = null, inputs = [] }) {
+    if (this.started && created !== this.created) throw new PhasewatchError(...FINAL_CLOSES[4404]);
+    Object.assign(this, { created, channels, inputs });
   }
 
   /** @protected Whether the server owes a frame. */
   expecting() {
-    return false;
+    return true;
   }
 
-  /** @protected Restarts the wait after which a silent server counts as lost. */
+  /** @protected Restarts the wait for a frame. Scripts cannot see pings, so silence must tell. */
   heard() {
     clearTimeout(this.#timer);
+    const wait = 1000 * (this.listeners.silence ?? 0);
     if (this.socket && (this.state !== "open" || this.expecting()))
-      this.#timer = setTimeout(() => this.#lost(1006, undefined, true), SILENCE);
+      this.#timer = setTimeout(() => this.#lost(1006, undefined, true), wait);
   }
 
   /** @protected The store is working, so the next outage gets the whole patience. */
@@ -200,13 +359,14 @@ class Link {
       if (typeof message === "number") return void this.#lost(message, refusal, opened);
       opened = true;
       try {
-        const frame = decode(message);
+        const frame = decode(message, this.channels?.length ?? 1);
         if (frame.type === "error") {
           refusal = new PhasewatchError(frame.code, frame.message);
           if (this.state !== "open") return; // the close code that follows says whether to retry
           if (frame.code !== "store_unavailable") throw refusal;
           return void this.#lost(1013, refusal, true);
         }
+        if (frame.type === "ready") this.#recognise(frame);
         this.handle(frame);
         this.heard();
       } catch (error) {
@@ -226,7 +386,9 @@ class Link {
   async #probe() {
     const signal = AbortSignal.timeout(HANDSHAKE);
     try {
-      await (await this.client.request("GET", "/v1/sessions?limit=1", { signal })).text();
+      // Only the first answers while the server starts, and only the second checks the token.
+      for (const path of ["/readyz", "/v1/sessions?limit=1"])
+        await (await this.client.request("GET", path, { signal })).text();
     } catch (error) {
       return error instanceof PhasewatchError ? error : undefined;
     }
@@ -238,8 +400,11 @@ class Link {
     if (code in FINAL_CLOSES)
       return this.enter("failed", error ?? new PhasewatchError(...FINAL_CLOSES[code]));
     if (!opened) error = await this.#probe();
+    // A server may have become ready between the handshake and the probe, so it gets a second try.
+    const nowReady = !opened && !error && !this.#spared;
+    this.#spared ||= nowReady;
     error ??= new PhasewatchError("unreachable", `no socket to ${this.client.url(this.path)}`);
-    const busy = opened || error.status === 429 || error.status >= 500;
+    const busy = opened || nowReady || error.status === 429 || error.status >= 500;
     const denied = error.status === 401 || error.status === 403;
     this.#lostAt ||= Date.now();
     const tired = Date.now() - this.#lostAt >= 1000 * (this.listeners.patience ?? Infinity);
@@ -251,26 +416,33 @@ class Link {
   }
 }
 
-/** A session's producer. It keeps samples until they are stored, and resends them if need be. */
+/**
+ * A session's producer. It keeps rows until they are stored, and resends them if need be.
+ * @template [Column=Float64Array]
+ */
 export class Stream extends Link {
-  /** The samples before this index are on the server's disk. */ stored = 0;
-  /** The session's index for the next sample given to this stream, once it is `ready`. */ index = 0;
-  #kept = new Float64Array(0);
-  #first = 0; // the index of #kept[0]
+  /** The rows before this index are on the server's disk. */ stored = 0;
+  /** The session's index for the next row given to this stream, once it is `ready`. */ index = 0;
+  /** @type {Backlog | undefined} Its rows count from `#origin`, as do those of `#times`. */ #values;
+  #times = new Backlog(1); // NaN for a row with no time
+  #lastTime = -Infinity;
   #sent = 0;
   #origin = 0; // until the first `ready` frame, the other indices count from here too
   #closing = false;
   #producer = crypto.getRandomValues(new Uint32Array(4)).join("-");
   /** @type {Set<() => void>} */ #waiters = new Set();
-  /** @type {Set<(part: Predictions) => void>} */ #collectors = new Set();
+  /** @type {Set<(reply: Json) => void>} */ #collectors = new Set();
   /** @type {Promise<void> | undefined} */ #room;
-  #model;
+  #setup;
   #binary;
 
-  /** @param {Client} client @param {string} path @param {StreamOptions} options */
-  constructor(client, path, { model, binary = true, patience = 600, ...listeners }) {
-    super(client, path, { patience, ...listeners });
-    this.#model = model;
+  /** @param {Client} client @param {string} path @param {StreamOptions & Listeners<Column>} options */
+  constructor(client, path, { model, channels, inputs, rate, binary = true, ...listeners }) {
+    const { patience = 600, silence = 30 } = listeners;
+    super(client, path, { ...listeners, patience, silence });
+    this.channels = channels ?? null;
+    this.inputs = inputs ?? [];
+    this.#setup = { model, channels, inputs, rate };
     this.#binary = binary;
   }
 
@@ -280,45 +452,58 @@ export class Stream extends Link {
   }
 
   /**
-   * Queues samples, whose predictions go to `onPredictions`. Throws if the stream has ended.
-   * Await the result to keep a fast source within a million samples of the store.
-   * @param {Samples} values @returns {Promise<void>}
+   * Queues samples or rows, whose predictions go to `onPredictions`. Throws if the stream has ended.
+   * Await the result to keep a fast source within a million values of the store.
+   * @param {Rows} values @param {{times?: ArrayLike<Time>}} [options] @returns {Promise<void>}
    */
-  send(values) {
+  send(values, { times } = {}) {
     if (this.error || this.#closing) throw this.error ?? closed();
     const idle = !this.expecting();
-    this.#keep(toSamples(values));
+    this.#keep(values, times);
     if (idle && this.state === "open") this.heard();
-    queueMicrotask(() => this.#pump()); // so that samples sent in a loop share frames
-    const roomy = () => this.index - this.#settled <= BACKLOG;
+    queueMicrotask(() => this.#pump()); // so that rows sent in a loop share frames
+    const roomy = () => (this.index - this.#settled) * this.#width <= BACKLOG;
     if (roomy()) return Promise.resolve();
     this.#room ??= this.#until(roomy).finally(() => (this.#room = undefined));
     this.#room.catch(() => {}); // not every caller waits, and the next call throws the same error
     return this.#room;
   }
 
-  /** Sends any number of samples, and resolves to their predictions. @param {Samples} values */
-  async run(values) {
+  /**
+   * Sends any number of samples or rows, and resolves to their predictions.
+   * @param {Rows} values @param {{times?: ArrayLike<Time>}} [options]
+   * @returns {Promise<Predictions<Column>>}
+   */
+  async run(values, options) {
     const offset = this.index - this.#origin;
-    this.send(values);
-    const length = this.index - this.#origin - offset;
-    const whole = predictions(0, () => new Float64Array(length));
-    /** @param {Predictions} part */
-    const collect = (part) => {
-      const shift = this.#origin + offset - part.index;
-      const [from, to] = [Math.max(0, shift), Math.min(part.next.length, shift + length)];
-      if (from >= to) return;
-      for (const name of FIELDS) whole[name].set(part[name].subarray(from, to), from - shift);
+    this.send(values, options);
+    const rows = this.index - this.#origin - offset;
+    /** @type {Json} */ const whole = { rows, times: this.#timesOf(offset, offset + rows) };
+    for (const name of FIELDS) whole[name] = new Float64Array(0);
+    /** @param {Json} reply */
+    const collect = (reply) => {
+      const shift = this.#origin + offset - reply.index;
+      const [from, to] = [Math.max(0, shift), Math.min(reply.rows, shift + rows)];
+      for (const name of from < to ? FIELDS : []) {
+        const width = reply[name].length / reply.rows;
+        if (!whole[name].length) whole[name] = new Float64Array(rows * width);
+        whole[name].set(reply[name].subarray(from * width, to * width), (from - shift) * width);
+      }
     };
     this.#collectors.add(collect);
-    await this.#until(() => this.started && this.answered >= this.#origin + offset + length);
+    await this.#until(() => this.started && this.answered >= this.#origin + offset + rows);
     this.#collectors.delete(collect);
-    return { ...whole, index: this.#origin + offset };
+    return shaped({ ...whole, index: this.#origin + offset }, 0, rows, Boolean(this.channels));
   }
 
-  /** Sends one sample, and resolves to the prediction of the next. @param {number | null} value */
-  async update(value) {
-    return (await this.run([value])).next[0];
+  /**
+   * Sends one sample or row, and resolves to the prediction of the next.
+   * @param {number | null | Row} value @param {{time?: Time}} [options]
+   * @returns {Promise<Column extends Float64Array ? number : Float64Array>}
+   */
+  async update(value, { time } = {}) {
+    const times = time === undefined ? undefined : [time];
+    return /** @type {any} */ (await this.run(/** @type {Rows} */ ([value]), { times })).next[0];
   }
 
   /** Waits until everything sent so far is answered and stored, and its events have come. */
@@ -346,22 +531,43 @@ export class Stream extends Link {
     return Math.min(this.stored, this.answered);
   }
 
-  /** @param {Float64Array} samples */
-  #keep(samples) {
-    if (this.index + samples.length - this.#first > this.#kept.length) {
-      const from = Math.max(this.#settled, this.#first);
-      const needed = this.#between(from, this.index);
-      this.#kept = new Float64Array(2 * needed.length + samples.length + FRAME);
-      this.#kept.set(needed);
-      this.#first = from;
-    }
-    this.#kept.set(samples, this.index - this.#first);
-    this.index += samples.length;
+  get #names() {
+    return this.channels ? [...this.channels, ...this.inputs] : undefined;
+  }
+
+  /** The values in a row: by the session, or before that is known by the first rows given. */
+  get #width() {
+    return this.#names?.length ?? (this.started ? 1 : (this.#values?.width ?? 0));
+  }
+
+  /** Checks everything before it keeps anything. @param {Rows} values @param {ArrayLike<Time>} [given] */
+  #keep(values, given) {
+    const { flat, width, rows } = toTable(values, this.#names);
+    const times = toTimes(given);
+    if (times && times.length !== rows)
+      throw new TypeError(`${rows} rows need as many times, not ${times.length}`);
+    if (!rows) return;
+    if (this.#width && width !== this.#width)
+      throw new TypeError(`give an array of rows with ${this.#width} values each, not ${width}`);
+    const late = times?.findIndex((time, row) => time <= (times[row - 1] ?? this.#lastTime)) ?? -1;
+    if (late >= 0)
+      throw new PhasewatchError("out_of_order", `the time of row ${late} is not after the last`);
+    const needed = this.#settled - this.#origin;
+    (this.#values ??= new Backlog(width)).add(flat, needed);
+    this.#times.add(times ? Float64Array.from(times) : new Float64Array(rows).fill(NaN), needed);
+    this.#lastTime = times?.at(-1) ?? this.#lastTime;
+    this.index += rows;
   }
 
   /** @param {number} start @param {number} stop */
-  #between(start, stop) {
-    return this.#kept.slice(start - this.#first, stop - this.#first);
+  #valuesOf(start, stop) {
+    return /** @type {Backlog} */ (this.#values).between(start, stop);
+  }
+
+  /** The times of these rows, unless none has one. @param {number} start @param {number} stop */
+  #timesOf(start, stop) {
+    const times = this.#times.between(start, stop);
+    return times.every(Number.isNaN) ? undefined : times;
   }
 
   /** @param {() => boolean} done @returns {Promise<void>} */
@@ -379,19 +585,32 @@ export class Stream extends Link {
   }
 
   #pump() {
+    const most = Math.min(FRAME_ROWS, Math.floor(FRAME_VALUES / this.#width));
     while (this.state === "open" && this.#sent < this.index) {
-      const [index, stop] = [this.#sent, Math.min(this.index, this.#sent + FRAME)];
-      if (stop - this.answered > IN_FLIGHT) return;
-      const values = this.#between(index, stop);
-      this.socket?.(this.#binary ? values : JSON.stringify({ index, values: Array.from(values) }));
-      this.#sent = stop;
+      const start = this.#sent - this.#origin;
+      let stop = Math.min(this.#times.stop, start + most);
+      // A frame gives times for all of its rows or for none.
+      const turn = this.#times
+        .between(start, stop)
+        .findIndex((time, _, all) => Number.isNaN(time) !== Number.isNaN(all[0]));
+      if (turn > 0) stop = start + turn;
+      if (this.#origin + stop - this.answered > FRAMES_IN_FLIGHT * most) return;
+      this.socket?.(this.#frame(this.#valuesOf(start, stop), this.#timesOf(start, stop)));
+      this.#sent = this.#origin + stop;
     }
+  }
+
+  /** @param {Float64Array} flat @param {Float64Array} [times] */
+  #frame(flat, times) {
+    if (this.#binary) return binaryFrame(this.#sent, flat, times);
+    const values = toList(this.channels ? toRows(flat, this.#width) : flat);
+    return JSON.stringify({ index: this.#sent, values, times: toTimes(times) });
   }
 
   /** @protected */
   query() {
     const since = this.started ? this.#settled : undefined;
-    return { model: this.#model, producer: this.#producer, since };
+    return { ...this.#setup, producer: this.#producer, since };
   }
 
   /** @protected */
@@ -418,11 +637,15 @@ export class Stream extends Link {
   /** @param {number} index @param {number} stored */
   #resume(index, stored) {
     if (!this.started) {
-      this.#origin = this.#first = this.answered = index;
+      this.#origin = this.answered = index;
       this.index += index;
       this.stored = stored;
       this.started = true;
       this.progressed();
+    }
+    if (this.#values && this.#values.width !== this.#width) {
+      const message = `the session takes rows of ${this.#width} values, not ${this.#values.width}`;
+      throw new PhasewatchError("invalid", message);
     }
     const oldest = Math.max(this.stored, this.#origin);
     if (index < oldest || index > this.index) {
@@ -435,16 +658,18 @@ export class Stream extends Link {
 
   /** Delivers what is new in a reply or a replay. @param {Json} reply */
   #answer(reply) {
-    const [start, stop] = [this.answered, reply.index + reply.next.length];
+    const [start, stop] = [this.answered, reply.index + reply.rows];
     if (reply.index > start)
       throw new PhasewatchError("gap", `the predictions from sample ${start} on are gone`);
     if (stop > start) {
-      const part = predictions(start, (name) =>
-        name === "values" ? this.#between(start, stop) : reply[name].subarray(start - reply.index),
-      );
+      const [from, to, rows] = [start - this.#origin, stop - this.#origin, stop - start];
+      /** @type {Json} */ const fresh = { index: start, rows, times: this.#timesOf(from, to) };
+      const known = ((start - reply.index) * reply.next.length) / reply.rows;
+      for (const name of COLUMNS) fresh[name] = reply[name].subarray(known);
+      fresh.values = this.#valuesOf(from, to);
       this.answered = stop;
-      this.#collectors.forEach((collect) => collect(part));
-      this.listeners.onPredictions?.(part);
+      this.#collectors.forEach((collect) => collect(fresh));
+      this.listeners.onPredictions?.(shaped(fresh, 0, rows, Boolean(this.channels)));
     }
     this.#store(reply.stored);
   }
@@ -460,9 +685,9 @@ export class Stream extends Link {
 export class Watch extends Link {
   #since;
 
-  /** @param {Client} client @param {string} path @param {Listeners & {since?: number}} options */
-  constructor(client, path, { since, ...listeners }) {
-    super(client, path, listeners);
+  /** @param {Client} client @param {string} path @param {Listeners<any> & {since?: number}} options */
+  constructor(client, path, { since, silence = 10, ...listeners }) {
+    super(client, path, { ...listeners, silence });
     this.#since = since;
   }
 
@@ -472,7 +697,8 @@ export class Watch extends Link {
 
   /** @protected */
   query() {
-    return { since: this.#since };
+    const heartbeat = Math.min(60, Math.max(0.1, (this.listeners.silence ?? 0) / HEARTBEATS));
+    return { since: this.#since, heartbeat };
   }
 
   /** @protected @param {Json} frame */
@@ -487,18 +713,35 @@ export class Watch extends Link {
     }
     if (frame.type !== "predictions") return super.handle(frame);
     const known = Math.max(0, this.answered - frame.index);
-    if (known >= frame.next.length) return;
+    if (known >= frame.rows) return;
     // Events lag behind their samples, so a new connection starts from `stored`.
     this.#since = frame.stored;
-    this.answered = frame.index + frame.next.length;
-    this.listeners.onPredictions?.(
-      predictions(frame.index + known, (name) => frame[name].subarray(known)),
-    );
+    this.answered = frame.index + frame.rows;
+    this.listeners.onPredictions?.(shaped(frame, known, frame.rows, frame.nested));
   }
 }
 
+/** An id as one segment of a path. @param {string | number} id */
+function segment(id) {
+  // A URL drops these, and the call would go to another path.
+  if (["", ".", ".."].includes(String(id)))
+    throw new PhasewatchError("invalid", `"${id}" is no id`);
+  return encodeURIComponent(id);
+}
+
 /** @param {string} id */
-const sessionPath = (id, rest = "") => `/v1/sessions/${encodeURIComponent(id)}${rest}`;
+const sessionPath = (id, rest = "") => `/v1/sessions/${segment(id)}${rest}`;
+
+/** A file that changed on disk fails an upload just as a dead server does. @param {Blob} file */
+async function checkReadable(file) {
+  try {
+    await (file.size ? file.slice(0, 1) : file).arrayBuffer();
+  } catch {
+    const name = /** @type {File} */ (file).name ?? "the file";
+    const message = `${name} has changed or moved since it was chosen, or is a folder`;
+    throw new PhasewatchError("file_changed", message);
+  }
+}
 
 export class Client {
   /** @param {string | URL} [baseUrl] @param {{token?: string | null}} [options] */
@@ -508,11 +751,12 @@ export class Client {
     this.token = token;
   }
 
-  /** @param {string} path @param {Json} [query] */
+  /** An array repeats its parameter. @param {string} path @param {Json} [query] */
   url(path, query = {}) {
-    const given = Object.entries(query).filter(
-      ([, value]) => value !== undefined && value !== null,
-    );
+    const given = Object.entries(query)
+      .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+      .filter(([, value]) => value !== undefined && value !== null)
+      .map(([name, value]) => [name, value instanceof Date ? toSeconds(value) : value]);
     return this.baseUrl + path + (given.length ? `?${new URLSearchParams(given)}` : "");
   }
 
@@ -527,7 +771,7 @@ export class Client {
         status: 401,
       });
     const headers = new Headers(this.token ? { authorization: `Bearer ${this.token}` } : {});
-    if (json ?? body)
+    if (json ?? (body && !(body instanceof FormData)))
       headers.set("content-type", json ? "application/json" : "application/octet-stream");
     const options = { method, headers, signal, body: json ? JSON.stringify(json) : body };
     const response = await fetch(this.url(path, query), options).catch((error) => {
@@ -549,29 +793,55 @@ export class Client {
     return (await this.request(...call)).json();
   }
 
-  /** @param {string} id @param {StreamOptions} [options] */
+  /** @param {string} path @param {Json} [options] A query, with `labels` and `signal`. */
+  #ask(path, { labels = {}, signal, ...query } = {}, method = "GET") {
+    const label = query.label ?? Object.entries(labels).map((pair) => pair.join("="));
+    return this.#json(method, path, { query: { ...query, label }, signal });
+  }
+
+  /**
+   * @overload
+   * @param {string} id
+   * @param {StreamOptions & {channels: string[]} & Listeners<Float64Array[]>} options
+   * @returns {Stream<Float64Array[]>}
+   */
+  /**
+   * @template [Column=Float64Array]
+   * @overload
+   * @param {string} id @param {StreamOptions & Listeners<Column>} [options]
+   * @returns {Stream<Column>}
+   */
+  /** @param {string} id @param {StreamOptions & Listeners<any>} [options] @returns {Stream<any>} */
   stream(id, options = {}) {
     return new Stream(this, sessionPath(id, "/stream"), options);
   }
 
-  /** @param {string} id @param {Listeners & {since?: number}} [options] */
+  /**
+   * @template [Column=Float64Array]
+   * @param {string} id @param {Listeners<Column> & {since?: number}} [options]
+   */
   watch(id, options = {}) {
     return new Watch(this, sessionPath(id, "/watch"), options);
   }
 
-  /** @param {{after?: string, limit?: number}} [query] */
+  /** @param {SessionFilter & {trace?: boolean, after?: string, limit?: number}} [query] */
   sessions(query) {
-    return this.#json("GET", "/v1/sessions", { query });
+    return this.#ask("/v1/sessions", query);
   }
 
-  /** @param {string} id */
-  session(id) {
-    return this.#json("GET", sessionPath(id));
+  /** @param {string} id @param {Abortable} [options] */
+  session(id, options) {
+    return this.#ask(sessionPath(id), options);
   }
 
-  /** @param {{id?: string, model?: Json, monitor?: Json | null}} [json] */
+  /** @param {Json} [json] `id`, `channels`, `inputs`, `rate`, `labels`, `model`, `monitor`, `expires` */
   createSession(json = {}) {
     return this.#json("POST", "/v1/sessions", { json });
+  }
+
+  /** @param {string} id @param {{labels?: Json, model?: Json, monitor?: Json | null}} json */
+  updateSession(id, json) {
+    return this.#json("PATCH", sessionPath(id), { json });
   }
 
   /** @param {string} id */
@@ -579,58 +849,114 @@ export class Client {
     await this.request("DELETE", sessionPath(id));
   }
 
-  /** @param {string} id @param {Samples} values @param {{index?: number}} [options] */
-  async postSamples(id, values, { index } = {}) {
-    const json = index === undefined ? toList(values) : { index, values: toList(values) };
+  /** Deletes every session that passes the filter, which may not be empty. @param {SessionFilter} filter */
+  deleteSessions(filter) {
+    return this.#ask("/v1/sessions", filter, "DELETE");
+  }
+
+  /** @param {string} id @param {Rows} values @param {{index?: number, times?: ArrayLike<Time>}} [options] */
+  async postSamples(id, values, { index, times } = {}) {
+    const frame = { index, values: toList(values), times: toTimes(times) };
+    const json = index === undefined && !times ? frame.values : frame;
     return this.#json("POST", sessionPath(id, "/samples"), { json });
   }
 
-  /** @param {string} id @param {{start?: number, limit?: number}} [query] */
+  /**
+   * @param {string} id
+   * @param {Abortable & {start?: number, stop?: number, limit?: number, from?: Time, to?: Time, channel?: string | string[], points?: number}} [query]
+   */
   history(id, query) {
-    return this.#json("GET", sessionPath(id, "/history"), { query });
+    return this.#ask(sessionPath(id, "/history"), query);
   }
 
-  /** @param {string} id @param {{offset?: number, limit?: number}} [query] */
+  /** @param {string} id @param {Abortable & {offset?: number, limit?: number}} [query] */
   events(id, query) {
-    return this.#json("GET", sessionPath(id, "/events"), { query });
+    return this.#ask(sessionPath(id, "/events"), query);
   }
 
-  /** @param {string} id @param {{after?: number, limit?: number}} [query] */
+  /**
+   * @param {string} id
+   * @param {Abortable & {after?: number, before?: number, limit?: number, channel?: string}} [query]
+   */
   windows(id, query) {
-    return this.#json("GET", sessionPath(id, "/windows"), { query });
+    return this.#ask(sessionPath(id, "/windows"), query);
   }
 
-  /** @param {string} id @param {{steps?: number}} [query] */
+  /** @param {string} id @param {Abortable & {steps?: number | string}} [query] */
   forecast(id, query) {
-    return this.#json("GET", sessionPath(id, "/forecast"), { query });
+    return this.#ask(sessionPath(id, "/forecast"), query);
   }
 
-  /** @param {string} id */
-  fidelity(id) {
-    return this.#json("GET", sessionPath(id, "/fidelity"));
+  /** @param {string} id @param {Abortable & {channel?: string}} [query] */
+  fidelity(id, query) {
+    return this.#ask(sessionPath(id, "/fidelity"), query);
   }
 
-  /** @param {Samples} values @param {Json & {baseline?: Samples, session?: string, signal?: AbortSignal}} [options] */
-  async analyze(values, { baseline, signal, ...options } = {}) {
-    const json = {
-      ...options,
-      values: toList(values),
-      baseline: baseline ? toList(baseline) : undefined,
-    };
-    return this.#json("POST", "/v1/dvv", { json, signal });
+  /** @param {Filter & {kind?: string, session?: string, since?: Time, after?: string | number, limit?: number}} [query] */
+  alarms(query) {
+    return this.#ask("/v1/alarms", query);
   }
 
-  /** @param {Samples} values @param {Json & {window?: number, hop?: number, signal?: AbortSignal}} [options] */
-  async scan(values, { signal, ...options } = {}) {
-    return this.#json("POST", "/v1/dvv/scan", {
-      json: { ...options, values: toList(values) },
-      signal,
-    });
+  /** @param {string | number} id @param {Abortable} [options] */
+  alarm(id, options) {
+    return this.#ask(`/v1/alarms/${segment(id)}`, options);
   }
 
-  /** @param {BodyInit} body @param {{name?: string, column?: string | number, missing?: string | number, signal?: AbortSignal}} [options] */
-  readFile(body, { name = /** @type {File} */ (body).name, signal, ...query } = {}) {
-    return this.#json("POST", "/v1/files/read", { query: { name, ...query }, body, signal });
+  /** @param {string | number} id */
+  acknowledge(id) {
+    return this.#json("POST", `/v1/alarms/${segment(id)}/acknowledge`);
+  }
+
+  /** @param {{labels?: Record<string, string>, session?: string, duration: string}} json */
+  mute(json) {
+    return this.#json("POST", "/v1/mutes", { json });
+  }
+
+  /** @param {Abortable} [options] */
+  mutes(options) {
+    return this.#ask("/v1/mutes", options);
+  }
+
+  /** @param {string | number} id */
+  async unmute(id) {
+    await this.request("DELETE", `/v1/mutes/${segment(id)}`);
+  }
+
+  /** @param {string} path @param {Rows} values @param {AnalysisOptions} options */
+  async #analyse(path, values, { signal, times, ...options }) {
+    const json = { ...options, values: toList(values), times: toTimes(times) };
+    return this.#json("POST", path, { json, signal });
+  }
+
+  /** @param {Rows} values @param {AnalysisOptions & {baseline?: Rows, session?: string}} [options] */
+  async analyze(values, { baseline, ...options } = {}) {
+    const earlier = baseline ? toList(baseline) : undefined;
+    return this.#analyse("/v1/dvv", values, { ...options, baseline: earlier });
+  }
+
+  /** @param {Rows} values @param {AnalysisOptions & {window?: number | string, hop?: number | string}} [options] */
+  scan(values, options = {}) {
+    return this.#analyse("/v1/dvv/scan", values, options);
+  }
+
+  /** @param {string} path @param {BodyInit | File[]} given @param {FileOptions} options */
+  async #upload(path, given, { signal, ...query }) {
+    const files = /** @type {File[]} */ ([given].flat());
+    for (const file of files) if (file instanceof Blob) await checkReadable(file);
+    const form = new FormData();
+    if (files.length > 1) for (const file of files) form.append("file", file);
+    const body = files.length > 1 ? form : files[0];
+    return this.#json("POST", path, { query: { name: files[0].name, ...query }, body, signal });
+  }
+
+  /** @param {BodyInit | File[]} body A file, or those of one recording. @param {FileOptions} [options] */
+  readFile(body, options = {}) {
+    return this.#upload("/v1/files/read", body, options);
+  }
+
+  /** Reads and scans, and also gives the report. @param {BodyInit | File[]} body @param {FileOptions} [options] */
+  scanFile(body, options = {}) {
+    return this.#upload("/v1/files/scan", body, options);
   }
 
   /** @param {string} id */

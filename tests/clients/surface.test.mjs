@@ -79,4 +79,76 @@ test("analyses and files", async () => {
   const { values } = await client.readFile(file, { column: "right", missing: -200 });
   assert.deepEqual(values, [7.25, null, 3.5]);
   await assert.rejects(client.readFile(file), { status: 422, columns: ["left", "right"] });
+  const both = await client.readFile(file, { column: "*", missing: [-200, 1.5], rate: 2 });
+  assert.deepEqual(
+    [both.values.flat(), both.times],
+    [
+      [null, 7.25, 0.5, null, 2.5, 3.5],
+      [0, 0.5, 1],
+    ],
+  );
+  assert.match((await client.scanFile(file, { column: "*" })).report, /two &amp; more\.csv/);
+});
+
+for (const binary of [true, false])
+  test(`rows of channels and inputs, with times, as ${binary ? "binary" : "JSON"}`, async () => {
+    const id = `plant/2#CDU?ns=2;s=${randomUUID()} 100%`;
+    const setup = { channels: ["level", "flow, in"], inputs: ["pump"], rate: 2, model: "linear" };
+    const stream = client.stream(id, { ...setup, binary });
+    const rows = chaos.slice(0, 1500).map((value, i) => [value, i % 7 ? -value : null, i]);
+    const times = rows.map((_, i) => 1.7e9 + i / 2 + (i > 700 ? 60 : 0));
+    const whole = await stream.run(rows, { times });
+    for (const bad of [[1, 2, 3], [[1, 2]], [{ lever: 1 }]])
+      assert.throws(() => stream.send(bad), TypeError);
+    assert.throws(() => stream.send([[1, 2, 3]], { times: ["2024-01-01T00:00:00"] }), TypeError);
+    assert.throws(() => stream.send([[1, 2, 3]], { times: [1.7e9] }), { code: "out_of_order" });
+    const last = await stream.update(
+      { pump: 1, level: 2 },
+      { time: "2024-01-01T01:00:00.25+01:00" },
+    );
+    await stream.close();
+
+    const history = await client.history(id);
+    assert.deepEqual(history.values, [...rows, [2, null, 1]]);
+    assert.deepEqual(history.times, [...times, 1704067200.25]);
+    assert.deepEqual(
+      history.next,
+      [...whole.next, last].map((row) => [...row]),
+    );
+    const range = { from: new Date(1000 * times[10]), to: times[20] - 0.1, channel: "level" };
+    const { least, greatest } = await client.history(id, { ...range, points: 1 });
+    const levels = chaos.slice(10, 20);
+    assert.deepEqual([least, greatest].flat(2), [Math.min(...levels), Math.max(...levels)]);
+    const { lower, upper, values } = await client.forecast(id, { steps: "2s" });
+    assert.ok(values.length === 4 && lower[3][1] < values[3][1] && values[3][1] < upper[3][1]);
+    await assert.rejects(client.stream(id).update(1), { code: "invalid" });
+  });
+
+test("alarms, mutes, settings and filters", async () => {
+  const labels = { site: randomUUID(), "area name": "a=b" };
+  const { id } = await client.createSession({ labels, model: { kind: "linear" } });
+  const alarms = [];
+  const stream = client.stream(id, { onAlarm: (alarm) => alarms.push(alarm) });
+  stream.send([...chaos.slice(0, 600), ...Array(150).fill(0.5), ...chaos.slice(600, 1500)]);
+  await stream.close();
+  const stuck = alarms.filter((alarm) => alarm.id === alarms[0].id);
+  assert.deepEqual(
+    [stuck[0].state, stuck.at(-1).state, stuck.at(-1).kind],
+    ["open", "ended", "stuck"],
+  );
+
+  await client.acknowledge(stuck[0].id);
+  const mute = await client.mute({ labels, duration: "1h" });
+  const [listed] = (await client.alarms({ labels, state: "acknowledged" })).alarms;
+  assert.deepEqual([listed.id, listed.muted], [stuck[0].id, true]);
+  assert.ok((await client.mutes()).mutes.some((other) => other.id === mute.id));
+  await client.unmute(mute.id);
+  assert.equal((await client.alarm(listed.id)).muted, false);
+
+  const changed = await client.updateSession(id, { monitor: { sensitivity: "low" } });
+  assert.equal(changed.monitor.sensitivity, "low");
+  assert.equal((await client.sessions({ labels })).total, 1);
+  await assert.rejects(client.deleteSessions({ labels: {} }), { code: "invalid" });
+  await assert.rejects(client.deleteSession(".."), { code: "invalid" });
+  assert.deepEqual(await client.deleteSessions({ labels }), { deleted: 1 });
 });

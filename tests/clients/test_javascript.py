@@ -1,14 +1,15 @@
 """Starts the JavaScript client's own tests, and checks its types."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from phasewatch import Predictor
 from tests.clients.producers import HERE, require_node
+from tests.dashboard.browser import CHROMIUM, chromium
 
 PACKAGE = HERE.parents[1] / "clients" / "javascript"
 CONSUMER = """
@@ -17,6 +18,9 @@ const stream = new Client().stream("pump", { onPredictions: (part: Predictions) 
 export const next: number = await stream.update(1);
 // @ts-expect-error
 stream.send("text");
+const plant = new Client().stream("plant", { channels: ["level", "flow"] });
+export const flow: number = (await plant.update({ level: 1 }, { time: new Date() }))[1];
+export const rows: Float64Array[] = (await plant.run([[1, 2]], { times: [0] })).next;
 """
 IN_PAGE = """async ([name, token]) => {
   const { Client } = await import("/static/phasewatch.js");
@@ -38,11 +42,24 @@ def test_surface(guarded, flags):
     run("node", *flags, HERE / "surface.test.mjs", env=os.environ | variables)
 
 
+def test_the_manuals_example_runs(server):
+    require_node()
+    manual = (HERE.parents[1] / "docs" / "javascript.md").read_text()
+    (example,) = re.findall(r"```js\n(.*?)```", manual, re.DOTALL)
+    script = example.replace("127.0.0.1:8000", server.address)
+    run("node", "--input-type=module", input=script, cwd=PACKAGE)
+
+
+def test_links_against_a_scripted_server():
+    require_node()
+    run("node", HERE / "links.test.mjs")
+
+
 def test_a_browser_resumes_and_tells_a_wrong_token_from_a_dead_server(guarded, name):
-    if not (chromium := shutil.which("chromium")):
+    if not CHROMIUM:
         pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         page.goto(f"{guarded.url}/healthz")
         page.evaluate(IN_PAGE, [name, guarded.settings["token"]])
         assert page.evaluate("refusal('wrong')") == "unauthorized"

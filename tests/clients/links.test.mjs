@@ -1,0 +1,64 @@
+// What a link does in states that a real server passes through too rarely or too slowly.
+import assert from "node:assert/strict";
+import test from "node:test";
+import { Client } from "../../clients/javascript/phasewatch.js";
+
+/** Each connection plays the next script: frames to receive, or a close code. */
+function serve(...scripts) {
+  const urls = [];
+  globalThis.WebSocket = class {
+    constructor(url) {
+      urls.push(new URL(url));
+      const play = (step) =>
+        typeof step === "number"
+          ? this.onclose({ code: step })
+          : this.onmessage({ data: JSON.stringify(step) });
+      setTimeout(() => scripts.shift().forEach(play));
+    }
+    send() {}
+    close() {}
+  };
+  return urls;
+}
+
+const ready = (created) => ({ type: "ready", index: 0, stored: 0, created });
+
+const failure = (options) =>
+  new Promise((resolve) => {
+    const onState = (state, error) => state === "failed" && resolve(error.code);
+    new Client().watch("pump", { onState, ...options });
+  });
+
+test("a stream waits for a server that is starting, also if it gets ready in between", async () => {
+  serve([1006], [1006], [1006], [ready("monday")]);
+  const starting = () => Response.json({ code: "starting", detail: "compiling" }, { status: 503 });
+  const answers = [starting(), starting()];
+  globalThis.fetch = async () => answers.shift() ?? Response.json({});
+  const stream = new Client().stream("pump");
+  await stream.ready();
+  stream.abort();
+});
+
+test("a viewer leaves a silent link, and tells a new session from the old one", async () => {
+  const urls = serve([ready("monday")], [ready("monday")], [ready("tuesday")]);
+  assert.equal(await failure({ silence: 0.3 }), "not_found");
+  assert.equal(urls.length, 3);
+  assert.equal(Number(urls[0].searchParams.get("heartbeat")), 0.1);
+});
+
+test("a replay repeats no finding, while revisions and other channels' findings pass", async () => {
+  const alarm = (kind, end) => ({ type: "alarm", id: "7", kind, channels: [], end });
+  const reading = (channel) => ({ type: "nature", index: 1000, channel });
+  serve(
+    [ready("monday"), alarm("anomaly", null), reading("level"), 1012],
+    [ready("monday"), alarm("anomaly", null), reading("level"), reading("flow"), 1012],
+    [ready("monday"), alarm("stuck", null), alarm("stuck", 9), 1012],
+    [ready("monday"), alarm("stuck", null), alarm("stuck", 9), 4404],
+  );
+  const seen = [];
+  await failure({
+    onAlarm: ({ kind, end }) => seen.push(`${kind} ${end}`),
+    onNature: ({ channel }) => seen.push(channel),
+  });
+  assert.deepEqual(seen, ["anomaly null", "level", "flow", "stuck null", "stuck 9"]);
+});
