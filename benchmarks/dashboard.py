@@ -1,31 +1,53 @@
-"""How smoothly the dashboard follows a default session at 1,000 samples a second."""
+"""How smoothly the dashboard follows fast sessions, and lists 10,000 slow ones."""
 
 import threading
 import time
+from contextlib import contextmanager
 
 import numpy as np
 
-from benchmarks.measuring import fresh_server, row, table
+from benchmarks.measuring import fresh_server
+from benchmarks.publishing import publish
 from benchmarks.signals import ar
 from tests.dashboard.browser import chromium
 
-RATE, FRAME, SECONDS = 1000, 20, 6
+SECONDS, FRAMES_A_SECOND, SESSIONS = 5, 50, 10_000
+HEADINGS = [
+    "View",
+    "Drawn after",
+    "Frames a second",
+    "99% of frames within",
+    "Page's share of a core",
+]
 FRAME_TIMES = """seconds => new Promise(done => {
     const times = [];
     const note = now => times.push(now) && now - times[0] < 1000 * seconds
         ? requestAnimationFrame(note) : done(times);
     requestAnimationFrame(note);
 })"""
+DRAWN = ".lanes .chart:not(.empty)"
 
 
-def produce(server, stop):
-    frames = ar(120 * RATE).reshape(-1, FRAME)
-    with server.connect("smooth/stream") as socket:
-        began = time.monotonic()
-        for number, frame in enumerate(frames):
-            if stop.wait(began + number * FRAME / RATE - time.monotonic()):
-                return
-            socket.send(frame.tobytes())
+@contextmanager
+def streaming(server, id, channels, rate):
+    names = [f"channel {number}" for number in range(channels)]
+    server.http.post("/v1/sessions", json={"id": id, "channels": names, "rate": rate})
+    rows = np.column_stack([ar(60 * rate, seed=seed) for seed in range(channels)])
+    stop = threading.Event()
+
+    def produce():
+        with server.connect(f"{id}/stream") as socket:
+            began = time.monotonic()
+            for number, frame in enumerate(np.split(rows, 60 * FRAMES_A_SECOND)):
+                if stop.wait(began + number / FRAMES_A_SECOND - time.monotonic()):
+                    return
+                socket.send(frame.tobytes())
+
+    producer = threading.Thread(target=produce, daemon=True)
+    producer.start()
+    yield
+    stop.set()
+    producer.join()
 
 
 def page_seconds(devtools):
@@ -33,27 +55,42 @@ def page_seconds(devtools):
     return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
-def main():
-    with fresh_server() as server, chromium() as browser:
-        server.http.post("/v1/sessions", json={"id": "smooth"})
-        stop = threading.Event()
-        producer = threading.Thread(target=produce, args=(server, stop), daemon=True)
-        producer.start()
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(f"{server.url}/#/sessions?id=smooth")
+def measure(browser, view, url, drawn):
+    with browser.new_page(viewport={"width": 1440, "height": 900}) as page:
+        began = time.perf_counter()
+        page.goto(url)
+        page.locator(drawn).first.wait_for(state="attached")
+        waited = time.perf_counter() - began
         devtools = page.context.new_cdp_session(page)
         devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
-        table("Samples shown", "Frames a second", "99% of frames within", "Page CPU time a frame")
-        for span in (300, 1000, 3000):
-            page.get_by_label("Samples shown").select_option(str(span))
-            time.sleep(1)
-            before = page_seconds(devtools)
-            gaps = np.diff(page.evaluate(FRAME_TIMES, SECONDS))
-            spent = 1000 * (page_seconds(devtools) - before) / len(gaps)
-            slow = np.percentile(gaps, 99)
-            row(f"{span:,}", f"{1000 / gaps.mean():.0f}", f"{slow:.0f} ms", f"{spent:.1f} ms")
-        stop.set()
-        producer.join()
+        time.sleep(SECONDS)  # until a live view is full
+        before = page_seconds(devtools)
+        gaps = np.diff(page.evaluate(FRAME_TIMES, SECONDS))
+        share = (page_seconds(devtools) - before) / SECONDS
+    rate, slow = 1000 / gaps.mean(), np.percentile(gaps, 99)
+    return view, f"{waited:.1f} s", f"{rate:.0f}", f"{slow:.0f} ms", f"{share:.0%}"
+
+
+def rows(server, browser):
+    for channels, rate in (1, 1000), (32, 250):
+        id, view = f"fast-{channels}", f"A session of {channels} by {rate:,} samples a second"
+        with streaming(server, id, channels, rate):
+            yield measure(browser, view, f"{server.url}/#/sessions?id={id}", DRAWN)
+    for first in range(0, SESSIONS, 1000):
+        lines = (
+            f"sensor,unit={unit} value={unit % 7 + second % 3} {1_700_000_000 + second}"
+            for unit in range(first, first + 1000)
+            for second in range(10)
+        )
+        server.http.post("/api/v2/write?precision=s", content="\n".join(lines)).raise_for_status()
+    yield measure(browser, f"The overview of {SESSIONS:,} sessions", server.url, ".sessions li")
+    address = f"{server.url}/#/?text=unit%3D999"
+    yield measure(browser, "A search among them", address, ".sessions li")
+
+
+def main():
+    with fresh_server(max_sessions=2 * SESSIONS) as server, chromium() as browser:
+        publish("dashboard", HEADINGS, rows(server, browser))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@ def browser():
 def page(browser):
     """A tab that fails its test on a script error, a broken policy or a request to another host."""
     faults = []
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    screen = {"viewport": {"width": 1280, "height": 900}, "timezone_id": "UTC"}
+    with browser.new_context(**screen) as context:
         tab = context.new_page()
         tab.on("pageerror", lambda error: faults.append(error.stack))
         tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))

@@ -1,36 +1,78 @@
 """Finding things on the dashboard, and giving it sessions to show."""
 
 import re
+from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks.signals import ar, henon
 
-LINEAR_THEN_CHAOTIC = np.concatenate([ar(6000), henon(4000)])
+LINEAR_THEN_CHAOTIC = np.concatenate([ar(3000), henon(2000)])
+FREEZING = np.concatenate([ar(600), np.full(150, 0.25)])
+NOON = 1_700_049_600  # 15 November 2023, in UTC like the tests' browser
+AXE = Path(__file__).parents[2] / "clients/javascript/node_modules/axe-core/axe.min.js"
 
 
 def part(page, name):
     return page.locator(f"[data-part={name}]")
 
 
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def region(page, title):
+    return page.get_by_role("region", name=title, exact=True)
+
+
 def tile(page, title):
     """The headline figure of a tile."""
-    return page.get_by_role("region", name=title, exact=True).locator(".figure")
+    return region(page, title).locator(".figure")
 
 
 def expect_drawn(page, *charts):
     for chart in charts:
-        expect(part(page, chart)).not_to_have_class(re.compile("empty"))
-        expect(part(page, chart).locator("canvas")).to_be_visible()
+        part(page, chart).first.scroll_into_view_if_needed()
+        expect(part(page, chart).first).not_to_have_class(re.compile("empty"))
+        expect(part(page, chart).first.locator("canvas")).to_be_visible()
 
 
-def feed(server, session, values):
-    """Send samples to a session, which is created if it is new."""
-    server.http.post("/v1/sessions", json={"id": session})
-    server.http.post(f"/v1/sessions/{session}/samples", json=list(values)).raise_for_status()
+def expect_accessible(page):
+    """No finding of axe, and no sideways scrolling."""
+    if not AXE.exists():
+        pytest.skip("axe is not installed: run `npm install` in clients/javascript")
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+    assert not [(rule["id"], node["html"]) for rule in found for node in rule["nodes"]]
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def path(session, rest=""):
+    return f"/v1/sessions/{quote(session, safe='')}{rest}"
+
+
+def feed(server, session, values, times=None, **setup):
+    """Send rows to a session, which is created if it is new. It never counts as silent."""
+    setup = {"id": session, "expires": "1h", "monitor": {"window": 500}, **setup}
+    server.http.post("/v1/sessions", json=setup)
+    frame = {"values": np.array(values).tolist()}
+    if times is not None:
+        frame["times"] = np.array(times).tolist()
+    server.http.post(path(session, "/samples"), json=frame).raise_for_status()
 
 
 def open_session(page, server, session):
-    page.goto(f"{server.url}/#/sessions?id={session}")
-    expect(page.get_by_role("heading", name=session)).to_be_visible()
+    page.goto(f"{server.url}/#/sessions?id={quote(session, safe='')}")
+    expect(page.get_by_role("heading", name=session, level=1)).to_be_visible()
+
+
+def point_at(page, *keys):
+    """Press keys in the stack of channels, and return where its cursor is."""
+    expect_drawn(page, "box")
+    for key in keys:
+        part(page, "stack").press(key)
+    return part(page, "moment")

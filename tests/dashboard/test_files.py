@@ -1,12 +1,24 @@
+import csv
 import io
+import re
 
 import numpy as np
 import pytest
 import soundfile
+import wfdb
 from playwright.sync_api import expect
 
 from benchmarks.signals import ar, henon
-from tests.dashboard.screen import LINEAR_THEN_CHAOTIC, expect_drawn, part, tile
+from tests.dashboard.screen import (
+    LINEAR_THEN_CHAOTIC,
+    button,
+    expect_accessible,
+    expect_drawn,
+    part,
+    point_at,
+    region,
+    tile,
+)
 
 MARKUP = "<img src=x>"
 
@@ -14,78 +26,144 @@ MARKUP = "<img src=x>"
 @pytest.fixture(autouse=True)
 def start(page, server):
     page.goto(server.url)
-    expect(page.locator(".welcome")).to_be_visible()
 
 
 def table(**columns):
-    rows = (",".join(f"{cell:.5f}" for cell in row) for row in zip(*columns.values(), strict=True))
+    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
     return "\n".join([",".join(columns), *rows])
 
 
-def choose(page, name, content):
+def choose(page, files):
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Analyse a file").press("Enter")
-    chooser.value.set_files({"name": name, "mimeType": "", "buffer": content})
+        button(page, "Analyse a file").click()
+    chooser.value.set_files(files)
 
 
-def drop(page, name, text):
-    make = """([name, text]) => {
+def upload(page, name, content):
+    choose(page, {"name": name, "mimeType": "", "buffer": content})
+
+
+def drop(page, **texts):
+    make = """texts => {
         const transfer = new DataTransfer();
-        transfer.items.add(new File([text], name));
+        for (const name in texts) transfer.items.add(new File([texts[name]], `${name}.csv`));
         return transfer;
     }"""
-    dragged = {"dataTransfer": page.evaluate_handle(make, [name, text])}
+    dragged = {"dataTransfer": page.evaluate_handle(make, texts)}
     page.dispatch_event("main", "dragover", dragged)
     expect(part(page, "drop")).to_be_visible()
     page.dispatch_event("main", "drop", dragged)
     expect(part(page, "drop")).to_be_hidden()
 
 
-def test_a_dropped_table_asks_for_its_column_and_keeps_names_as_text(page):
-    drop(page, f"{MARKUP}.csv", table(steady=ar(10_000, seed=1), **{MARKUP: LINEAR_THEN_CHAOTIC}))
-    column = page.get_by_label("Column")
-    expect(column).to_be_focused()
-    expect(column.locator("option")).to_have_text(["Choose…", "steady", MARKUP])
+def reanalyse(page, label, text):
+    part(page, "options").evaluate("details => details.open = true")
+    page.get_by_role("main").get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        page.get_by_role("link", name=name).click()
+    return started.value.path().read_text()
+
+
+def test_a_table_shows_every_channel_on_its_dates_and_can_be_taken_away(page, browser):
+    hours = np.datetime64("2024-01-01T00:00") + np.arange(5000).astype("m8[h]")
+    text = table(time=hours, steady=ar(5000, seed=1), **{MARKUP: LINEAR_THEN_CHAOTIC})
+    drop(page, **{MARKUP: text})
     expect(page.get_by_role("heading", level=1)).to_have_text(f"{MARKUP}.csv")
+    expect(page.locator(".lanes b")).to_have_text(["steady", MARKUP])
+    expect(region(page, "Rows")).to_contain_text("208 days, one every 60 min")
+    expect(part(page, "channels").locator("tr")).to_contain_text(["No change", "1 change"])
     expect(page.locator("main img")).to_have_count(0)
 
-    column.select_option(MARKUP)
-    expect(tile(page, "Drift")).to_have_text("Became nonlinear")
-    expect_drawn(page, "overview", "timeline", "curve", "scatter")
-    column.select_option("steady")
-    expect(tile(page, "Drift")).to_have_text("None")
+    page.reload()
+    drift = part(page, "alarms").locator("li", has_text="Became nonlinear")
+    expect(drift).to_contain_text("5 May 2024, 00:00:00")
+    drift.get_by_role("button").click()
+    expect(part(page, "drift").locator(".figure")).to_have_text(["Linear", "Nonlinear"])
+    expect_drawn(page, "box", "timeline", "curve", "scatter")
+    expect_accessible(page)
+
+    alarms = list(csv.DictReader(io.StringIO(download(page, "Alarms as CSV"))))
+    assert ("became_nonlinear", "2024-05-05 00:00:00") in [
+        (alarm["kind"], alarm["onset_time"]) for alarm in alarms
+    ]
+    assert download(page, "Windows as CSV").count("\nsteady,") >= 5
+    report = download(page, "Download the report")
+
+    page.set_viewport_size({"width": 700, "height": 900})
+    page.emulate_media(media="print")
+    for canvas in page.locator(".chart canvas").all():
+        box = canvas.bounding_box()
+        assert box is None or box["x"] + box["width"] <= 700
+
+    button(page, "Close").evaluate("button => button.click()")
+    expect(page).to_have_url(re.compile("#/$"))
+    page.go_back()
+    expect(page.get_by_text("choose it again")).to_be_visible()
+
+    with browser.new_context(offline=True, viewport={"width": 340, "height": 700}) as elsewhere:
+        saved = elsewhere.new_page()
+        saved.set_content(report)
+        expect(saved.get_by_role("heading", level=1)).to_have_text(f"{MARKUP}.csv")
+        expect_accessible(saved)
 
 
-def test_a_marker_turns_samples_into_missing_ones(page):
-    values = henon(1000)
+def test_each_dropped_file_is_read_and_markers_make_samples_missing(page):
+    values = henon(1000).round(4)
     values[100::100] = -200
-    choose(page, "marked.csv", table(level=values).encode())
-    expect(page.get_by_role("region", name="Samples")).to_contain_text("None missing")
-    page.get_by_label("Missing-value marker").fill("-200")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("region", name="Samples")).to_contain_text("9 missing")
-    expect(tile(page, "Verdict")).to_have_text("Nonlinear")
+    marked = table(time=600 + np.arange(1000) / 10, level=values)
+    drop(page, tiny=table(level=henon(5)), marked=marked.replace(",", ";").replace(".", ","))
+    expect(tile(page, "Verdict")).to_have_text("Inconclusive")
+    expect(region(page, "Judged for drift")).to_contain_text("too short")
+
+    page.get_by_role("link", name="marked.csv").click()
+    expect(region(page, "Rows")).to_contain_text("None missing")
+    expect(point_at(page, "ArrowLeft")).to_contain_text(re.compile(r"699\.[89] s"))
+    reanalyse(page, "Missing-value markers", "-200,0; Bad")
+    expect(region(page, "Rows")).to_contain_text("9 missing")
+    expect(region(page, "Verdict")).to_contain_text("(p = 0.01)")
 
 
-@pytest.mark.parametrize(("length", "verdict"), [(5, "Inconclusive"), (400, "Nonlinear")])
-def test_a_short_file_gets_a_verdict_without_a_timeline(page, length, verdict):
-    choose(page, "short.csv", table(level=henon(length)).encode())
-    expect(tile(page, "Verdict")).to_have_text(verdict)
-    expect(page.get_by_role("region", name="Drift")).to_contain_text("Too short")
+def test_a_recording_of_two_files_is_one(page, tmp_path):
+    signals = np.column_stack([henon(400), ar(400)])
+    wfdb.wrsamp("heart", 250, ["mV"] * 2, ["I", "II"], signals, fmt=["16"] * 2, write_dir=tmp_path)
+    choose(page, [tmp_path / "heart.dat", tmp_path / "heart.hea"])
+    expect(page.locator(".lanes .lane > p")).to_have_text(["ImV", "IImV"])
+    expect(tile(page, "Verdict")).to_have_text("1 of 2 nonlinear")
 
 
-def test_a_long_recording_is_judged_on_its_start_and_timed_in_seconds(page):
+def test_skipping_the_heading_reads_the_rest_and_a_changed_file_is_named(page, tmp_path):
+    file = tmp_path / "level.csv"
+    file.write_text(table(level=henon(400)))
+    choose(page, file)
+    expect(tile(page, "Rows")).to_have_text("400")
+    reanalyse(page, "Lines to skip", "11")
+    expect(tile(page, "Rows")).to_have_text("390")
+    reanalyse(page, "Window", "5")
+    expect(part(page, "notice")).to_contain_text("“Window”")
+
+    file.write_text(table(level=henon(300)))
+    reanalyse(page, "Window", "")
+    expect(part(page, "notice")).to_contain_text("level.csv has changed")
+
+
+def test_a_long_recording_says_what_was_not_judged(page):
     sound = io.BytesIO()
-    soundfile.write(sound, np.zeros(120_000), 8000, format="WAV")
-    choose(page, "silence.wav", sound.getvalue())
-    expect(page.get_by_role("region", name="Verdict")).to_contain_text("First 100,000 samples")
-    expect(tile(page, "Nonlinear windows")).to_have_text("0 of 120")
+    soundfile.write(sound, np.zeros(101_000), 8000, format="WAV")
+    upload(page, "silence.wav", sound.getvalue())
+    expect(region(page, "Verdict")).to_contain_text("by its windows")
+    expect(tile(page, "Verdict")).to_have_text("Inconclusive")
+    expect(tile(page, "Judged for drift")).to_have_text("0%")
+    expect(page.get_by_text("No change of nature")).to_have_count(0)
     page.get_by_label("Window to inspect").press("Home")
-    expect(part(page, "subject")).to_have_text("0 to 0.125 s")
+    expect(part(page, "subject")).to_contain_text("0 s to ")
 
 
 def test_an_unreadable_file_shows_the_cause(page, server):
-    choose(page, "prose.txt", b"no numbers here\n")
+    upload(page, "prose.txt", b"no numbers here\n")
     problem = server.http.post("/v1/files/read?name=prose.txt", content=b"no numbers here\n").json()
-    expect(page.get_by_role("alert")).to_contain_text(problem["detail"], ignore_case=True)
+    expect(page.get_by_role("alert")).to_contain_text(problem["detail"][:30], ignore_case=True)
     expect(page.locator(".tile")).to_have_count(0)

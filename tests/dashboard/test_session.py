@@ -1,128 +1,185 @@
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from benchmarks.signals import ar
 from tests.dashboard.screen import (
     LINEAR_THEN_CHAOTIC,
+    NOON,
+    button,
+    expect_accessible,
     expect_drawn,
     feed,
     open_session,
     part,
+    path,
+    point_at,
+    region,
     tile,
 )
 
-
-def test_one_key_press_runs_the_demo_to_its_alarm(page, server):
-    sockets = []
-    page.on("websocket", lambda socket: sockets.append(socket.url))
-    page.goto(server.url)
-    page.get_by_role("main").get_by_role("button", name="Run the demo").press("Enter")
-
-    expect(tile(page, "Nature")).to_have_text("Linear")
-    expect(tile(page, "Drift")).to_have_text("None")
-    expect(tile(page, "Drift")).to_have_text("Became nonlinear")
-    expect(part(page, "steps").locator(".reached")).to_have_count(3)
-    expect_drawn(page, "signal", "surprise", "gain", "timeline", "curve", "scatter")
-    page.get_by_role("button", name="Stop").click()
-
-    session = page.get_by_role("heading", level=1).inner_text()
-    assert any(f"/v1/sessions/{session}/stream" in url for url in sockets)
-    events = server.http.get(f"/v1/sessions/{session}/events").json()["events"]
-    assert [event["kind"] for event in events] == ["became_nonlinear"]
-    expect(part(page, "state")).to_have_text("Idle")
+NUMBER = r"-?\d[\d.]*(?:e-\d+)?"
 
 
-def test_a_session_shows_its_past_once_and_what_the_server_knows(page, server):
-    feed(server, "page-past", LINEAR_THEN_CHAOTIC)
+def test_a_session_shows_its_past_once_and_leads_with_each_onset(page, server):
+    feed(server, "page-past", LINEAR_THEN_CHAOTIC, NOON + np.arange(5000))
     open_session(page, server, "page-past")
-    known = server.http.get("/v1/sessions/page-past").json()
+    known = server.http.get(path("page-past")).json()
 
-    expect_drawn(page, "signal", "timeline", "curve", "scatter")
-    expect(tile(page, "Samples")).to_have_text("10,000")
+    expect_drawn(page, "box", "surprise", "timeline", "curve", "scatter")
+    expect(tile(page, "Rows")).to_have_text("5,000")
     expect(tile(page, "Prediction gain")).to_have_text(f"{known['gain']:.1f} dB")
+    expect(region(page, "Nature")).to_contain_text("(p = 0.01)")
     expect(part(page, "members").locator("tr")).to_have_count(len(known["members"]))
-    expect(part(page, "events").locator("li")).to_have_text([re.compile("Became nonlinear")])
     expect(part(page, "slider")).to_have_attribute("max", "9")
+    event = part(page, "events").get_by_role("button")
+    expect(event).to_have_text(["15 Nov 2023, 12:50:00 · Became nonlinear"])
+    expect_accessible(page)
+
+    event.click()
+    expect(part(page, "stack")).to_be_focused()
+    expect(part(page, "subject")).to_contain_text("12:50:00 to")
+    page.get_by_role("link", name="Became nonlinear").click()
+    expect(tile(page, "Began")).to_have_text("15 Nov 2023, 12:50:00")
+    expect(part(page, "verdict")).to_have_text(["Linear", "Nonlinear"])
+    expect_drawn(page, "box", "curve")
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    expect_accessible(page)
 
 
 def test_the_diagrams_follow_the_latest_window_unless_one_is_picked(page, server):
-    feed(server, "page-pick", LINEAR_THEN_CHAOTIC[:3000])
+    values = LINEAR_THEN_CHAOTIC.copy()
+    values[700] = 60  # a glitch, which the notes place
+    feed(server, "page-pick", values[:1500])
     open_session(page, server, "page-pick")
-    expect(part(page, "subject")).to_have_text("Samples 2,000 to 3,000")
+    expect(part(page, "subject")).to_have_text("Sample 1,000 to sample 1,500")
 
-    page.get_by_label("Window to inspect").press("Home")
-    feed(server, "page-pick", LINEAR_THEN_CHAOTIC[3000:])
-    first = server.http.post("/v1/dvv", json={"values": list(LINEAR_THEN_CHAOTIC[:1000])}).json()
+    for key in "Home", "ArrowRight", "Enter":
+        part(page, "timeline").press(key)
+    feed(server, "page-pick", values[1500:])
+    second = server.http.post("/v1/dvv", json={"values": list(values[500:1000]), "start": 500})
     expect(tile(page, "Nature")).to_have_text("Nonlinear")
-    expect(part(page, "subject")).to_have_text("Samples 0 to 1,000")
-    expect(part(page, "summary")).to_have_text(first["summary"])
+    expect(part(page, "subject")).to_have_text("Sample 500 to sample 1,000")
+    grounds = second.json()["summary"].partition(": ")[2].rstrip(".")
+    expect(page.locator(".verdict")).to_contain_text(grounds, ignore_case=True)
+    expect(part(page, "notes").locator("li")).to_have_text(second.json()["notes"])
 
-    page.get_by_role("button", name="Follow latest").press("Enter")
-    expect(part(page, "subject")).to_have_text("Samples 9,000 to 10,000")
+    button(page, "Follow latest").press("Enter")
+    expect(part(page, "subject")).to_have_text("Sample 4,500 to sample 5,000")
 
 
-@pytest.mark.parametrize("unit", [1, 1e-12])
-def test_a_prediction_is_drawn_at_the_sample_that_it_predicts(page, server, unit):
+@pytest.mark.parametrize(("level", "unit"), [(0, 1e-12), (5e7, 1)])
+def test_a_prediction_is_read_at_the_sample_that_it_predicts(page, server, level, unit):
     session = f"page-aligned-{unit}"
-    feed(server, session, [None, *(unit * ar(600))])
+    feed(server, session, [None, *(level + unit * ar(600))])
     open_session(page, server, session)
-    expect_drawn(page, "signal")
-    part(page, "signal").hover()
+    expect(point_at(page, "ArrowLeft", "ArrowLeft")).to_have_text("Sample 599")
 
-    readout = part(page, "signal").locator(".readout").inner_text()
-    index, *shown = map(float, re.findall(r"-?\d[\d.]*(?:e-\d+)?", readout))
-    rows = server.http.get(f"/v1/sessions/{session}/history").json()
-    before = [rows[column][int(index) - 1] for column in ("next", "lower", "upper")]
-    assert shown == pytest.approx([rows["values"][int(index)], *before], rel=1e-5, abs=0)
+    shown = np.array(re.findall(NUMBER, part(page, "readout").inner_text()), float)
+    rows = server.http.get(path(session, "/history")).json()
+    before = [rows[column][598] for column in ("next", "lower", "upper")]
+    assert shown == pytest.approx([rows["values"][599], *before], rel=0, abs=0.01 * unit)
 
 
-def test_pausing_holds_the_trace_while_samples_arrive(page, server):
-    def drawn():
-        return part(page, "signal").locator("canvas").evaluate("canvas => canvas.toDataURL()")
+def test_channels_are_stacked_on_one_clock_from_a_second_to_everything(page, server):
+    session, names = "page/<img src=x> 100%#?", ["<b>level</b>", "flow", "pump"]
+    rows = np.arange(10_000)[:, None] * [1, -1, 2]
+    setup = {"channels": names[:2], "inputs": names[2:], "model": {"kind": "linear"}}
+    feed(server, session, rows, NOON + np.arange(10_000) / 10, monitor=None, **setup)
+    with page.expect_response("**/forecast?*") as forecast:
+        open_session(page, server, session)
+    assert forecast.value.ok
+    expect(page.locator(".lanes b")).to_have_text(names)
+    expect(page.locator("main img")).to_have_count(0)
 
-    feed(server, "page-pause", ar(500))
+    page.get_by_label("Span shown").select_option("Everything")
+    part(page, "stack").hover(position={"x": 200, "y": 50})
+    expect(part(page, "readout").first).to_have_text(re.compile(r"^1\d{3} to 1\d{3}$"))
+    page.get_by_label("Span shown").select_option("1 second")
+    point_at(page, "Home")
+    part(page, "stack").hover(position={"x": 620, "y": 50})
+    expect(part(page, "moment")).to_have_text("15 Nov 2023, 12:00:00.500")
+    expect(part(page, "readout")).to_contain_text(["5, predicted", "-5, predicted", "10"])
+    expect(point_at(page, "Shift+ArrowRight", "Shift+ArrowRight")).to_contain_text("12:00:01")
+
+
+def test_pausing_holds_the_view_while_rows_arrive(page, server):
+    feed(server, "page-pause", ar(700))
     open_session(page, server, "page-pause")
-    expect_drawn(page, "signal")
-    page.get_by_role("button", name="Pause").click()
-    held = drawn()
+    expect_drawn(page, "box")
+    button(page, "Pause").click()
+    part(page, "stack").hover()
+    held = part(page, "moment").inner_text()
     feed(server, "page-pause", ar(200, seed=1))
-    expect(tile(page, "Samples")).to_have_text("700")
-    assert drawn() == held
+    expect(tile(page, "Rows")).to_have_text("900")
+    expect(region(page, "Rows")).to_contain_text(re.compile(r"Last row \d s ago"))
+    expect(part(page, "moment")).to_have_text(held)
 
-    page.get_by_role("button", name="Resume").click()
-    moved = "held => document.querySelector('[data-part=signal] canvas').toDataURL() !== held"
-    assert page.wait_for_function(moved, arg=held)
+    button(page, "Follow").press("Enter")
+    expect(part(page, "moment")).not_to_have_text(held)
 
 
-def test_a_session_without_samples_or_monitor_says_so(page, server):
+def test_a_submitted_window_shows_its_drift_at_once(page, server):
+    feed(server, "page-submitted", [1.0])
+    open_session(page, server, "page-submitted")
+    for window in np.split(LINEAR_THEN_CHAOTIC, 5):
+        server.http.post("/v1/dvv", json={"values": list(window), "session": "page-submitted"})
+    expect(part(page, "events")).to_contain_text("Sample 3,000 of the submitted windows")
+
+
+def test_settings_turn_a_monitor_on_and_change_the_model_and_the_labels(page, server):
     server.http.post("/v1/sessions", json={"id": "page-bare", "monitor": None})
     open_session(page, server, "page-bare")
-    expect(part(page, "signal")).to_have_class(re.compile("empty"))
-    expect(page.get_by_text("created without a monitor")).to_be_visible()
+    expect(part(page, "box")).to_have_class(re.compile("empty"))
+    expect(page.get_by_text("has no monitor")).to_be_visible()
     expect(part(page, "timeline")).to_be_hidden()
 
+    button(page, "Settings").click()
+    page.get_by_label("Alarm sensitivity").select_option("high")
+    page.get_by_role("combobox", name="Model").select_option("grbf")
+    page.get_by_role("textbox", name="Labels").fill("site=north\nnonsense")
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text('"nonsense" as name=value')
+    expect_accessible(page)
+    page.get_by_role("textbox", name="Labels").fill("site=north")
+    button(page, "Save").click()
+    expect(part(page, "setup")).to_contain_text(re.compile("grbf.*high sensitivity"))
+    expect(page.get_by_role("link", name="site=north")).to_be_visible()
+    expect(part(page, "timeline")).to_be_visible()
 
-def test_deleting_asks_first(page, server):
+
+def test_deleting_asks_first_and_cannot_seem_cancelled_once_sent(page, server):
     feed(server, "page-doomed", [1.0])
     open_session(page, server, "page-doomed")
-    page.get_by_role("button", name="Delete", exact=True).press("Enter")
+    button(page, "Delete").press("Enter")
+    expect(page.get_by_role("dialog", name="Delete page-doomed?")).to_be_visible()
     page.keyboard.press("Enter")  # the focus starts on the harmless choice
     expect(page.get_by_role("dialog")).to_be_hidden()
-    assert server.http.get("/v1/sessions/page-doomed").status_code == 200
+    assert server.http.get(path("page-doomed")).status_code == 200
 
-    page.get_by_role("button", name="Delete", exact=True).click()
-    page.get_by_role("button", name="Delete for good").click()
-    expect(page.locator(".welcome")).to_be_visible()
-    assert server.http.get("/v1/sessions/page-doomed").status_code == 404
+    stalled = []
+    page.route(
+        f"**{path('page-doomed')}",
+        lambda call: stalled.append(call) if call.request.method == "DELETE" else call.continue_(),
+    )
+    button(page, "Delete").click()
+    button(page, "Delete for good").click()
+    page.keyboard.press("Escape")
+    expect(button(page, "Deleting…")).to_be_visible()
+    expect(button(page, "Keep it")).to_be_disabled()
+    stalled[0].continue_()
+    expect(page).to_have_url(f"{server.url}/#/")
+    assert server.http.get(path("page-doomed")).status_code == 404
 
 
 def test_a_session_deleted_elsewhere_is_reported(page, server):
     feed(server, "page-gone", [1.0])
     open_session(page, server, "page-gone")
-    expect(part(page, "state")).to_have_text("Idle")
-    server.http.delete("/v1/sessions/page-gone")
+    expect_drawn(page, "box")
+    server.http.delete(path("page-gone"))
     expect(page.get_by_role("heading", name="No such session")).to_be_visible()
 
 
@@ -133,10 +190,10 @@ def test_a_phone_needs_no_sideways_scrolling_and_charts_follow_the_theme(page, s
         return reds.reduce((sum, red) => sum + red, 0) / reds.length;
     }"""
     session = "page-" + "w" * 123
-    feed(server, session, ar(2000))
+    feed(server, session, ar(1000), labels={"note": "w" * 200})
     page.set_viewport_size({"width": 340, "height": 700})
     open_session(page, server, session)
-    expect_drawn(page, "signal", "scatter")
+    expect_drawn(page, "box", "scatter")
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
     # The grid covers most of a chart, and is light on a light page.

@@ -1,6 +1,14 @@
 /** Numbers and the server's terms, as people read them. */
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const UNITS = [
+  ["years", 365.25 * 86_400],
+  ["days", 86_400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+  ["ms", 1e-3],
+];
 
 export const count = (number) => whole.format(number);
 
@@ -16,6 +24,30 @@ export function significant(number, digits = 6) {
   return size >= 1e12 || (size > 0 && size < 1e-4) ? rounded.toExponential() : String(rounded);
 }
 
+/** The digits that tell apart the values between `low` and `high`, however far from zero. */
+export function digitsFor(low, high) {
+  const offset = Math.log10(Math.max(Math.abs(low), Math.abs(high)) / (high - low));
+  return Math.min(15, Math.max(4, 4 + Math.ceil(offset || 0)));
+}
+
+/** A length of time, roughly: "12 min", or if it is `fine` also "3.4 h". */
+export function duration(seconds, fine = true) {
+  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
+  const number = seconds / size;
+  return `${fine && number < 10 ? significant(number, 2) : count(number)} ${unit}`;
+}
+
+export function ago(seconds) {
+  if (seconds <= -60) return `${duration(-seconds, false)} ahead`;
+  return seconds < 2 ? "just now" : `${duration(seconds, false)} ago`;
+}
+
+/** A few names, and how many more there are. */
+export function some(names, most = 3) {
+  const rest = names.length - most;
+  return rest > 1 ? `${names.slice(0, most).join(", ")} and ${rest} more` : names.join(", ");
+}
+
 /** `became_nonlinear` as "Became nonlinear". */
 export const words = (term) => capitalised(term.replaceAll("_", " "));
 
@@ -24,12 +56,12 @@ const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** An error's message as a sentence. */
 export const sentence = (text) => capitalised(text) + (/[.?]$/.test(text) ? "" : ".");
 
-/** A place in a signal: in seconds if its sample `rate` is known. */
-export const place = (index, rate) =>
-  rate ? `${significant(index / rate, 5)} s` : `sample ${count(index)}`;
+/** A verdict's summary, for a place where the verdict itself stands beside it. */
+export const reasonIn = (summary) =>
+  capitalised(summary.replace(/^(?:\w*linear|Inconclusive)( \(.*?\))?: (.*)\.$/is, "$2$1."));
 
-/** The samples from `start` to `index`. */
-export const stretch = ({ start, index }, rate) =>
-  rate
-    ? `${significant(start / rate, 5)} to ${place(index, rate)}`
-    : `samples ${count(start)} to ${count(index)}`;
+/** The pieces that there are, on one line. */
+export const joined = (...pieces) => pieces.filter(Boolean).join(" · ");
+
+/** Labels as the filters take them: "site=north". */
+export const pairs = (labels) => Object.entries(labels ?? {}).map((pair) => pair.join("="));

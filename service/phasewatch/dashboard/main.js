@@ -1,27 +1,32 @@
 /** Shows the view that the address names, and the server's state around it. */
 
-import { startDemo } from "./demo.js";
-import { acceptFiles } from "./file-drop.js";
-import { showFile } from "./file-view.js";
+import { currentAddress, fileAddress, go, overviewAddress } from "./addresses.js";
+import { narrateDemo, startDemo } from "./demo/run.js";
+import { acceptFiles } from "./files/drop.js";
+import { keep } from "./files/kept.js";
 import { sentence } from "./format.js";
-import { showFailure, showTokenForm, showWelcome } from "./plain-views.js";
-import { server } from "./server.js";
-import { addressOf, listSessions, sessionInAddress } from "./session-list.js";
-import { showSession } from "./session-view.js";
+import { passing, server } from "./server.js";
 import { announce, partsOf, write } from "./template.js";
+import { showAlarm } from "./views/alarm.js";
+import { showFile } from "./views/file.js";
+import { showOverview } from "./views/overview.js";
+import { showFailure, showTokenForm } from "./views/plain.js";
+import { showSession } from "./views/session.js";
 
+/** Each address's view, and what it shows. */
+const VIEWS = new Map([
+  ["", [showOverview, "overview"]],
+  ["sessions", [showSession, "session"]],
+  ["alarms", [showAlarm, "alarm"]],
+  ["file", [showFile, "file"]],
+]);
 const DISCONNECTED = [
   "Disconnected",
   "error",
-  "The server does not answer. This page keeps trying, and carries on when it is back.",
+  "The server does not answer, so what you see may be out of date. This page keeps trying.",
 ];
 const TROUBLES = {
-  starting: [
-    "Starting",
-    "busy",
-    "The server is compiling its numerical code. That happens on the very first start, and " +
-      "takes up to 45 seconds. This page carries on by itself.",
-  ],
+  starting: ["Starting", "busy", "The server is starting. This page carries on when it is ready."],
   unauthorized: ["Token needed", "alarm", ""],
   unreachable: DISCONNECTED,
   http_error: DISCONNECTED, // a proxy's answer, with no server behind it
@@ -29,46 +34,48 @@ const TROUBLES = {
 
 const page = partsOf(document.body);
 let leaving = new AbortController();
-let file;
+let subject = "";
 /** Whether the view is to be built anew once the server can be used. */
 let waiting = true;
 
+function entitle(text = subject) {
+  subject = text;
+  const alarms = server.openAlarms ? `(${server.openAlarms}) ` : "";
+  document.title = `${alarms}${subject ? `${subject} · ` : ""}phasewatch`;
+}
+
 /** Empties the view, stopping its work, and returns the signal that will stop the next one. */
-function clear(title) {
+function clear() {
   leaving.abort();
   leaving = new AbortController();
+  if (page.view.contains(document.activeElement)) page.main.focus({ preventScroll: true });
   page.view.replaceChildren();
-  document.title = title ? `${title} · phasewatch` : "phasewatch";
+  entitle("");
   return leaving.signal;
 }
 
-function route() {
-  const id = sessionInAddress();
-  const analysing = location.hash === "#/file" && file;
-  const signal = clear(analysing ? file.name : id);
-  waiting = Boolean(server.error);
-  if (server.locked) showTokenForm(page.view);
-  else if (analysing) showFile(page.view, file, signal);
-  else if (!id) showWelcome(page.view);
-  else if (!waiting) {
-    const fail = (error) => {
-      if (signal.aborted) return;
-      explain(error.code === "not_found" ? "No such session" : "Cannot show this session", error);
-      waiting = error.code === "unreachable" || error.status === 401 || error.status >= 429;
-    };
-    showSession(page.view, id, signal, fail).catch(fail);
+async function route() {
+  const address = currentAddress();
+  const [show, noun] = VIEWS.get(address.section) ?? VIEWS.get("");
+  const signal = clear();
+  const fail = (error) => {
+    if (signal.aborted) return;
+    explain(error.code === "not_found" ? `No such ${noun}` : `Cannot show this ${noun}`, error);
+    waiting = passing(error);
+  };
+  waiting = server.locked;
+  if (server.locked) return showTokenForm(page.view);
+  try {
+    await show({ view: page.view, signal, fail, entitle, ...address });
+  } catch (error) {
+    fail(error);
   }
   enableActions();
 }
 
 function explain(title, error) {
   clear();
-  showFailure(page.view, title, error, sessionInAddress());
-}
-
-function go(hash) {
-  if (location.hash === hash) route();
-  else location.hash = hash;
+  showFailure(page.view, title, error, currentAddress().query.get("id"));
 }
 
 function enableActions() {
@@ -78,19 +85,21 @@ function enableActions() {
 
 function showState() {
   const { error } = server;
+  const trouble = error && (error.name === "TimeoutError" ? DISCONNECTED : TROUBLES[error.code]);
   const [label, tone, advice] = error
-    ? (TROUBLES[error.code] ?? ["Unavailable", "error", sentence(error.message)])
+    ? (trouble ?? ["Unavailable", "error", sentence(error.message)])
     : ["Connected", "good", ""];
   write(page.status, label, tone);
   announce(page.banner, advice, tone);
+  announce(page.open, server.openAlarms ? `${server.openAlarms} open` : "", "alarm");
+  entitle();
   if (server.locked || (waiting && !error)) route();
   enableActions();
 }
 
 async function runDemo() {
   try {
-    go(addressOf(await startDemo()));
-    server.check();
+    go(overviewAddress({ label: await startDemo() }));
   } catch (error) {
     explain("The demo could not start", error);
   }
@@ -103,16 +112,17 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("a")?.href === location.href) route();
 });
 page.skip.onclick = () => page.main.focus();
-acceptFiles(page, (chosen) => {
-  file = chosen;
-  go("#/file");
-});
-listSessions(page);
-server.addEventListener("checked", showState);
-await server.check();
-if (server.error) route();
+acceptFiles(
+  page,
+  (recordings) => go(fileAddress(keep(recordings))),
+  (error) => explain("Cannot analyse that", error),
+);
 addEventListener("hashchange", () => {
+  page.main.focus({ preventScroll: true });
   route();
-  if (!server.locked) page.main.focus({ preventScroll: true });
   scrollTo(0, 0);
 });
+server.addEventListener("checked", showState);
+server.addEventListener("checked", () => server.error && !server.locked && route(), { once: true });
+narrateDemo(page);
+server.check();

@@ -5,7 +5,8 @@ import uPlot from "../vendor/uPlot.esm.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
-const AXIS_WIDTH = 46;
+export const AXIS_WIDTH = 46; // pixels
+export const RIGHT_MARGIN = 24;
 
 const colours = new Map();
 dark.addEventListener("change", () => colours.clear());
@@ -56,18 +57,23 @@ export const axis = (options) => ({
   ...options,
 });
 
+export const widthOf = (labels) =>
+  Math.max(AXIS_WIDTH, ...(labels ?? []).map((text) => 6.5 * text.length + 10));
+
 /** An upright axis, for values in any units. It widens for long labels. */
 export const valueAxis = (options) =>
   axis({
     space: 32,
     values: (_, ticks) => ticks.map((tick) => significant(tick, 14)),
-    size: (_, labels) => Math.max(AXIS_WIDTH, ...(labels ?? []).map((text) => 7 * text.length + 8)),
+    size: (_, labels) => widthOf(labels),
     ...options,
   });
 
-/** The upright axis of a chart that must line up with the one `above` it, if there is one. */
-export const axisBelow = (above) =>
-  valueAxis({ space: 24, size: () => (above?.plot.bbox.left || 0) / uPlot.pxRatio || AXIS_WIDTH });
+/** The options of a chart whose axis across is `clock`'s. */
+export const onClock = ({ dated, zone }) => ({
+  time: Boolean(dated),
+  ...(zone && { tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), zone) }),
+});
 
 /** Draws by hand inside the plot's area. `paint` gets the context, the two scales and a pixel. */
 export const overlay = (paint) => (plot) => {
@@ -80,7 +86,7 @@ export const overlay = (paint) => (plot) => {
   ctx.lineWidth = pixel;
   ctx.setLineDash([]);
   const [x, y] = ["x", "y"].map((scale) => (value) => plot.valToPos(value, scale, true));
-  paint({ ctx, x, y, pixel, top: bbox.top, height: bbox.height });
+  paint({ ctx, x, y, pixel, ...bbox });
   ctx.restore();
 };
 
@@ -88,8 +94,11 @@ export class Chart {
   #box;
   #range = [0, 1];
 
-  /** `describe(position)` is the text for the point under the mouse; the rest goes to uPlot. */
-  constructor(box, { describe, y, hooks, ...options }, signal) {
+  /**
+   * `describe(position)` is the text for the point under the cursor, which the arrow keys move too,
+   * and `pick(position)` is called for a click or Enter. The rest goes to uPlot.
+   */
+  constructor(box, { describe, pick, time = false, y, hooks, ...options }, signal) {
     const readout = Object.assign(document.createElement("div"), { className: "readout" });
     const read = ({ cursor: { idx } }) => (readout.textContent = idx === null ? "" : describe(idx));
     const size = () => ({ width: box.clientWidth, height: box.clientHeight });
@@ -97,10 +106,10 @@ export class Chart {
     this.plot = new uPlot(
       {
         ...size(),
-        padding: [8, 28, 0, 0],
+        padding: [8, RIGHT_MARGIN, 0, 0],
         legend: { show: false },
         cursor: { show: Boolean(describe), y: false, points: { show: false }, drag: { x: false } },
-        scales: { x: { time: false, range: () => this.#range }, y: { range: y } },
+        scales: { x: { time, range: () => this.#range }, y: { range: y } },
         hooks: { ...hooks, setCursor: describe ? [read] : [] },
         ...options,
       },
@@ -108,6 +117,8 @@ export class Chart {
       box,
     );
     box.append(readout);
+    if (describe) this.#takeKeys(readout, pick);
+    if (pick) this.plot.over.onclick = ({ offsetX }) => pick(this.plot.posToIdx(offsetX));
     box.classList.add("empty");
     const observer = new ResizeObserver(() => this.plot.setSize(size()));
     observer.observe(box);
@@ -116,6 +127,26 @@ export class Chart {
       observer.disconnect();
       this.plot.destroy();
     });
+  }
+
+  #takeKeys(readout, pick) {
+    const [box, { plot }] = [this.#box, this];
+    Object.assign(box, { tabIndex: 0, role: "application" });
+    box.onfocus = () => (readout.ariaLive = "polite");
+    box.onblur = () => {
+      readout.ariaLive = null;
+      plot.setCursor({ left: -10, top: -10 });
+    };
+    let at = Infinity;
+    box.onkeydown = (event) => {
+      const last = plot.data[0].length - 1;
+      const wanted = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: last, Enter: at };
+      if (!(event.key in wanted) || last < 0) return;
+      event.preventDefault();
+      at = Math.max(0, Math.min(last, wanted[event.key]));
+      plot.setCursor({ left: plot.valToPos(plot.data[0][at], "x"), top: 1 });
+      if (event.key === "Enter") pick?.(at);
+    };
   }
 
   /** Draws `columns`, the first of them across, over `range`. */

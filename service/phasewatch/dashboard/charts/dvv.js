@@ -3,6 +3,7 @@
  * Both show target variances: of the signal, and the mean and deviation of its surrogates'.
  */
 
+import { fixed } from "../format.js";
 import { axis, Chart, colour, line, overlay, unseen, valueAxis } from "./chart.js";
 
 /** The radii at which both curves are defined. */
@@ -32,6 +33,10 @@ export function curveChart(box, signal) {
       bands: [{ series: [1, 2], fill: () => colour("wash") }],
       axes: [axis({ label: "Standardised distance", space: 50 }), upright("Target variance")],
       y: () => [0, ceiling(points)],
+      describe(at) {
+        const [distance, signal, mean] = Object.values(points[at]).map((one) => fixed(one, 2));
+        return `At ${distance}: signal ${signal}, surrogates ${mean}`;
+      },
     },
     signal,
   );

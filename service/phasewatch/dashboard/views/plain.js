@@ -1,9 +1,9 @@
-/** The views without charts: the start, the token form and a failure. */
+/** The views without charts: the welcome, the token form and a failure. */
 
-import { offerDeletion } from "./deletion.js";
-import { sentence } from "./format.js";
-import { client, server } from "./server.js";
-import { append } from "./template.js";
+import { sentence } from "../format.js";
+import { askToDelete } from "../panels/dialogs.js";
+import { client, server } from "../server.js";
+import { append } from "../template.js";
 
 export function showWelcome(view) {
   const token = client.token ? ` -H "Authorization: Bearer $PHASEWATCH_TOKEN"` : "";
@@ -29,5 +29,6 @@ export function showFailure(view, title, error, id) {
   const parts = append(view, "failure");
   parts.title.textContent = title;
   parts.text.textContent = sentence(error.message);
-  if (error.code === "session_damaged") offerDeletion(parts.remove, id);
+  parts.remove.hidden = !id || error.code !== "session_damaged";
+  parts.remove.onclick = () => askToDelete(id);
 }

@@ -1,19 +1,25 @@
 /** The running gain over time, and how the members share the prediction. */
 
-import { gainChart } from "./charts/trace.js";
-import { fixed, plural } from "./format.js";
-import { append, write } from "./template.js";
+import { gainChart } from "../charts/gain.js";
+import { fixed, plural } from "../format.js";
+import { keyedList, write } from "../template.js";
 
 const KEPT_REPORTS = 1200;
 
+function drawMember(row, { name, weight, gain, restarts }) {
+  write(row.name, restarts ? `${name} (${plural(restarts, "restart")})` : name);
+  write(row.weight, `${Math.round(100 * weight)}%`);
+  write(row.decibels, fixed(gain, 1));
+  row.bar.style.transform = `scaleX(${Math.max(0, weight)})`;
+}
+
 export class GainPanel {
   #columns = [[], [], []];
-  #rows = [];
-  #table;
+  #showMembers;
   #chart;
 
   constructor(parts, signal) {
-    this.#table = parts.members;
+    this.#showMembers = keyedList(parts.members, "member", ({ name }) => name, drawMember);
     this.#chart = gainChart(parts.gain, signal);
   }
 
@@ -24,12 +30,6 @@ export class GainPanel {
     if (indices.length > KEPT_REPORTS) for (const column of this.#columns) column.shift();
     if (indices.length > 1) this.#chart.show(this.#columns, [indices[0], index]);
 
-    members.forEach(({ name, weight, gain, restarts }, position) => {
-      const row = (this.#rows[position] ??= append(this.#table, "member"));
-      write(row.name, restarts ? `${name} (${plural(restarts, "restart")})` : name);
-      write(row.weight, `${Math.round(100 * weight)}%`);
-      write(row.decibels, fixed(gain, 1));
-      row.bar.style.transform = `scaleX(${Math.max(0, weight)})`;
-    });
+    this.#showMembers(members);
   }
 }

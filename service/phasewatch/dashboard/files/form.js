@@ -1,0 +1,83 @@
+/** The form that says how a file is to be read and scanned. */
+
+import { sentence } from "../format.js";
+import { lengthIn } from "../panels/settings.js";
+import { append } from "../template.js";
+
+/** The options that change which columns a file has. */
+const LAYOUT = ["decimal", "skip", "sheet", "member", "tag"];
+const READING = [...LAYOUT, "rate", "dates"];
+
+export class FileForm {
+  #parts;
+  #fields;
+  /** The options under which the offered columns were found. */
+  #layout;
+
+  /** `saved` is what `state` gave before. */
+  constructor(parts, saved) {
+    this.#parts = parts;
+    this.#fields = parts.form.elements;
+    for (const [name, text] of saved?.texts ?? []) this.#fields[name].value = text;
+    if (saved) this.offer(saved.columns, saved.chosen);
+  }
+
+  get state() {
+    const texts = [...new FormData(this.#parts.form)];
+    return { texts, columns: this.#boxes.map(({ value }) => value), chosen: this.#chosen };
+  }
+
+  /** The options of `readFile`. Columns that were chosen under another layout no longer count. */
+  get reading() {
+    if (this.#layout !== this.#layoutNow) this.offer([], []);
+    const given = READING.map((name) => [name, this.#fields[name].value.trim() || undefined]);
+    const missing = this.#fields.missing.value.split(";").map((marker) => marker.trim());
+    const every = this.#boxes.length > 1 && this.#chosen.length === this.#boxes.length;
+    return {
+      ...Object.fromEntries(given),
+      missing: missing.filter(Boolean),
+      column: every ? ["*"] : this.#chosen,
+    };
+  }
+
+  get scanning() {
+    return { window: lengthIn(this.#fields.window), sensitivity: this.#fields.sensitivity.value };
+  }
+
+  offer(columns, chosen) {
+    const { choices, columns: group } = this.#parts;
+    this.#layout = this.#layoutNow;
+    choices.replaceChildren();
+    for (const value of columns) {
+      const { box, name } = append(choices, "choice");
+      Object.assign(box, { value, checked: chosen.includes(value) });
+      name.textContent = value;
+    }
+    group.hidden = columns.length < 2;
+  }
+
+  /** The server's message, with each option called what the form calls it. */
+  explain({ code, message }) {
+    if (code === "file_changed") return `${message}. Choose it again.`;
+    const quoted = (whole, name) => {
+      const field = name === "column" ? this.#parts.columns : this.#fields.namedItem(name);
+      const label = (field?.labels?.[0] ?? field?.firstElementChild)?.firstChild.textContent;
+      return label ? `“${label.trim()}”` : whole;
+    };
+    return sentence(
+      message.replace(/the (\w+) option|^(\w+)\S*(?=: )/gi, (all, a, b) => quoted(all, a ?? b)),
+    );
+  }
+
+  get #boxes() {
+    return [...this.#parts.choices.querySelectorAll("input")];
+  }
+
+  get #chosen() {
+    return this.#boxes.filter(({ checked }) => checked).map(({ value }) => value);
+  }
+
+  get #layoutNow() {
+    return JSON.stringify(LAYOUT.map((name) => this.#fields[name].value));
+  }
+}

@@ -1,0 +1,225 @@
+/** A signal's channels, stacked on one clock, which can be zoomed and panned. */
+
+import { takeGestures } from "../charts/gestures.js";
+import { Viewport } from "../charts/viewport.js";
+import { words } from "../format.js";
+import { rank } from "../sources/slices.js";
+import { append, write } from "../template.js";
+import { isOpen } from "./alarm-list.js";
+import { Lanes } from "./lanes.js";
+
+const GLIDE = 150; // ms
+const FIRST_ROWS = 0.45; // in view of a live signal at first, for each pixel
+const FIRST_SECONDS = 4; // but at least this long, or a fast signal is a blur
+const MANY = 6; // columns, beyond which they can be searched
+const LEAST_CONTEXT = 120; // rows on each side of an alarm
+const LONGEST = 20; // times its way from the onset to the alarm, beyond which its end is left out
+
+const calm = matchMedia("(prefers-reduced-motion: reduce)");
+
+export class SignalPanel {
+  #alarms = [];
+  #viewport;
+  #lanes;
+  #source;
+  #parts;
+  #signal;
+  #slice;
+  #range;
+  /** How far across the plots the cursor is, or null. */
+  #cursor = null;
+  /** The newest place in view, and the point between it and the last row that it is led by. */
+  #edge = -Infinity;
+  #lead = -Infinity;
+  #drawnAt = 0;
+  #frame = 0;
+  /** What sets the view, once the source has enough rows to know its step. */
+  #arrange;
+
+  constructor(parent, source, signal) {
+    const parts = (this.#parts = append(parent, "signal"));
+    const viewport = (this.#viewport = new Viewport(source));
+    this.#source = source;
+    this.#signal = signal;
+    this.#lanes = new Lanes(parts, source, {
+      signal,
+      marks: (name) => this.#marks(name),
+      redraw: (atOnce) => (atOnce ? this.#draw() : this.redraw()),
+    });
+    source.onchange = () => this.redraw();
+    parts.predictions.hidden = parts.follow.hidden = !source.live;
+    parts.find.hidden = source.names.length <= MANY;
+    parts.find.oninput = () => {
+      const wanted = parts.find.value.trim().toLowerCase();
+      this.choose((name) => name.toLowerCase().includes(wanted));
+    };
+    this.choose(() => true);
+    this.#offerControls();
+    if (source.live)
+      this.#arrange = () => {
+        const rows = FIRST_ROWS * parts.stack.clientWidth;
+        const fast = source.clock.dated ? FIRST_SECONDS / source.step : 0;
+        viewport.span = source.step * Math.min(source.capacity, Math.max(rows, fast));
+      };
+  }
+
+  /** Shows only the channels whose name passes `test`. */
+  choose(test) {
+    this.#lanes.choose(test);
+    this.redraw();
+  }
+
+  mark(alarms) {
+    this.#alarms = alarms;
+    this.redraw();
+  }
+
+  /** Brings an alarm or a drift event into view, with what came before and after its onset. */
+  reveal(finding) {
+    this.#arrange = () => {
+      const { clock, step } = this.#source;
+      const onset = clock.at(finding, "onset");
+      const lag = Math.max(clock.at(finding, "index") - onset, LEAST_CONTEXT * step);
+      const length = (finding.end ?? null) === null ? 0 : clock.at(finding, "end") - onset;
+      const reach = 1.5 * (length < LONGEST * lag ? Math.max(lag, length) : lag);
+      this.#viewport.show(onset - reach, onset + reach);
+    };
+    this.redraw();
+  }
+
+  focus() {
+    this.#parts.stack.focus({ preventScroll: true });
+    this.#parts.card.scrollIntoView({ block: "start" });
+  }
+
+  redraw() {
+    this.#frame ||= requestAnimationFrame((now) => this.#advance(now));
+  }
+
+  #offerControls() {
+    const [parts, viewport, source] = [this.#parts, this.#viewport, this.#source];
+    const acting =
+      (action) =>
+      (...given) => {
+        if (!this.#range) return;
+        this.#arrange = undefined;
+        action(...given);
+        this.#draw();
+      };
+    const controls = {
+      shareAt: (clientX) => {
+        const [left, width] = this.#lanes.plots;
+        return (clientX - parts.stack.getBoundingClientRect().left - left) / width;
+      },
+      point: (share) => {
+        this.#cursor = share === null || share < 0 || share > 1 ? null : share;
+        this.#read();
+      },
+      zoom: acting((factor, share) => viewport.zoom(factor, share)),
+      pan: acting((share) => viewport.pan(share)),
+      step: acting((rows) => this.#step(rows)),
+      jump: acting((toEnd) => {
+        viewport.hold();
+        viewport.end = toEnd ? null : source.extent[0];
+      }),
+    };
+    takeGestures(parts.stack, controls);
+    parts.closer.onclick = () => controls.zoom(0.5);
+    parts.wider.onclick = () => controls.zoom(2);
+    parts.earlier.onclick = () => controls.pan(-0.5);
+    parts.later.onclick = () => controls.pan(0.5);
+    parts.follow.onclick = acting(() =>
+      viewport.following ? viewport.hold() : (viewport.end = null),
+    );
+    const spans = Object.entries({ ...source.clock.spans, Everything: Infinity });
+    parts.span.append(...spans.map(([text, span]) => new Option(text, span)));
+    parts.span.onchange = acting(() => {
+      const [from, to] = this.#range;
+      viewport.span = Number(parts.span.value);
+      if (viewport.span === Infinity) viewport.showAll();
+      else if (!viewport.following) viewport.end = (from + to + viewport.span) / 2;
+    });
+  }
+
+  /** Moves the cursor by rows, and the view with it at an edge. */
+  #step(rows) {
+    const { x, outlined } = this.#slice;
+    const [from, to] = this.#range;
+    const at = this.#pointed() ?? rank(x, to) - 1;
+    const place = x[this.#cursor === null ? at : at + (outlined ? 2 : 1) * rows] ?? x[at];
+    const shift = Math.min(0, place - from) + Math.max(0, place - to);
+    this.#viewport.show(from + shift, to + shift);
+    this.#cursor = (place - from - shift) / (to - from);
+    this.#parts.figures.ariaLive = "polite";
+  }
+
+  #marks(name) {
+    const { clock, extent } = this.#source;
+    return this.#alarms
+      .filter(({ channels }) => !channels.length || channels.includes(name))
+      .map((alarm) => ({
+        from: clock.at(alarm, "onset"),
+        to: isOpen(alarm) ? extent[1] : clock.at(alarm, "end"),
+      }));
+  }
+
+  /** Rows come in bursts, ten a second. Two lags in a row turn those steps into even motion. */
+  #advance(now) {
+    this.#frame = 0;
+    const { extent, step } = this.#source;
+    if (!extent || this.#signal.aborted) return;
+    this.#arrange?.();
+    if (extent[1] > extent[0]) this.#arrange = undefined;
+    const { following, span } = this.#viewport;
+    const [newest, elapsed] = [extent[1], now - this.#drawnAt];
+    if (calm.matches && following && elapsed < 1000) return this.redraw();
+    const pull = 1 - Math.exp(-Math.min(elapsed, 100) / GLIDE);
+    this.#lead += pull * (newest - this.#lead);
+    this.#edge += pull * (this.#lead - this.#edge);
+    const behind = (newest - this.#edge) / span;
+    const gliding = following && !calm.matches && span <= this.#source.capacity * step;
+    if (gliding && behind > 1e-4 && behind < 1) this.redraw();
+    else this.#edge = this.#lead = newest;
+    this.#drawnAt = now;
+    this.#draw();
+  }
+
+  #draw() {
+    const [parts, viewport, source] = [this.#parts, this.#viewport, this.#source];
+    if (!source.extent) return;
+    const range = (this.#range = viewport.range(Math.max(this.#edge, source.extent[0])));
+    this.#slice = source.read(range);
+    this.#lanes.draw(this.#slice, range);
+    source.foresee?.(range[1]);
+    write(parts.follow, viewport.following ? "Pause" : "Follow");
+    const listed = [...parts.span.options].find(({ value }) => Number(value) === viewport.span);
+    write(parts.shown, source.clock.length(range[1] - range[0]));
+    parts.shown.hidden = Boolean(listed);
+    if (!(listed ?? parts.shown).selected) (listed ?? parts.shown).selected = true;
+    queueMicrotask(() => this.#read()); // after the charts have found their scales
+  }
+
+  /** The position in the slice of the row nearest to the cursor. */
+  #pointed() {
+    const { x } = this.#slice;
+    if (this.#cursor === null || !x.length) return null;
+    const [from, to] = this.#range;
+    const place = from + this.#cursor * (to - from);
+    const after = Math.min(x.length - 1, rank(x, place));
+    return place - x[after - 1] < x[after] - place ? after - 1 : after;
+  }
+
+  #read() {
+    if (!this.#slice) return;
+    const { cursor, moment, figures } = this.#parts;
+    const at = this.#pointed();
+    this.#lanes.read(this.#slice, at);
+    cursor.hidden = at === null;
+    if (at === null) return void (figures.ariaLive = null);
+    const [[from, to], [left, width], place] = [this.#range, this.#lanes.plots, this.#slice.x[at]];
+    const share = Math.min(1, Math.max(0, (place - from) / (to - from)));
+    cursor.style.left = `${left + share * width}px`;
+    moment.style.translate = `${-100 * share}%`;
+    write(moment, words(this.#source.clock.place(place, true)));
+  }
+}

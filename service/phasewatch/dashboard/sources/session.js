@@ -1,0 +1,165 @@
+/** A session's rows: the latest from its read-only socket, and any others from its history. */
+
+import { clockOf } from "../clocks.js";
+import { client, impatient, passing, pause } from "../server.js";
+import { cell, outlineSlice, rowSlice, usualStep } from "./slices.js";
+
+const FIELDS = ["values", "next", "lower", "upper", "score"];
+const HELD_ROWS = 4000;
+const HELD_VALUES = 100_000;
+const STRETCHES = 1200; // of an outline, with its margins: about one for each pixel
+const MARGIN = 0.25; // of the view, fetched on each side so that a short pan needs nothing new
+const REFETCH_AFTER = 1000; // ms, when only new rows are lacking
+const MOST_STEPS = 200; // of a forecast
+const FORECAST_EVERY = 400; // ms
+const REST = 5; // times as long as the server took, so that a page never keeps it busy
+
+export class SessionSource {
+  live = true;
+  /** The latest forecast: `x`, and `values`, `lower` and `upper` for each. */
+  forecast = null;
+  /** Called when there is something new to draw. */
+  onchange = () => {};
+  #held = { index: 0, x: [], ...Object.fromEntries(FIELDS.map((name) => [name, []])) };
+  #first;
+  #fetched;
+  #fetching = false;
+  #forecasting = false;
+  #session;
+  #context;
+
+  /** `context` has the view's `signal` and `fail`; `listeners` go to the socket. */
+  constructor(session, context, listeners) {
+    this.#session = session;
+    this.#context = context;
+    this.clock = clockOf(session);
+    this.channels = session.channels ?? ["value"];
+    this.names = [...this.channels, ...session.inputs];
+    this.monitor = session.monitor;
+    this.index = session.index;
+    this.capacity = Math.min(HELD_ROWS, Math.ceil(HELD_VALUES / this.names.length));
+    this.watch = client.watch(session.id, {
+      ...listeners,
+      since: Math.max(0, session.index - this.capacity),
+      onPredictions: (part) => this.#add(part),
+    });
+    context.signal.addEventListener("abort", () => this.watch.close());
+  }
+
+  get extent() {
+    const { x } = this.#held;
+    return x.length ? [Math.min(this.#first?.x ?? Infinity, x[0]), x.at(-1)] : null;
+  }
+
+  get step() {
+    if (!this.clock.dated) return 1;
+    return this.#session.rate ? 1 / this.#session.rate : (usualStep(this.#held.x) ?? 1);
+  }
+
+  /** Looks up the oldest row, which moves as the server lets history go. */
+  async findFirst(signal) {
+    const page = await client.history(this.#session.id, { limit: 1, signal });
+    if (page.values.length) this.#first = { index: page.index, x: this.#placesOf(page)[0] };
+    this.onchange();
+  }
+
+  /** One channel's samples in a window. */
+  async samples(channel, { start, index }) {
+    const query = { start, limit: index - start, signal: impatient(this.#context.signal) };
+    if (this.#session.channels) query.channel = channel;
+    const page = await client.history(this.#session.id, query);
+    if (page.index !== start) throw new Error("the samples of this window are no longer kept");
+    return page.values.map((row) => cell(row, 0));
+  }
+
+  /** The best slice at hand. If the server has a better one, `onchange` follows. */
+  read(range) {
+    const held = this.#held;
+    if (range[0] >= held.x[0] || held.index <= (this.#first?.index ?? Infinity))
+      return rowSlice(held, range, this.step);
+    if (!this.#fetching && !this.#covers(range)) this.#fetch(range);
+    const { outline, rows = held } = this.#fetched ?? {};
+    return outline ?? rowSlice(rows, range, this.step);
+  }
+
+  /** Renews the forecast, so that it reaches the place `end`. */
+  async foresee(end) {
+    const steps = Math.min(MOST_STEPS, Math.ceil((2 * (end - this.extent[1])) / this.step));
+    const fresh = this.forecast?.asked === this.index && this.forecast.x.length >= steps;
+    if (this.#forecasting || fresh || steps < 1) return;
+    this.#forecasting = true;
+    const [asked, began] = [this.index, performance.now()];
+    await this.#attempt(async (signal) => {
+      const found = await client.forecast(this.#session.id, { steps, signal });
+      this.forecast = { ...found, asked, x: this.#placesOf(found) };
+      this.onchange();
+    });
+    await pause(Math.max(FORECAST_EVERY, REST * (performance.now() - began)));
+    this.#forecasting = false;
+    this.onchange();
+  }
+
+  #placesOf({ index, times, values }) {
+    return Array.from(values, (_, i) => (this.clock.dated ? times[i] : index + i));
+  }
+
+  #add(part) {
+    const held = this.#held;
+    const columns = { ...part, x: this.#placesOf(part) };
+    const follows = part.index === held.index + held.x.length;
+    const kept = follows ? Math.min(held.x.length, 2 * this.capacity) : 0;
+    for (const name of ["x", ...FIELDS]) {
+      held[name].splice(0, held[name].length - kept);
+      for (const row of columns[name]) held[name].push(row);
+    }
+    held.index = part.index - kept;
+    this.index = Math.max(this.index, held.index + held.x.length);
+    this.onchange();
+  }
+
+  #covers([from, to]) {
+    if (!this.#fetched) return false;
+    const { range, last, at, outline } = this.#fetched;
+    const coarse = outline && to - from < (range[1] - range[0]) / 2.5;
+    const behind = last < Math.min(to, this.extent[1]) && performance.now() - at > REFETCH_AFTER;
+    return from >= range[0] && to <= range[1] && !coarse && !behind;
+  }
+
+  async #fetch([from, to]) {
+    const { id } = this.#session;
+    const range = [from - MARGIN * (to - from), to + MARGIN * (to - from)];
+    const [low, high] = [Math.max(range[0], this.extent[0]), Math.min(range[1], this.extent[1])];
+    const bounds = this.clock.dated
+      ? { from: low, to: high + this.step / 2 }
+      : { start: Math.floor(low), stop: Math.ceil(high) + 1 };
+    const points = Math.min(STRETCHES, this.capacity);
+    this.#fetching = true;
+    await this.#attempt(async (signal) => {
+      const found = await client.history(id, { ...bounds, points, signal });
+      const [start = found.stop] = found.index;
+      const fetched = { range, last: high };
+      if (found.stop - start > this.capacity) {
+        const extreme = (name, i, column) => cell(found[name][i], column);
+        fetched.outline = outlineSlice(this.clock.dated ? found.times : found.index, extreme);
+      } else {
+        const query = { start: Math.max(0, start - 2), limit: found.stop - start + 3, signal };
+        const page = await client.history(id, query);
+        fetched.rows = { ...page, x: this.#placesOf(page) };
+      }
+      this.#fetched = { ...fetched, at: performance.now() };
+    });
+    this.#fetching = false;
+    this.onchange();
+  }
+
+  /** An outage only delays the work, since the next drawing asks again. */
+  async #attempt(work) {
+    const { signal, fail } = this.#context;
+    try {
+      await work(impatient(signal));
+    } catch (error) {
+      if (passing(error)) await pause(REFETCH_AFTER);
+      else fail(error);
+    }
+  }
+}
