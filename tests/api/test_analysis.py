@@ -76,12 +76,11 @@ def test_common_slips_say_how_to_fix_them(server, content, media_type, words):
 def test_scan_gives_the_librarys_answer(server):
     values = changing_signal()
     answer = server.http.post("/v1/dvv/scan", json={"values": values.tolist(), "window": 800})
-    assert answer.json() == scan(values, window=800).model_dump(mode="json")
+    assert answer.json() == scan(values, window=800, alarms=True).model_dump(mode="json")
     short = server.http.post("/v1/dvv/scan", json={"values": [1, 2], "window": 800})
     assert (short.status_code, short.json()["code"]) == (422, "invalid")
-    for dense in {"values": [1] * 30_000}, {"values": [1] * 110_000, "window": 100_000}:
-        answer = server.http.post("/v1/dvv/scan", json={**dense, "hop": 1})
-        assert (answer.status_code, answer.json()["code"]) == (413, "too_large")
+    dense = server.http.post("/v1/dvv/scan", json={"values": [1] * 700_000, "hop": 1})
+    assert (dense.status_code, dense.json()["code"]) == (413, "too_large")
 
 
 def test_rows_of_named_channels_with_inputs_and_times_get_the_librarys_answers(server):
@@ -91,7 +90,7 @@ def test_rows_of_named_channels_with_inputs_and_times_get_the_librarys_answers(s
     dates = [datetime.fromtimestamp(time, UTC).isoformat() for time in times]
     body = {"values": np.where(np.isnan(rows), None, rows).tolist(), "times": dates}
 
-    found = scan(rows, channels=["a", "b"], inputs=["u"], times=times, window="5m")
+    found = scan(rows, channels=["a", "b"], inputs=["u"], times=times, window="5m", alarms=True)
     names = {"channels": ["a", "b"], "inputs": ["u"], "window": "5m"}
     assert server.http.post("/v1/dvv/scan", json=body | names).json() == found.model_dump(
         mode="json"

@@ -45,12 +45,6 @@ def test_a_port_in_use():
         serve(Settings(port=taken.getsockname()[1]))
 
 
-def test_a_webhook_that_could_never_be_called_is_refused_without_being_shown():
-    with pytest.raises(ValueError, match="port") as refusal:
-        Settings(webhook="http://127.0.0.1:eighty/secret")
-    assert "secret" not in str(refusal.value)
-
-
 def test_compiling_is_tried_again_after_a_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(service, "RECOMPILE_SECONDS", 0)
     monkeypatch.setattr(service.gc, "freeze", Mock())

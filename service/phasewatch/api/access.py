@@ -9,9 +9,9 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from phasewatch.api.accounts import account_of
-from phasewatch.api.problems import problem
-from phasewatch.api.settings import is_loopback
+from phasewatch.api.problems import answer
 from phasewatch.api.tokens import LIMITS, Right
+from phasewatch.connectors.options import is_loopback
 from phasewatch.sessions.refusal import Refusal
 
 # The page and its scripts hold no data, and must load before they can ask for the token.
@@ -52,7 +52,7 @@ class Access:
             try:
                 connection.state.right = self._admit(connection)
             except Refusal as refusal:
-                await problem(refusal)(scope, receive, send)
+                await answer(refusal, scope)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 

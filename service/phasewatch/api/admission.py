@@ -4,7 +4,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from phasewatch.api.access import is_public
 from phasewatch.api.bodies import Uploads
-from phasewatch.api.problems import problem
+from phasewatch.api.problems import answer
 from phasewatch.api.service import Service
 from phasewatch.sessions.refusal import Refusal
 
@@ -22,7 +22,7 @@ class Admission:
             await self._app(scope, receive, send)
         elif self._open >= self._limit and not self._uploads.drop_slowest():
             message = f"the server has its limit of {self._limit:,} connections (max_connections)"
-            await problem(Refusal("too_many_connections", message))(scope, receive, send)
+            await answer(Refusal("too_many_connections", message), scope)(scope, receive, send)
         else:
             self._open += 1
             try:

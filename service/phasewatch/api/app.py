@@ -16,6 +16,7 @@ from phasewatch.api.routes import (
     alarms,
     analysis,
     files,
+    influx,
     operation,
     page,
     records,
@@ -26,6 +27,8 @@ from phasewatch.api.routes import (
 )
 from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
+
+ROUTES = stream, watch, analysis, files, report, sessions, records, alarms, influx, operation, page
 
 
 def create_app(settings: Settings, policy: Policy) -> FastAPI:
@@ -43,18 +46,7 @@ def create_app(settings: Settings, policy: Policy) -> FastAPI:
     )
     app.state.service = service
     answer_errors_with_problems(app)
-    for routes in (
-        stream,
-        watch,
-        analysis,
-        files,
-        report,
-        sessions,
-        records,
-        alarms,
-        operation,
-        page,
-    ):
+    for routes in ROUTES:
         app.include_router(routes.router)
     app.mount("/static", page.static_files)
 

@@ -47,13 +47,12 @@ def encode(content: dict[str, Any]) -> bytes:
 
 def encode_in_slices(result: BaseModel) -> bytes:
     """The JSON of a result that holds long lists."""
-    fields = {
+    lists = {
         name: [orjson.Fragment(to_json(item)) for item in value]
-        if isinstance(value, list)
-        else orjson.Fragment(to_json(value))
         for name, value in result
+        if isinstance(value, list)
     }
-    return encode(fields)
+    return encode(result.model_dump(mode="json", exclude=set(lists)) | lists)
 
 
 def parse_options(data: bytes) -> Any:

@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from phasewatch.files.errors import UnreadableFile
 from phasewatch.sessions import metrics
@@ -47,6 +48,25 @@ HEADERS = {
     503: {"Retry-After": "1"},
 }
 
+INFLUX_PREFIX = "/api/v2"
+# Telegraf would drop its batch at a 408, as at every other 4xx but 401, 403, 413 and 429.
+INFLUX_STATUS: dict[Code, int] = {"invalid": 400, "too_slow": 503, "outcome_unknown": 503}
+INFLUX_CODES = {
+    401: "unauthorized",
+    403: "forbidden",
+    413: "request too large",
+    422: "unprocessable entity",
+    429: "too many requests",
+    500: "internal error",
+    503: "unavailable",
+}
+
+
+class InfluxError(BaseModel):
+    code: str
+    message: str
+    line: int | None = Field(None, description="The first line that was not taken.")
+
 
 class Problem(BaseModel):
     type: str = "about:blank"
@@ -73,6 +93,22 @@ def problem(
     return Response(content, status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
+def influx_error(refusal: Refusal, line: int | None = None, status: int | None = None) -> Response:
+    """InfluxDB's clients show `message`. They drop what is `invalid` with 400, and retry a 503."""
+    metrics.REFUSALS.labels(refusal.code).inc()
+    status = status or INFLUX_STATUS.get(refusal.code, STATUS[refusal.code])
+    error = InfluxError(
+        code=INFLUX_CODES.get(status, "invalid"), message=refusal.message, line=line
+    )
+    content = error.model_dump_json(exclude_none=True)
+    return Response(content, status, HEADERS.get(status), "application/json")
+
+
+def answer(refusal: Refusal, scope: Scope) -> Response:
+    """In the form that the caller's interface has."""
+    return influx_error(refusal) if scope["path"].startswith(INFLUX_PREFIX) else problem(refusal)
+
+
 def invalid(errors: Sequence[Any]) -> Refusal:
     """Name the first few faults that pydantic found, without echoing the input."""
     faults = []
@@ -94,11 +130,11 @@ def require_json(request: Request) -> None:
 def answer_errors_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refused(request: Request, error: Refusal) -> Response:
-        return problem(error)
+        return answer(error, request.scope)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        return problem(invalid(error.errors()))
+        return answer(invalid(error.errors()), request.scope)
 
     @app.exception_handler(UnreadableFile)
     async def unreadable(request: Request, error: UnreadableFile) -> Response:

@@ -22,9 +22,9 @@ from phasewatch.api import documents, problems
 from phasewatch.api.bodies import receive_file
 from phasewatch.api.documents import Samples
 from phasewatch.api.routing import MAX_RECORDING, request_body
-from phasewatch.monitor.options import MonitorOptions
+from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions
 from phasewatch.nature.analysis import analyze
-from phasewatch.nature.options import MAX_WINDOW, AnalysisOptions
+from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions
 from phasewatch.nature.results import Nature
 from phasewatch.sessions.options import Index, SessionId
 from phasewatch.sessions.refusal import Refusal
@@ -34,9 +34,6 @@ from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
 
 MAX_SCAN_WINDOWS = 20_000
-# Keeps the work of a scan in proportion to its body.
-MAX_OVERLAP = 20
-USUAL_WINDOW = 1_000
 
 _LISTS = {"values": documents.samples, "baseline": documents.samples, "times": documents.moments}
 _ARRAY = GetPydanticSchema(
@@ -123,16 +120,14 @@ class ScanRequest(MonitorOptions, Recording):
     OPTIONS = MonitorOptions
     LIMIT = MAX_RECORDING
 
+    alarms: bool = Field(True, description="False seeks drift alone, which is quicker.")
+
     def refuse_excess(self, table: Table) -> None:
         clock = table.clock(0, MAX_WINDOW)
         step = float(np.median(np.diff(clock))) if clock is not None and len(clock) > 1 else None
-        window = durations.rows(self.window or USUAL_WINDOW, step)
-        hop = durations.rows(self.hop or window, step)
+        window = max(durations.rows(self.window or DEFAULT_WINDOW, step), MIN_WINDOW)
+        hop = max(durations.rows(self.hop or window, step), -(-window // MAX_OVERLAP))
         channels = len(table.channels) - len(self.inputs)
-        windows = (len(table) - window) // hop + 1
-        if windows * channels > MAX_SCAN_WINDOWS or windows * window > MAX_OVERLAP * len(table):
-            raise Refusal(
-                "too_large",
-                f"a scan is limited to {MAX_SCAN_WINDOWS:,} windows, which may cover the recording "
-                f"{MAX_OVERLAP} times over; choose a longer hop",
-            )
+        if ((len(table) - window) // hop + 1) * channels > MAX_SCAN_WINDOWS:
+            message = f"a scan is limited to {MAX_SCAN_WINDOWS:,} windows; choose a longer hop"
+            raise Refusal("too_large", message)

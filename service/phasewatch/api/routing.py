@@ -20,13 +20,13 @@ ORDINARY_BODY = 8 * 2**20
 MAX_RECORDING = 2_000_000
 OCTETS = "application/octet-stream"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
+REFUSED = {
+    "description": "Refused; nothing was changed.",
+    "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
+}
 
 
-def rest_router(tag: str, prefix: str = "/v1") -> APIRouter:
-    refused = {
-        "description": "Refused; nothing was changed.",
-        "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
-    }
+def rest_router(tag: str, prefix: str = "/v1", refused: dict[str, Any] = REFUSED) -> APIRouter:
     return APIRouter(
         prefix=prefix,
         tags=[tag],
@@ -39,6 +39,11 @@ def rest_router(tag: str, prefix: str = "/v1") -> APIRouter:
 def request_body(by_media_type: dict[str, Any]) -> dict[str, Any]:
     """The OpenAPI entry of a body that a route reads itself."""
     return {"requestBody": {"required": True, "content": by_media_type}}
+
+
+def example(body: Any) -> dict[str, Any]:
+    """The OpenAPI entry of a JSON body's example. Without one, /docs makes up every field."""
+    return {"requestBody": {"content": {"application/json": {"example": body}}}}
 
 
 def json_response(content: dict[str, Any] | str | bytes) -> Response:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
 from alembic.util import CommandError
+from pydantic import AnyHttpUrl
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
@@ -23,8 +24,12 @@ from phasewatch.api.access import Policy
 from phasewatch.api.accounts import can_tell_accounts
 from phasewatch.api.logs import log_config
 from phasewatch.api.protocols import BoundedHttp, BoundedSocket
-from phasewatch.api.settings import CannotStart, Settings, is_loopback
-from phasewatch.api.tokens import tokens
+from phasewatch.api.settings import CannotStart, Settings
+from phasewatch.api.tokens import tokens, webhook_secret
+from phasewatch.connectors.inputs.registry import sources
+from phasewatch.connectors.options import BadSetting, is_loopback
+from phasewatch.connectors.outputs.registry import targets
+from phasewatch.connectors.outputs.target import Target
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.store import shared_facts
 from phasewatch.sessions.store.database import Database, store_url
@@ -52,8 +57,9 @@ def serve(settings: Settings) -> None:
         local = is_loopback(address) and not settings.token
         by_account = local and can_tell_accounts(address)
         policy = Policy(tokens(token, settings), settings.allowed_origins, local, by_account)
-        host = f"[{address}]" if ":" in address else address
-        _tell(f"phasewatch is at http://{host}:{port}/")
+        settings = completed(settings.model_copy(update={"port": port}), token)
+        checked_targets(settings)
+        _tell(f"phasewatch is at {_url(address, port)}")
         if not (local or settings.token):
             shown = f": {token}" if sys.stderr.isatty() else ", which `phasewatch token` prints."
             _tell(f"Callers need the token{shown}")
@@ -77,17 +83,10 @@ def serve(settings: Settings) -> None:
 
 
 @contextmanager
-def opened_store(settings: Settings, existing: bool = False) -> Iterator[Database]:
+def opened_store(settings: Settings) -> Iterator[Database]:
     """The store for a short job, whose failures are put in the operator's terms."""
     try:
-        url = store_url(settings.store)
-        if (
-            existing
-            and url.get_backend_name() == "sqlite"
-            and not Path(url.database or "").exists()
-        ):
-            raise CannotStart(f"there is no store at {url.database}; give the server's --store")
-        database = Database(url)
+        database = Database(store_url(settings.store))
         try:
             yield database
         finally:
@@ -102,8 +101,38 @@ def opened_store(settings: Settings, existing: bool = False) -> Iterator[Databas
         raise CannotStart(f"cannot open the store: {getattr(error, 'orig', error)}") from None
 
 
+def missing_store(settings: Settings) -> Path | None:
+    """The file of a SQLite store that does not exist yet."""
+    with suppress(ValueError, ArgumentError):  # which opening it will name
+        url = store_url(settings.store)
+        if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).exists():
+            return path
+    return None
+
+
 def server_token(settings: Settings, database: Database) -> str:
     return settings.token or asyncio.run(database.write(shared_facts.token))
+
+
+def completed(settings: Settings, token: str) -> Settings:
+    """With the defaults that follow from the token and the address."""
+    host = socket.gethostname() if settings.host in ("0.0.0.0", "::", "") else settings.host
+    public_url = settings.public_url or AnyHttpUrl(_url(host, settings.port))
+    secret = webhook_secret(token, settings)
+    return settings.model_copy(update={"public_url": public_url, "webhook_secret": secret})
+
+
+def checked_targets(settings: Settings) -> list[Target]:
+    """Build every connector once, so that a mistake is told before any worker starts."""
+    try:
+        sources(settings)
+        return targets(settings)
+    except BadSetting as error:
+        raise CannotStart(str(error)) from None
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
 def _run_one(config: uvicorn.Config, listener: socket.socket) -> None:

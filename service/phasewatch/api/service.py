@@ -14,12 +14,15 @@ from starlette.requests import HTTPConnection
 from phasewatch.api.analyses import Analyses
 from phasewatch.api.settings import Settings
 from phasewatch.api.warming import warm_up
-from phasewatch.connectors.webhook import Webhook
+from phasewatch.connectors.inputs.registry import Source, sources
+from phasewatch.connectors.outputs import courier
+from phasewatch.connectors.outputs.registry import targets
 from phasewatch.sessions import memory
 from phasewatch.sessions.following import Viewers
 from phasewatch.sessions.hub import Hub, repeat
 from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.sessions.threads import Threads
 from phasewatch.sessions.writer import COMMIT_SECONDS
 from phasewatch.signals import durations
 
@@ -27,15 +30,21 @@ logger = logging.getLogger(__name__)
 
 QUIET_START_SECONDS = 5
 RECOMPILE_SECONDS = 5
+# Writes of many lines that are in memory at once. The others wait in their files.
+LARGE_WRITES = 4
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(store_url(settings.store))
-        self.hub = Hub(self.database, _keeping(settings))
+        self._targets = targets(settings)
+        self.hub = Hub(self.database, _keeping(settings, deliveries=bool(self._targets)))
         self.viewers = Viewers(self.hub)
         self.analyses = Analyses(settings.max_analyses)
+        self.parsing = Threads("parse", 1)  # more would only contend for the interpreter
+        self.large_writes = asyncio.Semaphore(LARGE_WRITES)
+        self.scraping = asyncio.Lock()
         self.compiled = asyncio.Event()
         self.delay = "the server is starting"
         """What callers are waiting for, until the kernels are compiled."""
@@ -43,8 +52,11 @@ class Service:
     @asynccontextmanager
     async def running(self, _: object) -> AsyncIterator[None]:
         chores = [self._compile(), repeat(self.viewers.tick, COMMIT_SECONDS)]
-        if url := self.settings.webhook:
-            chores.append(repeat(Webhook(self.database, str(url)).deliver_due, 0.5))
+        chores += map(self._fetch, sources(self.settings))
+        carrier = courier.Courier(self.database, self._targets)
+        if self._targets:
+            chores.append(repeat(carrier.poll, courier.POLL_SECONDS))
+            chores.append(repeat(carrier.review, courier.REVIEW_SECONDS))
         async with self.hub.running():
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
@@ -52,9 +64,15 @@ class Service:
             finally:
                 for task in tasks:
                     task.cancel()
+                carrier.close()
+                self.parsing.close()
                 self.analyses.close()
         self.database.close()
         logger.info("stopped")
+
+    async def _fetch(self, source: Source) -> None:
+        await self.compiled.wait()
+        await source.run(self.hub)
 
     async def _compile(self) -> None:
         started = time.monotonic()
@@ -78,10 +96,10 @@ class Service:
         logger.info("ready", extra={"seconds": round(time.monotonic() - started, 1)})
 
 
-def _keeping(settings: Settings) -> Keeping:
+def _keeping(settings: Settings, deliveries: bool) -> Keeping:
     return Keeping(
         **settings.model_dump(include={"history", "max_sessions", "idle", "silence", "lease"}),
-        deliveries=settings.webhook is not None,
+        deliveries=deliveries,
         retention=durations.seconds(settings.retention) if settings.retention else None,
         memory=(settings.memory or memory.available() / 2) / settings.workers,
     )

@@ -1,11 +1,11 @@
 """The operator's settings: flags of `phasewatch serve`, or `PHASEWATCH_*` variables."""
 
-from ipaddress import ip_address
 from typing import Annotated, Literal
 
-from pydantic import AnyHttpUrl, ByteSize, Field
+from pydantic import ByteSize, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from phasewatch.connectors.options import ConnectorOptions
 from phasewatch.signals.durations import Duration
 
 Token = Annotated[str | None, Field(pattern=r"^[!-~]+$", repr=False)]
@@ -15,7 +15,7 @@ class CannotStart(Exception):
     """The server cannot start, for a reason that the operator can fix."""
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, ConnectorOptions):
     model_config = SettingsConfigDict(
         env_prefix="PHASEWATCH_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
@@ -37,9 +37,6 @@ class Settings(BaseSettings):
     send_token: Token = Field(None, description="Token limited to sending. Default: derived.")
     origins: str = Field(
         "", description="Other origins whose pages may call the server, separated by commas."
-    )
-    webhook: AnyHttpUrl | None = Field(
-        None, repr=False, description="URL to POST each drift event to."
     )
     history: int = Field(
         1_000_000, ge=20_000, description="Rows kept for each session, at 40 bytes a sample."
@@ -63,6 +60,9 @@ class Settings(BaseSettings):
         64, ge=1, description="Most analyses running or queued, for each worker."
     )
     max_body: int = Field(64 * 2**20, ge=1024, description="Most bytes in a scan or an upload.")
+    max_series: int = Field(
+        10_000, ge=0, le=500_000, description="Most series of single sessions in /metrics; 5 each."
+    )
     patience: float = Field(
         10, gt=0, description="Seconds that a request or its answer may stall before it is dropped."
     )
@@ -73,10 +73,3 @@ class Settings(BaseSettings):
     @property
     def allowed_origins(self) -> list[str]:
         return [origin.rstrip("/") for origin in self.origins.replace(",", " ").split()]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from base64 import b64encode
 from typing import Literal, NamedTuple
 
 from phasewatch.api.settings import Settings
@@ -35,7 +36,7 @@ def tokens(token: str, settings: Settings) -> dict[Right, str]:
     """The limited ones follow from the server's, so replicas agree, unless they are set."""
 
     def derived(right: Right) -> str:
-        return f"{right}-{hmac.digest(token.encode(), right.encode(), 'sha256').hex()[:48]}"
+        return f"{right}-{_key(token, right).hex()[:48]}"
 
     # The limited come first: a token that was set for two rights gets the lesser.
     return {
@@ -43,3 +44,11 @@ def tokens(token: str, settings: Settings) -> dict[Right, str]:
         "send": settings.send_token or derived("send"),
         "all": token,
     }
+
+
+def webhook_secret(token: str, settings: Settings) -> str:
+    return settings.webhook_secret or f"whsec_{b64encode(_key(token, 'webhook')).decode()}"
+
+
+def _key(token: str, purpose: str) -> bytes:
+    return hmac.digest(token.encode(), purpose.encode(), "sha256")

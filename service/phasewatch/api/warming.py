@@ -1,5 +1,7 @@
 """Runs every kernel once, so that no caller waits while Numba compiles or loads one."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from phasewatch.monitor.scan import scan
@@ -15,7 +17,8 @@ def warm_up() -> None:
     analysis.warm_up()
     values = np.random.default_rng(0).standard_normal((ROWS, 3))
     times = np.delete(np.arange(ROWS + 2.0), [ROWS // 4, ROWS // 4 + 1])
-    scan(values, channels=["a", "b"], inputs=["u"], times=times, window=MIN_WINDOW)
+    with ThreadPoolExecutor(1) as here:  # or helper processes would be the ones to warm up
+        scan(values, channels=["a", "b"], inputs=["u"], times=times, alarms=True, executor=here)
     analysis.analyze(values[:, :2], surrogates=19)
     analysis.analyze(values[:, 0], inputs=values[:, 1], surrogates=19)
     trained = predictor.Predictor()

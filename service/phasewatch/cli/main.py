@@ -19,6 +19,8 @@ class Command(NamedTuple):
 COMMANDS = {
     "serve": Command("serve:serve", "Run the service and its dashboard."),
     "token": Command("serve:token", "Print the token that the service's callers need."),
+    "backup": Command("serve:backup", "Copy the service's store, also while it runs."),
+    "notify": Command("serve:notify", "Try the targets that alarms are sent to."),
     "predict": Command("commands:predict", "Predict each next sample, as CSV."),
     "analyze": Command("commands:analyze", "Say whether signals are linear or nonlinear."),
     "scan": Command("commands:scan", "Find the alarms and changes of nature in long recordings."),

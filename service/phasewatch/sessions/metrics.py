@@ -1,5 +1,8 @@
 """Prometheus metrics. With several workers, each value is summed over them."""
 
+import re
+from collections.abc import Container
+
 from prometheus_client import Counter, Gauge, Histogram
 
 SAMPLES = Counter("phasewatch_samples", "Samples taken and stored.")
@@ -8,9 +11,21 @@ WINDOW_FAILURES = Counter("phasewatch_window_failures", "Windows whose analysis 
 EVENTS = Counter("phasewatch_drift_events", "Drift events raised in sessions.", ["kind"])
 REFUSALS = Counter("phasewatch_refusals", "Requests and frames refused.", ["code"])
 STORE_FAILURES = Counter("phasewatch_store_failures", "Failed calls to the store.")
-WEBHOOKS = Counter("phasewatch_webhook_attempts", "Webhook deliveries tried.", ["outcome"])
 COMMITS = Histogram("phasewatch_commit_seconds", "Time to commit a batch of samples.")
 REQUESTS = Histogram("phasewatch_request_seconds", "Time to answer a request.", ["route", "status"])
 LOADED = Gauge("phasewatch_sessions_loaded", "Sessions in memory.", multiprocess_mode="livesum")
 SOCKETS = Gauge("phasewatch_sockets", "Open sockets.", multiprocess_mode="livesum")
 ANALYSES = Gauge("phasewatch_analyses", "Analyses running or queued.", multiprocess_mode="livesum")
+
+ROWS = Counter("phasewatch_rows", "Rows that connectors brought.", ["source", "outcome"])
+PASSED_OVER = Counter("phasewatch_fields_passed_over", "Fields with no number.", ["source"])
+BAD_MESSAGES = Counter("phasewatch_bad_messages", "Lines and messages not taken.", ["source"])
+BROKERS = Gauge("phasewatch_mqtt_connected", "Subscriptions held.", multiprocess_mode="livesum")
+NOTIFICATIONS = Counter("phasewatch_notifications", "Attempts to notify.", ["target", "outcome"])
+WEBHOOKS = Counter("phasewatch_webhook_attempts", "Webhook deliveries tried.", ["outcome"])
+
+
+def label_name(name: str, taken: Container[str]) -> str:
+    """A session's label as Prometheus and Alertmanager can take it, beside our own."""
+    name = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return name if name[0].isalpha() and name not in taken else f"label_{name}"

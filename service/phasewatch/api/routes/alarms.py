@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Path, Query, Response
 from pydantic import BaseModel, Field
 
-from phasewatch.api.routing import json_response, rest_router
+from phasewatch.api.routing import example, json_response, rest_router
 from phasewatch.api.service import Served
 from phasewatch.sessions.options import AlarmFilter, Index
 from phasewatch.sessions.records import Mute, MuteRequest, StoredAlarm
@@ -54,7 +54,9 @@ async def acknowledge_alarm(id: AlarmId, service: Served) -> StoredAlarm:
     return await service.database.write(alarms.acknowledge, _number(id))
 
 
-@router.post("/mutes", status_code=201)
+@router.post(
+    "/mutes", status_code=201, openapi_extra=example({"session": "pump-7", "duration": "2h"})
+)
 async def create_mute(wish: MuteRequest, service: Served) -> Mute:
     """For a time, notify nobody of the alarms of one session, or of all with some labels."""
     return await service.database.write(mutes.add, wish)

@@ -53,7 +53,12 @@ async def scan_recording(request: Request, service: Served) -> Response:
         table = body.table()
         body.refuse_excess(table)
         found = scan(
-            table, inputs=body.inputs, executor=analyses.windows, cancel=cancel, **body.options
+            table,
+            inputs=body.inputs,
+            alarms=body.alarms,
+            executor=analyses.windows,
+            cancel=cancel,
+            **body.options,
         )
         return encode_in_slices(found)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from fastapi import APIRouter, Response
@@ -9,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, 
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from psutil import pid_exists
 
+from phasewatch.api.gauges import SessionGauges
 from phasewatch.api.routing import BoundedRoute
 from phasewatch.api.service import Served
 from phasewatch.sessions.refusal import Refusal
@@ -17,11 +19,17 @@ from phasewatch.sessions.store import shared_facts
 router = APIRouter(tags=["operation"], route_class=BoundedRoute)
 
 PING_SECONDS = 2
+GAUGE_SECONDS = 5  # half of what Prometheus waits for a scrape
 
 
 @router.get("/healthz")
 async def liveness() -> dict[str, str]:
     return {"status": "alive"}
+
+
+@router.get("/ping", status_code=204)
+async def ping() -> None:
+    """What InfluxDB's clients ask to see whether the server is up."""
 
 
 @router.get("/readyz", responses={503: {"description": "Compiling, or the store is away."}})
@@ -43,7 +51,16 @@ async def readiness(service: Served) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=Response)
-def prometheus_metrics() -> Response:
+async def prometheus_metrics(service: Served) -> Response:
+    own = CollectorRegistry()
+    with suppress(Refusal, TimeoutError):  # the process's own figures matter most just then
+        async with asyncio.timeout(GAUGE_SECONDS), service.scraping:
+            own.register(await SessionGauges.read(service.hub, service.settings.max_series))
+    text = await asyncio.to_thread(lambda: generate_latest(_of_workers()) + generate_latest(own))
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def _of_workers() -> CollectorRegistry:
     registry = REGISTRY
     if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
         for file in Path(folder).glob("gauge_live*.db"):
@@ -52,4 +69,4 @@ def prometheus_metrics() -> Response:
                 mark_process_dead(pid)
         registry = CollectorRegistry()
         MultiProcessCollector(registry)
-    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+    return registry

@@ -13,7 +13,7 @@ from phasewatch.api import frames
 from phasewatch.api.bodies import PIECE, receive_file, temporary_file
 from phasewatch.api.documents import Samples
 from phasewatch.api.paths import segment
-from phasewatch.api.routing import BINARY, OCTETS, json_response, request_body, rest_router
+from phasewatch.api.routing import BINARY, OCTETS, example, json_response, request_body, rest_router
 from phasewatch.api.service import Served
 from phasewatch.sessions import archive
 from phasewatch.sessions.options import Amendment, SessionFilter, SessionId, SessionOptions
@@ -58,7 +58,7 @@ class Reply(Predicted):
     stored: int
 
 
-@router.post("/sessions", status_code=201)
+@router.post("/sessions", status_code=201, openapi_extra=example({"id": "pump-7"}))
 async def create_session(
     service: Served, response: Response, options: Annotated[SessionOptions | None, Body()] = None
 ) -> SessionInfo:
@@ -101,7 +101,7 @@ async def inspect_session(id: SessionId, service: Served) -> SessionInfo:
     return await service.hub.read(id, listing.describe)
 
 
-@router.patch("/sessions/{id}")
+@router.patch("/sessions/{id}", openapi_extra=example({"labels": {"site": "north"}}))
 async def amend_session(id: SessionId, amendment: Amendment, service: Served) -> SessionInfo:
     """Change the labels, the monitor or the model. The session's producer carries on."""
     await service.hub.amend(id, amendment)
@@ -126,7 +126,9 @@ _FRAME = {
     "/sessions/{id}/samples",
     response_model=Reply,
     responses={200: {"content": {OCTETS: BINARY}}},
-    openapi_extra=request_body({"application/json": {"schema": _FRAME}, OCTETS: BINARY}),
+    openapi_extra=request_body(
+        {"application/json": {"schema": _FRAME, "example": [0.42, 0.4]}, OCTETS: BINARY}
+    ),
 )
 async def post_samples(id: SessionId, request: Request, service: Served) -> Response:
     """Take one socket frame, and answer once it is stored."""

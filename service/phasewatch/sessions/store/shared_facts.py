@@ -12,7 +12,7 @@ from phasewatch.sessions.store.tables import facts
 
 def token(connection: Connection) -> str:
     """The generated token, made by the first server that needs one."""
-    _set_once(connection, "token", token_hex(24))
+    set_once(connection, "token", token_hex(24))
     query = select(facts.c.value).where(facts.c.name == "token")
     return str(connection.execute(query).scalar_one())
 
@@ -23,11 +23,11 @@ def ping(connection: Connection) -> None:
 
 def probe(connection: Connection) -> None:
     """Write something, to learn whether the store takes writes."""
-    _set_once(connection, "probed", "")
+    set_once(connection, "probed", "")
     update = facts.update().where(facts.c.name == "probed")
     connection.execute(update.values(value=str(time.time())))
 
 
-def _set_once(connection: Connection, name: str, value: str) -> None:
+def set_once(connection: Connection, name: str, value: str) -> None:
     with suppress(IntegrityError), connection.begin_nested():
         connection.execute(facts.insert().values(name=name, value=value))

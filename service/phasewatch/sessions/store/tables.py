@@ -187,15 +187,6 @@ events = Table(
     Column("event", Text, nullable=False),
 )
 
-deliveries = Table(
-    "deliveries",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("payload", Text, nullable=False),
-    Column("attempts", Integer, nullable=False),
-    Column("due", Double, nullable=False, index=True),
-)
-
 facts = Table(
     "facts",
     metadata,

@@ -1,0 +1,1 @@
+"""Adapters that bring rows in, each over `Hub.write`."""

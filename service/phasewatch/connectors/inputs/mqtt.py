@@ -1,0 +1,220 @@
+"""Rows from an MQTT 5 broker: a topic is a session, and a message is acknowledged once stored.
+
+One process of all replicas subscribes at a time, under a client id that they share. So the broker
+keeps what is unacknowledged for the next, and a topic's messages stay in order, which a shared
+subscription would not promise.
+"""
+
+import asyncio
+import logging
+import ssl
+import zlib
+from collections import deque
+from functools import lru_cache
+from itertools import combinations, zip_longest
+from secrets import token_hex
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from aiomqtt import Client, MqttError, ProtocolVersion, Wildcard
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from phasewatch.connectors.inputs import payloads
+from phasewatch.connectors.inputs.points import Points, Series, session_id
+from phasewatch.connectors.inputs.receipts import Receipts
+from phasewatch.connectors.options import BadSetting, ConnectorOptions, words
+from phasewatch.sessions import metrics
+from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import leases
+from phasewatch.sessions.threads import Turns
+
+logger = logging.getLogger(__name__)
+
+SOURCE = "mqtt"
+PORTS = {"mqtt": 1883, "mqtts": 8883}
+RETRY_SECONDS = 1
+LEASE_SECONDS = 5
+KEPT_BY_BROKER_SECONDS = 7 * 86_400
+IN_FLIGHT = 2_000
+BATCH_BYTES = 4 * 2**20
+# Only messages of QoS 0 are dropped past this, and their senders have allowed it.
+MAX_QUEUED_BYTES = 64 * 2**20
+MESSAGE_BYTES = 500  # beside its payload
+
+
+class Mqtt:
+    def __init__(self, options: ConnectorOptions) -> None:
+        try:
+            self._url = url = urlsplit(options.mqtt)
+            self._address = url.hostname or "", url.port or PORTS[url.scheme]
+            if url.scheme not in PORTS or not url.hostname or url.path.strip("/"):
+                raise ValueError
+        except (ValueError, KeyError):
+            raise BadSetting("--mqtt is mqtt://HOST:PORT or mqtts://USER:PASSWORD@HOST") from None
+        try:
+            self._filters = [Wildcard(each).value for each in words(options.mqtt_topics)]
+        except ValueError as error:
+            raise BadSetting(f"--mqtt-topics: {error}") from None
+        if not self._filters or any(each.startswith("$share/") for each in self._filters):
+            raise BadSetting("--mqtt-topics takes filters such as plant/#, and no shared ones")
+        for one, other in combinations(self._filters, 2):
+            if _overlap(one, other):
+                raise BadSetting(f"--mqtt-topics: {one} and {other} would bring a message twice")
+        self._holder = token_hex(6)
+        self._trouble = ""
+
+    async def run(self, hub: Hub) -> None:
+        while True:
+            try:
+                if lease := await hub.database.write(
+                    leases.hold, SOURCE, self._holder, LEASE_SECONDS
+                ):
+                    await self._follow(hub, lease)
+            except* (MqttError, Refusal) as errors:
+                if (trouble := str(errors.exceptions[0])) != self._trouble:
+                    logger.warning("MQTT is interrupted; trying again", extra={"cause": trouble})
+                self._trouble = trouble
+            except* Exception:
+                logger.exception("MQTT failed; trying again")
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _follow(self, hub: Hub, lease: dict[str, Any]) -> None:
+        async def renew(**notes: Any) -> None:
+            terms = SOURCE, self._holder, LEASE_SECONDS
+            if not await hub.database.write(leases.hold, *terms, **notes):
+                raise Refusal("superseded", "another process has taken over the subscription")
+
+        async def keep_lease() -> None:
+            while True:
+                await asyncio.sleep(LEASE_SECONDS / 3)
+                await renew()
+
+        receipts = await Receipts.recovered(
+            hub, lease.get("receipts"), lambda notes: renew(receipts=notes)
+        )
+        async with self._client(lease["identity"]) as client, asyncio.TaskGroup() as tasks:
+            tasks.create_task(keep_lease())
+            await self._subscribe(client, lease.get("filters", []))
+            await renew(filters=self._filters)
+            tasks.create_task(anext(client.messages))  # which only a lost connection ends
+            with metrics.BROKERS.track_inprogress():
+                while True:
+                    messages = await client.take()
+                    await self._store(hub, messages, receipts)
+                    client.acknowledge(messages)
+
+    def _client(self, identity: str) -> "_Client":
+        url, terms = self._url, Properties(PacketTypes.CONNECT)
+        terms.SessionExpiryInterval, terms.ReceiveMaximum = KEPT_BY_BROKER_SECONDS, IN_FLIGHT
+        return _Client(
+            *self._address,
+            username=url.username and unquote(url.username),
+            password=url.password and unquote(url.password),
+            tls_context=ssl.create_default_context() if url.scheme == "mqtts" else None,
+            identifier=f"phasewatch{identity}",
+            protocol=ProtocolVersion.V5,
+            clean_start=False,
+            keepalive=15,
+            properties=terms,
+        )
+
+    async def _subscribe(self, client: Client, earlier: list[str]) -> None:
+        # A retained message is old, and would come again at each connection.
+        terms = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+        answers: Any = await client.subscribe([(each, terms) for each in self._filters])
+        for wanted, answer in zip(self._filters, answers, strict=True):
+            if answer.is_failure:
+                raise MqttError(f"the broker refuses the filter {wanted}: {answer}")
+        if stale := [each for each in earlier if each not in self._filters]:
+            await client.unsubscribe(stale)
+        logger.info("subscribed by MQTT", extra={"filters": self._filters})
+        self._trouble = ""
+
+    async def _store(self, hub: Hub, messages: list[MQTTMessage], receipts: Receipts) -> None:
+        points, turns = Points(SOURCE), Turns()
+        for message in messages:
+            if turns.over():
+                await turns.pause()
+            _gather(message, points, receipts)
+        await receipts.record()
+        for id, refusal in (
+            await points.write(hub, await asyncio.to_thread(points.batches))
+        ).items():
+            _complain(id, refusal.message)
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether a topic can match both filters. Wildcards pass over the topics that begin with $."""
+    if one.startswith("$") != other.startswith("$"):
+        return False
+    for levels in zip_longest(one.split("/"), other.split("/")):
+        if "#" in levels:
+            return True
+        if None in levels or (levels[0] != levels[1] and "+" not in levels):
+            return False
+    return True
+
+
+def _gather(message: MQTTMessage, points: Points, receipts: Receipts) -> None:
+    id = session_id(message.topic)
+    try:
+        readings = payloads.parse(message.payload)
+    except ValueError as error:
+        metrics.BAD_MESSAGES.labels(SOURCE).inc()
+        _complain(id, str(error))
+        return
+    if message.qos and any(reading.time is None for reading in readings):
+        receipt = zlib.crc32(message.payload, zlib.crc32(f"{message.mid} {id}".encode()))
+        if message.dup and receipt in receipts:
+            metrics.ROWS.labels(SOURCE, "skipped").inc(len(readings))
+            return
+        receipts.add(id, receipt)
+    for reading in readings:
+        points.passed_over += reading.passed_over
+        if reading.fields:
+            points.add(Series(id, reading.labels), reading.time, reading.fields)
+
+
+@lru_cache(1_000)
+def _complain(topic: str, cause: str) -> None:
+    """Once, since a device that sends the wrong thing keeps sending it."""
+    logger.warning("an MQTT message was passed over", extra={"topic": topic, "cause": cause})
+
+
+class _Client(Client):
+    """aiomqtt 2 acknowledges on arrival and drops the DUP flag, so messages are taken from Paho."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._client.manual_ack_set(True)
+        self._client.on_message = self._keep
+        self._kept: deque[MQTTMessage] = deque()
+        self._kept_bytes = 0
+        self._any_kept = asyncio.Event()
+
+    async def take(self) -> list[MQTTMessage]:
+        await self._any_kept.wait()
+        messages, floor = [], max(0, self._kept_bytes - BATCH_BYTES)
+        while self._kept_bytes > floor:
+            messages.append(self._kept.popleft())
+            self._kept_bytes -= MESSAGE_BYTES + len(messages[-1].payload)
+        if not self._kept:
+            self._any_kept.clear()
+        return messages
+
+    def acknowledge(self, messages: list[MQTTMessage]) -> None:
+        for message in messages:
+            self._client.ack(message.mid, message.qos)
+
+    def _keep(self, _: object, __: object, message: MQTTMessage) -> None:
+        message.payload = message.payload[: payloads.MAX_PAYLOAD + 1]
+        if message.qos or self._kept_bytes < MAX_QUEUED_BYTES:
+            self._kept.append(message)
+            self._kept_bytes += MESSAGE_BYTES + len(message.payload)
+            self._any_kept.set()
+        else:
+            metrics.BAD_MESSAGES.labels(SOURCE).inc()

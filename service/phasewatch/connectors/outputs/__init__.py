@@ -1,0 +1,1 @@
+"""Targets that alarms are carried to, through the outbox."""

@@ -1,0 +1,144 @@
+"""Carries the outbox's messages to their targets, at least once."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import orjson
+from sqlalchemy import Connection
+
+from phasewatch.connectors.outputs.target import Target, Undelivered
+from phasewatch.sessions.options import AlarmFilter
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import alarms, outbox
+from phasewatch.sessions.store.database import Database
+from phasewatch.sessions.store.outbox import Fields, Message
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+REVIEW_SECONDS = 30
+CALLS_AT_ONCE = 20
+LONGEST_PAUSE_SECONDS = 300
+GIVE_UP_SECONDS = 3 * 86_400  # a receiver that fails on Friday is mended on Monday
+# However steadily alarms come, a target that gathers them waits at most this many times as long.
+LONGEST_GATHERING = 6
+
+
+class Courier:
+    """Each target has a task of its own, so a slow one holds up no other."""
+
+    def __init__(self, database: Database, targets: Sequence[Target]) -> None:
+        self._database = database
+        self._targets = targets
+        self._busy: dict[str, asyncio.Task[None]] = {}
+        self._paused: dict[str, float] = {}
+
+    async def poll(self) -> None:
+        routes = [target.route for target in self._targets]
+        due = await self._database.read(outbox.due_times)
+        while outbox.UNROUTED in due:
+            await self._database.write(outbox.route, routes)
+            due = await self._database.read(outbox.due_times)
+        now = time.time()
+        for target in filter(self._is_free, self._targets):
+            first, last = due.get(target.name, (now, now + 1))
+            if now - last >= target.gather or now - first > LONGEST_GATHERING * target.gather:
+                self._busy[target.name] = asyncio.create_task(self._deliver_due(target))
+
+    async def review(self) -> None:
+        """Tell of open alarms whose mute is over, and repeat the others where that is needed."""
+        if expired := await self._database.write(outbox.expire, time.time() - GIVE_UP_SECONDS):
+            logger.error("notifications were given up after 3 days", extra={"count": expired})
+        untold, repeated = await self._database.read(self._open_alarms)
+        if untold:
+            await self._database.write(outbox.enqueue, untold)
+        for target, again in repeated.items():
+            if again and self._is_free(target):
+                self._busy[target.name] = asyncio.create_task(self._repeat(target, again))
+
+    def close(self) -> None:
+        for task in self._busy.values():
+            task.cancel()
+
+    def _is_free(self, target: Target) -> bool:
+        task = self._busy.get(target.name)
+        return (not task or task.done()) and self._paused.get(target.name, 0) <= time.time()
+
+    def _open_alarms(
+        self, connection: Connection
+    ) -> tuple[list[Fields], dict[Target, list[Fields]]]:
+        found, _ = alarms.page(connection, AlarmFilter(state="open"), None, None)
+        audible = {alarm.id: alarm.model_dump(mode="json") for alarm in found if not alarm.muted}
+        untold: dict[str, Fields] = {}
+        repeated: dict[Target, list[Fields]] = {target: [] for target in self._targets}
+        for target in self._targets:
+            openings = outbox.openings(connection, target.name)
+            for id, alarm in audible.items():
+                if id not in openings and target.route.wants(alarm):
+                    untold[id] = alarm
+                elif id in openings and target.repeats:
+                    opening = orjson.loads(openings[id])
+                    repeated[target].append(target.route.continued(alarm, opening))
+        return list(untold.values()), repeated
+
+    async def _repeat(self, target: Target, again: list[Fields]) -> None:
+        """Past the outbox, since the next review makes up for a failure."""
+        for start in range(0, len(again), target.batch):
+            part = again[start : start + target.batch]
+            if await self._send(target, [Message(0, "", alarm, 1, time.time()) for alarm in part]):
+                return
+
+    async def _deliver_due(self, target: Target) -> None:
+        together = target.batch > 1
+        count, seconds = max(target.batch, CALLS_AT_ONCE), target.timeout + 2
+        with suppress(Refusal):  # the store is away; what was borrowed falls due again
+            while borrowed := await self._database.write(
+                outbox.borrow, target.name, count, seconds, together
+            ):
+                calls = [borrowed] if together else [[message] for message in borrowed]
+                failures = await asyncio.gather(*(self._send(target, call) for call in calls))
+                await self._database.write(self._settle, target, calls, failures)
+                if any(failures) or target.gather:
+                    return
+
+    async def _send(self, target: Target, messages: list[Message]) -> Undelivered | None:
+        try:
+            await target.send(messages)
+        except Undelivered as error:
+            failure = error
+        except Exception as error:
+            logger.exception("a target failed", extra={"target": target.name})
+            failure = Undelivered(type(error).__name__)
+        else:
+            target.count("delivered", len(messages))
+            return None
+        target.count("dropped" if failure.final else "failed", len(messages))
+        first = messages[0]
+        about = {"session": first.alarm["session"], "alarm": first.alarm["id"]}
+        about |= {"target": target.name, "count": len(messages), "attempt": first.attempts}
+        fate = "was refused for good" if failure.final else "failed"
+        logger.warning("a notification %s", fate, extra=about | {"answer": str(failure)})
+        if failure.pause:
+            self._paused[target.name] = time.time() + failure.pause
+        return failure
+
+    def _settle(
+        self,
+        connection: Connection,
+        target: Target,
+        calls: list[list[Message]],
+        failures: list[Undelivered | None],
+    ) -> None:
+        for call, failure in zip(calls, failures, strict=True):
+            numbers = [message.number for message in call]
+            if failure and not failure.final:
+                attempts = min(message.attempts for message in call)
+                pause = min(2 ** (attempts - 1), LONGEST_PAUSE_SECONDS)
+                outbox.postpone(connection, numbers, time.time() + pause)
+            else:
+                outbox.remove(connection, numbers)
+        if any(failure and failure.pause for failure in failures):
+            outbox.pause(connection, target.name, self._paused[target.name])

@@ -1,0 +1,49 @@
+"""One POST for each opening and ending, signed as Standard Webhooks specifies."""
+
+import hmac
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import httpx
+import orjson
+
+from phasewatch.connectors.options import ConnectorOptions, Destination
+from phasewatch.connectors.outputs.target import Endpoint, Target
+from phasewatch.sessions import metrics
+from phasewatch.sessions.store.outbox import Message
+
+
+class Webhook(Target):
+    def __init__(self, name: str, destination: Destination, options: ConnectorOptions) -> None:
+        super().__init__(name, destination, options)
+        assert options.webhook_secret
+        self._key = b64decode(options.webhook_secret.removeprefix("whsec_"))
+        self._endpoint = Endpoint(httpx.URL(destination.url))
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        (message,) = messages
+        body, now = self._body(message), str(int(time.time()))
+        signature = hmac.digest(self._key, f"{message.id}.{now}.".encode() + body, "sha256")
+        headers = {
+            "webhook-id": message.id,
+            "webhook-timestamp": now,
+            "webhook-signature": f"v1,{b64encode(signature).decode()}",
+        }
+        await self._endpoint.post(body, headers)
+
+    def count(self, outcome: str, messages: int) -> None:
+        super().count(outcome, messages)
+        metrics.WEBHOOKS.labels("delivered" if outcome == "delivered" else "failed").inc(messages)
+
+    def _body(self, message: Message) -> bytes:
+        alarm = message.alarm
+        if "state" not in alarm:  # a drift event that release 0.1.0 queued goes as it is
+            return orjson.dumps(alarm)
+        envelope = {
+            "type": "alarm.ended" if alarm["state"] == "ended" else "alarm.opened",
+            "timestamp": datetime.fromtimestamp(message.queued, UTC),
+            "url": self.link(alarm),
+        }
+        return orjson.dumps({**alarm, **envelope}, option=orjson.OPT_UTC_Z)

@@ -1,0 +1,46 @@
+"""A hub in the test's own process, and signals that raise an alarm."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import numpy as np
+
+from benchmarks.signals import ar
+from phasewatch.sessions.batches import Batch
+from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.store.database import Database, store_url
+
+HEALTHY, GAP = ar(400), np.full(100, np.nan)
+
+
+@asynccontextmanager
+async def running_hub(folder, url=None):
+    database = Database(store_url(url or f"sqlite:///{folder}/store.db"))
+    database.migrate()
+    hub = Hub(database, Keeping(deliveries=True, silence=3600))
+    try:
+        async with hub.running():
+            yield hub
+    finally:
+        database.close()
+
+
+async def write(hub, id, *parts, **labels):
+    values = np.concatenate(parts)[:, None]
+    (outcome,) = await hub.write([Batch(id, labels, ("flow",), values, None)])
+    assert outcome.taken == len(values)
+
+
+async def until(condition, step=None):
+    deadline = time.monotonic() + 60
+    while not (result := await _awaited(condition())):
+        assert time.monotonic() < deadline, "the condition never held"
+        await (step() if step else asyncio.sleep(0))
+        await asyncio.sleep(0.02)
+    return result
+
+
+async def _awaited(result):
+    return await result if asyncio.iscoroutine(result) else result

@@ -1,0 +1,161 @@
+"""InfluxDB's line protocol: its syntax, and InfluxDB's own client against the server."""
+
+import gzip
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from influxdb_client import InfluxDBClient, Point
+from influxdb_client.client.write_api import SYNCHRONOUS
+from influxdb_client.rest import ApiException
+
+from phasewatch.connectors.inputs.line_protocol import parse
+from phasewatch.sessions.refusal import Refusal
+from tests.streaming import history, metric
+
+START = 1_700_000_000
+NAMES = st.text('ab ,="#/é\\', min_size=1, max_size=6).filter(lambda name: name[-1] != "\\")
+
+
+def batches(text, precision="s"):
+    lines = parse(text.encode(), precision)
+    assert not lines.faults
+    return lines.points.batches()
+
+
+@settings(max_examples=60)
+@given(
+    NAMES,
+    st.dictionaries(NAMES, NAMES, max_size=3),
+    st.dictionaries(NAMES, st.integers(-9, 9), min_size=1, max_size=3),
+    st.text('a"\\\n ,=', max_size=6),
+)
+def test_whatever_the_client_writes_is_read_back(measurement, tags, fields, text):
+    point = {"measurement": f"m{measurement}", "tags": tags, "fields": {**fields, "text": text}}
+    (batch,) = batches(Point.from_dict(point).to_line_protocol())
+    assert batch.labels == tags
+    assert dict(zip(batch.channels, batch.values[0], strict=True)) == fields
+
+
+def test_numbers_are_channels_and_other_fields_are_counted():
+    text = '# a note\n\n  m a=1,b=-2i,c=3u,d=-1.5e+3,e=.5,f=1.,on=T,off=false,s="x=1,\n\\"" 5\r\n'
+    lines = parse(text.encode(), "s")
+    (batch,) = lines.points.batches()
+    assert (batch.channels, batch.values.tolist()) == (tuple("abcdef"), [[1, -2, 3, -1500, 0.5, 1]])
+    assert (lines.points.passed_over, lines.faults) == (3, {})
+
+
+def test_a_series_is_one_session_with_a_row_for_each_time():
+    (batch,) = batches("m,b=2,a=1 x=3 30\nm,a=1,b=2 x=1 10\nm,a=1,b=2 y=2,x=5 10")
+    assert (batch.id, batch.times.tolist()) == ("m,a=1,b=2", [10, 30])
+    np.testing.assert_array_equal(batch.values, [[5, 2], [3, np.nan]])
+
+
+def test_lines_with_no_time_lose_no_reading():
+    (batch,) = batches("m x=1\nm y=2\nm x=3")
+    assert batch.times is None
+    np.testing.assert_array_equal(batch.values, [[1, 2], [3, np.nan]])
+
+
+def test_series_too_long_for_an_id_stay_apart():
+    first, second = batches("\n".join(f"m,a={'x' * 300},b={'y' * 300}{n} v=1" for n in "12"))
+    assert first.id != second.id and len(first.id) == 512
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (b"m", "a measurement"),
+        (b"m,tag v=1", "a measurement"),
+        (b"m,a=1,a=2 v=1", "twice"),
+        (b"m v=", "fields"),
+        (b"m v=nan", "fields"),
+        (b"m v=1_0", "fields"),
+        (b"m v=1.5i", "fields"),
+        ("m v=٣".encode(), "fields"),
+        (b'm v="open', "fields"),
+        (b"m v=1e999", "out of range"),
+        (b"m v=1 1.5", "a time"),
+        (b"m v=1 1700000000000", "precision"),
+        (b"m,a=\xff v=1", "UTF-8"),
+        (b"m \x00=1", "control character"),
+        (b"m v=" + b"1" * 200_000, "longer than"),
+    ],
+    ids=lambda part: str(part)[:24],
+)
+def test_a_bad_line_is_named_and_costs_only_itself(line, words):
+    lines = parse(b'ok v=1,s="\n" 1\n' + line + b"\nok v=2 2", "s")
+    assert list(lines.faults) == [3] and words in lines.faults[3]
+    assert [batch.values.tolist() for batch in lines.points.batches()] == [[[1], [2]]]
+
+
+def test_sparse_lines_cannot_ask_for_a_vast_table():
+    text = "\n".join(f"m f{row % 200}=1 {row}" for row in range(1000))
+    with pytest.raises(Refusal, match="too many samples"):
+        parse(text.encode(), "s").points.batches(100_000)
+
+
+@pytest.fixture(scope="module")
+def influx(server):
+    token = server.command("token", "--only", "send")
+    with InfluxDBClient(server.url, token, org="any", enable_gzip=True, timeout=60_000) as client:
+        assert client.ping()
+        yield client.write_api(SYNCHRONOUS)
+
+
+@pytest.mark.parametrize(
+    ("precision", "ticks"), [("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)]
+)
+def test_the_client_writes_rows_and_a_resent_batch_doubles_nothing(
+    server, influx, precision, ticks
+):
+    def point(second, **fields):
+        point = {"measurement": f"tank {precision}", "tags": {"at": "a/b"}, "fields": fields}
+        return Point.from_dict(point | {"time": (START + second) * ticks}, precision)
+
+    first = [point(second, level=second / 2, mode="auto") for second in range(3)]
+    passed_over = 'phasewatch_fields_passed_over_total{source="line_protocol"}'
+    before = metric(server, passed_over)
+    for batch in first, first, [first[-1], point(3, level=9.0, flow=4)], [point(4, flow=5)]:
+        influx.write("any", record=batch)
+    assert metric(server, passed_over) - before == 7
+
+    id = quote(rf"tank\ {precision},at=a/b", safe="")
+    session, kept = server.http.get(f"/v1/sessions/{id}").json(), history(server, id)
+    assert (session["channels"], session["labels"]) == (["level", "flow"], {"at": "a/b"})
+    assert kept["values"] == [[0, None], [0.5, None], [1, None], [9, 4], [None, 5]]
+    assert kept["times"] == [START + second for second in range(5)]
+
+
+def test_the_client_is_told_which_line_is_bad(server, influx):
+    with pytest.raises(ApiException) as refusal:
+        influx.write("any", record=["partly v=1 1", "partly v=one 2", "partly v=3 3"])
+    assert refusal.value.status == 400 and "line 2" in refusal.value.message
+    assert history(server, "partly")["values"] == [[1], [3]]
+
+
+WIDE = "wide " + ",".join(f"f{n}=1" for n in range(257))
+GZIP = {"content-encoding": "gzip"}
+
+
+@pytest.mark.parametrize(
+    ("query", "body", "headers", "status", "code"),
+    [
+        ("?precision=h", "m v=1", {}, 400, "invalid"),
+        ("", "m v=1", GZIP, 400, "invalid"),
+        ("", gzip.compress(b"m v=1")[:-9], GZIP, 400, "invalid"),
+        ("", "m v=1", {"content-encoding": "br"}, 400, "invalid"),
+        ("", "m v=1", {"via": "proxy", "authorization": "Token wrong"}, 401, "unauthorized"),
+        ("", gzip.compress(b"#" * 2**24), GZIP, 413, "request too large"),
+        ("", "m v=1\n" * 100_001, {}, 413, "request too large"),
+        ("", WIDE, {}, 422, "unprocessable entity"),
+    ],
+    ids=lambda part: str(part)[:16],
+)
+def test_refusals_have_the_status_and_form_of_influxdb(server, query, body, headers, status, code):
+    answer = server.http.post(f"/api/v2/write{query}", content=body, headers=headers)
+    assert (answer.status_code, answer.json()["code"]) == (status, code)
+    assert answer.json()["message"]
+    assert server.http.get("/v1/sessions/m").status_code == 404

@@ -1,0 +1,272 @@
+"""Alarms on their way out: to webhooks, to Alertmanager and to people."""
+
+import asyncio
+import sqlite3
+import time
+from contextlib import asynccontextmanager, closing
+from email.utils import formatdate
+
+import httpx
+import pytest
+from alembic import command
+from alembic.config import Config
+from pydantic import ValidationError
+from sqlalchemy import create_engine, select
+from standardwebhooks import Webhook
+
+from phasewatch.api.settings import Settings
+from phasewatch.connectors.options import ConnectorOptions, destinations
+from phasewatch.connectors.outputs.courier import Courier
+from phasewatch.connectors.outputs.registry import targets
+from phasewatch.sessions.options import Amendment
+from phasewatch.sessions.records import MuteRequest
+from phasewatch.sessions.store import mutes, outbox
+from tests.connectors.receivers import Mailbox, Receiver
+from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
+from tests.programs import alertmanager
+
+SECRET = "whsec_" + "c2VjcmV0" * 4
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+@asynccontextmanager
+async def delivering(folder, **given):
+    options = ConnectorOptions(webhook_secret=SECRET, public_url="https://pw.example/a", **given)
+    async with running_hub(folder) as hub:
+        courier = Courier(hub.database, targets(options))
+        yield hub, courier
+        courier.close()
+
+
+async def waiting(hub):
+    return await hub.database.read(lambda c: c.execute(select(outbox.messages)).all())
+
+
+async def drain(hub, courier):
+    async def empty():
+        return not await waiting(hub)
+
+    await until(empty, courier.poll)
+
+
+def made_up(number, **fields):
+    return {
+        **{"id": str(number), "session": f"s{number}", "labels": {}, "kind": "stuck"},
+        **{"severity": 0.5, "summary": "It is stuck.", "onset_time": None, "state": "open"},
+        **{"muted": False, **fields},
+    }
+
+
+def test_a_webhook_hears_of_the_opening_and_then_the_ending_signed(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            receiver.answer = 503, {}, ""
+            await write(hub, "pump", HEALTHY, GAP, site="north")
+            await write(hub, "pump", HEALTHY)
+            await until(lambda: receiver.calls, courier.poll)
+            receiver.answer = 204, {}, ""
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    failed, *_, opened, ended = receiver.calls
+    first, last = (Webhook(SECRET).verify(call.body, call.headers) for call in (opened, ended))
+    assert (first["type"], last["type"]) == ("alarm.opened", "alarm.ended")
+    assert (first["kind"], first["session"], first["labels"]) == (
+        "missing",
+        "pump",
+        {"site": "north"},
+    )
+    assert (
+        first["id"] == last["id"] and first["url"] == f"https://pw.example/a/#/alarms/{first['id']}"
+    )
+    assert (
+        failed.headers["webhook-id"] == opened.headers["webhook-id"] != ended.headers["webhook-id"]
+    )
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_holds_back_everything_for_that_target(tmp_path, receiver, as_date):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            until_then = time.time() + 120
+            receiver.answer = (
+                429,
+                {"Retry-After": formatdate(until_then, usegmt=True) if as_date else "120"},
+                "",
+            )
+            await hub.database.write(outbox.enqueue, [made_up(1)])
+
+            async def postponed():
+                return (await waiting(hub))[0].due > until_then - 2
+
+            await until(postponed, courier.poll)
+            await hub.database.write(outbox.enqueue, [made_up(2)])
+            for _ in range(5):
+                await courier.poll()
+                await asyncio.sleep(0.02)
+
+    asyncio.run(run())
+    assert len(receiver.calls) == 1
+
+
+@pytest.mark.parametrize("status", [400, 410])
+def test_a_refusal_for_good_is_logged_and_not_retried(tmp_path, receiver, caplog, status):
+    async def run():
+        async with delivering(tmp_path, webhook=f"{receiver.url}/secret-path") as (hub, courier):
+            receiver.answer = status, {}, "no hook at\n/secret-path"
+            await hub.database.write(outbox.enqueue, [made_up(1)])
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    (record,) = (record for record in caplog.records if record.name.endswith("courier"))
+    assert (record.session, record.answer) == ("s1", f"status {status} no hook at /...")
+    assert len(receiver.calls) == 1
+
+
+def test_deleting_a_session_ends_the_retries_of_its_alarms(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            receiver.answer = 500, {}, ""
+            await write(hub, "pump", HEALTHY, GAP)
+            await until(lambda: receiver.calls, courier.poll)
+            await hub.delete("pump")
+            assert not await waiting(hub)
+
+    asyncio.run(run())
+
+
+def test_each_target_gets_the_alarms_within_its_limits(tmp_path, receiver):
+    limits = {"all": "", "kind": "kind=drift,missing", "grave": "severity=0.8"}
+    limits["label"] = '"label=site=far north" label=site=south label=line=1'
+    webhook = " ".join(f"{receiver.url}/{name} {words}" for name, words in limits.items())
+    alarms = [
+        made_up(0, kind="became_linear", labels={"site": "south"}),
+        made_up(1, severity=0.9, labels={"site": "far north", "line": "1"}),
+        made_up(1, severity=0.9, kind="missing"),
+        made_up(1, severity=0.1, state="ended", muted=True),
+    ]
+
+    async def run():
+        async with delivering(tmp_path, webhook=webhook) as (hub, courier):
+            await hub.database.write(outbox.enqueue, alarms)
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    heard = sorted((call.path, call.json["id"], call.json["state"]) for call in receiver.calls)
+    both = [(f"/{name}", "1", state) for name in limits for state in ("open", "ended")]
+    assert heard == sorted([*both, ("/all", "0", "open"), ("/kind", "0", "open")])
+
+
+def test_a_muted_alarm_is_told_only_if_it_outlasts_the_mute(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            request = MuteRequest(labels={"site": "north"}, duration="1h")
+            mute = await hub.database.write(mutes.add, request)
+            await write(hub, "brief", HEALTHY, GAP, HEALTHY, site="north")
+            await write(hub, "lasting", HEALTHY, GAP, site="north")
+            await courier.review()
+            await drain(hub, courier)
+            assert not receiver.calls
+            await hub.database.write(mutes.lift, mute.id)
+            for _ in range(2):
+                await courier.review()
+                await drain(hub, courier)
+
+    asyncio.run(run())
+    assert [call.json["session"] for call in receiver.calls] == ["lasting"]
+
+
+def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver):
+    with create_engine(f"sqlite:///{tmp_path}/store.db").begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "phasewatch.sessions.store:migrations")
+        command.upgrade(config, "1")
+    event = '{"id":"5f","session":"pump","changed":true,"kind":"became_linear","index":7000}'
+    with closing(sqlite3.connect(tmp_path / "store.db")) as store, store:
+        store.execute(
+            "INSERT INTO deliveries (id, due, payload, attempts) VALUES ('5f', 0, ?, 9)", [event]
+        )
+
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert [call.body.decode() for call in receiver.calls] == [event]
+
+
+def test_alertmanager_holds_an_alarm_while_it_is_open(tmp_path):
+    def alerts():
+        return httpx.get(f"{manager.url}/api/v2/alerts").json()
+
+    async def run():
+        async with delivering(tmp_path, alertmanager=manager.url) as (hub, courier):
+            labels = {"site": "nörth", "2nd stage": "x", "kind": "pump", "empty": ""}
+            await write(hub, "a/b", HEALTHY, GAP, **labels)
+            (alert,) = await until(alerts, courier.poll)
+            assert alert["labels"] == {
+                **{"alertname": "PhasewatchMissing", "kind": "missing", "session": "a/b"},
+                **{"alarm": "1", "site": "nörth", "label_2nd_stage": "x", "label_kind": "pump"},
+            }
+            assert alert["generatorURL"].endswith("/#/alarms/1") and alert["annotations"]["summary"]
+
+            await hub.amend("a/b", Amendment(labels={"site": "south"}))
+            await until(lambda: alerts()[0]["endsAt"] > alert["endsAt"], courier.review)
+            assert [each["labels"] for each in alerts()] == [alert["labels"]]
+            await write(hub, "a/b", HEALTHY)
+            await write(hub, "brief", HEALTHY, GAP, HEALTHY)
+            await drain(hub, courier)
+            await until(lambda: not alerts())
+
+    with alertmanager(tmp_path) as manager:
+        asyncio.run(run())
+
+
+def test_a_burst_is_one_message_to_a_person(tmp_path, receiver):
+    async def run():
+        mail = f"mailto://127.0.0.1:{mailbox.port}?from=pw@plant.example&to=ops@plant.example"
+        notify = f"json://{receiver.address} {mail}"
+        async with delivering(tmp_path, notify=notify, gather=2) as (hub, courier):
+            grave = made_up(900, severity=1.0, session="<!channel> @all <b>[x](y)")
+            for part in [*map(made_up, range(700))], [grave]:
+                await hub.database.write(outbox.enqueue, part)
+                await courier.poll()
+            await drain(hub, courier)
+
+    with Mailbox() as mailbox:
+        asyncio.run(run())
+    (call,), (mail,) = receiver.calls, mailbox.mails
+    assert call.json["title"] == mail["subject"] == "701 alarms in 701 sessions"
+    text = call.json["message"]
+    assert text.index("https://pw.example/a/#/alarms/900") < text.index("s0: stuck")
+    assert "And 691 more" in text and len(text) < 2000
+    assert not any(markup in text for markup in ("<!channel>", "@all", "<b>", "](y)"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("http://127.0.0.1:eighty/secret", "port"),
+        ("secret", "begins with its URL"),
+        ("http://h/secret kind=odd", "the kinds are"),
+        ("http://h/secret severity=2", "severity"),
+        ("http://h/secret label=site", "label=NAME=VALUE"),
+    ],
+)
+def test_a_target_that_could_never_work_is_refused_without_being_shown(setting, words):
+    with pytest.raises(ValidationError, match=words) as refusal:
+        Settings(webhook=setting)
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_url_keeps_the_signs_that_a_shell_would_take():
+    url = "slack://a'b\\c/#ops?x=y"
+    assert [each.url for each in destinations(f"{url} label=u=http://x json://h")] == [
+        url,
+        "json://h",
+    ]
