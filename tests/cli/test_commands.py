@@ -8,36 +8,17 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from benchmarks.signals import ar, henon
+from benchmarks.signals import ar
 from phasewatch import Predictor, analyze, scan
 from phasewatch.api.settings import CannotStart, Settings
-from phasewatch.cli.main import main
 from phasewatch.files.options import FileOptions
-from phasewatch.nature.options import AnalysisOptions, MonitorOptions
+from phasewatch.monitor.options import MonitorOptions
+from phasewatch.nature.options import AnalysisOptions
 from phasewatch.prediction.options import MODELS
+from tests.cli.conftest import CHAOS, TURNING
 
-CHAOS = henon(1000)
-TURNING = np.concatenate([ar(8000), henon(5000)])
+ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
 PNG = b"\x89PNG"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder with two recordings; returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    np.savetxt("chaos.csv", CHAOS, header="x", comments="")
-    np.savez("turning.npz", x=TURNING, fs=100)
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["phasewatch", *map(str, words)])
-        status = 0
-        try:
-            main()
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_predict_writes_the_librarys_numbers_exactly(run):
@@ -94,7 +75,7 @@ def test_scan_gives_times_in_seconds(run):
 def test_scan_keeps_the_other_results_when_a_file_fails(run, tmp_path):
     (tmp_path / "day").mkdir()
     (tmp_path / "day" / "broken.wav").write_bytes(b"RIFF")
-    (tmp_path / "day" / "short.txt").write_text("1\n3\n2\n")
+    (tmp_path / "day" / "short.txt").write_text("1\n3\noops\n2\n")
     (tmp_path / "README.md").write_text("not a recording")
     (tmp_path / "._chaos.csv").write_bytes(b"\0\5")
     status, out, err = run("scan", ".", "--json", "absent.csv")
@@ -106,7 +87,8 @@ def test_scan_keeps_the_other_results_when_a_file_fails(run, tmp_path):
         ("turning.npz", False),
         ("absent.csv", True),
     ]
-    assert answers[3]["windows"] == scan(TURNING).model_dump(mode="json")["windows"]
+    expected = scan(TURNING, channels=["x"], rate=100, alarms=True).model_dump(mode="json")
+    assert answers[3]["windows"] == expected["windows"]
     assert status == 1 and "3 of 5 files failed" in err
     assert "passed over 1 of 5 files for their suffix, such as README.md" in err
 
@@ -122,11 +104,17 @@ def test_scan_ranks_several_files(run):
     assert ranking[0][0] == "100%"
 
 
+def test_a_cluster_with_no_workers_is_named(run, monkeypatch):
+    monkeypatch.setattr("phasewatch.monitor.scan.WORKER_PATIENCE", 0.2)
+    with LocalCluster(n_workers=0, processes=False, **ON_LOOPBACK) as cluster:
+        status, _, err = run("scan", "chaos.csv", "--scheduler", cluster.scheduler_address)
+    assert status == 1 and "has no workers" in err
+
+
 def test_scan_on_dask_gives_the_same_result(run):
     words = ("scan", "turning.npz", "chaos.csv", "--json", "--window", 500)
     local = run(*words)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
-    with LocalCluster(n_workers=1, processes=False, **options) as cluster:
+    with LocalCluster(n_workers=1, processes=False, **ON_LOOPBACK) as cluster:
         assert run(*words, "--scheduler", cluster.scheduler_address)[:2] == local[:2]
 
 
@@ -164,6 +152,13 @@ def test_scan_draws_one_plot_for_each_file(run, tmp_path):
         ("scan chaos.csv --window 2000", 1, "shorter window"),
         ("scan empty", 1, "a folder that holds recordings"),
         ("scan chaos.csv --scheduler nonsense://", 1, "--scheduler: "),
+        ("scan chaos.csv --window 10s", 1, "needs a rate"),
+        ("scan chaos.csv --sensitivity most", 2, "--sensitivity: "),
+        ("scan chaos.csv --report absent/out.html", 2, "no folder"),
+        ("predict chaos.csv --input x", 1, "leave no channel"),
+        ("analyze chaos.csv --part 1s:2s", 1, "has no clock"),
+        ("stream - --url 127.0.0.1:1", 2, "--session"),
+        ("stream chaos.csv --realtime", 1, "Add --rate"),
         ("serve --port 70000", 2, "--port: "),
     ],
 )
@@ -209,6 +204,7 @@ def test_serve_reports_why_it_cannot_start(run, monkeypatch):
         ("predict", [FileOptions, *MODELS.values()]),
         ("analyze", [FileOptions, AnalysisOptions]),
         ("scan", [FileOptions, MonitorOptions]),
+        ("stream", [FileOptions]),
     ],
 )
 def test_every_option_is_a_flag(run, command, models):

@@ -30,7 +30,7 @@ def test_version():
     )
 
 
-@pytest.mark.parametrize("command", ["", "serve", "predict", "analyze", "scan"])
+@pytest.mark.parametrize("command", ["", "serve", "predict", "analyze", "scan", "stream"])
 def test_help_imports_nothing_heavy(command):
     words = [sys.executable, "-X", "importtime", *COMMAND[1:], *command.split(), "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)

@@ -14,6 +14,7 @@ from phasewatch.cli.sources import Source, name_of
 from phasewatch.cli.tally import Standing, Tally, ranking
 from phasewatch.cli.terminal import Failure, show, tell
 from phasewatch.monitor.timeline import Scan
+from phasewatch.signals.table import Table
 
 if TYPE_CHECKING:
     from phasewatch.report.findings import Findings
@@ -105,7 +106,7 @@ def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> 
     table = source.whole() if first.total * len(first.channels) <= DRAWN_SAMPLES else None
     rate = first.rate if first.times is None and not first.start else None
     for channel in source.channels:
-        trace = None if table is None else table.select([channel]).values
+        trace = None if table is None else Table(table.select([channel]).values, (channel,))
         figure = found.plot(trace, rate, channel)
         if not rate:
             mark_clock(figure, first.total, result.axis.label)
