@@ -147,6 +147,18 @@ def test_series_told_apart_by_a_number_that_has_no_telling_name():
     assert len(read(turns, tag="none", column="v")) == 120
 
 
+def test_series_told_apart_by_depth_with_one_label_lost():
+    text = "date,depth,v\n" + rows("{d},0.5,{v}\n{d},1.5,9{i:03}").replace(",1.5,", ",,", 1)
+    assert read(text).channels == ("depth 0.5", "depth ?", "depth 1.5")
+
+
+def test_dates_in_parts_or_as_a_spreadsheets_days():
+    parts = read("No,year,month,day,hour,v\n" + rows("{i},2024,2,{d.day},{d.hour},{v}", step=3600))
+    assert (parts.channels, parts.rate, parts.start) == (("v",), 1 / 3600, ORIGIN - 3570)
+    days = read("Date,v\n" + rows("453{i:02},{v}"))
+    assert (days.rate, days.dated, days.start) == (1 / 86400, True, 1704758400)
+
+
 def test_two_tags_and_two_values():
     lines = (f"{{d}},{site},{part},{{v}},{{w}}" for site in "AB" for part in "xy")
     table = read("time,site,part,in,out\n" + rows("\n".join(lines)), column="B x *")

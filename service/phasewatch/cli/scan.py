@@ -6,6 +6,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import numpy as np
+
 from phasewatch.cli.digest import Digest, Outputs, Scanned
 from phasewatch.cli.moments import Axis
 from phasewatch.cli.output import check_folder, check_plot
@@ -17,8 +19,8 @@ from phasewatch.files.options import Request
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import dask_executor, scan
 from phasewatch.nature import analysis
+from phasewatch.nature.options import MIN_WINDOW
 from phasewatch.pool import usable_cpus
-from phasewatch.prediction import predictor
 from phasewatch.signals.table import Table
 
 FILES_ON_A_CLUSTER = 8
@@ -99,8 +101,8 @@ def scan_files(
     with ExitStack() as stack:
         executor = _connect(stack, scheduler) if scheduler else None
         with compiling():
-            predictor.warm_up()
             analysis.warm_up()
+            scan(np.sin(np.arange(MIN_WINDOW) ** 2), rate=1, alarms=outputs.alarms)
         bar = stack.enter_context(Bar("Scanning", len(paths)))
         scanner = Scanner(options, outputs, executor, threading.Event(), bar.advance)
         # These threads read files and predict; the windows run on the shared pool or on Dask.

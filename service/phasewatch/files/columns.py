@@ -11,7 +11,7 @@ from phasewatch.files.channels import MAX_CHANNELS, Channel, Role, choose
 from phasewatch.files.errors import SeveralClocks, UnreadableFile, check_size
 from phasewatch.files.options import Request
 from phasewatch.files.tags import find_tags
-from phasewatch.files.timing import Times, filled, read_timing
+from phasewatch.files.timing import Times, calendar_times, filled, read_timing
 from phasewatch.signals.samples import Counts, Floats
 
 SHARED = 0.6  # series that fill less of their table than this were not sampled together
@@ -29,7 +29,10 @@ class Columns:
 
 
 def tabulate(table: Columns, request: Request) -> Block:
-    times = table.times and filled(table.times)
+    times = table.times
+    if not times or times.scale == "index":
+        times = calendar_times(table.channels, table.cells) or times
+    times = times and filled(times)
     if tags := find_tags(table.channels, table.cells, times and times.values, request):
         return _widened(replace(table, times=times), tags, request)
     choice = choose(table.channels, request)
@@ -80,7 +83,7 @@ def _widened(table: Columns, tags: list[int], request: Request) -> Block:
 
 def _label(table: Columns, position: int) -> pl.Expr:
     """Text stands for itself. A number gets its column's name: `store 2`."""
-    channel, text = table.channels[position], pl.nth(position).cast(pl.String).fill_null("")
+    channel, text = table.channels[position], pl.nth(position).cast(pl.String).fill_null("?")
     if channel.role is Role.OTHER:
         return text + " "
     return pl.lit(f"{channel.name or 'series'} ") + text.str.strip_suffix(".0") + " "

@@ -18,6 +18,7 @@ SOURCE = re.compile(
 )
 CALENDAR_WORD = (
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"(\w*day|uary|ruary|ch|il|e|y|ust|\w*ber)?$"
 )
 HEAD = 600  # rows in which series are seen to take turns
 NEARLY_ALL = 0.95
@@ -77,19 +78,14 @@ def _is_named(channel: Channel) -> bool:
 
 
 def _may_tag(channel: Channel, cells: pl.Series, anywhere: bool) -> bool:
-    """Whether the column holds a few labels or whole numbers: near its top, or else `anywhere`."""
+    """Whether the column holds only a few labels or numbers: near its top, or else `anywhere`."""
     if not _is_named(channel) and (is_called_count(channel) or cells.dtype.is_temporal()):
         return False
-    head = cells[:HEAD].cast(pl.String).drop_nulls()
-    if channel.role is Role.OTHER:
-        plausible = not head.str.contains(CALENDAR_WORD + r"(\w*day)?$").all()
-    else:
-        plausible = head.str.contains(r"^\d{1,15}(\.0)?$").all()
+    if cells.dtype == pl.String and cells[:HEAD].str.contains(CALENDAR_WORD).all():
+        return False
     cells = cells if anywhere else cells[:HEAD]
-    return (
-        plausible
-        and cells.null_count() < len(cells) / 10
-        and 1 < cells.drop_nulls().n_unique() <= min(len(cells) / 2, MAX_CHANNELS)
+    return cells.null_count() < len(cells) / 10 and 1 < cells.drop_nulls().n_unique() <= min(
+        len(cells) / 2, MAX_CHANNELS
     )
 
 

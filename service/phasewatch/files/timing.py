@@ -1,9 +1,11 @@
 """What a column of times says: the rows' order, their rate, and a rising time for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from phasewatch.files.channels import Channel
 from phasewatch.files.roles import is_called_time, is_unix_time, tick
@@ -13,7 +15,9 @@ JUMP = 1.75  # times the usual step
 JUMPS = "The time or index jumps ahead"
 FEW = 0.1  # of the steps: more repeats are a coarse clock, and more jumps an uneven one
 DATES = 1000  # a larger time with no unit may be a year, or a spreadsheet's count of days
-HOUR = 3600
+HOUR, DAY = 3600, 86_400
+SERIAL_EPOCH = 25_569  # 1970 in a spreadsheet's count of days, which is 20,000 in 1954
+CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
         return Times(
             values if unit == 1 else values * unit, dated=dated, zone="UTC" if dated else None
         )
+    if known.size > 1 and "date" in clock.name.lower() and known.min() > 2e4 and known.max() < 7e4:
+        return Times(((values - SERIAL_EPOCH) * DAY).round(3), dated=True)
     if known.size < 2 or not is_called_time(clock):
         return Times(values, "index")
     steps = np.abs(np.diff(np.unique(known)))
@@ -55,6 +61,21 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
     if fractional and not stated and not clock.name.endswith((")", "]")):
         return Times(values, notes=("The time column has no unit; it was taken to be in seconds.",))
     return Times(values, "unknown")
+
+
+def calendar_times(channels: Sequence[Channel], cells: pl.DataFrame) -> Times | None:
+    """Times from columns called year, month and day, and perhaps hour, minute and second."""
+    places = {channel.name.lower(): place for place, channel in enumerate(channels)}
+    if not places.keys() >= set(CALENDAR[:3]):
+        return None
+    parts = [
+        pl.nth(places[n]).cast(pl.Float64, strict=False) if n in places else pl.lit(0)
+        for n in CALENDAR
+    ]
+    text = pl.concat_str([part.cast(pl.Int32, strict=False) for part in parts[:3]], separator="-")
+    midnight = text.str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
+    seconds = cells.select(midnight + HOUR * parts[3] + 60 * parts[4] + parts[5])
+    return Times(seconds.to_series().cast(pl.Float64).to_numpy(), dated=True)
 
 
 def filled(times: Times) -> Times | None:
