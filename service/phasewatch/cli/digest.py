@@ -85,7 +85,8 @@ class Digest:
 def _show(result: Scanned, outputs: Outputs) -> None:
     source, found, axis = result.source, result.found, result.axis
     if not outputs.json:
-        return show(*source.introduction(), *result.tally.summary(found, axis, outputs.alarms))
+        show(*source.introduction(), *result.tally.summary(found, axis, outputs.alarms))
+        return
     fields = source.facts() | found.model_dump(mode="json", exclude={"windows"})
     fields["notes"] = result.tally.notes.sentences()
     if axis.seconds(0) is not None:
@@ -95,7 +96,7 @@ def _show(result: Scanned, outputs: Outputs) -> None:
     sys.stdout.buffer.write(orjson.dumps(fields)[:-1] + b',"windows":[')
     sys.stdout.buffer.writelines(result.tally.json())
     sys.stdout.buffer.write(b"]}\n")
-    return sys.stdout.buffer.flush()
+    sys.stdout.buffer.flush()
 
 
 def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> None:

@@ -16,6 +16,7 @@ from phasewatch.cli.terminal import compiling, tell
 from phasewatch.files.options import Request
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.table import FIELDS, csv_header, csv_rows
+from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table
 
@@ -41,8 +42,8 @@ def predict_file(
     first, axis = source.first, Axis(source.first)
     named = len(first.channels) > 1
     with blaming(source.name):
-        columns = {"channels": source.channels, "inputs": source.inputs, "rate": first.rate}
-        predictor = Predictor(**columns, **model.model_dump())
+        columns = Columns(channels=source.channels, inputs=source.inputs, rate=first.rate)
+        predictor = Predictor(**columns.model_dump(), **model.model_dump())
     if not as_json:
         header = csv_header(source.channels, source.inputs) if named else csv_header()
         sys.stdout.buffer.write(header[:-1] + b",time" * (axis.seconds(0) is not None) + b"\n")

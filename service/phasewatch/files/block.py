@@ -81,7 +81,7 @@ def _samples(
         # A marker such as -999.9 is a slightly different number in a file of float32.
         markers += np.array(markers, np.float32).tolist()
         column = column.set(column.is_in(markers).fill_null(False), None)
-    if np.isfinite(column.sum()):
+    if np.isfinite(float(column.sum())):
         return column
     infinite = column.is_infinite().fill_null(False)
     if infinite.any() and not {word.lstrip("+-") for word in request.words} & {"inf", "infinity"}:

@@ -33,7 +33,7 @@ def tabulate(table: Columns, request: Request) -> Block:
     if not times or times.scale == "index":
         times = calendar_times(table.channels, table.cells) or times
     times = times and filled(times)
-    if tags := find_tags(table.channels, table.cells, times and times.values, request):
+    if tags := find_tags(table.channels, table.cells, times.values if times else None, request):
         return _widened(replace(table, times=times), tags, request)
     choice = choose(table.channels, request)
     check_size(table.cells.height * len(choice.positions), request.limit)

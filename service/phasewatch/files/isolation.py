@@ -87,7 +87,7 @@ def _confine(folder: Path) -> None:
         return found
 
     sys.addaudithook(audit)
-    os.stat = hiding_stat  # type: ignore[assignment]  # or a message could tell that a file exists
+    os.stat = hiding_stat  # or a message could tell that a file exists
 
 
 def _serve() -> None:

@@ -32,7 +32,7 @@ def starting(moment: datetime | None, rate: float) -> Timing:
     if moment is None:
         return Timing(rate)
     start = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return Timing(rate, start, dated=True, zone=moment.tzinfo and "UTC")
+    return Timing(rate, start, dated=True, zone="UTC" if moment.tzinfo else None)
 
 
 def check_together(choice: Choice, clocks: Iterable[Hashable]) -> None:

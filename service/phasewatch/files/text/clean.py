@@ -29,7 +29,7 @@ def read_clean(file: File, body: Body) -> pl.DataFrame | None:
     layout, shape, width = body.layout, body.layout.shape, len(body.channels)
     rows, marks = body.sampled[:: len(body.sampled) // 100 + 1], body.marks
     numeric = [position for position, kind in enumerate(shape.kinds) if kind is Kind.NUMBER]
-    cells = (pl.Series([row[i] for row in rows if i < len(row)], dtype=str) for i in numeric)
+    cells = (pl.Series([row[i] for row in rows if i < len(row)], dtype=pl.String) for i in numeric)
     if not numeric or "comma" in marks or any(may_be_thousands(some, marks) for some in cells):
         return None
     types = [pl.Float64 if position in numeric else pl.String for position in range(width)]
