@@ -35,7 +35,8 @@ from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.times import EARLIEST, LATEST
 
 LOG = ("times", "values", "predictions")
-MAX_MANIFEST = 256 * 2**20
+MAX_MANIFEST = 64 * 2**20
+MAX_PARTS = 2_500_000  # of its JSON, which is parsed whole before any of it is checked
 
 
 class KeptAlarm(BaseModel):
@@ -152,7 +153,10 @@ def unpack(file: IO[bytes], id: str | None) -> Checked:
 def _unpack(packed: ZipFile, id: str | None) -> Checked:
     if any(member.compress_type != ZIP_STORED for member in packed.infolist()):
         raise ValueError("it is compressed")
-    manifest = Manifest.model_validate_json(_member(packed, "session.json", MAX_MANIFEST))
+    text = _member(packed, "session.json", MAX_MANIFEST)
+    if sum(map(text.count, b",[{")) > MAX_PARTS:
+        raise ValueError("its session.json has too many parts")
+    manifest = Manifest.model_validate_json(text)
     manifest.options = options = manifest.options.model_copy(
         update={"id": id or manifest.options.id}
     )
@@ -259,7 +263,7 @@ def store(connection: Connection, checked: Checked, keeping: Keeping) -> None:
     update(connection, tables.sessions, [head])
     progress, submitted = manifest.progress.model_dump_json(), manifest.submitted.model_dump_json()
     summary = {"which": key, "report": report, "progress": progress, "submitted": submitted}
-    update(connection, tables.summaries, [summary])
+    update(connection, tables.summaries, [summary | {"trace": None}])
     appending.put_snapshot(connection, key, snapshot)
     for piece in _pieces(packed, manifest):
         segments.append(connection, {key: piece}, time.time(), 0)

@@ -131,6 +131,8 @@ class Batches:
                         else:
                             results[place] = held if isinstance(held, int) else _refused(held)
         await self._writer.flush()
+        if any(isinstance(result, _Taken) and result.outcome.skipped for result in results):
+            await residents.forget_deleted()  # whose rows were not to be skipped
         return [_kept(result) if isinstance(result, _Taken) else result for result in results]
 
     def _groups(
@@ -211,7 +213,9 @@ def _fresh(values: Floats, times: Floats | None, live: LiveSession) -> Frame:
 
 
 def _kept(taken: _Taken) -> Outcome | None:
-    return taken.outcome if taken.live.session.durable >= taken.stop else None
+    live = taken.live
+    deleted = live.ending and live.ending.code == "not_found"
+    return taken.outcome if live.session.durable >= taken.stop and not deleted else None
 
 
 def _refused(refusal: Refusal) -> Outcome:

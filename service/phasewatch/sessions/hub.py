@@ -213,10 +213,10 @@ class Hub:
                 for first in range(0, len(lives), LEAVING_AT_ONCE):
                     group = lives[first : first + LEAVING_AT_ONCE]
                     await _until_it_works(partial(self.residents.release, group))
+        self.residents.lose_all()
         with suppress(TimeoutError, Refusal):
             async with asyncio.timeout_at(deadline):
                 await self.peers.resign()
-        self.residents.lose_all()
         self._surroundings.predicting.close()
         self._surroundings.judges.close()
 

@@ -79,15 +79,17 @@ class LiveSession:
 
     async def take(self, frame: Frame, producer: Producer | None) -> tuple[int, Floats]:
         """Learn a frame once there is room, and return its first new row and the predictions."""
-        while self._must_wait(producer):
-            await self._moved.wait()
-        session = self.session
-        start, rows = session.count, session.admit(frame, time.time())
+        session, arrived = self.session, time.time()
+        now = arrived
+        if self._must_wait(producer):
+            await self.room(producer)
+            now = time.time()
+        start, rows = session.count, session.admit(frame, now)
         if rows.values.size <= INLINE_SAMPLES:
             return start, self._taken(session.take(rows))
         self._lend()
         # The thread cannot be stopped, so its result must be recorded even if the caller leaves.
-        return start, await asyncio.shield(self._take_aside(rows))
+        return start, await asyncio.shield(self._take_aside(rows, arrived))
 
     async def room(self, producer: Producer | None) -> None:
         """Wait until `take` will not have to."""
@@ -203,7 +205,7 @@ class LiveSession:
         self.session.note(self.session.monitor.alarms())  # for a commit that comes meanwhile
         self.lent = True
 
-    async def _take_aside(self, rows: Admitted) -> Floats:
+    async def _take_aside(self, rows: Admitted, arrived: float) -> Floats:
         session, schedule, now = self.session, self.schedule, time.time()
 
         def learn() -> tuple[Floats, list[Alarm], Snapshot | None]:
@@ -218,6 +220,7 @@ class LiveSession:
             predictions, alarms, snapshot = await self.predicting.run(learn)
             session.record(rows, predictions)
             session.note(alarms)
+            schedule.waited += time.time() - arrived
             if snapshot:
                 session.keep(snapshot)
             return self._taken(predictions)

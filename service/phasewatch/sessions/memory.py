@@ -16,13 +16,15 @@ from phasewatch.prediction.predictor import Predictor
 # Beside its predictor a channel has detectors, a window and a tail; a session has its objects.
 CHANNEL_BYTES = 110_000
 SESSION_BYTES = 20_000
+TRIED_CHANNELS = 8  # a wider predictor is not built just to be measured
 WORTH_RETURNING = 8 * 2**20
 
 
 def size_of(setup: Setup) -> int:
     """The bytes that a session grows to."""
     channels = len(setup.watched)
-    learnt = _predictor_bytes(setup.model, channels, len(setup.inputs))
+    tried = min(channels, TRIED_CHANNELS)
+    learnt = _predictor_bytes(setup.model, tried, len(setup.inputs)) * channels // tried
     return learnt + channels * CHANNEL_BYTES + SESSION_BYTES
 
 

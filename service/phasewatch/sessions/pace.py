@@ -17,6 +17,7 @@ LONGEST_KEPT = 0.999  # of the longest pause at each arrival: a day's break outl
 # An upload outruns its own clock by this factor or, if it has none, these rows a second.
 UPLOAD_SPEED = 3.0
 UPLOAD_RATE = 2_000.0
+HELD_BACK = 0.8  # or it spends this part of its time waiting for the server
 
 
 @dataclass(slots=True)
@@ -44,16 +45,18 @@ class Pace:
     def to_json(self) -> str:
         return orjson.dumps(self).decode()
 
-    def arrive(self, now: float, rows: int, last_time: float | None) -> None:
-        """Rows have come. `last_time` is by the signal's own clock, if it has one."""
+    def arrive(self, now: float, rows: int, last_time: float | None, waited: float = 0) -> None:
+        """Rows have come, after waiting so long for the server. `last_time` is by their clock."""
         reached = self.reached + rows * UPLOAD_SPEED / UPLOAD_RATE
         reached = reached if last_time is None else last_time
         pause, advance = now - self.arrived, reached - self.reached
         if self.arrived and pause >= 0:
+            fastest = UPLOAD_SPEED**2 * pause  # a bound, so that a backfill is soon forgotten
+            advance = fastest if waited > HELD_BACK * pause else min(advance, fastest)
             if self.pauses >= LEAST_PAUSES:
                 # One outage must not make the next look usual; a break that recurs soon will.
                 bound = 2 * max(USUAL_PAUSES * self.usual, LONGEST_PAUSES * self.longest)
-                pause, advance = min(pause, bound), min(advance, UPLOAD_SPEED**2 * bound)
+                pause, advance = min(pause, bound), advance * bound / max(pause, bound, 1e-9)
             self.pauses += 1
             self.span += pause
             weight = 1 / min(self.pauses, MEMORY)
@@ -61,6 +64,10 @@ class Pace:
             self.advance += weight * (advance - self.advance)
             self.longest = max(pause, LONGEST_KEPT * self.longest)
         self.arrived, self.reached = now, reached
+
+    def next_by(self) -> float:
+        """The pause after which the next rows are plainly late; 0 while there is no pace."""
+        return 2 * self.usual if self.pauses >= LEAST_PAUSES else 0.0
 
     def expected(self, least: float) -> float:
         """The longest pause that is nothing unusual."""

@@ -34,9 +34,13 @@ async def post(
     """A frame that is refused, or has no new row, leaves the session with its producer."""
     try:
         async with residents.gate(id):
-            if not residents.held(id) and (unmoved := await read(lambda s: _vet(s, parse))):
-                return Posted(*unmoved)
-            live = await residents.own(Claim(id=id))
+            (live,) = await residents.claim([claim := Claim(id=id)])
+            if isinstance(live, Refusal):
+                raise live
+            if isinstance(live, int):
+                if unmoved := await read(lambda stored: _vet(stored, parse)):
+                    return Posted(*unmoved)
+                live = await residents.own(claim)
             session = live.session
             frame = parse(session.options)
             if not len(unseen(frame, session.count, session.dating.last)[0]):
@@ -54,8 +58,6 @@ async def post(
 
 def _vet(stored: StoredSession, parse: Parser) -> Posted | None:
     """The answer to a frame that need not take the session from another process."""
-    if stored.row.owner is None:
-        return None
     values, _ = unseen(parse(stored.options), stored.count, stored.last_time)
     return None if len(values) else _nothing(stored.options, stored.count, stored.settled)
 

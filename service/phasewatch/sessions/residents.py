@@ -14,13 +14,14 @@ from phasewatch.sessions.ownership import Claim, Tenure, Turn
 from phasewatch.sessions.peers import Gone, Peers
 from phasewatch.sessions.refusal import Refusal, deleted, reading_state_of, superseded
 from phasewatch.sessions.session import Session
-from phasewatch.sessions.store import claiming
+from phasewatch.sessions.store import claiming, mail
 from phasewatch.sessions.store.claiming import Claimed
 from phasewatch.sessions.store.database import Database
 from phasewatch.sessions.writer import Writer
 
 logger = logging.getLogger(__name__)
 
+SLOW_SENSOR = 10  # times the idle time, for which one may stay
 LEAVING_AT_ONCE = 32  # each brings a snapshot to the commit
 
 Held = LiveSession | Refusal | int
@@ -113,6 +114,11 @@ class Residents:
             if (live := self.live.get(id)) and live.key == key:
                 self._drop(live, deleted(id))
 
+    async def forget_deleted(self) -> None:
+        """Look now for what other processes have deleted, and not at the next poll."""
+        if self._peers.me is not None:
+            await self.forget(0, await self._database.read(mail.deletions, self._peers.me))
+
     def lose_all(self) -> None:
         """This process was taken for dead, or is stopping."""
         for id, live in list(self.live.items()):
@@ -131,10 +137,11 @@ class Residents:
                 self._drop(live)
             elif live.schedule.rest_due(now) and not live.busy:
                 self._writer.mark(live)
-            # A slow sensor is not unused between two of its rows.
-            pace = live.session.pace
-            if moment - live.used > idle and now - pace.arrived > pace.expected(idle):
-                unused += [live] * (self._unattended(live) and not live.busy)
+            elif moment - live.used > idle and self._unattended(live) and not live.busy:
+                # A slow sensor is not unused between two of its rows.
+                pace = live.session.pace
+                if now - pace.arrived > min(pace.next_by(), SLOW_SENSOR * idle):
+                    unused.append(live)
         await self.release(unused[:LEAVING_AT_ONCE])
         if self._freed >= memory.WORTH_RETURNING or (self._freed and not self.live):
             self._freed = 0

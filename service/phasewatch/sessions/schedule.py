@@ -46,6 +46,8 @@ class Schedule:
         self.rested = True
         """Whether the store has been told that the journal holds nothing of this session."""
         self.stored_report = ""
+        self.waited = 0.0
+        """Seconds that frames have waited for the server since the last commit."""
         self._key, self._session, self._keeping = key, session, keeping
         self._fold_rows = _spread(FOLD_ROWS, key // NEIGHBOURS)
         self._snapshot_rows = _spread(SNAPSHOT_ROWS, key)
@@ -88,8 +90,8 @@ class Schedule:
         session = self._session
         count, tail = session.count, session.tail
         if count > self._paced:
-            session.pace.arrive(now, count - self._paced, session.dating.own_time)
-            self._paced = count
+            session.pace.arrive(now, count - self._paced, session.dating.own_time, self.waited)
+            self._paced, self.waited = count, 0.0
         if free:
             if alarms := session.monitor.alarms():
                 session.note(alarms)

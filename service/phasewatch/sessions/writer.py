@@ -108,12 +108,13 @@ class Writer:
             await self._commit(batch[1::2])
 
     async def _append(self, batch: list[LiveSession]) -> None:
-        owner = self._peers.me
+        if (owner := self._peers.me) is None:  # it was fenced, which ended these sessions
+            return
         changes = await self._collect(batch)
         entries = [each.entry for each in changes.values() if each.entry]
         checkpoints = [each.checkpoint for each in changes.values() if each.checkpoint]
         outcome = appending.Outcome({}, set())
-        if owner is not None and (entries or checkpoints):
+        if entries or checkpoints:
             commit = Commit(owner, self._peers.journal_position(len(entries)), entries, checkpoints)
             with metrics.COMMITS.time():
                 written = await self._database.write(appending.append, commit, self._keeping)
@@ -145,7 +146,11 @@ class Writer:
             free = not live.lent
             leaves = free and live.tenure is Tenure.LEAVING
             thrifty = checkpoints >= MOST_CHECKPOINTS or snapshots >= MOST_SNAPSHOTS
-            changes[live] = change = live.schedule.changes(now, free, leaves, thrifty)
+            try:
+                changes[live] = change = live.schedule.changes(now, free, leaves, thrifty)
+            except Exception as error:
+                live.turn(Turn.LOST, _unsaveable(live.session.options.id, error))
+                continue
             if change.checkpoint:
                 change.checkpoint.successor = live.successor
                 checkpoints += 1

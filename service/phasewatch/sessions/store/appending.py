@@ -9,6 +9,7 @@ from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.records import Finding
 from phasewatch.sessions.saved import Checkpoint, Entry, Snapshot
 from phasewatch.sessions.store import (
+    alarms,
     catalogue,
     findings,
     folding,
@@ -45,7 +46,7 @@ def append(connection: Connection, commit: Commit, keeping: Keeping) -> Outcome 
     if not owners.hold(connection, commit.owner):
         return None
     now = time.time()
-    outcome = Outcome({}, mail.deleted_keys(connection, commit.owner))
+    outcome = Outcome({}, {key for _, key in mail.deletions(connection, commit.owner)})
     if commit.checkpoints:
         rows = catalogue.lock(connection, (each.key for each in commit.checkpoints))
         rows = {key: row for key, row in rows.items() if row.owner == commit.owner}
@@ -53,8 +54,12 @@ def append(connection: Connection, commit: Commit, keeping: Keeping) -> Outcome 
         ours = [each for each in commit.checkpoints if each.key in rows]
         silent = silence.open_alarms(connection, list(rows))
         for each in ours:
-            each.alarms = silence.ended(silent.get(each.key), each.tail.stop, now) + each.alarms
-            outcome.findings[each.key] = findings.add(connection, rows[each.key], each, keeping)
+            row, over = rows[each.key], silence.ended(silent.get(each.key), each.tail.stop, now)
+            found = (
+                alarms.put(connection, row, over, keeping),
+                findings.add(connection, row, each, keeping),
+            )
+            outcome.findings[each.key] = [*found[0], *found[1]]
             if each.snapshot:
                 put_snapshot(connection, each.key, each.snapshot)
         folding.fold(connection, rows, {e.key: e.tail for e in ours if e.folds}, now, keeping)

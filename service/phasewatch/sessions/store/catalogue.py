@@ -77,7 +77,10 @@ def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: 
     ]
     added = statements.insert_new(connection, sessions, rows, "key", "id")
     fresh = {"progress": Progress().model_dump_json(), "submitted": Series().model_dump_json()}
-    rows = [{"key": key, "report": _first_report(chosen[id].model), **fresh} for key, id in added]
+    rows = [
+        {"key": key, "report": _first_report(chosen[id].model), "trace": b"", **fresh}
+        for key, id in added
+    ]
     statements.insert(connection, summaries, rows)
     return len(added)
 
@@ -101,7 +104,12 @@ def options_text(options: SessionOptions) -> str:
 def options_of(row: Row[Any]) -> SessionOptions:
     with reading_state_of(row.id):
         own = {"id": row.id, "labels": orjson.loads(row.labels)}
-        return SessionOptions.model_validate(orjson.loads(row.options) | own)
+        return _parsed(row.options).model_copy(update=own)
+
+
+@lru_cache(maxsize=256)
+def _parsed(options: str) -> SessionOptions:
+    return SessionOptions.model_validate_json(options)
 
 
 def progress_of(stored: Any) -> Progress:

@@ -22,8 +22,8 @@ from phasewatch.sessions.store import alarms, catalogue, segments, statements
 from phasewatch.sessions.store.tables import events, sessions, summaries, windows
 from phasewatch.signals.times import as_date, dated
 
-KEPT_READINGS = 10_000  # of a session,
-KEPT_PER_CHANNEL = 1_000  # or these of each channel if that is more
+KEPT_READINGS = 10_000  # of a channel,
+MOST_READINGS = 40_000  # and of all a session's channels together
 
 
 def add(
@@ -107,7 +107,7 @@ def _lines(results: Iterable[Reading | Event]) -> str:
 
 
 def trim_windows(connection: Connection, key: int, channels: int) -> None:
-    ours, kept = windows.c.key == key, max(KEPT_READINGS // channels, KEPT_PER_CHANNEL)
+    ours, kept = windows.c.key == key, min(KEPT_READINGS, MOST_READINGS // channels)
     beyond = select(windows.c.stop).where(ours).order_by(windows.c.stop.desc()).offset(kept)
     if (stop := connection.scalar(beyond.limit(1))) is not None:
         connection.execute(windows.delete().where(ours, windows.c.stop <= stop))

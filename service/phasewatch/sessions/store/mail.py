@@ -39,10 +39,10 @@ def tell_deleted(connection: Connection, owner: int, sessions: Sequence[tuple[st
     send(connection, owner, NOBODY, "deleted", orjson.dumps(sessions).decode())
 
 
-def deleted_keys(connection: Connection, owner: int) -> set[int]:
-    """Those of its sessions that an owner has not yet heard were deleted."""
+def deletions(connection: Connection, owner: int) -> list[tuple[str, int]]:
+    """The ids and keys of those of its sessions that an owner has not yet heard were deleted."""
     bodies = connection.scalars(_DELETIONS, {"owner": owner})
-    return {key for body in bodies for _, key in orjson.loads(body)}
+    return [(id, key) for body in bodies for id, key in orjson.loads(body)]
 
 
 def unanswered(connection: Connection, owner: int, known: Collection[int]) -> list[Letter] | None:
