@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.server import free_port
@@ -14,6 +15,10 @@ def find_binaries():
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
     return found and Path(found).parent
+
+
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 
 
 class Postgres:
@@ -40,6 +45,25 @@ class Postgres:
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode", "fast")
+
+    @contextmanager
+    def pooled(self, database):
+        """The URL of a database through PgBouncer in transaction mode."""
+        port, config, users = free_port(), self._folder / "pooler.ini", self._folder / "users"
+        users.write_text('"tester" ""\n')
+        config.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = trust\nauth_file = {users}\npool_mode = transaction\n"
+            "default_pool_size = 3\n"
+        )
+        command = [find_pgbouncer(), config]
+        with subprocess.Popen(command, user=self._user, stderr=subprocess.PIPE) as pooler:
+            try:
+                assert any(b"process up" in line for line in pooler.stderr)
+                yield f"postgresql://tester@127.0.0.1:{port}/{database}"
+            finally:
+                pooler.kill()
 
     def _run(self, program, *arguments):
         command = [find_binaries() / program, "-D", self._folder / "data", *arguments]

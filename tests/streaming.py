@@ -2,12 +2,15 @@
 
 import json
 import time
+from urllib.parse import unquote
 
 import numpy as np
+import orjson
 
 from benchmarks.signals import ar, henon
 
 ARRAYS = ("next", "lower", "upper", "score")
+PLANT = {"channels": ["level", "flow, l/s"], "inputs": ["pump"], "monitor": {"window": 500}}
 PARTS = ("windows", "events")
 OF_THE_SERVICE = {"source", "id", "session", "labels", "state", "acknowledged", "muted"}
 
@@ -71,12 +74,27 @@ def history(server, id):
 
 def assert_uninterrupted(server, id, values):
     """The session holds what the library makes of the same samples."""
-    from phasewatch import Predictor, scan
+    from phasewatch import Predictor
 
     kept = history(server, id)
     np.testing.assert_array_equal(np.array(kept["values"], dtype=float), values)
     np.testing.assert_array_equal(rows_of(kept), Predictor().run(values).rows)
-    assert_findings(server, id, scan(values, sensitivity="normal"), undated)
+    assert_findings(server, id, scanned(values), undated)
+
+
+def scanned(values, **options):
+    """A scan without its extra window at the recording's end, which a stream does not have."""
+    from phasewatch import scan
+
+    found = scan(values, sensitivity="normal", **options)
+    starts = sorted({window.start for window in found.windows})
+    if len(starts) > 2 and starts[-1] - starts[-2] == starts[1] - starts[0]:
+        return found
+    if len(starts) == 2 and starts[1] == found.windows[0].index:
+        return found
+    kept = [window for window in found.windows if window.start < starts[-1]]
+    events = [event for event in found.events if event.index <= kept[-1].index]
+    return found.model_copy(update={"windows": kept, "events": events})
 
 
 def undated(findings):
@@ -85,8 +103,44 @@ def undated(findings):
 
 
 def alarms_of(server, id):
-    query = {"session": id, "limit": 1000}
+    query = {"session": unquote(id), "limit": 1000}
     return server.http.get("/v1/alarms", params=query).raise_for_status().json()["alarms"]
+
+
+def plant(rows):
+    """Two channels and an input at 10 Hz, with a gap in time, a dropout and a change of nature."""
+    pump = ar(rows, seed=2)
+    flow = np.roll(pump, 1) + ar(rows, seed=3) / 10
+    flow[rows // 3 :][:150] = np.nan
+    times = 1.8e9 + np.arange(rows) / 10
+    times[rows // 2 :] += 30
+    return np.column_stack([changing_signal(rows - 2000, 2000), flow, pump]), times
+
+
+def table_frame(values, times, start, stop):
+    content = {"index": start, "values": values[start:stop], "times": times[start:stop]}
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def stream_table(server, id, values, times):
+    with server.connect(f"{id}/stream") as socket:
+        ready = receive(socket)
+        for start in range(ready["index"], len(values), 700):
+            socket.send(table_frame(values, times, start, start + 700))
+        return [] if ready["stored"] == len(values) else read_until_stored(socket, len(values))
+
+
+def assert_table_uninterrupted(server, id, values, times):
+    from phasewatch import Predictor
+
+    kept, columns = history(server, id), {name: PLANT[name] for name in ("channels", "inputs")}
+    np.testing.assert_array_equal(np.array(kept["values"], dtype=float), values)
+    np.testing.assert_array_equal(kept["times"], times)
+    expected = Predictor(**columns).run(values, times=times).rows
+    np.testing.assert_array_equal(rows_of(kept).transpose(1, 0, 2), expected)
+    found = scanned(values, times=times, **columns, **PLANT["monitor"])
+    assert found.events and "missing" in {alarm.kind for alarm in found.alarms}
+    assert_findings(server, id, found)
 
 
 def assert_findings(server, id, found, view=list):

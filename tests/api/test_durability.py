@@ -4,6 +4,7 @@ import json
 import random
 import resource
 import sqlite3
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -16,33 +17,48 @@ from benchmarks.signals import ar, henon
 from phasewatch import Predictor
 from tests.server import Server
 from tests.streaming import (
+    PLANT,
+    assert_table_uninterrupted,
     assert_uninterrupted,
     changing_signal,
     exchange,
     history,
     metric,
+    plant,
     read_until_stored,
     receive,
     rows_of,
     stored_in,
     stream,
+    stream_table,
+    table_frame,
     wait_for,
 )
 
 
 def test_fifty_kills_lose_nothing_that_was_stored(tmp_path):
-    values = np.concatenate([(ar, henon)[part % 2](8000, seed=part) for part in range(12)])
+    """Each kill cuts off two producers: one of plain samples, and one of a table in time."""
+    values = np.concatenate([(ar, henon)[part % 2](8000, seed=part) for part in range(6)])
+    table, times = plant(12_000)
     expected = Predictor().run(values).rows
-    chance, stored = random.Random(0), 0
+    chance, stored, table_stored = random.Random(0), 0, 0
     with Server(tmp_path) as server:
+        server.http.post("/v1/sessions", json={"id": "table", **PLANT})
         for _ in range(50):
-            with server.connect("killed/stream") as socket, suppress(ConnectionClosed):
-                index = receive(socket)["index"]
-                assert index >= stored
+            with (
+                server.connect("killed/stream") as socket,
+                server.connect("table/stream") as other,
+                suppress(ConnectionClosed),
+            ):
+                index, row = receive(socket)["index"], receive(other)["index"]
+                assert index >= stored and row >= table_stored
                 killer = threading.Timer(chance.uniform(0, 0.35), server.kill)
                 killer.start()
-                limit = min(len(values), index + 1900)
+                limit, last_row = min(len(values), index + 1900), min(len(table), row + 400)
                 while True:
+                    if row < last_row:
+                        reply = exchange(other, table_frame(table, times, row, row + 25))
+                        row, table_stored = row + len(reply["next"]), reply["stored"]
                     if index < limit:
                         stop = min(limit, index + chance.choice([1, 20, 150]))
                         socket.send(json.dumps(values[index:stop].tolist()))
@@ -54,9 +70,11 @@ def test_fifty_kills_lose_nothing_that_was_stored(tmp_path):
                         killer.finished.wait(0.005)
             killer.join()
             server.start()
-        assert stored > 20_000
+        assert stored > 20_000 and table_stored > 2_000
         stream(server, "killed", values)
         assert_uninterrupted(server, "killed", values)
+        stream_table(server, "table", table, times)
+        assert_table_uninterrupted(server, "table", table, times)
 
 
 def test_sigterm_loses_nothing_that_was_answered(tmp_path):
@@ -88,7 +106,7 @@ def test_sigterm_tells_the_caller_of_a_long_analysis_to_try_again(tmp_path):
 
 def test_an_idle_session_leaves_memory_and_comes_back(tmp_path):
     values = changing_signal(12_000)
-    with Server(tmp_path, idle=0.2) as server:
+    with Server(tmp_path, idle=0.2, silence=0.2) as server:
         stream(server, "idle", values[:11_500])
         wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0)
         stream(server, "idle", values)
@@ -128,24 +146,63 @@ def test_a_full_disk_is_reported_and_recovered_from(tmp_path):
         assert history(server, "posted")["values"] == [1]
 
 
-def test_damaged_sessions_do_not_stop_the_others(tmp_path):
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mounting = ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk]
+    if subprocess.run(mounting, capture_output=True).returncode:
+        yield None
+    else:
+        yield disk
+        subprocess.run(["umount", disk], check=True)
+
+
+def test_deleting_works_on_a_full_disk_and_gives_the_space_back(tmp_path, small_disk):
+    """Where no small disk can be mounted, only the giving back is tested."""
+    store = (small_disk or tmp_path) / "store.db"
+    quiet = {"model": {"kind": "linear"}, "monitor": None}
+    with Server(tmp_path, store=f"sqlite:///{store}") as server:
+        for id in ("large", "small"):
+            server.http.post("/v1/sessions", json={"id": id, **quiet})
+        stream(server, "large", ar(150_000), size=10_000)
+        if small_disk:
+            with suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
+                while filler.write(bytes(4096)):
+                    pass
+            frame = ar(10_000).tolist()
+            wait_for(lambda: server.http.post("/v1/sessions/large/samples", json=frame).is_error)
+        assert server.http.delete("/v1/sessions/large").status_code == 204
+        assert server.http.post("/v1/sessions/small/samples", json=1).json()["stored"] == 1
+        assert store.stat().st_size < 500_000
+
+
+def test_damage_is_confined_and_what_can_be_read_carries_on(tmp_path):
     damage = {
-        "snapshot": "UPDATE snapshots SET predictor = substr(predictor, 9) WHERE key = 1",
-        "log": "DELETE FROM chunks WHERE key = 2",
-        "options": "UPDATE sessions SET options = '{' WHERE key = 3",
+        "snapshot": "UPDATE snapshots SET state = substr(state, 9) WHERE key = 1",
+        "progress": "UPDATE summaries SET progress = '{' WHERE key = 2",
+        "log": "DELETE FROM segments WHERE key = 3 AND start <= 1000 AND stop > 1000",
+        "options": "UPDATE sessions SET options = '{' WHERE key = 4",
     }
-    values = ar(10_500)
+    values = ar(3000)
     with Server(tmp_path) as server:
         for id in (*damage, "sound"):
-            stream(server, id, values[:10_100])
+            for stop in (700, 1400, 2100):
+                stream(server, id, values[:stop])
         server.stop()
         with closing(sqlite3.connect(server.database)) as store:
             store.executescript(";".join(damage.values()))
         server.start()
-        assert len(server.http.get("/v1/sessions").json()["sessions"]) == 4
-        for id in damage:
+        assert len(server.http.get("/v1/sessions").json()["sessions"]) == 5
+        for id in ("snapshot", "progress", "options"):
+            export = server.http.get(f"/v1/sessions/{id}/export").raise_for_status().content
+            copy = server.http.post(f"/v1/sessions/import?id={id}-copy", content=export)
+            assert copy.json()["index"] == 2100
+        for id in ("log", "options"):
             with server.connect(f"{id}/stream") as socket:
                 assert receive(socket)["code"] == "session_damaged"
             assert server.http.delete(f"/v1/sessions/{id}").status_code == 204
-        stream(server, "sound", values)
-        assert_uninterrupted(server, "sound", values)
+        assert server.http.get("/v1/sessions/snapshot/forecast").status_code == 200
+        assert stream(server, "progress", values)
+        for id in ("snapshot", "sound"):
+            stream(server, id, values)
+            assert_uninterrupted(server, id, values)

@@ -1,29 +1,43 @@
 """Several processes on one store: replicas on PostgreSQL, and workers on SQLite."""
 
+import asyncio
 import json
 import shutil
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import numpy as np
+import psycopg
 import pytest
 from websockets.exceptions import ConnectionClosed
 
 from phasewatch import Predictor
-from tests.postgres import Postgres, find_binaries
+from phasewatch.sessions.batches import Batch
+from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.options import SessionFilter
+from phasewatch.sessions.store.database import Database, store_url
+from tests.postgres import Postgres, find_binaries, find_pgbouncer
 from tests.server import Server
 from tests.streaming import (
+    PLANT,
+    assert_table_uninterrupted,
     assert_uninterrupted,
     changing_signal,
     exchange,
     history,
     metric,
+    plant,
     read_until_stored,
     receive,
     send_numbered,
     stream,
+    stream_table,
+    table_frame,
     wait_for,
 )
 
@@ -38,7 +52,9 @@ def postgres():
 
 @pytest.fixture(scope="module")
 def replicas(postgres, tmp_path_factory):
-    pair = [Server(tmp_path_factory.mktemp("replica"), store=postgres.url) for _ in range(2)]
+    pair = [
+        Server(tmp_path_factory.mktemp("replica"), store=postgres.url, lease=2) for _ in range(2)
+    ]
     try:
         with ThreadPoolExecutor() as together:  # so that both meet an empty database
             list(together.map(Server.start, pair))
@@ -51,11 +67,19 @@ def replicas(postgres, tmp_path_factory):
 def test_the_other_replica_carries_on_when_the_owner_is_killed(replicas):
     owner, other = replicas
     values = changing_signal(14_000)
-    with owner.connect("failover/stream") as socket:
-        receive(socket)
+    table, times = plant(5000)
+    owner.http.post("/v1/sessions", json={"id": "table", **PLANT})
+    with owner.connect("failover/stream") as socket, owner.connect("table/stream") as second:
+        receive(socket), receive(second)
         send_numbered(socket, values[:16_000])
         read_until_stored(socket, 11_000)
+        for start, stop in ((0, 1600), (1600, 1750)):  # it ends in the journal, in an alarm
+            second.send(table_frame(table, times, start, stop))
+            read_until_stored(second, stop)
+        second.send(table_frame(table, times, 1750, 2700))
         owner.kill()
+    stream_table(other, "table", table, times)
+    assert_table_uninterrupted(other, "table", table, times)
     stream(other, "failover", values)
     assert_uninterrupted(other, "failover", values)
     owner.start()
@@ -76,6 +100,48 @@ def test_a_paused_former_owner_cannot_write(replicas):
         with pytest.raises(ConnectionClosed, match="4409"):
             receive(stale, "stored")
     assert history(former, "paused")["values"] == [1, 2, 3]
+
+
+def test_no_answered_sample_is_lost_when_a_session_moves_during_a_stall(replicas, postgres):
+    old, new = replicas
+    with (
+        old.connect("bystander/stream") as bystander,
+        old.connect("moving/stream") as socket,
+        psycopg.connect(postgres.url) as staller,
+        ThreadPoolExecutor() as caller,
+    ):
+        receive(bystander), receive(socket)
+        staller.execute("SELECT 1 FROM sessions WHERE id = 'bystander' FOR UPDATE")
+        exchange(bystander, 1)
+        wait_for(lambda: staller.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        exchange(socket, list(range(500)))
+        answer = caller.submit(new.http.post, "/v1/sessions/moving/samples", json=500)
+        time.sleep(2 * 2 + 0.5)  # the wait for a report, and then more than a lease
+        staller.rollback()
+        assert answer.result().json()["index"] == 500
+    assert history(old, "moving")["values"] == list(range(501))
+
+
+@pytest.mark.skipif(not find_pgbouncer(), reason="PgBouncer is not installed")
+def test_a_pooler_in_transaction_mode_and_a_database_with_no_encoding(postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as admin:
+        admin.execute("CREATE DATABASE bytes ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+
+    async def scenario(url):
+        database = Database(store_url(url))
+        database.migrate()
+        async with (hub := Hub(database, Keeping())).running():
+            for row in range(12):
+                rows = np.ones((1, 1)), np.array([float(row)])
+                batches = [Batch(f"Größe {n}", {"ort": "Köln"}, ["x"], *rows) for n in range(3)]
+                await hub.write(batches)
+                chosen = SessionFilter(label=["ort=Köln"], text="GRÖ", attention=False)
+                pages = await asyncio.gather(*(hub.page(chosen, None, 9, True) for _ in range(4)))
+                assert [each.index for each in pages[-1][0]] == [row + 1] * 3
+        database.close()
+
+    with postgres.pooled("bytes") as url:
+        asyncio.run(scenario(url))
 
 
 def test_viewers_and_rest_calls_work_from_any_replica(replicas):

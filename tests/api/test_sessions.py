@@ -81,11 +81,12 @@ def test_posts_at_once_are_each_taken_once(server):
     assert [taken[reply.json()["index"]] for reply in replies] == list(range(40))
 
 
-def test_a_refused_post_does_not_take_the_session(server):
+def test_a_refused_or_empty_post_does_not_take_the_session(server):
     with server.connect("kept/stream") as socket:
         receive(socket)
         gap = server.http.post("/v1/sessions/kept/samples", json={"index": 5, "values": [1]})
         assert (gap.status_code, gap.json()["code"]) == (409, "gap")
+        assert server.http.post("/v1/sessions/kept/samples", json=[]).json()["next"] == []
         assert exchange(socket, 1)["index"] == 0
 
 
@@ -120,8 +121,9 @@ def test_forecast_and_fidelity_leave_the_session_as_it_is(server):
     assert_uninterrupted(server, "asked", values)
 
 
-def test_a_new_session_has_no_fidelity_yet(server):
+def test_a_new_session_has_no_fidelity_or_forecast_yet(server):
     assert server.http.get(f"{create(server)}/fidelity").json()["verdict"] == "inconclusive"
+    assert "no samples yet" in server.http.get(f"{create(server)}/forecast").json()["detail"]
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +153,7 @@ def edited(**changes):
         ("session.json", lambda text: edited(windows=json.loads(text)["windows"] * 2)(text)),
         ("predictor", lambda data: data[:-9]),
         ("values", lambda data: data[8:]),
+        ("times", lambda data: data[-8:] + bytes(8) + data[16:]),
         ("values", lambda data: np.float64("inf").tobytes() + data[8:]),
     ],
 )

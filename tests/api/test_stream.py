@@ -2,6 +2,7 @@
 
 import json
 import struct
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
 
 from benchmarks.signals import henon
-from phasewatch import Predictor, scan
+from phasewatch import Predictor
 from phasewatch.prediction.options import MODELS
 from tests.streaming import (
     changing_signal,
@@ -20,6 +21,7 @@ from tests.streaming import (
     read_until_stored,
     receive,
     rows_of,
+    scanned,
     stream,
     undated,
     wait_for,
@@ -115,10 +117,22 @@ def test_a_stream_raises_exactly_what_scan_finds(server, monitor):
     values = changing_signal()
     id = server.http.post("/v1/sessions", json={"monitor": monitor}).json()["id"]
     frames = stream(server, id, values, size=3333)
-    expected = scan(values, **monitor).model_dump(mode="json")
+    expected = scanned(values, **monitor).model_dump(mode="json")
     assert expected["events"]
     assert undated(of_type(frames, "nature")) == undated(expected["windows"])
     assert undated(of_type(frames, "drift")) == undated(expected["events"])
+
+
+def test_a_named_producer_is_cut_off_at_any_refusal(server):
+    with server.connect("strict/stream?producer=p") as socket:
+        receive(socket)
+        with suppress(ConnectionClosed):
+            for values in ([1, 2], [3, np.inf], [5, 6]):
+                socket.send(np.array(values, float).tobytes())
+        assert isinstance(receive(socket), bytes)
+        assert receive(socket)["code"] == "invalid"
+        assert close_code(socket) == 4400
+    assert history(server, "strict")["values"] == [1, 2]
 
 
 def test_the_newest_producer_wins(server):
@@ -136,6 +150,7 @@ def test_the_newest_producer_wins(server):
     [
         ("model=grbf", "model_mismatch", 4400),
         ("model=oracle", "invalid", 4400),
+        ("channels=a&channels=b", "columns_mismatch", 4400),
         ("modle=grbf", "invalid", 4400),
         ("since=0&producer=another", "superseded", 4409),
     ],
@@ -154,7 +169,7 @@ def test_a_returning_producer_is_replayed_what_it_missed(server):
     live = stream(server, "replayed", values)
     with server.connect("replayed/stream?since=2500") as socket:
         assert receive(socket)["index"] == len(values)
-        frames = [json.loads(socket.recv())]
+        frames = [json.loads(socket.recv(timeout=60))]
         while frames[-1]["type"] != "stored":
             frames.append(json.loads(socket.recv()))
     rows = np.vstack([rows_of(frame) for frame in of_type(frames, "predictions")])
@@ -180,12 +195,12 @@ def test_viewers_see_everything_and_can_write_nothing(server):
         live = stream(server, "viewed", values)
         for viewer in (first, second):
             seen = []
-            while len(of_type(seen, "nature")) < 10 or seen[-1]["type"] != "report":
+            while len(of_type(seen, "nature")) < 10 or not of_type(seen, "report"):
                 seen.append(json.loads(viewer.recv(timeout=60)))
             shown = [value for frame in of_type(seen, "predictions") for value in frame["values"]]
             assert shown == values.tolist()
             assert of_type(seen, "drift") == of_type(live, "drift")
-            assert seen[-1]["members"]
+            assert of_type(seen, "report")[-1]["members"]
 
 
 def test_deleting_a_session_closes_its_sockets(server):

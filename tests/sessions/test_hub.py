@@ -2,35 +2,26 @@
 
 import asyncio
 import json
+import threading
 
 import numpy as np
 import pytest
 
 from benchmarks.signals import ar
+from phasewatch import Predictor
 from phasewatch.api.routes.stream import Stream, StreamAddress
-from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.refusal import Refusal, deleted
-from phasewatch.sessions.store import catalogue
-from phasewatch.sessions.store.appending import Keeping
-from phasewatch.sessions.store.database import Database, store_url
-from phasewatch.sessions.store.ownership import Claim
+from phasewatch.sessions import judging, metrics
+from phasewatch.sessions.options import Amendment
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import appending, database, findings
+from tests.sessions.hubs import frame, kept, open_hub, post, produce, run, running_hub, until
 
 
 @pytest.fixture
 def hub(tmp_path):
-    database = Database(store_url(f"sqlite:///{tmp_path}/store.db"))
-    database.migrate()
-    yield Hub(database, Keeping(history=20_000, max_sessions=10, deliveries=False), 60)
-    database.close()
-
-
-def run(scenario):
-    return asyncio.run(asyncio.wait_for(scenario, 120))
-
-
-async def produce(hub, id):
-    return await hub.attach(Claim(id, create=True, kind="linear"))
+    opened = open_hub(tmp_path)
+    yield opened
+    opened.database.close()
 
 
 def test_callers_who_wait_together_share_one_commit_even_if_it_fails(hub):
@@ -42,7 +33,7 @@ def test_callers_who_wait_together_share_one_commit_even_if_it_fails(hub):
 
     async def scenario():
         live, producer = await produce(hub, "s")
-        await live.take(None, np.ones(1), producer)
+        await live.take(frame([1]), producer)
         hub.database.write = fail
         await asyncio.gather(*(hub.settle() for _ in range(20)))
 
@@ -54,8 +45,8 @@ def test_a_session_that_cannot_be_saved_does_not_hold_back_the_others(hub):
     async def scenario():
         (bad, _), (good, _) = await produce(hub, "bad"), await produce(hub, "good")
         for live in (bad, good):
-            await live.take(None, np.ones(2), live.producer)
-        bad.session.predictor.report = lambda: 1 / 0
+            await live.take(frame([1, 1]), live.producer)
+        bad.session.monitor.predictor.report = lambda: 1 / 0
         await hub.writer.flush()
         return bad.ending.code, good.session.stored
 
@@ -65,29 +56,150 @@ def test_a_session_that_cannot_be_saved_does_not_hold_back_the_others(hub):
 def test_a_producer_is_refused_a_session_that_ends_while_it_waits(hub):
     async def scenario():
         live, _ = await produce(hub, "s")
-        async with live.lock:
+        async with live.paused():
             newer = asyncio.create_task(produce(hub, "s"))
-            while live.producer:
-                await asyncio.sleep(0.01)
-            live.end(deleted("s"))
+            await until(lambda: not live.producer)
+            await hub.delete("s")
         await newer
 
     with pytest.raises(Refusal, match="deleted"):
         run(scenario())
 
 
-def test_deleting_does_not_wait_for_posts_that_the_monitor_holds_back(hub):
+def test_deleting_does_not_wait_for_posts_that_the_monitor_holds_back(hub, monkeypatch):
+    monkeypatch.setattr(judging.Judges, "read", lambda *_: asyncio.Future())  # never done
+
     async def scenario():
-        await hub.database.write(catalogue.create, SessionOptions(id="s", monitor={"hop": 1}), 10)
-        live, _ = await hub.attach(Claim("s"))
-        live._monitoring.run = lambda *_: asyncio.Future()  # a monitor that takes for ever
-        posts = [asyncio.create_task(hub.post("s", None, ar(1100))) for _ in range(2)]
-        await asyncio.sleep(0.2)
+        live, _ = await produce(hub, "s", monitor={"window": 128})
+        posts = [asyncio.create_task(post(hub, "s", ar(1100))) for _ in range(2)]
+        await until(lambda: live.session.durable)
         await asyncio.wait_for(hub.delete("s"), 10)
         await posts[1]
 
     with pytest.raises(Refusal, match=r"deleted|no session"):
         run(scenario())
+
+
+def test_a_window_that_fails_is_inconclusive_and_the_session_goes_on(hub, monkeypatch):
+    monkeypatch.setattr(judging, "read_window", lambda _: np.linalg.inv(np.zeros((2, 2))))
+
+    async def scenario():
+        await produce(hub, "s", monitor={"window": 128})
+        assert (await post(hub, "s", ar(300))).stored == 300
+        return await hub.database.read(findings.readings, 1, 0, 300)
+
+    before = metrics.WINDOW_FAILURES.collect()[0].samples[0].value
+    assert [each.verdict for each in run(scenario())] == ["inconclusive"] * 2
+    assert metrics.WINDOW_FAILURES.collect()[0].samples[0].value == before + 2
+
+
+def test_long_windows_do_not_hold_up_those_of_other_sessions(hub, monkeypatch):
+    done, read = threading.Event(), judging.read_window
+    monkeypatch.setattr(
+        judging, "read_window", lambda w: (len(w.values) == 128 or done.wait(200)) and read(w)
+    )
+
+    async def scenario():
+        for id in range(4):
+            live, producer = await produce(hub, f"long-{id}", monitor={"window": 6000})
+            await live.take(frame(np.ones(6000)), producer)
+        await produce(hub, "short", monitor={"window": 128})
+        return (await post(hub, "short", ar(128))).stored
+
+    try:
+        assert run(scenario()) == 128
+    finally:
+        done.set()
+
+
+def test_a_post_that_timed_out_is_not_stored_later(hub, monkeypatch):
+    stalled, append = threading.Event(), appending.append
+
+    async def scenario():
+        await produce(hub, "s")
+        await post(hub, "s", [1])
+        with monkeypatch.context() as patch, pytest.raises(Refusal) as refused:
+            patch.setattr(database, "PATIENCE_SECONDS", 0.2)
+            patch.setattr(appending, "append", lambda *given: stalled.wait() and append(*given))
+            await post(hub, "s", [2])
+        stalled.set()
+        assert refused.value.code == "store_unavailable"
+        await post(hub, "s", [2])
+        return await kept(hub, "s")
+
+    assert run(scenario()).values.ravel().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("cut", ["answer lost", "shutdown"])
+def test_a_post_of_unknown_outcome_says_how_to_repeat_it(hub, cut):
+    write = hub.database.write
+
+    async def scenario():
+        async def commit_and_fail(*arguments):
+            hub.database.write = write
+            await write(*arguments)
+            if cut == "answer lost":
+                raise Refusal("outcome_unknown", "the connection broke")
+            posting.cancel()
+            await asyncio.sleep(0.01)
+            return appending.Outcome({}, set())
+
+        await produce(hub, "s")
+        await post(hub, "s", [1])
+        hub.database.write = commit_and_fail
+        with pytest.raises(Refusal, match='"index": 1') as refused:
+            await (posting := asyncio.create_task(post(hub, "s", [2])))
+        assert refused.value.code == "outcome_unknown"
+        await post(hub, "s", [2], None, 1)
+        return await kept(hub, "s")
+
+    assert run(scenario()).values.ravel().tolist() == [1, 2]
+
+
+def test_a_new_owner_waits_for_an_old_one_that_is_stalled_but_alive(tmp_path):
+    async def scenario():
+        async with running_hub(tmp_path, lease=1) as old, running_hub(tmp_path, lease=1) as new:
+            live, producer = await produce(old, "s")
+            async with old.writer._turn:
+                await live.take(frame(np.arange(500)), producer)
+                moving = asyncio.create_task(produce(new, "s"))
+                await asyncio.sleep(1.5)
+                assert not moving.done()
+            assert (await moving)[0].session.count == 500
+            assert producer.dismissal.code == "superseded"
+
+    run(scenario())
+
+
+def test_an_owner_with_no_signs_of_life_is_fenced(tmp_path, hub, caplog):
+    async def scenario():
+        live, producer = await produce(hub, "s")
+        await live.take(frame([1, 2]), producer)
+        await hub.writer.flush()
+        await live.take(frame([666]), producer)
+        async with running_hub(tmp_path, lease=0.2) as new:
+            await (await produce(new, "s"))[0].take(frame([3]), None)
+            await hub.writer.flush()
+            assert producer.dismissal.code == "superseded"
+            return await kept(new, "s")
+
+    assert run(scenario()).values.ravel().tolist() == [1, 2, 3]
+    assert "samples were not stored" in caplog.text
+
+
+def test_a_model_is_changed_from_another_replica_without_disturbing_the_producer(tmp_path):
+    values = ar(900)
+
+    async def scenario():
+        async with running_hub(tmp_path) as owner, running_hub(tmp_path) as other:
+            live, producer = await produce(owner, "s")
+            await live.take(frame(values[:600]), producer)
+            await other.amend("s", Amendment(model={"kind": "linear", "lags": 3}))
+            assert (await post(other, "s", [])).start == 600
+            return (await live.take(frame(values[600:]), producer))[1]
+
+    expected = Predictor("linear", lags=3).run(values).rows[600:]
+    np.testing.assert_array_equal(run(scenario())[:, 0], expected)
 
 
 class SlowReader:
@@ -109,9 +221,9 @@ class SlowReader:
 
 def test_stored_never_overtakes_the_reply_of_a_slow_reader(hub):
     async def scenario():
-        live, producer = await produce(hub, "s")
+        live, producer = await produce(hub, "s", monitor={"window": 1000})
         socket = SlowReader()
-        stream = Stream(socket, live, producer).serve(hub.database, StreamAddress(id="s"))
+        stream = Stream(socket, live, producer).serve(hub, StreamAddress(id="s"))
         serving = asyncio.create_task(stream)
         socket.reading.set()
         for count, values in ((2000, ar(2000).tolist()), (2001, [0.5])):
@@ -119,10 +231,10 @@ def test_stored_never_overtakes_the_reply_of_a_slow_reader(hub):
             while live.session.count < count or not socket.seen:
                 await asyncio.sleep(0.01)
             socket.reading.clear()
-            await live.monitored(count)
+            await live.judged(count)
             await hub.writer.flush()
         socket.reading.set()
-        await asyncio.sleep(0.05)
+        await until(lambda: len(socket.seen) >= 4)
         serving.cancel()
         return socket.seen
 

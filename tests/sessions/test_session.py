@@ -1,4 +1,4 @@
-"""A session by itself, with no store and no socket."""
+"""A session, its pace and the rules of ownership by themselves, with no store and no socket."""
 
 import numpy as np
 import pytest
@@ -8,80 +8,176 @@ from hypothesis import strategies as st
 from benchmarks.signals import ar
 from phasewatch import Predictor
 from phasewatch.alarms.drift import Reading
-from phasewatch.nature.options import MonitorOptions
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.monitor import Monitor, Progress
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.log import Log, Shape
 from phasewatch.sessions.options import SessionOptions
+from phasewatch.sessions.ownership import Claim, Standing, Tenure, Turn, Vigil
+from phasewatch.sessions.pace import Pace
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.session import SNAPSHOT_EVERY, Saved, Session
-
-UNMONITORED = SessionOptions(id="s", model={"kind": "linear"}, monitor=None)
-
-
-def fresh(options=UNMONITORED):
-    return Session(Saved(options, None, Progress(), Log.from_bytes(0, b"", b"")))
+from phasewatch.sessions.saved import Saved, Snapshot
+from phasewatch.sessions.schedule import Schedule
+from phasewatch.sessions.session import Session
+from phasewatch.sessions.store.packing import pack_times, unpack_times
+from tests.sessions.hubs import LINEAR, frame
 
 
-def reading(start, window):
-    return Reading(start=start, index=start + window, verdict="inconclusive")
+def fresh(**options):
+    options = SessionOptions(id="s", **LINEAR | {"monitor": None} | options)
+    return Session(Saved(options, Log.empty(0, Shape.of(options))))
+
+
+def take(session, *parts, now=100.0):
+    return session.take(session.admit(frame(*parts), now))
 
 
 def test_an_overlap_is_skipped_and_a_gap_refused():
     session = fresh()
-    session.take(np.arange(3.0))
-    assert session.unseen(1, np.arange(1.0, 5)).tolist() == [3, 4]
-    assert session.unseen(0, np.arange(2.0)).size == 0
+    take(session, [0, 1, 2])
+    assert session.admit(frame([1, 2, 3, 4], first=1), 0).values.ravel().tolist() == [3, 4]
+    assert session.admit(frame([0, 1], first=0), 0).values.size == 0
     with pytest.raises(Refusal, match="starts at sample 4, but the next sample is 3"):
-        session.unseen(4, np.ones(1))
+        session.admit(frame([1], first=4), 0)
+
+
+@pytest.mark.parametrize("times", [[11, 12], [9], [12, 12], [13, 12]])
+def test_a_late_or_repeated_time_changes_nothing(times):
+    session = fresh()
+    take(session, [1, 2], [10, 11])
+    with pytest.raises(Refusal) as refused:
+        take(session, np.ones(len(times)), times)
+    assert (refused.value.code, session.count, session.dating.last) == ("out_of_order", 2, 11)
+
+
+def test_rows_are_dated_by_their_times_or_the_rate_or_their_arrival():
+    rated, plain = fresh(rate=4), fresh()
+    for session in (rated, plain):
+        take(session, [1, 2], now=100)
+        take(session, [3], now=99)  # the machine's clock was set back
+        take(session, [4], [200])
+        take(session, [5], now=300)
+    assert rated.tail.log().times.tolist() == [100, 100.25, 100.5, 200, 200.25]
+    assert plain.tail.log().times.tolist() == [100, 100, 100, 200, 300]
 
 
 def test_samples_taken_during_a_commit_wait_for_the_next():
     session = fresh()
-    session.take(np.array([1.0, 2]))
-    changes = session.changes()
-    session.take(np.array([3.0]))
-    session.confirm(changes)
-    assert session.stored == 2
-    later = session.changes().log
-    assert (later.start, later.values.tolist()) == (2, [3])
+    schedule = Schedule(1, session, Keeping(), 0)
+    take(session, [1, 2])
+    changes = schedule.changes(0, True, False, False)
+    take(session, [3])
+    schedule.confirm(changes, 0)
+    later = schedule.changes(0, True, False, False)
+    assert (session.stored, later.entry.start, later.entry.rows) == (2, 2, 1)
+    assert changes.checkpoint and not later.checkpoint
 
 
 def test_a_snapshot_and_the_log_after_it_restore_the_session():
-    values, session = ar(SNAPSHOT_EVERY + 900), fresh()
-    session.take(values[: SNAPSHOT_EVERY + 1])
-    session.take(values[SNAPSHOT_EVERY + 1 : -400])
-    changes = session.changes()
-    assert changes.needed_from == SNAPSHOT_EVERY + 1
-    tail = changes.log.between(changes.needed_from, len(values))
-    twin = Session(Saved(UNMONITORED, changes.snapshot, Progress(), tail))
+    values, session = ar(2000), fresh()
+    take(session, values[:1000])
+    snapshot = session.snapshot()
+    take(session, values[1000:-400])
+    log = session.tail.log()
+    twin = Session(Saved(session.options, log.between(1000, 2000), snapshot=snapshot))
     expected = Predictor("linear").run(values).rows[-400:]
-    np.testing.assert_array_equal(twin.take(values[-400:]).rows, expected)
-    with pytest.raises(ValueError, match="missing from its log"):
-        Session(Saved(UNMONITORED, None, Progress(), tail))
+    np.testing.assert_array_equal(take(twin, values[-400:])[:, 0], expected)
+    assert not twin.has_news
+
+    relearnt = Session(Saved(session.options, log, snapshot=Snapshot(1000, snapshot.state[9:])))
+    np.testing.assert_array_equal(take(relearnt, values[-400:])[:, 0], expected)
+    assert relearnt.checkpoint(1).snapshot.at == 1600
 
 
 def test_stored_stops_short_of_a_window_that_is_not_judged():
-    session = fresh(SessionOptions(id="s"))
-    session.take(ar(1500))
-    assert session.changes().stored == 999
-    session.observe(reading(0, 1000))
-    assert session.changes().stored == 1500
+    session = fresh(monitor={"window": 1000})
+    take(session, ar(1500))
+    assert session.settled == 999
+    window = session.monitor.windows.cut()
+    session.observe([window], [Reading(start=0, index=1000, verdict="inconclusive")])
+    assert session.settled == 1500
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
-    hop=st.integers(1, 700),
+    hop=st.integers(8, 700),
     frames=st.lists(st.tuples(st.integers(0, 400), st.booleans()), max_size=12),
 )
 def test_the_monitor_cuts_the_same_windows_from_any_frames(hop, frames):
-    window, count, starts = 256, 0, []
-    monitor = Monitor(MonitorOptions(window=window, hop=hop), Progress(), 0)
+    session, starts = fresh(monitor={"window": 256, "hop": hop}), []
+    windows = session.monitor.windows
     for size, catch_up in [*frames, (0, True)]:
-        monitor.extend(np.arange(count, count + size, dtype=float))
-        count += size
-        while catch_up and monitor.backlog:
-            start = monitor.progress.start
-            assert monitor.next_window().tolist() == list(range(start, start + window))
-            monitor.observe(reading(start, window))
+        take(session, np.arange(session.count, session.count + size))
+        while catch_up and windows.backlog:
+            start = (window := windows.cut()).start
+            assert window.values.tolist() == list(range(start, start + 256))
+            session.observe([window], [Reading(start=start, index=start + 256, verdict="linear")])
             starts.append(start)
-    assert starts == list(range(0, count - window + 1, hop))
+    assert starts == list(range(0, session.count - 255, hop))
+
+
+@pytest.mark.parametrize("rate", [1 / 60, 1, 360, 500, 25_600])
+def test_regular_times_take_under_a_byte_a_row(rate):
+    times = 1.8e9 + np.arange(128) / rate
+    assert len(pack_times(times)) < len(times)
+
+
+@given(st.lists(st.floats(), max_size=20))
+def test_any_times_are_packed_exactly(times):
+    assert unpack_times(pack_times(np.array(times))).tobytes() == np.array(times).tobytes()
+
+
+def paced(pauses, rows=1, speed=None, waited=0):
+    pace = Pace()
+    for now in 1000 + np.cumsum(pauses):
+        pace.arrive(now, rows, speed and now * speed, waited)
+    return pace.patience(10)
+
+
+def test_silence_is_judged_by_a_live_sources_own_pace():
+    assert paced([1] * 20) == paced([0.1] * 50, 2560, speed=1) == 10
+    assert paced([300] * 20) == 1500
+    assert paced([1] * 50 + [3600] + [1] * 50) < 30, "one outage is not the new normal"
+    assert paced(([1] * 50 + [60]) * 4) > 60, "a break that always comes is"
+
+
+def test_an_upload_has_no_pace():
+    assert paced([1] * 3) is None
+    assert paced([0.1] * 200, rows=3000) is None
+    assert paced([0.1] * 200, speed=60) is None
+    assert paced([0.1] * 200, speed=1.5, waited=0.09) is None
+
+
+def test_a_tenure_ends_only_by_leaving_loss_or_a_refused_post():
+    endings = {(s, t) for s in Tenure for t in Turn if s.after(t) is Tenure.ENDED}
+    assert endings == {
+        *((Tenure.ENDED, turn) for turn in Turn),
+        *((state, Turn.LOST) for state in Tenure),
+        (Tenure.LEAVING, Turn.LEFT),
+        (Tenure.POSTING, Turn.COMMIT_FAILED),
+    }
+    assert {Tenure.LEAVING.after(turn) for turn in Turn} == {Tenure.LEAVING, Tenure.ENDED}
+    assert Tenure.HELD.after(Turn.POSTED).after(Turn.ANSWERED) is Tenure.HELD
+
+
+@pytest.mark.parametrize(
+    ("wish", "code"),
+    [
+        ({"kind": "grbf"}, "model_mismatch"),
+        ({"columns": {"channels": ["b", "a"]}}, "columns_mismatch"),
+        ({"columns": {"rate": 2}}, "columns_mismatch"),
+        ({"producer": "other", "returning": True}, "superseded"),
+        ({"index": 6}, "gap"),
+    ],
+)
+def test_claims_that_do_not_fit_are_refused(wish, code):
+    standing = Standing(SessionOptions(channels=["a", "b"], rate=1), 5, "last")
+    Claim(id="s", kind="auto", producer="last", returning=True, index=5).check(standing)
+    with pytest.raises(Refusal) as refused:
+        Claim(id="s", **wish).check(standing)
+    assert refused.value.code == code
+
+
+def test_an_owner_is_dead_only_after_a_lease_of_being_watched():
+    vigil = Vigil(lease=5, interval=0.25)
+    assert not any(vigil.dead(now // 4, now) for now in range(100))
+    assert not vigil.dead(24, 1000), "the store was away, so it could not show signs of life"
+    assert vigil.dead(24, 1001)

@@ -1,138 +1,183 @@
 """The store's guarantees, below the service."""
 
 import asyncio
+import sqlite3
 import stat
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from phasewatch.sessions.hub import Hub
+from benchmarks.signals import ar
 from phasewatch.sessions.log import Log
-from phasewatch.sessions.options import SessionOptions
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.session import Session
-from phasewatch.sessions.store import appending, catalogue, ownership, reading, tables
-from phasewatch.sessions.store.appending import Append, Keeping
+from phasewatch.sessions.store import appending, catalogue, folding, statements, tables
+from phasewatch.sessions.store.backup import backup
 from phasewatch.sessions.store.database import Database, store_url
-
-KEEPING = Keeping(history=20_000, max_sessions=10, deliveries=False)
-OPTIONS = SessionOptions(id="s", model={"kind": "linear"}, monitor=None)
+from phasewatch.sessions.store.envelope import envelope
+from tests.sessions.hubs import alarms_in, frame, kept, open_hub, post, produce, run, running_hub
 
 
 @pytest.fixture
-def database(tmp_path):
-    opened = Database(store_url(f"sqlite:///{tmp_path}/new/store.db"))
-    opened.migrate()
+def hub(tmp_path):
+    opened = open_hub(tmp_path / "new", history=20_000)
     yield opened
-    opened.close()
+    opened.database.close()
 
 
-def transact(database, work, *arguments):
-    return asyncio.run(database.write(work, *arguments))
-
-
-def create(database):
-    row = transact(database, catalogue.create, OPTIONS, 10)
-    return row.key, Session(transact(database, reading.saved, row))
-
-
-def commit(database, key, changes, epoch=0):
-    return transact(
-        database, appending.append, [Append(key, epoch, OPTIONS, False, changes)], KEEPING
-    )
-
-
-def kept(database):
-    return transact(database, lambda c: reading.log(c, catalogue.find(c, "s"), 0, 10**6))
-
-
-def test_the_migrations_build_the_declared_tables(database):
+def test_the_migrations_build_the_declared_tables(hub):
     def differences(connection):
         return compare_metadata(MigrationContext.configure(connection), tables.metadata)
 
-    assert transact(database, differences) == []
+    assert run(hub.database.read(differences)) == []
 
 
-def test_only_its_owner_can_read_the_file(database, tmp_path):
-    assert stat.S_IMODE((tmp_path / "new/store.db").stat().st_mode) == 0o600
+def test_only_its_owner_can_read_the_files(hub, tmp_path):
+    assert {stat.S_IMODE(file.stat().st_mode) for file in (tmp_path / "new").iterdir()} == {0o600}
 
 
-def test_a_commit_of_unknown_outcome_can_be_repeated_in_any_order(database):
-    key, session = create(database)
-    session.take(np.arange(3.0))
-    first = session.changes()
-    session.take(np.arange(3.0, 5))
-    for changes in (first, session.changes(), first, session.changes()):
-        assert commit(database, key, changes) == {}
-    assert kept(database).values.tolist() == [0, 1, 2, 3, 4]
+def test_a_commit_survives_a_loss_of_power_on_any_system(hub):
+    def pragmas(connection):
+        return [
+            connection.exec_driver_sql(f"PRAGMA {n}").scalar() for n in ("synchronous", "fullfsync")
+        ]
+
+    assert run(hub.database.write(pragmas)) == [2, 1]
 
 
-def test_an_old_epoch_or_a_deleted_session_cannot_be_written(database):
-    key, session = create(database)
-    session.take(np.ones(3))
-    assert commit(database, key, session.changes(), epoch=-1)[key].code == "superseded"
-    transact(database, catalogue.delete, "s")
-    create(database)
-    assert commit(database, key, session.changes())[key].code == "not_found"
-    assert kept(database).stop == 0
+def test_a_store_may_be_in_the_home_folder_but_not_another_programs(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as theirs:
+        theirs.execute("CREATE TABLE alembic_version (version_num TEXT)")
+    with pytest.raises(ValueError, match="another program's tables"):
+        Database(store_url("sqlite:///~/theirs.db")).migrate()
 
 
-def test_the_log_stays_within_its_bound(database):
-    key, session = create(database)
-    for _ in range(25):
-        session.take(np.random.default_rng(0).normal(size=3000))
-        changes = session.changes()
-        commit(database, key, changes)
-        session.confirm(changes)
-        log = kept(database)
-        assert log.stop == session.count
-        assert min(session.count, 20_000) <= len(log.values) <= 40_000
+def test_a_commit_of_unknown_outcome_can_be_repeated(hub):
+    values, write = np.append(ar(1200), np.full(300, np.nan)), hub.database.write
+
+    async def commit_and_fail(work, *arguments):
+        result = await write(work, *arguments)
+        if work is appending.append:
+            hub.database.write = write
+            raise Refusal("outcome_unknown", "the connection broke")
+        return result
+
+    async def scenario():
+        live, producer = await produce(hub, "s", monitor={"window": 500})
+        for part in np.split(values, [3, 5, 700, 710]):
+            await live.take(frame(part), producer)
+            await live.judged(live.session.count)
+            hub.database.write = commit_and_fail
+            await hub.settle()
+            await hub.writer.flush()
+        return await kept(hub, "s"), await alarms_in(hub), producer.findings
+
+    log, alarms, told = run(scenario())
+    np.testing.assert_array_equal(log.values[:, 0], values)
+    assert [alarm.kind for alarm in alarms] == ["missing"]
+    assert [each.index for each in told] == [500, 1000, 1500, alarms[0].index]
 
 
-def test_contradictory_rows_end_only_their_own_session(database):
+def test_a_deleted_session_cannot_be_written_to_its_namesake(hub, tmp_path):
+    async def scenario():
+        live, producer = await produce(hub, "s")
+        await live.take(frame([1, 1, 1]), producer)
+        other = open_hub(tmp_path / "new")
+        await other.delete("s")
+        await produce(other, "s")
+        await hub.writer.flush()
+        return live.ending.code, live.session.stored, (await kept(other, "s")).stop
+
+    assert run(scenario()) == ("not_found", 0, 0)
+
+
+def test_the_log_stays_within_its_bound(hub):
+    async def scenario():
+        await produce(hub, "s", monitor=None)
+        for _ in range(25):
+            await post(hub, "s", np.random.default_rng(0).normal(size=3000))
+            log = await kept(hub, "s")
+            assert min(log.stop, 20_000) <= len(log) <= 40_000
+        assert log.stop == 75_000
+
+    run(scenario())
+
+
+def test_contradictory_rows_end_only_their_own_session(hub):
     async def post_to_both():
-        hub = Hub(database, KEEPING, 60)
         for id in ("bad", "good"):
-            await database.write(catalogue.create, SessionOptions(id=id), 10)
-        stray = {"key": 1, "stop": 2, "samples": b"", "predictions": b""}
-        await database.write(appending.insert, tables.chunks, [stray])
-        posts = (hub.post(id, None, np.ones(2)) for id in ("bad", "good"))
+            await produce(hub, id)
+        stray = dict.fromkeys(("extremes", "times", "samples", "predictions"), b"")
+        stray |= {"key": 1, "start": 0, "stop": 600, "channels": 1, "written": 0}
+        await hub.database.write(statements.insert, tables.segments, [stray])
+        posts = (post(hub, id, np.ones(600)) for id in ("bad", "good"))
         return await asyncio.gather(*posts, return_exceptions=True)
 
-    bad, good = asyncio.run(post_to_both())
-    assert bad.code == "session_damaged"
-    assert good[1] == 2
+    bad, good = run(post_to_both())
+    assert (bad.code, good.stored) == ("session_damaged", 600)
 
 
-def test_a_log_with_a_row_for_each_sample_is_read_compactly_and_checked_for_holes(database):
-    key, _ = create(database)
-    log = Log(0, np.arange(50_000.0), np.zeros((50_000, 4)))
+def test_a_log_with_a_row_for_each_sample_is_read_compactly_and_checked_for_holes(hub):
+    values = np.arange(10_000.0)
     rows = [
-        row for i in range(log.stop) for row in appending.chunk_rows(key, log.between(i, i + 1))
+        {"key": 1, "stop": index + 1, "samples": value.tobytes(), "predictions": bytes(32)}
+        for index, value in enumerate(values)
     ]
-    transact(database, appending.insert, tables.chunks, rows)
-    transact(database, lambda c: c.execute(tables.sessions.update().values(taken=log.stop)))
-    tracemalloc.start()
-    try:
-        np.testing.assert_array_equal(kept(database).values, log.values)
-        assert tracemalloc.get_traced_memory()[1] < 4 * (log.values.nbytes + log.rows.nbytes)
-    finally:
-        tracemalloc.stop()
-    transact(database, lambda c: c.execute(tables.chunks.delete().filter_by(stop=30_000)))
+
+    async def scenario():
+        write = hub.database.write
+        await hub.residents.release([(await produce(hub, "s"))[0]])
+        await write(statements.insert, tables.chunks, rows)
+        await write(statements.update, tables.sessions, [{"which": 1, "folded": len(values)}])
+        await hub.peek("s", lambda stored: stored.log(0, 10))
+        tracemalloc.start()
+        try:
+            np.testing.assert_array_equal((await kept(hub, "s")).values[:, 0], values)
+            assert tracemalloc.get_traced_memory()[1] < 4 * 40 * len(values)
+        finally:
+            tracemalloc.stop()
+        await write(lambda c: c.execute(tables.chunks.delete().filter_by(stop=3000)))
+        await kept(hub, "s")
+
     with pytest.raises(Refusal, match="hole"):
-        kept(database)
+        run(scenario())
 
 
-def test_another_process_waits_for_a_producer_who_has_just_come_back(database):
-    async def return_and_claim():
-        hub, wish = Hub(database, KEEPING, 60), ownership.Claim("s", create=True)
-        live, producer = await hub.attach(wish)
-        live.detach(producer)
-        await hub.settle()
-        await hub.attach(wish)
-        return await database.write(ownership.claim, wish, None, True, 10)
+@pytest.mark.parametrize(("start", "stop", "points"), [(0, 3000, 4), (77, 2901, 100), (5, 9, 50)])
+def test_stretches_hold_the_extremes_of_their_rows(hub, start, stop, points):
+    values = np.random.default_rng(0).normal(size=(3000, 1))
+    values[1000:1700] = np.nan
+    log = Log(0, np.arange(3000.0) * 2, values, np.zeros((3000, 1, 4)))
 
-    assert asyncio.run(return_and_claim()) is None
+    def fill(connection):
+        for first in range(0, 3000, 150):
+            rows = catalogue.lock(connection, [1])
+            folding.fold(connection, rows, {1: log.between(first, first + 150)}, 0, hub.keeping)
+
+    async def scenario():
+        await hub.residents.release([(await produce(hub, "s"))[0]])
+        await hub.database.write(fill)
+        return await hub.read("s", lambda stored: envelope(stored, start, stop, points))
+
+    found = run(scenario())
+    assert found.starts[0] == start and min(points, stop - start) / 2 < len(found.starts) <= points
+    np.testing.assert_array_equal(found.times, found.starts * 2)
+    np.testing.assert_array_equal(found.least, np.fmin.reduceat(values[:stop], found.starts))
+    np.testing.assert_array_equal(found.greatest, np.fmax.reduceat(values[:stop], found.starts))
+
+
+def test_a_backup_of_a_live_store_is_whole_and_private(hub, tmp_path):
+    async def scenario():
+        await produce(hub, "s")
+        await post(hub, "s", [1, 2])
+        backup(store_url(f"sqlite:///{tmp_path}/new/store.db"), tmp_path / "store.db")
+        async with running_hub(tmp_path, lease=600) as restored:
+            await post(restored, "s", [3])
+            return await kept(restored, "s")
+
+    assert run(scenario()).values.ravel().tolist() == [1, 2, 3]
+    assert stat.S_IMODE((tmp_path / "store.db").stat().st_mode) == 0o600

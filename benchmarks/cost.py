@@ -1,0 +1,195 @@
+"""What sessions cost in disk writes, processor time and memory. The plant's own load is apart."""
+
+import argparse
+import asyncio
+import sqlite3
+import time
+from contextlib import AsyncExitStack, closing
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+import uvloop
+from websockets.asyncio.client import connect
+
+from benchmarks.measuring import fresh_server, medians, megabytes, producing, reply, signal
+from benchmarks.publishing import publish
+from phasewatch.sessions import schedule, writer
+from phasewatch.sessions.batches import Batch
+from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.store.database import Database, store_url
+from tests.streaming import metric, wait_for
+
+
+def cpu(server):
+    return sum(psutil.Process(server.process.pid).cpu_times()[:2])
+
+
+def written(pid=None):
+    return psutil.Process(pid).io_counters().write_bytes
+
+
+async def slow_sensors(sessions=1000, rounds=512):
+    """A whole cycle of the journal, with the commits that 1 Hz would cause but no waiting.
+
+    Snapshots are rarer than that cycle, so their share is added from the cost of some.
+    """
+    values, names = signal(rounds + 600), [f"sensor-{n}" for n in range(sessions)]
+    with TemporaryDirectory() as folder:
+        database = Database(store_url(f"sqlite:///{folder}/store.db"))
+        database.migrate()
+        hub = Hub(database, Keeping(silence=1e6))
+
+        async def write(chosen, start, stop):
+            rows, times = values[start:stop, None], 1.8e9 + np.arange(start, stop)
+            await hub.write([Batch(name, {}, ("value",), rows, times) for name in chosen])
+
+        async with hub.running():
+            await write(names, 0, 600)
+            before, made = written(), 0.0
+            for row in range(600, 600 + rounds):
+                commits = int(made + 1 / writer.CROWDED_SECONDS) - int(made)
+                made += 1 / writer.CROWDED_SECONDS
+                for part in range(commits):
+                    await write(names[part::commits], row, row + 1)
+                if row % 10 == 0:
+                    await hub.upkeep.trim_journal()
+            log = (written() - before) / (sessions * rounds)
+            before, some = written(), list(hub.residents.live.values())[:64]
+            await hub.residents.release(some)
+            snapshots = (written() - before) / len(some) / (schedule.SNAPSHOT_ROWS * 5 / 6)
+            hub.residents.lose_all()
+        database.close()
+    return f"{log + snapshots:.0f}, of which snapshots {snapshots:.0f}"
+
+
+async def paced(socket, values, rate, size):
+    started = time.perf_counter()
+    for count, frame in enumerate(values.reshape(-1, size)):
+        await asyncio.sleep(max(0, started + count * size / rate - time.perf_counter()))
+        await socket.send(frame.tobytes())
+        await reply(socket)
+
+
+async def fast_sensor(seconds=30):
+    with fresh_server() as server:
+        async with producing(server, "fast") as socket:
+            before = written(server.process.pid)
+            await paced(socket, signal(25_600 * seconds), 25_600, 256)
+            return f"{(written(server.process.pid) - before) / (25_600 * seconds):.0f}"
+
+
+def cold_samples(sessions=100):
+    with fresh_server(idle=1) as server:
+        body = signal(1500).tolist()
+        for id in range(sessions):
+            server.http.post("/v1/sessions", json={"id": str(id)})
+            server.http.post(f"/v1/sessions/{id}/samples", json=body).raise_for_status()
+        spent = []
+        for _ in range(3):
+            wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0, pause=0.5)
+            before = cpu(server)
+            for id in range(sessions):
+                server.http.post(f"/v1/sessions/{id}/samples", json=0.5).raise_for_status()
+            spent.append((cpu(server) - before) / sessions)
+    return f"{np.median(spent) * 1e3:.1f} ms"
+
+
+def budget(sessions=300):
+    with fresh_server(memory="100MB", idle=3) as server:
+        body, before, most = signal(1500).tolist(), megabytes(server), 0
+        for id in range(sessions):
+            server.http.post("/v1/sessions", json={"id": str(id)})
+            server.http.post(f"/v1/sessions/{id}/samples", json=body).raise_for_status()
+            most = max(most, megabytes(server) - before)
+        wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0, pause=0.5)
+        time.sleep(1)
+        return (
+            f"at most {most:.0f} MB more than at the start; {megabytes(server) - before:.0f} after"
+        )
+
+
+async def viewers(rate=1000, seconds=8):
+    async def discard(socket):
+        async for _ in socket:
+            pass
+
+    spent = []
+    with fresh_server() as server:
+        async with producing(server, "seen") as socket:
+            for count in (0, 20):
+                async with AsyncExitStack() as stack:
+                    url = f"{server.ws_url}/v1/sessions/seen/watch"
+                    opened = [await stack.enter_async_context(connect(url)) for _ in range(count)]
+                    readers = [asyncio.create_task(discard(each)) for each in opened]
+                    before = cpu(server)
+                    await paced(socket, signal(rate * seconds), rate, 20)
+                    spent.append(cpu(server) - before)
+                await asyncio.gather(*readers)
+    return f"{spent[1] / spent[0]:.2f} times"
+
+
+def queries(sessions=10_000):
+    """Every twentieth session has an open alarm. One holds a week of rows at 1 Hz."""
+    from phasewatch.alarms.alarm import Alarm
+    from phasewatch.sessions.log import Log
+    from phasewatch.sessions.options import SessionOptions
+    from phasewatch.sessions.store import alarms, catalogue, folding
+
+    def fill(connection):
+        wanted = [
+            SessionOptions(id=f"sensor-{n}", labels={"site": f"site-{n % 50}", "unit": f"u{n % 7}"})
+            for n in range(sessions)
+        ]
+        catalogue.create_all(connection, wanted, sessions)
+        alarm = Alarm(kind="stuck", channels=("value",), index=1, onset=0, severity=1, summary="x")
+        for row in catalogue.lock(connection, range(1, sessions, 20)).values():
+            alarms.put(connection, row, [alarm], Keeping())
+        for start in range(0, 604_800, 432):
+            values = np.sin(np.arange(start, start + 432.0))[:, None]
+            log = Log(start, 1.8e9 + np.arange(start, start + 432.0), values, np.zeros((432, 1, 4)))
+            folding.fold(connection, catalogue.lock(connection, [1]), {1: log}, 0, Keeping())
+
+    with fresh_server() as server:
+        database = Database(store_url(server.settings["store"]))
+        asyncio.run(database.write(fill))
+        database.close()
+        with closing(sqlite3.connect(server.database)) as store:
+            (first,) = store.execute("SELECT id FROM sessions WHERE key = 1").fetchone()
+        for name, path in {
+            "Open alarms among 10,000 sessions": "/v1/alarms?state=open",
+            "A page of 100 by label": "/v1/sessions?label=unit=u3&limit=100&trace=true",
+            "A page of 100 by text": "/v1/sessions?text=SITE-4&limit=100",
+            "A page of 100 that need attention": "/v1/sessions?attention=true&limit=100",
+            "A week at 1 Hz as 1,000 stretches": f"/v1/sessions/{first}/history?points=1000",
+        }.items():
+            before = cpu(server)
+            (time,) = medians(9, lambda path=path: server.http.get(path).raise_for_status())
+            result = f"{time * 1e3:.0f} ms, with {(cpu(server) - before) / 9 * 1e3:.0f} ms of CPU"
+            yield name, "50 ms" if "week" not in name else "", result
+
+
+WORK = {
+    "slow": lambda: [
+        ("1,000 sessions at 1 Hz: bytes written a sample", 400, uvloop.run(slow_sensors()))
+    ],
+    "fast": lambda: [("One session at 25.6 kHz: the same", 100, uvloop.run(fast_sensor()))],
+    "cold": lambda: [("CPU for one posted sample, session out of memory", "5 ms", cold_samples())],
+    "budget": lambda: [("300 sessions under `memory=100MB`", "Held, and given back", budget())],
+    "viewers": lambda: [
+        ("CPU with 20 viewers of a 1 kHz session", "1.5 times", uvloop.run(viewers()))
+    ],
+    "queries": queries,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Some of {', '.join(WORK)}; by default all.")
+    rows = (row for part in parser.parse_args().parts or WORK for row in WORK[part]())
+    publish("session-cost", ("Work", "Target", "Measured"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""Many slow sessions: one commit for all, the memory budget, silence, retention and expiry."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from sqlalchemy import func, select
+
+from benchmarks.signals import ar
+from phasewatch import Predictor
+from phasewatch.sessions import memory
+from phasewatch.sessions.batches import Batch
+from phasewatch.sessions.options import SessionFilter, SessionOptions
+from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import owners, tables
+from tests.sessions.hubs import (
+    alarms_in,
+    frame,
+    kept,
+    open_hub,
+    post,
+    produce,
+    run,
+    running_hub,
+    until,
+)
+
+
+def batch(id, times, **fields):
+    values = np.array(list(fields.values()), float).T
+    return Batch(id, {"site": "north"}, tuple(fields), values, np.array(times, float))
+
+
+async def count(hub, table):
+    return await hub.database.read(lambda c: c.scalar(select(func.count()).select_from(table)))
+
+
+async def listed(hub, **chosen):
+    return (await hub.page(SessionFilter(**chosen), None, 1000, True))[0]
+
+
+def test_a_write_creates_widens_and_skips(tmp_path):
+    async def scenario():
+        async with running_hub(tmp_path, max_sessions=2) as hub:
+            outcomes = await hub.write(
+                [
+                    batch("a", [1, 2], x=[10, 20]),
+                    batch("a", [2, 4, 3], y=[0, 5, 0], x=[0, 40, 0]),
+                    batch("a", [5], y=[6]),
+                    batch("..", [1], x=[1]),
+                    batch("b", [1], x=[1]),
+                    batch("c", [1], x=[1]),
+                ]
+            )
+        async with running_hub(tmp_path) as hub:
+            outcomes += await hub.write([batch("a", [5, 6], x=[0, 60], y=[0, 7])])
+            return outcomes, await kept(hub, "a"), await listed(hub, label=["site=north"])
+
+    outcomes, log, sessions = run(scenario())
+    assert [(*each[:2], each.refusal and each.refusal.code) for each in outcomes] == [
+        (2, 0, None),
+        (1, 2, None),
+        (1, 0, None),
+        (0, 0, "invalid"),
+        (1, 0, None),
+        (0, 0, "too_many_sessions"),
+        (1, 1, None),
+    ]
+    nan = np.nan
+    np.testing.assert_array_equal(log.values.T, [[10, 20, 40, nan, 60], [nan, nan, 5, 6, 7]])
+    assert log.times.tolist() == [1, 2, 4, 5, 6]
+    assert [(each.channels, each.last_time) for each in sessions] == [(("x", "y"), 6), (("x",), 1)]
+
+
+def test_a_commit_is_one_record_that_any_replica_reads_and_recovers(tmp_path):
+    ids, values = [f"s{n:02}" for n in range(20)], ar(31)
+
+    async def write(hub, row):
+        await hub.write([batch(id, [row], x=[values[row] + n]) for n, id in enumerate(ids)])
+
+    async def scenario():
+        first = open_hub(tmp_path)
+        for row in range(30):
+            await write(first, row)
+        assert (await count(first, tables.journal), await count(first, tables.segments)) == (30, 0)
+        async with running_hub(tmp_path) as second:
+            seen = await listed(second, state="active")
+            assert [(each.index, each.trace[-1]) for each in seen] == [
+                (30, values[29] + n) for n in range(20)
+            ]
+            await second.database.write(owners.fence, first.peers.me, None)
+            await write(second, 30)
+            await second.upkeep.trim_journal()
+            assert await count(second, tables.journal) == 1
+            return await kept(second, ids[7])
+
+    expected = Predictor(channels=["x"]).run(values[:, None] + 7, times=np.arange(31.0))
+    np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
+
+
+def test_rows_are_passed_on_to_the_replica_that_holds_their_session(tmp_path):
+    async def scenario():
+        async with running_hub(tmp_path) as owner, running_hub(tmp_path) as other:
+            await owner.write([batch("s", [1], x=[1])])
+            (outcome,) = await other.write([batch("s", [1, 2, 3], x=[1, np.nan, 3])])
+            assert (outcome, list(other.residents.live)) == ((2, 1, None), [])
+            np.testing.assert_array_equal((await kept(other, "s")).values.T, [[1, np.nan, 3]])
+            await other.delete("s")
+            await owner.write([batch("s", [1], x=[9])])
+            assert (await kept(other, "s")).values.tolist() == [[9]]
+
+    run(scenario())
+
+
+def test_sessions_beyond_the_memory_budget_take_turns(tmp_path):
+    size, values = memory.size_of(SessionOptions(channels=["x"])), ar(240)
+
+    async def scenario():
+        async with running_hub(tmp_path, memory=3.5 * size) as hub:
+            for rows in np.arange(240).reshape(3, -1):
+                outcomes = await hub.write([batch(f"{n}", rows, x=values[rows]) for n in range(7)])
+                assert outcomes == [(80, 0, None)] * 7 and len(hub.residents.live) <= 3
+            for id in "abc":
+                await produce(hub, id, model={})
+            with pytest.raises(Refusal, match="does not fit in memory"):
+                await produce(hub, "d", model={})
+            return await kept(hub, "0")
+
+    expected = Predictor(channels=["x"]).run(values[:, None], times=np.arange(240.0))
+    np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
+
+
+async def trickle(hub, id):
+    """Rows at a pace that the loop's own delays cannot disturb."""
+    live, producer = await produce(hub, id)
+    for value in ar(8):
+        await live.take(frame([value]), producer)
+        await hub.writer.flush()
+    pace = live.session.pace
+    pace.usual, pace.longest, pace.span, pace.advance = 0.05, 0.05, 10, 0
+    return live, producer
+
+
+def test_silence_is_one_alarm_across_replicas_and_ends_with_the_next_row(tmp_path):
+    async def scenario():
+        async with running_hub(tmp_path, silence=0.4) as a, running_hub(tmp_path, silence=0.4) as b:
+            await produce(a, "upload")
+            await post(a, "upload", ar(900))
+            live, producer = await trickle(a, "live")
+            live.detach(producer)
+            await a.residents.release([live])
+            await until(lambda: alarms_in(b))
+            await asyncio.sleep(0.3)
+            (alarm,) = await alarms_in(b)
+            assert (alarm.kind, alarm.session, alarm.index, alarm.end) == (
+                "silent",
+                "live",
+                8,
+                None,
+            )
+            assert [each.id for each in await listed(b, state="silent", attention=True)] == ["live"]
+            await post(b, "live", [0])
+            assert [(each.id, each.end) for each in await alarms_in(a, state="ended")] == [
+                (alarm.id, 9)
+            ]
+
+    run(scenario())
+
+
+def test_the_servers_own_absence_is_not_silence(tmp_path):
+    async def scenario():
+        async with running_hub(tmp_path, silence=0.5) as hub:
+            await trickle(hub, "live")
+        await asyncio.sleep(0.6)
+        hub = open_hub(tmp_path, silence=0.5)
+        hub.database.working_since = asyncio.get_running_loop().time()
+        await hub.upkeep.raise_silences()
+        assert not await alarms_in(hub)
+        hub.database.working_since -= 60
+        await hub.upkeep.raise_silences()
+        assert len(await alarms_in(hub)) == 1
+
+    run(scenario())
+
+
+def test_old_rows_are_dropped_and_what_was_learnt_is_kept(tmp_path):
+    values = ar(700)
+
+    async def scenario():
+        async with running_hub(tmp_path, retention=0.5, silence=0.2) as hub:
+            await produce(hub, "s")
+            await produce(hub, "demo", expires="300ms")
+            await post(hub, "s", values[:600], np.arange(600))
+            while len(await kept(hub, "s")) or len(await listed(hub)) > 1:
+                await asyncio.sleep(0.1)
+        async with running_hub(tmp_path) as hub:
+            with pytest.raises(Refusal, match="before the one before"):
+                await post(hub, "s", [0], [5])
+            return await post(hub, "s", values[600:], np.arange(600, 700))
+
+    expected = Predictor("linear").run(values).rows[600:]
+    np.testing.assert_array_equal(run(scenario()).predictions[:, 0], expected)
