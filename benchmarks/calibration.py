@@ -4,14 +4,22 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import butter, sosfiltfilt
 
-from benchmarks import measuring
+from benchmarks.artefacts import ARTEFACTS, standard
 from benchmarks.families import LINEAR, NONLINEAR, generator_for, load
-from phasewatch import analyze
+from benchmarks.publishing import publish
 from phasewatch.nature.analysis import figures_of
+from phasewatch.nature.options import AnalysisOptions
 
 SIZES = (256, 1000, 8192)
-TEXTBOOK_TRIALS = 100
+FALSE = {"nonlinear", "inconclusive"}
+TABLES = {
+    "linear": (LINEAR, FALSE),
+    "artefact": (ARTEFACTS, FALSE),
+    "nonlinear": (NONLINEAR, {"nonlinear"}),
+}
+BONN_RATE = 173.61
 RECORDINGS = {
     "Laser": "laser_santafe",
     "ECG": "ecg_mitdb100",
@@ -21,61 +29,67 @@ RECORDINGS = {
 
 
 def textbook(window):
-    return analyze(window, method="textbook")
+    return figures_of(window, AnalysisOptions(method="textbook"))
 
 
 def draws(name, size, trials, seed):
-    family, rng = (LINEAR | NONLINEAR)[name], generator_for(name, size, seed)
+    family, rng = (LINEAR | ARTEFACTS | NONLINEAR)[name], generator_for(name, size, seed)
     return (family(size, rng) for _ in range(trials))
 
 
 def share(windows, verdicts, test=figures_of):
-    """`figures_of` gives the figures of `analyze` without drawing its curves."""
     return np.mean([test(window).verdict in verdicts for window in windows])
 
 
-def row(*cells):
-    measuring.row(*(f"{cell:.1%}" if isinstance(cell, float) else cell for cell in cells))
+def percent(share):
+    return f"{share:.1%}"
 
 
-def header(*cells):
-    print()
-    measuring.table(*cells)
+def families_table(table, names, verdicts, trials, seed):
+    """`trials` holds the windows at each of the sizes, and then those of the textbook test."""
+
+    def cells(name):
+        tests = [*((size, figures_of) for size in SIZES), (1000, textbook)]
+        for (size, test), count in zip(tests, trials, strict=True):
+            yield percent(share(draws(name, size, count, seed), verdicts, test))
+
+    headings = [table.capitalize(), *(f"{size:,}" for size in SIZES), "Textbook, 1,000"]
+    publish(table, headings, ([name, *cells(name)] for name in names))
 
 
-def families_table(title, names, verdicts, trials, seed):
-    header(title, *(f"{size:,}" for size in SIZES), "Textbook, 1,000")
-    for name in names:
-        shares = [share(draws(name, size, trials, seed), verdicts) for size in SIZES]
-        few = draws(name, 1000, min(trials, TEXTBOOK_TRIALS), seed)
-        row(name, *shares, share(few, verdicts, textbook))
-
-
-def recordings_table(data):
-    header("Recording", "Samples", "Nonlinear", "Textbook")
-    sets = {}
+def recordings(data):
     for name, file in RECORDINGS.items():
         values = load(data / "signals" / f"{file}.csv")
         starts = np.linspace(0, values.size - 1000, 100).astype(int)
-        sets[name] = [values[start : start + 1000] for start in starts]
+        yield name, [values[start : start + 1000] for start in starts]
     with np.load(data / "eeg_bonn.npz") as eeg:
         for name, key in (("EEG, seizure (set E)", "E"), ("EEG, healthy (set A)", "A")):
-            sets[name] = eeg[key][:, :4096].reshape(-1, 2048).astype(float)
-    for name, windows in sets.items():
-        shares = [share(windows, {"nonlinear"}, test) for test in (figures_of, textbook)]
-        row(name, f"{len(windows[0]):,}", *shares)
+            yield name, eeg[key][:, :4096].reshape(-1, 2048).astype(float)
+        band = butter(4, (0.5, 40), "bandpass", fs=BONN_RATE, output="sos")
+        passed = sosfiltfilt(band, eeg["A"][:, :4096].astype(float)).reshape(-1, 2048)
+        yield "Set A, band-passed and clipped", [np.clip(standard(x), -2.5, 2.5) for x in passed]
+
+
+def recordings_table(data):
+    rows = (
+        [name, f"{len(windows[0]):,}", percent(share(windows, {"nonlinear"}))]
+        for name, windows in recordings(data)
+    )
+    publish("recorded verdicts", ["Recording", "Samples", "Nonlinear"], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("tables", nargs="*", default=[*TABLES, "recordings"])
+    parser.add_argument("--trials", type=int, nargs=4, default=(200, 200, 40, 25), metavar="N")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--data", type=Path, help="folder with signals/ and eeg_bonn.npz")
     given = parser.parse_args()
-    families_table("Linear", LINEAR, {"nonlinear", "inconclusive"}, given.trials, given.seed)
-    families_table("Nonlinear", NONLINEAR, {"nonlinear"}, given.trials, given.seed)
-    if given.data:
-        recordings_table(given.data)
+    for table in given.tables:
+        if table in TABLES:
+            families_table(table, *TABLES[table], given.trials, given.seed)
+        elif given.data:
+            recordings_table(given.data)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,28 @@
 """False drift events on steady signals, and the delay and onset of real ones."""
 
 import argparse
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import resample_poly
 
-from benchmarks.calibration import header, row
+from benchmarks.artefacts import low_passed, standard
+from benchmarks.calibration import percent
 from benchmarks.families import LINEAR, NONLINEAR, generator_for, load, noisy, seed_from, some_ar
+from benchmarks.publishing import publish
 from benchmarks.signals import henon, mackey_glass
 from phasewatch import scan
+from phasewatch.alarms.drift import compare_readings
 
 WINDOW = 1000
 HOPS = (1000, 250)
+RATES = (125, 250, 500, 1000, 2000)
 RUN = 50  # window lengths in one steady signal
 
 
 def clean(source):
     return lambda n, rng: source(n, seed_from(rng))
-
-
-def standard(values):
-    return (values - values.mean()) / values.std()
 
 
 def restless(family, level=0, loudness=1):
@@ -42,6 +44,11 @@ def fading_henon(n, rng):
     return standard(henon(n, seed_from(rng))) + noise
 
 
+def into_the_clip(n, rng):
+    """Filtered noise that grows louder, until it is clipped at two deviations."""
+    return np.clip(low_passed(n, rng) * np.linspace(0.2, 0.5, n), -1, 1)
+
+
 SIGNALS = (
     LINEAR
     | NONLINEAR
@@ -49,6 +56,7 @@ SIGNALS = (
         "Hénon": clean(henon),
         "Hénon at 10 dB": noisy(henon, 10),
         "Mackey-Glass": clean(mackey_glass),
+        "Filtered noise, growing into its clip": into_the_clip,
         "AR, changing spectrum": restless(some_ar),
         "AR, changing level, loudness and spectrum": restless(some_ar, 20, 10),
         "Hénon, changing level and loudness": restless(clean(henon), 20, 10),
@@ -77,8 +85,18 @@ def change(first, second, hop, rng):
     return scan(np.concatenate(parts), hop=hop).events, at
 
 
-def changes_table(trials, seed):
-    header("Change", "One right event", "Within 3 windows", "Median delay", "Median onset error")
+def false_events_table(windows, seed):
+    """Only the signals that raised any, since nearly none does."""
+    counts = {
+        name: [false_events(name, hop, max(RUN, windows * hop // WINDOW), seed) for hop in HOPS]
+        for name in SIGNALS
+    }
+    rows = [[name, *row] for name, row in counts.items() if any(row)]
+    rows.append([f"Each of the other {len(counts) - len(rows)} signals", *[0] * len(HOPS)])
+    publish("false drift", ["False events", *(f"Hop {hop:,}" for hop in HOPS)], rows)
+
+
+def changes_rows(trials, seed):
     for first, second, kind in CHANGES:
         rng = generator_for(first + second, seed)
         runs = [change(first, second, HOPS[trial % 2], rng) for trial in range(trials)]
@@ -87,40 +105,79 @@ def changes_table(trials, seed):
         errors = [abs(event.onset - at) for event, at in right]
         prompt = np.count_nonzero((delays > 0) & (delays <= 3 * WINDOW))
         medians = (f"{np.median(column):,.0f}" for column in (delays, errors))
-        row(f"{first} to {second}", len(right) / trials, prompt / trials, *medians)
-    rng = generator_for("fading", seed)
-    kinds = [{e.kind for e in scan(fading_henon(60 * WINDOW, rng)).events} for _ in range(10)]
-    print(f"\nA slow fade gave less_nonlinear alone in {kinds.count({'less_nonlinear'})} of 10.")
+        shares = percent(len(right) / trials), percent(prompt / trials)
+        yield f"{first} to {second}".replace(AR4, "AR(4)"), *shares, *medians
 
 
-def recordings_table(data):
-    header("Recording", "Window", "Events (index, onset)")
+def baseline_readings(name, signals, seed):
+    """Four windows of each of these many draws."""
+    rng = generator_for(name, seed)
+    return [scan(SIGNALS[name](4 * WINDOW, rng), window=WINDOW).windows for _ in range(signals)]
+
+
+def share_of(kinds, pairs):
+    return np.mean([compare_readings(*pair).kind in kinds for pair in pairs])
+
+
+def baseline_rows(signals, seed):
+    linear = [run[0] for run in baseline_readings(AR4, signals, seed)]
+    for name in (AR4, "White noise", "Random walk", *NONLINEAR):
+        runs = baseline_readings(name, signals, seed + 1)
+        unchanged = share_of({None}, (pair for run in runs for pair in combinations(run, 2)))
+        found = ["", ""]
+        if name in NONLINEAR:
+            pairs = list(product(linear[:20], (reading for run in runs for reading in run)))
+            found[0] = percent(share_of({"became_nonlinear"}, pairs))
+            found[1] = percent(share_of({"became_linear"}, (pair[::-1] for pair in pairs)))
+        yield name, *found, percent(1 - unchanged)
+
+
+def recordings_rows(data):
     steady = ("ecg_mitdb100", "laser_santafe", "bearing_cwru_inner007", "bearing_cwru_normal")
-    for file, window in (
-        *((f"signals/{name}", WINDOW) for name in steady),
-        ("transitions/ecg_sinus_to_vf_cu01", WINDOW),
-        ("transitions/rr_sinus_to_af_vitaldb5844", WINDOW),
-        ("transitions/rr_sinus_to_af_vitaldb5844", 200),
-    ):
-        events = scan(load(data / f"{file}.csv"), window=window).events
+    changing = ("ecg_sinus_to_vf_cu01", "rr_sinus_to_af_vitaldb5844")
+    for file in [f"signals/{n}" for n in steady] + [f"transitions/{n}" for n in changing]:
+        events = scan(load(data / f"{file}.csv")).events
         listed = "; ".join(f"`{e.kind}` ({e.index:,}, {e.onset:,})" for e in events)
-        row(f"`{Path(file).name}`", f"{window:,}", listed or "none")
+        yield f"`{Path(file).name}`", listed or "none"
+
+
+def rates_rows(data):
+    """The same ECGs at several rates, with neither the window nor the rate given."""
+    leads = np.genfromtxt(data / "channels/ecg_8_leads.csv", delimiter=",", skip_header=1).T
+    record = load(data / "signals/ecg_mitdb100.csv")
+    sets = {"MIT-BIH record 100": ([record], 360), "PTB record s0010, 8 leads": (leads, 1000)}
+    for (name, (signals, own)), rate in product(sets.items(), RATES):
+        scans = [scan(resample_poly(x - x.mean(), rate, own)) for x in signals]
+        windows = [window for found in scans for window in found.windows]
+        length = np.median([window.index - window.start for window in windows])
+        nonlinear = percent(np.mean([window.verdict == "nonlinear" for window in windows]))
+        degree = np.median([window.nonlinearity or 0 for window in windows])
+        events = sum(len(found.events) for found in scans)
+        yield name, f"{rate:,}", f"{length:,.0f}", nonlinear, f"{degree:.2f}", events
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--windows", type=int, default=1000, help="of each steady signal")
-    parser.add_argument("--trials", type=int, default=40, help="of each change")
+    parser.add_argument("tables", nargs="*", default=["false", "changes", "baseline", "recordings"])
+    parser.add_argument("--windows", type=int, default=200, help="of each steady signal")
+    parser.add_argument("--trials", type=int, default=20, help="of each change")
+    parser.add_argument("--signals", type=int, default=100, help="of each kind, for baselines")
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--data", type=Path, help="folder with signals/ and transitions/")
+    parser.add_argument("--data", type=Path, help="folder with signals/, channels/, transitions/")
     given = parser.parse_args()
-    header(f"Events in {given.windows:,} windows", *(f"Hop {hop:,}" for hop in HOPS))
-    for name in SIGNALS:
-        lengths = {hop: max(RUN, given.windows * hop // WINDOW) for hop in HOPS}
-        row(name, *(str(false_events(name, hop, lengths[hop], given.seed)) for hop in HOPS))
-    changes_table(given.trials, given.seed)
-    if given.data:
-        recordings_table(given.data)
+    if "false" in given.tables:
+        false_events_table(given.windows, given.seed)
+    if "changes" in given.tables:
+        headings = "Change", "One right event", "Within 3 windows", "Delay", "Onset error"
+        publish("drift found", headings, changes_rows(given.trials, given.seed))
+    if "baseline" in given.tables:
+        headings = "Signal", "Found after AR(4)", "Found before AR(4)", "False, against itself"
+        publish("baseline", headings, baseline_rows(given.signals, given.seed))
+    if "recordings" in given.tables and given.data:
+        headings = "Recording", "Events (index, onset)"
+        publish("recorded drift", headings, recordings_rows(given.data))
+        headings = "ECG", "Hz", "Window", "Nonlinear", "Nonlinearity", "Events"
+        publish("sample rates", headings, rates_rows(given.data))
 
 
 if __name__ == "__main__":

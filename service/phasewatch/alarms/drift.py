@@ -174,6 +174,11 @@ def compare_readings(earlier: Reading, later: Reading) -> Drift:
     return _event(marks, step, kind, "peakedness") if kind else _unchanged(later)
 
 
+def named(kind: str) -> str:
+    """What a signal became, in words."""
+    return kind.replace("_", " ").removeprefix("became ")
+
+
 def _error(reading: Reading) -> float:
     """The standard error of its degree: from its interval, or else what is usual for its like."""
     degree, chance = reading.nonlinearity or 0, max(reading.chance or 0, LEAST_CHANCE)
@@ -252,7 +257,6 @@ def _event(marks: list[_Mark], step: Step, kind: Kind, figure: str) -> Drift:
     earlier, later = marks[: step.position], marks[step.position :]
     onset = (earlier[-1].start + earlier[-1].end + later[0].start + later[0].end) // 4
     onset = min(max(onset, later[0].start), max(earlier[-1].end, later[0].start))
-    what = kind.replace("_", " ").removeprefix("became ")
     return Drift(
         changed=True,
         kind=kind,
@@ -260,6 +264,6 @@ def _event(marks: list[_Mark], step: Step, kind: Kind, figure: str) -> Drift:
         onset=onset,
         before=fmean(mark.nonlinearity for mark in earlier),
         after=fmean(mark.nonlinearity for mark in later),
-        summary=f"Became {what} near sample {onset:,}: "
+        summary=f"Became {named(kind)} near sample {onset:,}: "
         f"{figure} went from {step.before:.2f} to {step.after:.2f}.",
     )

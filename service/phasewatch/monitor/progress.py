@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Drift, DriftDetector, Index, Reading
+from phasewatch.alarms.drift import Drift, DriftDetector, Index, Reading, named
 from phasewatch.nature.options import MAX_DECIMATION
 
 # A drift's alarm stays open for this many window lengths. Then the new nature is the normal one.
@@ -81,5 +81,10 @@ class Progress(BaseModel):
 def alarm_of(drift: Drift) -> Alarm:
     """A drift event as an open alarm, the more severe the larger its step."""
     step = abs((drift.after or 0) - (drift.before or 0))
-    shared = drift.model_dump(include={"kind", "index", "onset", "summary"})
-    return Alarm(**shared, channels=(drift.channel,), severity=round(0.4 + 0.6 * step, 3))
+    shared = drift.model_dump(include={"kind", "index", "onset"})
+    summary = (
+        f"{drift.channel} became {named(drift.kind or '')}: {drift.summary.partition(': ')[2]}"
+    )
+    return Alarm(
+        **shared, summary=summary, channels=(drift.channel,), severity=round(0.4 + 0.6 * step, 3)
+    )

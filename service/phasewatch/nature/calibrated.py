@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from phasewatch.nature.autoregression import fit
-from phasewatch.nature.conditioning.distortion import peakedness
+from phasewatch.nature.conditioning.distortion import is_gently_bent, peakedness
 from phasewatch.nature.conditioning.steps import Conditioned, Plan, condition
 from phasewatch.nature.curve import determinism, variances
 from phasewatch.nature.options import STEPS, AnalysisOptions, CurveOptions, Step
@@ -88,18 +88,19 @@ def _other_accounts(
 ) -> Iterator[Conditioned]:
     """The window without its finest structure, and without what seems to have been added to it."""
     longest = window.stretches[0]
-    roughness = fit(longest.rest).errors.std() / ((longest.waves + longest.rest).std() + 1e-300)
-    pristine = roughness < PRISTINE
-    if roughness < ROUGH:
-        coarse = conditioned(_COARSE - {"changes"} if pristine else _COARSE)
-        if "noise" in coarse.steps and (not pristine or coarse.steps & {"distortion", "rounding"}):
-            yield coarse
+    series = longest.waves + longest.rest
+    roughness = fit(longest.rest).deviation / (series.std() + 1e-300)
+    pristine = roughness < PRISTINE and not (
+        window.steps & {"distortion", "rounding"} or is_gently_bent(series)
+    )
+    if roughness < ROUGH and not pristine and "noise" in (coarse := conditioned(_COARSE)).steps:
+        yield coarse
     bare = conditioned(_WITHOUT_ADDITIONS - {"swells"} if pristine else _WITHOUT_ADDITIONS)
     # Skewed or heavy-tailed shocks pass for a distortion, and undoing that bends a linear signal.
     shocks = (
         "distortion" in window.steps and peakedness(fit(bare.stretches[0].rest).errors) > SHOCKS
     )
-    if bare.steps & _ADDED or (shocks and not pristine):
+    if bare.steps & _ADDED or shocks:
         yield bare
 
 

@@ -8,6 +8,7 @@ whose histograms are far from Gaussian though nothing distorted them.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtr, ndtri
 
 from phasewatch.compiling import compiled
@@ -18,6 +19,8 @@ MAX_SEGMENTS = 48
 BASELINE_REACH = 64
 ROUNDS = 3
 NEWTON_STEPS = 6
+DEGREE = 7
+EASIER = 2.5  # a polynomial cuts the errors of a chaotic flow too, but seldom by this factor
 
 
 class Straightener(NamedTuple):
@@ -91,6 +94,22 @@ def find_straightener(
         if best.log_likelihood - straight.log_likelihood < margin * (0.8 * widths.size + 2):
             return None
     return Straightener(knots, np.concatenate(([0.0], np.cumsum(best.rises))))
+
+
+def is_gently_bent(series: Floats) -> bool:
+    """Whether a polynomial of a noise-free series is far easier to forecast than the series is.
+
+    That shows a distortion too slight for `find_straightener`, whose corners would hide it.
+    """
+    centred = series - series.mean()
+    powers = chebvander((2 * series - series.max() - series.min()) / np.ptp(series), DEGREE).T[2:]
+    bends = powers - np.outer(powers @ centred, centred) / (centred @ centred)
+    straight = model = fit(series)
+    for _ in range(ROUNDS):
+        whitened = np.array([np.convolve(row, model.whitener, "valid") for row in (series, *bends)])
+        products = np.cov(whitened)
+        model = fit(series - solve(products[1:, 1:].copy(), products[0, 1:].copy()) @ bends)
+    return straight.deviation > EASIER * model.deviation
 
 
 def _best_rises(products: Floats, counts: Floats, rises: Floats) -> Floats:

@@ -110,7 +110,9 @@ class _Window:
             self.samples[outliers] = np.nan
             guess = redraw(self._bound(self.samples), self.generator).guess
         if "swells" in self.plan.steps and (self.plan.pinned or has_swells(guess)):
-            self._note("swells", "Took differences, to be rid of slow swells such as eye blinks.")
+            self._note(
+                "swells", "Took second differences, to be rid of slow swells such as eye blinks."
+            )
             guess = np.diff(guess, prepend=guess[0])
         return guess
 
@@ -145,7 +147,7 @@ class _Window:
             series = Bounded(*(curve(row) for row in series))
         values = redraw(series, self.generator).guess
         if "swells" in self.taken:
-            values = np.diff(values)
+            values = np.diff(values, 2)
         if "trend" in steps:
             self._note("trend", "Removed the mean and any straight-line trend.")
             values = detrended(values)

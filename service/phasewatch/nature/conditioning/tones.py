@@ -11,6 +11,7 @@ from phasewatch.nature.autoregression import fit, solve
 from phasewatch.signals.samples import Floats
 
 MAX_TONES = 2
+TONE_GAIN = 9  # nats
 REFINEMENTS = 3
 MAX_LINES = 8
 LINE = 20  # times the median power around it, which chance reaches once in a million
@@ -79,8 +80,11 @@ def separate_tones(series: Floats) -> Tones:
         frequency, wave, rest = _refined(tones.rest, time, float(peak))
         if any(_harmonic(frequency, other, series.size) for other in tones.frequencies):
             return toneless
-        # The largest of n chance peaks gains a little over log n.
-        if fit(rest).log_likelihood - fit(tones.rest).log_likelihood < np.log(series.size) + 5:
+        # The largest of n chance peaks gains a little over log n, and a nearly steady cycle more.
+        if (
+            fit(rest).log_likelihood - fit(tones.rest).log_likelihood
+            < np.log(series.size) + TONE_GAIN
+        ):
             break
         tones = Tones([*tones.frequencies, frequency], tones.waves + wave, rest)
     return tones
