@@ -81,7 +81,7 @@ def recordings_table(data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=[*TABLES, "recordings"])
-    parser.add_argument("--trials", type=int, nargs=4, default=(200, 200, 40, 25), metavar="N")
+    parser.add_argument("--trials", type=int, nargs=4, default=(200, 200, 25, 25), metavar="N")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--data", type=Path, help="folder with signals/ and eeg_bonn.npz")
     given = parser.parse_args()

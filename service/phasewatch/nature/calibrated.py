@@ -35,8 +35,10 @@ _ADDED: set[Step] = {"outliers", "swells", "hum"}
 _WITHOUT_ADDITIONS: set[Step] = _ALWAYS | _ADDED | {"noise"}
 # Forecast errors, as a share of the deviation. Above the first, added noise would bury nothing.
 # Below the second the signal came from equations, unless it was rounded or distorted.
-ROUGH, PRISTINE = 0.4, 0.001
+ROUGH, PRISTINE = 0.4, 0.002
 SHOCKS = 0.01  # peakedness of the errors
+REMAINDER = 0.4  # of the first nonlinearity
+CLEARLY_LINEAR = 0.1  # p
 BEYOND_ARTEFACTS = 0.5  # nonlinearity
 LEFT_BY_ARTEFACTS = 0.006  # of the variance of a long window
 
@@ -61,7 +63,7 @@ def calibrated_test(
         with suppress(Inconclusive):
             for other in _other_accounts(window, conditioned):
                 again = rank(other.stretches, options, generator, cancel, LEFT_BY_ARTEFACTS)
-                if verdict_at(again.p_value) == "linear":
+                if _explains(again, ranking):
                     window, ranking = other, again
                     break
     series = [stretch.waves + stretch.rest for stretch in window.stretches]
@@ -83,6 +85,12 @@ def calibrated_test(
     return Outcome(figures, _grounds(ranking), view, window.notes, steps, series)
 
 
+def _explains(again: Ranking, first: Ranking) -> bool:
+    """Each account is one more chance for a real structure to be missed, so it must be clear."""
+    gone = again.nonlinearity < REMAINDER * first.nonlinearity
+    return verdict_at(again.p_value) == "linear" and (gone or again.p_value > CLEARLY_LINEAR)
+
+
 def _other_accounts(
     window: Conditioned, conditioned: Callable[[set[Step]], Conditioned]
 ) -> Iterator[Conditioned]:
@@ -90,17 +98,19 @@ def _other_accounts(
     longest = window.stretches[0]
     series = longest.waves + longest.rest
     roughness = fit(longest.rest).deviation / (series.std() + 1e-300)
-    pristine = roughness < PRISTINE and not (
-        window.steps & {"distortion", "rounding"} or is_gently_bent(series)
-    )
-    if roughness < ROUGH and not pristine and "noise" in (coarse := conditioned(_COARSE)).steps:
-        yield coarse
+    pristine = roughness < PRISTINE and "rounding" not in window.steps
+    if roughness < ROUGH and "noise" in (coarse := conditioned(_COARSE)).steps:
+        pristine = pristine and not (
+            "distortion" in window.steps & coarse.steps or is_gently_bent(series)
+        )
+        if not pristine:
+            yield coarse
     bare = conditioned(_WITHOUT_ADDITIONS - {"swells"} if pristine else _WITHOUT_ADDITIONS)
     # Skewed or heavy-tailed shocks pass for a distortion, and undoing that bends a linear signal.
     shocks = (
         "distortion" in window.steps and peakedness(fit(bare.stretches[0].rest).errors) > SHOCKS
     )
-    if bare.steps & _ADDED or shocks:
+    if bare.steps & _ADDED or (shocks and not pristine):
         yield bare
 
 

@@ -24,11 +24,10 @@ RESAMPLED_BLOCKS = 16
 # A slow signal's blocks are not independent, so its degree varies up to this much more than theirs.
 MAX_SLOWNESS = 1.5
 # Conditioning is never exact, and a long window would make any leftover significant. So the window
-# gives up a little of its statistic, and a little of the variance that it explains: more of that as
-# it grows beyond the length at which leftovers begin to show.
+# gives up a little of its statistic, and a little of the variance that it explains. A caller that
+# expects leftovers has it give up more, as it grows beyond the length at which they begin to show.
 DISCOUNT = 0.95
 NEGLIGIBLE_SHARE = 0.0003
-LEFTOVER_SHARE = 0.001
 LEFTOVERS_SHOW = 1000  # samples
 
 
@@ -50,7 +49,7 @@ def rank(
     options: AnalysisOptions,
     generator: np.random.Generator,
     cancel: threading.Event | None,
-    leftover: float = LEFTOVER_SHARE,
+    leftover: float = 0.0,
 ) -> Ranking:
     """Rank the window's most unusual statistic among each surrogate's most unusual one."""
     memory = _memory(stretches)

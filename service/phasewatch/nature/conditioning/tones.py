@@ -17,6 +17,8 @@ MAX_LINES = 8
 LINE = 20  # times the median power around it, which chance reaches once in a million
 LINE_SURROUNDINGS = 49  # half-bins
 LEAST_HUM = 0.02  # cycles a sample: 50 Hz at 2.5 kHz
+NEAR = 6  # cycles a window
+UNSTEADY = 0.3  # a line beside the strongest, as a share of those found
 WHITE = 0.9  # of its variance is left by a forecast of white noise
 FAINT_NOISE, NOTHING = 0.3, 0.03  # of the deviation
 
@@ -46,6 +48,9 @@ def separate_hum(series: Floats) -> Tones | None:
         if (frequency := _sharpest(hum.rest)) is None:
             break
         frequency, wave, rest = _refined(hum.rest, time, frequency)
+        beside = hum.frequencies and abs(frequency - hum.frequencies[0]) < NEAR / series.size
+        if beside and wave.std() > UNSTEADY * hum.waves.std():
+            return None  # a rhythm that wanders, as the mains does not
         hum = Tones([*hum.frequencies, frequency], hum.waves + wave, rest)
     if not any(_harmonic(*pair, series.size) for pair in combinations(hum.frequencies, 2)):
         return None
