@@ -2,6 +2,8 @@
 
 import argparse
 import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 
@@ -10,11 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.spatial.distance import cdist
 
-from benchmarks.measuring import row, table
-from benchmarks.signals import ar, henon
-from phasewatch import analyze, scan
-from phasewatch.nature.analysis import figures_of, warm_up
+from benchmarks.publishing import publish
+from benchmarks.signals import ar, henon, mackey_glass, with_noise
+from phasewatch import analyze
+from phasewatch.nature.analysis import warm_up
 from phasewatch.nature.options import MAX_WINDOW
+
+SCANNED = 300  # windows
 
 
 def numpy_iaaft(values, count, rng):
@@ -75,37 +79,64 @@ def peak_megabytes(values):
     return peak / 1e6
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
-    clock = time.process_time if parser.parse_args().cpu else time.perf_counter
-    warm_up()
+def noisy(size, seed):
+    """The slowest kind: nonlinear, yet worth testing again for artefacts."""
+    return with_noise(mackey_glass(size, seed), 20)
 
-    table("Window", "NumPy textbook test", "`analyze`", "Times as fast", "Our textbook test")
+
+def peer_rows(clock):
     for size in (1000, 4096):
-        for name, source in (("AR(4)", ar), ("Hénon", henon)):
+        peer = milliseconds(clock, 3, numpy_test, ar(size, seed=size))
+        for name, source in (("AR(4)", ar), ("Hénon", henon), ("Mackey-Glass at 20 dB", noisy)):
             values = source(size, seed=size)
-            peer = milliseconds(clock, 5, numpy_test, values)
-            ours = milliseconds(clock, 21, analyze, values)
-            textbook = milliseconds(clock, 5, analyze, values, method="textbook")
+            ours = milliseconds(clock, 9, analyze, values)
+            textbook = milliseconds(clock, 3, analyze, values, method="textbook")
             times = f"{peer:.0f} ms", f"{ours:.1f} ms", f"{peer / ours:.1f}", f"{textbook:.0f} ms"
-            row(f"{name}, {size:,}", *times)
+            yield f"{name}, {size:,}", *times
 
-    print()
-    table("Samples", "`analyze`", "A sample", "Peak memory")
+
+def growth_rows(clock):
     for size in (1000, 10_000, MAX_WINDOW):
         values = henon(size, seed=1)
         ours = milliseconds(clock, 3, analyze, values)
         cost = f"{ours:.0f} ms", f"{1000 * ours / size:.1f} µs", f"{peak_megabytes(values):.1f} MB"
-        row(f"{size:,}", *cost)
+        yield f"{size:,}", *cost
 
-    print()
-    table("Work", "Time", "A window")
-    ours = milliseconds(clock, 21, figures_of, ar(1000))
-    row("One window of the monitor", f"{ours:.1f} ms", f"{ours:.1f} ms")
-    for windows in (100, 1000):
-        ours = milliseconds(clock, 1, scan, ar(1000 * windows))
-        row(f"`scan` of {windows:,} windows", f"{ours:,.0f} ms", f"{ours / windows:.1f} ms")
+
+def scan_milliseconds(cpus, alarms):
+    """A window's share of a scan, in a new process that is held to this many CPUs."""
+    script = f"""
+import os, time
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cpus}])
+from benchmarks.signals import ar
+from phasewatch import scan
+values = ar(1000 * {SCANNED})
+scan(values[:150_000], alarms={alarms})
+began = time.perf_counter()
+scan(values, alarms={alarms})
+print(time.perf_counter() - began)
+"""
+    return 1000 * float(subprocess.check_output([sys.executable, "-c", script])) / SCANNED
+
+
+def scan_rows():
+    for name, alarms in (("`scan`", True), ("`scan(alarms=False)`", False)):
+        one, two = (scan_milliseconds(cpus, alarms) for cpus in (1, 2))
+        yield name, f"{one:.1f} ms", f"{two:.1f} ms", f"{one / two:.2f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
+    busy = parser.parse_args().cpu
+    clock = time.process_time if busy else time.perf_counter
+    warm_up()
+    headings = "Window", "NumPy textbook test", "`analyze`", "Times as fast", "Our textbook test"
+    publish("analysis", headings, peer_rows(clock))
+    headings = "Samples", "`analyze`", "A sample", "Peak memory"
+    publish("analysis growth", headings, growth_rows(clock))
+    if not busy:
+        publish("scan", ("A window of", "One core", "Two cores", "Times as fast"), scan_rows())
 
 
 if __name__ == "__main__":

@@ -1,24 +1,27 @@
 """False drift events on steady signals, and the delay and onset of real ones."""
 
 import argparse
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
 from scipy.signal import resample_poly
 
+import phasewatch
 from benchmarks.artefacts import low_passed, standard
 from benchmarks.calibration import percent
 from benchmarks.families import LINEAR, NONLINEAR, generator_for, load, noisy, seed_from, some_ar
 from benchmarks.publishing import publish
 from benchmarks.signals import henon, mackey_glass
-from phasewatch import scan
 from phasewatch.alarms.drift import compare_readings
 
 WINDOW = 1000
 HOPS = (1000, 250)
 RATES = (125, 250, 500, 1000, 2000)
 RUN = 50  # window lengths in one steady signal
+
+scan = partial(phasewatch.scan, alarms=False)
 
 
 def clean(source):

@@ -39,7 +39,7 @@ def whole():
 
 @pytest.fixture(scope="module")
 def scanned():
-    return scan(VALUES, channels=["a", "b"], inputs=["u"], times=TIMES, window=500, alarms=True)
+    return scan(VALUES, channels=["a", "b"], inputs=["u"], times=TIMES, window=500)
 
 
 def test_a_restored_monitor_carries_on_exactly(whole):
@@ -69,10 +69,10 @@ def test_a_scan_finds_what_a_stream_does_and_dates_it_across_a_gap(whole, scanne
 
 def test_a_frame_or_its_blocks_give_the_same_scan(scanned):
     frame = pd.DataFrame(VALUES, pd.to_datetime(TIMES, unit="s"), ["a", "b", "u"])
-    assert scan(frame[["u", "a", "b"]], inputs=["u"], window="500m", alarms=True) == scanned
+    assert scan(frame[["u", "a", "b"]], inputs=["u"], window="500m") == scanned
     parts = zip(np.array_split(VALUES, 7), np.array_split(TIMES, 7), strict=True)
     blocks = (Table(values, ("a", "b", "u"), times, dated=True) for values, times in parts)
-    assert scan(blocks, inputs=["u"], window=500, alarms=True) == scanned
+    assert scan(blocks, inputs=["u"], window=500) == scanned
 
 
 def test_a_late_row_changes_nothing():

@@ -123,14 +123,16 @@ import sys
 import phasewatch.monitor.timeline
 assert "numba" not in sys.modules
 from numba.core.dispatcher import Dispatcher
+from benchmarks.artefacts import ARTEFACTS
 from benchmarks.families import LINEAR, generator_for
 from phasewatch import analyze, dvv_curve, scan
 from phasewatch.nature.analysis import warm_up
 warm_up()
 Dispatcher.compile = None
-for name, family in LINEAR.items():
+for name, family in (LINEAR | ARTEFACTS).items():
     values = family(600, generator_for(name))
     values[100] = float("nan")
-    analyze(values), analyze(values, delay=2), dvv_curve(values, 1), scan(values, window=300)
+    analyze(values), analyze(values, method="textbook", delay=2), dvv_curve(values, 1)
+    scan(values, window=300, alarms=False)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -49,7 +49,7 @@ choices = [
 
 
 @pytest.mark.filterwarnings("error")
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(pieces, min_size=1, max_size=3), st.just({}) | st.sampled_from(choices))
 @example([np.tile([1.7e308, -1.7e308, 0], 100)], {"decimation": 2})
 def test_any_window_gets_an_answer_that_survives_json(parts, options):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.drift import scan
 from benchmarks.signals import ar, henon
-from phasewatch import analyze, dvv_curve, scan
+from phasewatch import analyze, dvv_curve
 from phasewatch.nature.fidelity import fidelity
 
 VALUES = np.concatenate([ar(3000), np.full(1000, np.nan), henon(3000)])

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.drift import SIGNALS, fading_henon, false_events, standard
+from benchmarks.drift import SIGNALS, fading_henon, false_events, scan, standard
 from benchmarks.signals import ar, henon, lorenz, mackey_glass, with_noise
-from phasewatch import analyze, scan
+from phasewatch import analyze
 from phasewatch.alarms.drift import MEMORY, DriftDetector, Reading, compare
 from tests.nature.shapes import heartbeats
 

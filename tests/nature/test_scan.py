@@ -1,15 +1,19 @@
+import operator
+import os
 import threading
+import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
+from benchmarks.drift import scan
 from benchmarks.signals import ar, henon
-from phasewatch import analyze, scan
+from phasewatch import analyze
 from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.scan import dask_executor
-from phasewatch.pool import usable_cpus
+from phasewatch.pool import spread, usable_cpus
 
 VALUES = np.concatenate([ar(9000), np.full(1200, np.nan), henon(9300)])
 
@@ -76,3 +80,22 @@ def test_a_containers_quota_limits_the_pool(tmp_path):
     assert usable_cpus(quota) == everything
     quota.write_text("50000 100000\n")
     assert usable_cpus(quota) == 1
+
+
+def test_a_long_run_of_jobs_reaches_other_processes():
+    if usable_cpus() < 2:
+        pytest.skip("needs two CPUs")
+    deadline = time.monotonic() + 60
+    while spread(operator.call, os.getpid, long=True).result() == os.getpid():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_scan_of_channels_gives_tables_and_says_how_it_met_a_gap():
+    times = np.arange(3000.0) + 5 * (np.arange(3000) > 1500)
+    rows = np.column_stack([ar(3000), np.append(ar(2000), henon(1000))])
+    found = scan(rows, channels=["a", "b"], times=times)
+    assert found.to_frame("pandas").groupby("channel").size().tolist() == [3, 3]
+    assert found.to_frame("polars", of="events")["channel"].to_list() == ["b"]
+    assert "5 missing samples" in found.notes[0] and "b: Became nonlinear" in str(found)
+    assert found.plot(rows).axes[0].get_title("left") == "b"

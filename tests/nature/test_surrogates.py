@@ -43,7 +43,9 @@ def test_the_autoregression_is_least_squares():
     np.testing.assert_allclose(model.errors, errors, atol=1e-7)
 
 
-@pytest.mark.parametrize(("dimension", "delay", "horizon"), [(2, 1, 1), (3, 2, 1), (3, 4, 6)])
+@pytest.mark.parametrize(
+    ("dimension", "delay", "horizon"), [(1, 1, 1), (2, 1, 1), (3, 4, 6), (5, 2, 1)]
+)
 def test_the_statistic_matches_its_twin(dimension, delay, horizon):
     series = henon(125)
     model = fit(series)

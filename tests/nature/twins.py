@@ -45,8 +45,9 @@ def set_statistics(series, errors, weights, dimension, delay, horizon, squared_r
     targets = np.clip(targets / np.mean(np.abs(targets)), -5, 5)
     sizes, targets = np.abs(targets) - np.abs(targets).mean(), targets - targets.mean()
     found = []
-    for reference in range(64):
-        centre = vectors[int((reference + 0.5) * len(vectors) / 64)]
+    references = 64 if dimension > 1 else 24
+    for reference in range(references):
+        centre = vectors[int((reference + 0.5) * len(vectors) / references)]
         inside = ((vectors - centre) ** 2).sum(axis=1) <= squared_radius * vectors[:, 0].var()
         mean = targets[inside].sum() ** 2 / ((targets[inside] ** 2).sum() + 1)
         size = sizes[inside].sum() ** 2 / inside.sum() * len(sizes) / ((sizes**2).sum() + 1)

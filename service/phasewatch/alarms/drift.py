@@ -30,7 +30,9 @@ PEAKEDNESS_NOISE, PEAKEDNESS_WANDER = 0.03, 0.05  # between steady windows: fixe
 # Against a baseline there is one comparison and not an endless run of them, so less is enough.
 BASELINE_TURN = 2.3  # standard errors, between a linear window and a nonlinear one
 BASELINE_DEGREE = 4.0  # between two nonlinear ones
-ABOVE_CHANCE = 3.6  # times its surrogates' degree, which few false verdicts reach
+# Few false verdicts have both the least p of 99 surrogates and this many times their degree.
+SURE, ABOVE_CHANCE = 0.01, 3.4
+GLARING = 5.0  # times their degree, whatever the p
 MEMORY = 32  # windows
 ANCHOR = 12  # the oldest of them are never forgotten, so that a slow change adds up
 
@@ -162,7 +164,8 @@ def compare_readings(earlier: Reading, later: Reading) -> Drift:
     low, high = sorted(marks, key=lambda mark: mark.nonlinearity)
     size = high.nonlinearity - low.nonlinearity
     score = size / math.hypot(_error(earlier), _error(later))
-    clear = high.nonlinear and high.nonlinearity > ABOVE_CHANCE * high.chance
+    sure = ((earlier if high is marks[0] else later).p_value or 1) <= SURE
+    clear = high.nonlinear and high.nonlinearity > (ABOVE_CHANCE if sure else GLARING) * high.chance
     needed = BASELINE_DEGREE if low.nonlinear else BASELINE_TURN
     if clear and size >= LEAST_NONLINEARITY_STEP and score >= needed:
         rise: Kind = "more_nonlinear" if low.nonlinear else "became_nonlinear"
@@ -246,7 +249,7 @@ def _kind(marks: list[_Mark], step: Step, waiting: bool) -> Kind | None:
 def _is_nonlinear(run: list[_Mark]) -> bool:
     """Mostly judged so, and by more than the false verdicts of a linear signal reach."""
     degree, chance = fmean(m.nonlinearity for m in run), fmean(m.chance for m in run)
-    return fmean(m.nonlinear for m in run) > 0.5 and degree * math.sqrt(len(run)) > 5 * chance
+    return fmean(m.nonlinear for m in run) > 0.5 and degree * math.sqrt(len(run)) > GLARING * chance
 
 
 def _confirmed(run: list[_Mark]) -> bool:

@@ -184,7 +184,8 @@ class Monitor:
     def _watch(self) -> None:
         if not self._detectors:
             return
-        unwatched, self._unwatched = self._unwatched, []
+        unwatched = self._unwatched.copy()  # `learn` may be adding to it on another thread
+        del self._unwatched[: len(unwatched)]
         for _, group in groupby(unwatched, lambda taken: taken.times is None):
             first, *rest = group
             if rest:

@@ -17,7 +17,9 @@ from phasewatch.signals.samples import Floats
 MAX_MULTIPLE = 16
 CYCLES = 3.3  # so that three heartbeats fall in every window
 LAGS = 2 ** np.arange(7)
-SMOOTH = 2.7  # each doubling of the lag multiplies a curve's growth by 4, and a random walk's by 2
+# Each doubling of the lag multiplies a curve's growth by 4, and a random walk's by 2. Long lags are
+# measured less surely.
+SMOOTH = np.array([2.7, 2.7, 2.7, 3.1, 3.1])
 ABOVE_NOISE = 1.5  # times the differences at a lag of one
 SHARP = 6.5  # the kurtosis of the slopes of a train of pulses; a chaotic flow's is about 4
 STEEP, STEEP_IF_SHARP = 0.4, 0.65  # of the steepest slope

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
@@ -49,7 +49,7 @@ def scan(
     inputs: Sequence[str] = (),
     rate: float | None = None,
     times: Any = None,
-    alarms: bool | None = None,
+    alarms: bool = True,
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
@@ -63,7 +63,7 @@ def scan(
     long to hold. `options` are the fields of `MonitorOptions`. Windows are spread over this
     machine's CPUs, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
     Alarms other than drift need a predictor to run through the recording, which takes several times
-    as long. They are sought with `alarms=True`, or if a `sensitivity` is given.
+    as long as the windows. `alarms=False` leaves them out.
     `progress` is called with the number of samples just finished, counting each channel's.
     `on_window` is given each window in place of the result, whose size then follows the alarms.
     Setting `cancel` raises CancelledError.
@@ -80,9 +80,8 @@ def scan(
     if first.clock(0, 1) is None:
         for length in settings.window or 1, settings.hop or 1:
             durations.rows(length, None)  # refuses a duration
-    predicting = "sensitivity" in options if alarms is None else alarms
     with dask_executor(scheduler) if scheduler else nullcontext(executor) as pool:
-        run = _Run(setup, predicting, pool, progress, cancel, on_window)
+        run = _Run(setup, alarms, pool, progress, cancel, on_window)
         try:
             for table in chain([first], tables):
                 run.take(table.select(setup.columns))
@@ -90,6 +89,7 @@ def scan(
         finally:
             for _, task in run.pending:
                 task.cancel()
+            run.predicting.shutdown()
     if settings.window and not run.filled:
         raise ValueError(
             f"{found.samples:,} samples do not fill one window of {settings.window}; "
@@ -99,12 +99,12 @@ def scan(
 
 
 class _Run:
-    """The calling thread predicts and detects, while the pool reads the windows."""
+    """One thread predicts and the calling one detects, while the pool reads the windows."""
 
     def __init__(
         self,
         setup: Setup,
-        predicting: bool,
+        alarms: bool,
         pool: Executor | None,
         progress: Callable[[int], None] | None,
         cancel: threading.Event | None,
@@ -112,7 +112,8 @@ class _Run:
     ) -> None:
         self.pending: deque[tuple[list[Window], Future[list[Reading]]]] = deque()
         assert setup.monitor
-        self._monitor = Monitor(setup) if predicting else None
+        self._monitor = Monitor(setup) if alarms else None
+        self.predicting = ThreadPoolExecutor(1, thread_name_prefix="phasewatch-predictor")
         own = self._monitor and self._monitor.windows
         self._windows = own or Windows(setup.monitor, setup, Progress(), 0)
         self._windows.keep_end = True
@@ -134,16 +135,17 @@ class _Run:
             self._check()
             values, times = table.values[start : start + size], table.clock(start, start + size)
             self._count += len(values)
-            if self._monitor:
-                self._monitor.take(values, times)
-                self._note(self._monitor.alarms())
-            else:
-                self._windows.extend(values[:, : len(self._channels)].copy(), times)
+            learning = self._monitor and self.predicting.submit(self._monitor.learn, values, times)
+            self._windows.extend(values[:, : len(self._channels)].copy(), times)
             while batch := _next_batch(self._windows):
                 self.filled = True
                 self._submit(batch)
+            if self._monitor and learning:
+                self._note(self._monitor.alarms())  # those of the block before, meanwhile
+                learning.result()
 
     def finish(self) -> Scan:
+        self._note(self._monitor.alarms() if self._monitor else [])
         for window in self._windows.cut_end():
             self._submit([window])
         while self.pending:

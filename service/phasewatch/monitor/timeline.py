@@ -41,7 +41,7 @@ class Scan(Result):
     channels: list[str] = Field(description="Those that were watched")
     windows: list[Reading]
     events: list[Drift]
-    alarms: list[Alarm] = Field(description="In order; only drift, unless others were sought")
+    alarms: list[Alarm] = Field(description="In the order they were raised; drift is among them")
 
     @computed_field(description="How the windows were chosen and put on a grid")  # type: ignore[prop-decorator]
     @property

@@ -114,17 +114,3 @@ class AnalysisOptions(MethodOptions, SurrogateOptions):
             points=self.points,
             references=self.references or references,
         )
-
-
-class MonitorOptions(_Options):
-    """How a long signal is cut up: window k covers samples [k * step, k * step + window)."""
-
-    window: int = Field(1000, ge=MIN_WINDOW, le=MAX_WINDOW, description="Samples in a window")
-    hop: int | None = Field(
-        None, ge=1, le=10**9, description="Samples between window starts; unset means one window"
-    )
-
-    @property
-    def step(self) -> int:
-        """The hop in effect."""
-        return self.hop or self.window

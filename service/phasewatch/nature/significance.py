@@ -62,7 +62,7 @@ def rank(
     degrees = np.sqrt(np.clip(shares.sum(axis=2).max(axis=0), 0, 1))
     strongest = views[shares[:, 0].sum(axis=1).argmax()]
     again = _mean([f.measure_resampled(strongest, generator) for f in fitted], sizes)
-    spread = np.sqrt(again[:, :MEMBERS].sum(axis=1) / again[:, MEMBERS]).std(ddof=1)
+    spread = np.sqrt(again[:, :MEMBERS].sum(axis=1) / np.maximum(again[:, MEMBERS], 1)).std(ddof=1)
     negligible = NEGLIGIBLE_SHARE + leftover * max(0, 1 - LEFTOVERS_SHOW / sum(sizes))
     statistics[:, 0] = DISCOUNT * statistics[:, 0] - negligible * members[:, 0]
     # Standardised over all the series alike, so that under the null the window is not special.
