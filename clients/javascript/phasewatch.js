@@ -626,7 +626,7 @@ export class Stream extends Link {
 
   /** @protected @param {Json} frame */
   handle(frame) {
-    if (frame.type === "ready") this.#resume(frame.index, frame.stored);
+    if (frame.type === "ready") this.#resume(frame);
     else if (frame.type === "predictions") this.#answer(frame);
     else if (frame.type === "stored") this.#store(frame.index);
     else return super.handle(frame);
@@ -634,8 +634,9 @@ export class Stream extends Link {
     this.#waiters.forEach((check) => check());
   }
 
-  /** @param {number} index @param {number} stored */
-  #resume(index, stored) {
+  /** @param {Json} ready */
+  #resume({ index, stored, last_time: lastTime }) {
+    this.#lastTime = Math.max(this.#lastTime, lastTime ?? -Infinity);
     if (!this.started) {
       this.#origin = this.answered = index;
       this.index += index;

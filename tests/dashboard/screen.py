@@ -46,8 +46,10 @@ def expect_accessible(page):
         pytest.skip("axe is not installed: run `npm install` in clients/javascript")
     if not page.evaluate("'axe' in window"):
         page.evaluate(AXE.read_text())
+    page.evaluate("document.getAnimations().forEach(colour => colour.cancel())")
     found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
-    assert not [(rule["id"], node["html"]) for rule in found for node in rule["nodes"]]
+    faults = [(node["html"], node["failureSummary"]) for rule in found for node in rule["nodes"]]
+    assert not faults, faults
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 

@@ -75,7 +75,7 @@ export function dateClock({ timeOf, zone } = {}) {
     zone,
     dated: true,
     at: (finding, field) =>
-      timeOf ? timeOf(rowOf(finding, field)) : toSeconds(finding[FIELDS[field][0]]),
+      timeOf ? timeOf(rowOf(finding, field)) : toSeconds(finding[FIELDS[field][0]] ?? finding.time),
     /** Today needs no date. `exact` adds the milliseconds, if there are any. */
     place(x, exact = false) {
       const moment = Math.round(1000 * x);
@@ -91,8 +91,8 @@ export function dateClock({ timeOf, zone } = {}) {
 
 export const wallClock = dateClock();
 
-/** Rows that are dated only by their arrival come in bursts, so they are drawn by number. */
-export const clockOf = (session) => (session.clock === "arrival" ? sampleClock : wallClock);
+/** When a session's last row came. Those from before rows had times have only the session's. */
+export const lastTime = ({ last_time: time, updated }) => time ?? toSeconds(updated);
 
 /** A window as text: "Sample 0 to sample 1,000". */
 export const stretch = (clock, window) =>

@@ -49,8 +49,8 @@ export class FileForm {
     this.#layout = this.#layoutNow;
     choices.replaceChildren();
     for (const value of columns) {
-      const { box, name } = append(choices, "choice");
-      Object.assign(box, { value, checked: chosen.includes(value) });
+      const { tick, name } = append(choices, "choice");
+      Object.assign(tick, { value, checked: chosen.includes(value) });
       name.textContent = value;
     }
     group.hidden = columns.length < 2;

@@ -1,7 +1,7 @@
 /** A channel's nature: its timeline, its drift events and one window. Sessions and files share it. */
 
 import { timelineChart } from "../charts/timeline.js";
-import { stretch } from "../clocks.js";
+import { sampleClock, stretch } from "../clocks.js";
 import { joined, words } from "../format.js";
 import { impatient, passing, pause } from "../server.js";
 import { append, keyedList, write } from "../template.js";
@@ -14,6 +14,7 @@ const isSubmitted = (event) => event.source === "submitted";
 export class NaturePanel {
   #readings = [];
   #events = [];
+  #given = [];
   /** The window that the user picked, if any, and the one whose diagrams are shown. */
   #picked;
   #inspected;
@@ -69,12 +70,20 @@ export class NaturePanel {
   /** Takes the chosen channel's `readings`, all `events`, and what to say while there are none. */
   show(readings, events, calm) {
     const parts = this.#parts;
-    this.#readings = readings;
-    this.#events = events.filter((event) => !isSubmitted(event) && this.#isMine(event));
+    const given = [readings.at(-1), events, this.channel];
+    if (given.every((one, i) => one === this.#given[i])) return;
+    this.#given = given;
+    this.#readings = readings.filter((reading) => this.#isPlaced(reading));
+    this.#events = events.filter((event) => this.#isPlaced(event) && this.#isMine(event));
     write(parts.calm, calm);
     parts.calm.hidden = events.length > 0;
     this.#showEvents(events.toReversed());
     this.#pick(readings.find(({ index }) => index === this.#picked?.index));
+  }
+
+  /** Submitted windows are not on the signal's clock, nor are findings older than its times. */
+  #isPlaced(finding) {
+    return !isSubmitted(finding) && Boolean(finding.time || !this.#source.clock.dated);
   }
 
   #isMine({ channel }) {
@@ -83,13 +92,13 @@ export class NaturePanel {
 
   #list(row, event) {
     const { clock, channels } = this.#source;
-    const [submitted, { kind, onset, summary, channel }] = [isSubmitted(event), event];
-    const place = submitted
-      ? `sample ${onset.toLocaleString("en")} of the submitted windows`
-      : clock.place(clock.at(event, "onset"));
+    const [placed, { kind, onset, summary, channel }] = [this.#isPlaced(event), event];
+    const place = placed
+      ? clock.place(clock.at(event, "onset"))
+      : sampleClock.place(onset) + (isSubmitted(event) ? " of the submitted windows" : "");
     write(row.place, joined(words(place), channels.length > 1 && channel, words(kind)));
     write(row.grounds, summary);
-    row.place.disabled = submitted; // their samples are not kept
+    row.place.disabled = !placed;
     row.place.onclick = () => {
       if (!this.#isMine(event)) this.channel = channel;
       this.#picked = { index: event.index };

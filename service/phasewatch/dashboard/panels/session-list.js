@@ -1,6 +1,7 @@
 /** The overview's sessions: a row for each, with its trace, its nature and its last row's age. */
 
 import { sessionAddress } from "../addresses.js";
+import { lastTime } from "../clocks.js";
 import { ago, joined, pairs, plural, some, words } from "../format.js";
 import { server } from "../server.js";
 import { announce, keyedList, write } from "../template.js";
@@ -42,7 +43,7 @@ export function sessionList(parent, filterBy) {
       parts.trace.setAttribute("d", traceOf(session.trace ?? []));
       announce(parts.raised, alarms ? plural(alarms, "alarm") : "", "alarm");
       write(parts.nature, nature ? words(nature.verdict) : "Not judged", nature?.verdict);
-      const age = index ? words(ago(server.now - session.last_time)) : "No rows";
+      const age = index ? words(ago(server.now - lastTime(session))) : "No rows";
       write(parts.age, age, { active: "good", silent: "alarm" }[state]);
     },
   );

@@ -70,7 +70,12 @@ export class SignalPanel {
   }
 
   mark(alarms) {
-    this.#alarms = alarms;
+    const { clock } = this.#source;
+    this.#alarms = alarms.map((alarm) => ({
+      channels: alarm.channels,
+      from: clock.at(alarm, "onset"),
+      to: isOpen(alarm) ? null : clock.at(alarm, "end"),
+    }));
     this.redraw();
   }
 
@@ -154,13 +159,9 @@ export class SignalPanel {
   }
 
   #marks(name) {
-    const { clock, extent } = this.#source;
     return this.#alarms
       .filter(({ channels }) => !channels.length || channels.includes(name))
-      .map((alarm) => ({
-        from: clock.at(alarm, "onset"),
-        to: isOpen(alarm) ? extent[1] : clock.at(alarm, "end"),
-      }));
+      .map(({ from, to }) => ({ from, to: to ?? this.#source.extent[1] }));
   }
 
   /** Rows come in bursts, ten a second. Two lags in a row turn those steps into even motion. */

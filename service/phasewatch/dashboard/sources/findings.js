@@ -29,7 +29,7 @@ export class Findings {
       client.windows(id, { ...query, limit: KEPT_READINGS }),
       client.events(id, { limit: 1, signal }),
     ]);
-    this.#readings.set(channel, [...known, ...windows].slice(-KEPT_READINGS));
+    if (windows.length) this.#readings.set(channel, [...known, ...windows].slice(-KEPT_READINGS));
     if (total === this.#total) return;
     const offset = Math.max(0, total - LISTED_EVENTS);
     this.events = (await client.events(id, { offset, limit: LISTED_EVENTS, signal })).events;

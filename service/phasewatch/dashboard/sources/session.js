@@ -1,6 +1,6 @@
 /** A session's rows: the latest from its read-only socket, and any others from its history. */
 
-import { clockOf } from "../clocks.js";
+import { sampleClock, wallClock } from "../clocks.js";
 import { client, impatient, passing, pause } from "../server.js";
 import { cell, outlineSlice, rowSlice, usualStep } from "./slices.js";
 
@@ -29,10 +29,20 @@ export class SessionSource {
   #context;
 
   /** `context` has the view's `signal` and `fail`; `listeners` go to the socket. */
-  constructor(session, context, listeners) {
+  static async open(session, context, listeners) {
+    const oldest = await client.history(session.id, {
+      limit: 1,
+      signal: impatient(context.signal),
+    });
+    return new SessionSource(session, oldest, context, listeners);
+  }
+
+  constructor(session, oldest, context, listeners) {
     this.#session = session;
     this.#context = context;
-    this.clock = clockOf(session);
+    // Rows that are dated only by their arrival come in bursts, so they are drawn by number.
+    this.clock = session.clock === "arrival" || oldest.times[0] === null ? sampleClock : wallClock;
+    this.#noteFirst(oldest);
     this.channels = session.channels ?? ["value"];
     this.names = [...this.channels, ...session.inputs];
     this.monitor = session.monitor;
@@ -51,6 +61,11 @@ export class SessionSource {
     return x.length ? [Math.min(this.#first?.x ?? Infinity, x[0]), x.at(-1)] : null;
   }
 
+  /** The index of the oldest row that is kept. */
+  get oldest() {
+    return this.#first?.index ?? 0;
+  }
+
   get step() {
     if (!this.clock.dated) return 1;
     return this.#session.rate ? 1 / this.#session.rate : (usualStep(this.#held.x) ?? 1);
@@ -58,8 +73,7 @@ export class SessionSource {
 
   /** Looks up the oldest row, which moves as the server lets history go. */
   async findFirst(signal) {
-    const page = await client.history(this.#session.id, { limit: 1, signal });
-    if (page.values.length) this.#first = { index: page.index, x: this.#placesOf(page)[0] };
+    this.#noteFirst(await client.history(this.#session.id, { limit: 1, signal }));
     this.onchange();
   }
 
@@ -89,18 +103,25 @@ export class SessionSource {
     if (this.#forecasting || fresh || steps < 1) return;
     this.#forecasting = true;
     const [asked, began] = [this.index, performance.now()];
-    await this.#attempt(async (signal) => {
+    try {
+      const signal = impatient(this.#context.signal);
       const found = await client.forecast(this.#session.id, { steps, signal });
       this.forecast = { ...found, asked, x: this.#placesOf(found) };
       this.onchange();
-    });
+    } catch {
+      await pause(REST * REFETCH_AFTER); // as for a session with no value yet, which is still drawn
+    }
     await pause(Math.max(FORECAST_EVERY, REST * (performance.now() - began)));
     this.#forecasting = false;
     this.onchange();
   }
 
+  #noteFirst(page) {
+    if (page.values.length) this.#first = { index: page.index, x: this.#placesOf(page)[0] };
+  }
+
   #placesOf({ index, times, values }) {
-    return Array.from(values, (_, i) => (this.clock.dated ? times[i] : index + i));
+    return Array.from(values, (_, i) => (this.clock.dated ? times?.[i] : index + i));
   }
 
   #add(part) {
@@ -134,7 +155,8 @@ export class SessionSource {
       : { start: Math.floor(low), stop: Math.ceil(high) + 1 };
     const points = Math.min(STRETCHES, this.capacity);
     this.#fetching = true;
-    await this.#attempt(async (signal) => {
+    try {
+      const signal = impatient(this.#context.signal);
       const found = await client.history(id, { ...bounds, points, signal });
       const [start = found.stop] = found.index;
       const fetched = { range, last: high };
@@ -147,19 +169,11 @@ export class SessionSource {
         fetched.rows = { ...page, x: this.#placesOf(page) };
       }
       this.#fetched = { ...fetched, at: performance.now() };
-    });
+    } catch (error) {
+      if (!passing(error)) return this.#context.fail(error);
+      await pause(REFETCH_AFTER); // and the next drawing asks again
+    }
     this.#fetching = false;
     this.onchange();
-  }
-
-  /** An outage only delays the work, since the next drawing asks again. */
-  async #attempt(work) {
-    const { signal, fail } = this.#context;
-    try {
-      await work(impatient(signal));
-    } catch (error) {
-      if (passing(error)) await pause(REFETCH_AFTER);
-      else fail(error);
-    }
   }
 }

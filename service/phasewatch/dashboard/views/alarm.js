@@ -26,15 +26,15 @@ export async function showAlarm(context) {
   const id = decodeURIComponent(item);
   let alarm = await client.alarm(id, { signal: impatient(signal) });
   const session = await client.session(alarm.session, { signal: impatient(signal) });
+  const onState = (state, error) =>
+    state === "failed" && (error.code === "not_found" ? go() : context.fail(error));
+  const source = await SessionSource.open(session, context, { onState });
   const parts = append(view, "alarm");
   const [began, raised, ended, severity] = ["Began", "Raised", "Ended", "Severity"].map((title) =>
     addTile(parts.tiles, title),
   );
-  const onState = (state, error) =>
-    state === "failed" && (error.code === "not_found" ? go() : context.fail(error));
-  const source = new SessionSource(session, context, { onState });
   const trace = new SignalPanel(parts.signal, source, signal);
-  const { clock } = source;
+  const clock = alarm.kind === "silent" ? wallClock : source.clock; // silence takes no rows
   const place = (field) => words(clock.place(clock.at(alarm, field)));
   const since = (field) => clock.length(clock.at(alarm, field) - clock.at(alarm, "onset"));
 
@@ -56,7 +56,7 @@ export async function showAlarm(context) {
     parts.others.hidden = source.names.every(involved);
     if (chosen !== (chosen = `${parts.all.checked} ${alarm.channels}`))
       trace.choose((name) => parts.all.checked || involved(name));
-    parts.gone.hidden = !source.extent || clock.at(alarm, "onset") >= source.extent[0];
+    parts.gone.hidden = alarm.onset >= source.oldest;
     trace.mark([alarm]);
   }
 
@@ -66,7 +66,6 @@ export async function showAlarm(context) {
   parts.address.value = location.href;
   parts.address.onfocus = () => parts.address.select();
   describe();
-  await source.findFirst(impatient(signal));
   trace.reveal(alarm);
   const refresh = keepFresh(context, async (signal) => {
     alarm = await client.alarm(id, { signal });

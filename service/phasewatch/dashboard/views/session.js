@@ -1,6 +1,7 @@
 /** One session, live: its alarms, its channels, their nature and how well they are predicted. */
 
 import { go, overviewAddress, sessionAddress } from "../addresses.js";
+import { lastTime } from "../clocks.js";
 import { ago, count, fixed, joined, pairs, plural, reasonIn, words } from "../format.js";
 import { alarmList, isOpen } from "../panels/alarm-list.js";
 import { askToDelete } from "../panels/dialogs.js";
@@ -18,13 +19,21 @@ import { append, keyedList, write } from "../template.js";
 const LISTED_ALARMS = 200;
 
 /** What a view is built on. If it changes, as when the id goes to a new session, the view is stale. */
-export const identity = ({ created, channels, clock, model, monitor }) =>
+const identity = ({ created, channels, clock, model, monitor }) =>
   JSON.stringify([created, channels, clock, model, monitor]);
 
 export async function showSession(context) {
   const { view, query, signal, entitle } = context;
   const id = query.get("id") ?? "";
   let session = await client.session(id, { signal: impatient(signal) });
+  const source = await SessionSource.open(session, context, {
+    onAlarm: () => refresh(),
+    onState(state, error) {
+      if (state === "failed" && error.code === "not_found") go();
+      else if (state === "failed") context.fail(error);
+      else write(parts.state, ...stateOf(state, session));
+    },
+  });
   entitle(id);
   const parts = append(view, "session");
   const tiles = {
@@ -33,14 +42,6 @@ export async function showSession(context) {
     gain: addTile(parts.tiles, "Prediction gain"),
     rows: addTile(parts.tiles, "Rows"),
   };
-  const source = new SessionSource(session, context, {
-    onAlarm: () => refresh(),
-    onState(state, error) {
-      if (state === "failed" && error.code === "not_found") go();
-      else if (state === "failed") context.fail(error);
-      else write(parts.state, ...stateOf(state, session));
-    },
-  });
   const trace = new SignalPanel(parts.signal, source, signal);
   const gains = new GainPanel(parts, signal);
   const findings = new Findings(session);
@@ -81,7 +82,7 @@ export async function showSession(context) {
     write(parts.setup, setupOf(session));
     showLabels(pairs(session.labels));
     write(parts.state, ...stateOf(source.watch.state, session));
-    const age = `Last row ${ago(server.now - session.last_time)}`;
+    const age = `Last row ${ago(server.now - lastTime(session))}`;
     tiles.rows(count(session.index), session.index ? age : "None has arrived");
     const baseline = `Repeating the last value: ${decibels(session.baseline_gain)}`;
     tiles.gain(decibels(session.gain), baseline);
