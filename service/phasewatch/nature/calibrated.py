@@ -27,7 +27,6 @@ from phasewatch.signals.samples import Floats
 CURVE_REFERENCES = 64
 CURVE_SAMPLES = 8192
 
-
 _ALWAYS: set[Step] = {"repeats", "stuck", "spikes", "changes", "rounding", "trend", "tones"}
 _AS_MEASURED: set[Step] = _ALWAYS | {"distortion"}
 _COARSE: set[Step] = _ALWAYS | {"distortion", "noise"}
@@ -36,10 +35,10 @@ _WITHOUT_ADDITIONS: set[Step] = _ALWAYS | _ADDED | {"noise"}
 # Forecast errors, as a share of the deviation. Above the first, added noise would bury nothing.
 # Below the second the signal came from equations, unless it was rounded or distorted.
 ROUGH, PRISTINE = 0.4, 0.002
-SHOCKS = 0.01  # peakedness of the errors
+SHOCKS = 0.01  # a peakedness that Gaussian errors seldom reach
 REMAINDER = 0.4  # of the first nonlinearity
 CLEARLY_LINEAR = 0.1  # p
-BEYOND_ARTEFACTS = 0.5  # nonlinearity
+BEYOND_ARTEFACTS = 0.5  # a nonlinearity that no artefact gives
 LEFT_BY_ARTEFACTS = 0.006  # of the variance of a long window
 
 
@@ -49,7 +48,6 @@ def calibrated_test(
     """Raises Inconclusive if too little of the window is usable."""
     check(samples)
     generator = np.random.default_rng(options.seed)
-
     places = start + (options.decimation or 1) * np.arange(samples.size)
 
     def conditioned(steps: Collection[Step]) -> Conditioned:

@@ -36,11 +36,11 @@ def find_outliers(series: Floats) -> Counts:
         whitener, errors = fit(cleaned)
         limit, level = max(OUTLYING * deviation(errors), LEAST_OUTLIER), cleaned.mean()
         forward, surprised = _clean(series - level, whitener, limit)
-        backward, also = (row[::-1] for row in _clean(series[::-1] - level, whitener, limit))
-        outlying = surprised & also
+        backward, also = _clean(series[::-1] - level, whitener, limit)
+        outlying = surprised & also[::-1]
         if not outlying.any():
             break
-        cleaned = np.where(outlying, (forward + backward) / 2 + level, series)
+        cleaned = np.where(outlying, (forward + backward[::-1]) / 2 + level, series)
     found = np.flatnonzero(outlying)
     # The tail of the signal's own samples thins out from the limit. Outliers lie well beyond it.
     gross = np.count_nonzero(np.abs(series - cleaned)[found] > limit * GROSS / OUTLYING)

@@ -17,7 +17,7 @@ from phasewatch.nature.conditioning.repeats import deadband
 from phasewatch.signals.samples import Counts, Floats
 
 MIN_TIED_SHARE = 0.02  # fewer ties than this are chance
-MAX_CLIPPED = 0.3
+MAX_CLIPPED = 0.3  # of the samples: with more, the rest cannot say what was cut off
 RIDGE = 1e-10  # keeps a long gap in a noise-free signal solvable
 FITS = 4  # even, because each turns the series round
 SWEEPS = 3  # for each fit

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phasewatch.signals.samples import Counts, Floats
 
@@ -10,8 +11,8 @@ MIN_STUCK = 6
 FEW_RUNS = 3
 MIN_LEVELS = 8  # with fewer, as in a switch's signal, staying on a level is what the signal does
 STRAIGHT = 0.02  # of a large bend
-STRAIGHT_SHARE = 0.3
-WIDE_CORNERS = 0.15
+STRAIGHT_SHARE = 0.3  # of the samples, as when each measurement became three
+WIDE_CORNERS = 0.15  # the share of corners that may run into their neighbours
 CLEAR_CORNER = 6  # times the least bend
 ARITHMETIC = 1e-9  # a bend of a rescaled signal that is only rounding in the last digits
 DEADBAND = 0.25  # of the median step
@@ -21,7 +22,7 @@ ROUNDED_STEPS = 0.3  # the least share of a rounded signal's steps that go to th
 class _Runs(NamedTuple):
     starts: Counts
     lengths: Counts
-    clipped: Counts
+    clipped: NDArray[np.bool_]
     """Whether each lies on a highest or lowest level that the signal runs into."""
     stale: bool
     """Whether values repeat far more often than their rounding explains."""
@@ -32,7 +33,7 @@ def fresh_samples(samples: Floats) -> Counts:
     if not _repeats(samples):
         return np.arange(samples.size)
     runs = _runs(samples)
-    lengths = runs.lengths[(runs.clipped == 0) & ~np.isnan(samples[runs.starts])][1:-1]
+    lengths = runs.lengths[~runs.clipped & ~np.isnan(samples[runs.starts])][1:-1]
     if lengths.size < MIN_LEVELS or np.median(lengths) < 2:
         return np.arange(samples.size)
     period = np.gcd.reduce(lengths)
@@ -98,7 +99,7 @@ def find_stuck(samples: Floats) -> list[slice]:
     if not _repeats(samples) or deadband(samples):
         return []
     runs = _runs(samples)
-    free = runs.clipped == 0
+    free = ~runs.clipped
     tied = np.mean(runs.lengths[free] > 1) if free.any() else 1
     if runs.stale and tied < 0.5:
         by_chance = 1.0
@@ -119,7 +120,7 @@ def _repeats(samples: Floats) -> bool:
 def _runs(samples: Floats) -> _Runs:
     starts = np.flatnonzero(np.diff(samples, prepend=np.nan) != 0)
     lengths, values = np.diff(starts, append=samples.size), samples[starts]
-    clipped = np.zeros(starts.size, np.int64)
+    clipped = np.zeros(starts.size, np.bool_)
     known = values[~np.isnan(values)]
     if known.size < MIN_LEVELS:
         return _Runs(starts, lengths, clipped, False)
@@ -132,5 +133,5 @@ def _runs(samples: Floats) -> _Runs:
     adjacent = np.count_nonzero(np.abs(np.diff(ranks)) == 1)
     revisited = known.size > 1.5 * levels.size
     rounded = adjacent > known.size * (ROUNDED_STEPS if revisited else 2 * ROUNDED_STEPS)
-    stale = not rounded and (lengths - 1)[clipped == 0].sum() > 2 * adjacent
+    stale = not rounded and (lengths - 1)[~clipped].sum() > 2 * adjacent
     return _Runs(starts, lengths, clipped, bool(stale) and not deadband(samples))

@@ -70,7 +70,7 @@ def _sharpest(series: Floats) -> float | None:
 
 
 def _time(size: int) -> Floats:
-    return np.arange(size) - (size - 1) / 2
+    return np.arange(size, dtype=np.float64) - (size - 1) / 2
 
 
 def separate_tones(series: Floats) -> Tones:
