@@ -157,6 +157,8 @@ def test_limited_tokens_on_sockets(server, limited):
         for right, headers in limited.items():
             status = handshake_status(server, path, additional_headers=headers)
             assert status == (101 if right == allowed else 403)
+    with server.connect("access/stream?since=0", additional_headers=limited["send"]) as replay:
+        assert receive(replay)["code"] == "forbidden"
 
 
 def test_the_interface_documentation_loads_nothing_from_elsewhere(server):

@@ -7,6 +7,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -43,6 +44,34 @@ def test_a_port_in_use():
         pytest.raises(CannotStart, match="listen"),
     ):
         serve(Settings(port=taken.getsockname()[1]))
+
+
+def test_no_call_has_to_wait_for_a_kernel_after_the_warm_up():
+    script = """
+import numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from numba.core.dispatcher import Dispatcher
+from benchmarks.signals import henon
+from phasewatch import Predictor, analyze, scan
+from phasewatch.api.warming import warm_up
+
+warm_up()
+late, compile = [], Dispatcher.compile
+Dispatcher.compile = lambda kernel, types: late.append(kernel) or compile(kernel, types)
+rows = np.column_stack([henon(2500), np.sin(np.arange(2500) / 9).round(1), henon(2500, seed=1)])
+rows[1200:1300, 0], rows[2000:, 1] = np.nan, 50
+times = 1e9 + 3600 * np.delete(np.arange(2600.0), range(900, 1000))
+with ThreadPoolExecutor(1) as here:
+    scan(rows, channels=["a", "b"], inputs=["u"], times=times, alarms=True, executor=here)
+    scan(rows[:, 0], alarms=True, executor=here)
+analyze(rows[:500]), analyze(rows[:500, 0], inputs=rows[:500, 2])
+analyze(rows[:500, 0], method="textbook"), analyze(rows[:, 1] ** 3, surrogates=19)
+for predictor, values in (Predictor(), rows[:, 0]), (Predictor(channels=[*"abc"]), rows):
+    predictor.run(values)
+    Predictor.from_bytes(predictor.to_bytes()).forecast(100, interval=True)
+assert not late, late
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_compiling_is_tried_again_after_a_failure(tmp_path, monkeypatch):

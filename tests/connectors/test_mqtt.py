@@ -139,11 +139,11 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
     asyncio.run(run())
 
 
-def test_replicas_take_each_message_once_and_stand_in_for_each_other(tmp_path, broker):
+def test_replicas_take_each_message_once_and_stand_in_for_each_other(tmp_path, broker, postgres):
     async def run():
         async with (
-            running_hub(tmp_path) as first,
-            running_hub(tmp_path) as second,
+            running_hub(tmp_path, postgres.url) as first,
+            running_hub(tmp_path, postgres.url) as second,
             subscribed(first, broker) as leader,
             subscribed(second, broker),
         ):

@@ -35,9 +35,9 @@ def receiver():
 
 
 @asynccontextmanager
-async def delivering(folder, **given):
+async def delivering(folder, store=None, **given):
     options = ConnectorOptions(webhook_secret=SECRET, public_url="https://pw.example/a", **given)
-    async with running_hub(folder) as hub:
+    async with running_hub(folder, store) as hub:
         courier = Courier(hub.database, targets(options))
         yield hub, courier
         courier.close()
@@ -179,6 +179,20 @@ def test_a_muted_alarm_is_told_only_if_it_outlasts_the_mute(tmp_path, receiver):
 
     asyncio.run(run())
     assert [call.json["session"] for call in receiver.calls] == ["lasting"]
+
+
+def test_replicas_deliver_each_notification_once(tmp_path, receiver, postgres):
+    async def run():
+        given = {"store": postgres.url, "webhook": receiver.url}
+        async with delivering(tmp_path, **given) as first, delivering(tmp_path, **given) as second:
+            for number in range(12):
+                await write((first, second)[number % 2][0], f"s{number}", HEALTHY, GAP, HEALTHY)
+            await asyncio.gather(drain(*first), drain(*second), first[1].review())
+
+    asyncio.run(run())
+    for number in range(12):
+        states = [c.json["state"] for c in receiver.calls if c.json["session"] == f"s{number}"]
+        assert states in (["open", "ended"], ["ended"])
 
 
 def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver):

@@ -8,6 +8,7 @@ from fastapi import APIRouter, WebSocket
 from pydantic import Field, field_validator
 
 from phasewatch.api import frames
+from phasewatch.api.access import limited
 from phasewatch.api.service import Served
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
@@ -54,6 +55,8 @@ class StreamAddress(Address, Columns):
 async def stream(websocket: WebSocket, service: Served) -> None:
     async with accepted(websocket) as socket:
         address = socket.address(StreamAddress)
+        if websocket.state.right == "send" and address.since is not None and not address.producer:
+            raise limited("send")
         live, producer = await service.hub.attach(address.claim())
         try:
             await Stream(socket, live, producer).serve(service.hub, address)

@@ -108,7 +108,8 @@ class Mqtt:
                     client.acknowledge(messages)
 
     def _client(self, identity: str) -> "_Client":
-        url, terms = self._url, Properties(PacketTypes.CONNECT)
+        url = self._url
+        terms = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         terms.SessionExpiryInterval, terms.ReceiveMaximum = KEPT_BY_BROKER_SECONDS, IN_FLIGHT
         return _Client(
             *self._address,
@@ -162,7 +163,7 @@ def _overlap(one: str, other: str) -> bool:
 def _gather(message: MQTTMessage, points: Points, receipts: Receipts) -> None:
     id = session_id(message.topic)
     try:
-        readings = payloads.parse(message.payload)
+        readings = payloads.parse(bytes(message.payload))
     except ValueError as error:
         metrics.BAD_MESSAGES.labels(SOURCE).inc()
         _complain(id, str(error))

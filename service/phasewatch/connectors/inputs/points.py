@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from hashlib import sha256
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from phasewatch.sessions.refusal import Refusal
 from phasewatch.signals.names import MAX_COLUMNS, MAX_NAME
 
 DIGEST = 16
+TICK_SECONDS = 1e-6  # between rows that arrive together
 # After these, the sender should try again.
 PASSING = ("superseded", "stopping")
 
@@ -60,27 +62,48 @@ class Points:
 
     def batches(self, limit: float = np.inf) -> list[Batch]:
         """For a thread. Raises Refusal past `limit` samples, missing ones included."""
-        batches, now = [], time.time()
+        shapes, now = [], time.time()
+        samples: list[float] = []
+        moments: list[float] = []
         for id, labels in self._labels.items():
-            rows, times = self._untimed.get(id, []), None
-            if timed := self._timed.get(id):
-                for place, row in enumerate(rows):
-                    timed[now + place * 1e-6] = row
-                times = sorted(timed)
-                rows = [timed[moment] for moment in times]
-            names = rows[0] if len(rows) == 1 else {name: 0.0 for row in rows for name in row}
+            rows, times = self._rows(id, now)
+            names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
             if len(names) > MAX_COLUMNS:
-                self._refused[id] = Refusal(
-                    "invalid", f"a session has at most {MAX_COLUMNS} fields"
-                )
+                message = f"a session has at most {MAX_COLUMNS} fields"
+                self._refused[id] = Refusal("invalid", message)
                 metrics.ROWS.labels(self._source, "refused").inc(len(rows))
                 continue
-            if (limit := limit - len(rows) * len(names)) < 0:
+            if len(samples) + len(rows) * len(names) > limit:
                 raise Refusal("too_large", "the rows hold too many samples; send fewer at a time")
-            values = np.array([[row.get(name, np.nan) for name in names] for row in rows])
-            stamps = None if times is None else np.array(times)
-            batches.append(Batch(id, labels, tuple(names), values, stamps))
-        return batches
+            shapes.append(
+                (id, labels, names, len(samples), len(rows), len(moments) if times else None)
+            )
+            moments += times
+            for row in rows:
+                samples += row.values() if len(rows) == 1 else map(row.get, names, repeat(np.nan))
+        # Views of two arrays cost a fraction of two arrays for each session.
+        values, stamps = np.array(samples), np.array(moments)
+        return [
+            Batch(
+                id,
+                labels,
+                names,
+                values[start : start + count * len(names)].reshape(count, -1),
+                None if first is None else stamps[first : first + count],
+            )
+            for id, labels, names, start, count, first in shapes
+        ]
+
+    def _rows(self, id: str, now: float) -> tuple[list[Fields], list[float]]:
+        """With their times, unless none has one."""
+        if (timed := self._timed.get(id)) is None:
+            return self._untimed[id], []
+        if len(timed) == 1 and not self._untimed:
+            return [*timed.values()], [*timed]
+        for place, row in enumerate(self._untimed.get(id, ())):
+            timed[now + place * TICK_SECONDS] = row
+        times = sorted(timed)
+        return [timed[moment] for moment in times], times
 
     async def write(self, hub: Hub, batches: list[Batch]) -> dict[str, Refusal]:
         """Store and count the batches. Returns why each session that took nothing did not."""

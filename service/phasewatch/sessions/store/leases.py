@@ -11,7 +11,7 @@ from phasewatch.sessions.store.tables import facts
 
 
 def hold(
-    connection: Connection, name: str, holder: str, seconds: float, **notes: Any
+    connection: Connection, /, name: str, holder: str, seconds: float, **notes: Any
 ) -> dict[str, Any] | None:
     """Take or renew a lease, unless another has it. Returns its `identity` and all notes."""
     query = select(facts.c.value).where(facts.c.name == name).with_for_update()

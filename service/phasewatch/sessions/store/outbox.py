@@ -68,7 +68,7 @@ class Message(NamedTuple):
     number: int
     id: str
     """The same at every attempt, and unique in the world."""
-    alarm: dict[str, Any]
+    alarm: Fields
     attempts: int
     queued: float
 
@@ -154,7 +154,7 @@ def borrow(
     )
     query = select(*messages.c["number", "id", "payload", "attempts", "queued"])
     query = query.where(messages.c.target == target, messages.c.due <= now, ~overtakes)
-    query = query.order_by(messages.c.number).limit(count).with_for_update(skip_locked=True)
+    query = query.order_by(messages.c.number).limit(count).with_for_update()
     borrowed = [
         Message(number, id, orjson.loads(payload), attempts + 1, queued)
         for number, id, payload, attempts, queued in connection.execute(query)
