@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
 from paho.mqtt.publish import multiple
@@ -11,7 +11,9 @@ from paho.mqtt.publish import multiple
 from phasewatch.connectors.inputs import mqtt, payloads
 from phasewatch.connectors.options import BadSetting, ConnectorOptions
 from phasewatch.sessions import metrics
+from phasewatch.sessions.options import SessionOptions
 from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store import listing
 from tests.connectors.running import running_hub, until
 from tests.programs import mosquitto
 
@@ -30,7 +32,7 @@ async def subscribed(hub, broker, topics="plant/# yard/+/level"):
     task = asyncio.create_task(mqtt.Mqtt(options).run(hub))
     try:
         await until(lambda: metrics.BROKERS.collect()[0].samples[0].value)
-        yield task
+        yield
     finally:
         task.cancel()
         with suppress(asyncio.CancelledError):
@@ -120,20 +122,27 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
             async def write_and_die(batches):
                 if committed:
                     await write(batches)
+                else:
+                    await hub.database.write(
+                        listing.create, SessionOptions(id="plant/new"), hub.keeping
+                    )
                 died.set()
                 await asyncio.Future()
 
             async with subscribed(hub, broker):
                 await publish(broker, "plant/a", [7])
                 await stored(hub, "plant/a", 7)
-                hub.write = write_and_die
-                await publish(broker, "plant/a", [7, 7])
-                await publish(broker, "plant/b", [{"time": 1, "v": 1}, {"time": 2, "v": 2}])
+            await publish(broker, "plant/new", [5])
+            await publish(broker, "plant/a", [7, 7])
+            await publish(broker, "plant/b", [{"time": 1, "v": 1}, {"time": 2, "v": 2}])
+            hub.write = write_and_die
+            async with subscribed(hub, broker):
                 await died.wait()
             hub.write = write
             async with subscribed(hub, broker):
                 await publish(broker, "plant/a", [7, 8])
                 assert await stored(hub, "plant/a", 8) == [7, 7, 7, 7, 8]
+                assert await stored(hub, "plant/new", 5) == [5]
                 assert await stored(hub, "plant/b", 2) == [1, 2]
 
     asyncio.run(run())
@@ -141,15 +150,15 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
 
 def test_replicas_take_each_message_once_and_stand_in_for_each_other(tmp_path, broker, postgres):
     async def run():
-        async with (
-            running_hub(tmp_path, postgres.url) as first,
-            running_hub(tmp_path, postgres.url) as second,
-            subscribed(first, broker) as leader,
-            subscribed(second, broker),
-        ):
-            await publish(broker, "plant/a", range(150))
-            leader.cancel()
-            await publish(broker, "plant/a", range(150, 300))
-            assert await stored(second, "plant/a", 299) == list(range(300))
+        async with running_hub(tmp_path, postgres.url) as second, AsyncExitStack() as leader:
+            first = await leader.enter_async_context(running_hub(tmp_path, postgres.url))
+            await leader.enter_async_context(subscribed(first, broker))
+            async with subscribed(second, broker):
+                await publish(broker, "plant/a", range(100))
+                await stored(second, "plant/a", 99)
+                await publish(broker, "plant/a", range(100, 200))
+                await leader.aclose()
+                await publish(broker, "plant/a", range(200, 300))
+                assert await stored(second, "plant/a", 299) == list(range(300))
 
     asyncio.run(run())

@@ -74,11 +74,11 @@ class Mqtt:
                     leases.hold, SOURCE, self._holder, LEASE_SECONDS
                 ):
                     await self._follow(hub, lease)
-            except* (MqttError, Refusal) as errors:
-                if (trouble := str(errors.exceptions[0])) != self._trouble:
+            except (MqttError, Refusal) as error:
+                if (trouble := str(error)) != self._trouble:
                     logger.warning("MQTT is interrupted; trying again", extra={"cause": trouble})
                 self._trouble = trouble
-            except* Exception:
+            except Exception:
                 logger.exception("MQTT failed; trying again")
             await asyncio.sleep(RETRY_SECONDS)
 
@@ -96,16 +96,25 @@ class Mqtt:
         receipts = await Receipts.recovered(
             hub, lease.get("receipts"), lambda notes: renew(receipts=notes)
         )
-        async with self._client(lease["identity"]) as client, asyncio.TaskGroup() as tasks:
-            tasks.create_task(keep_lease())
+        async with self._client(lease["identity"]) as client:
             await self._subscribe(client, lease.get("filters", []))
             await renew(filters=self._filters)
-            tasks.create_task(anext(client.messages))  # which only a lost connection ends
-            with metrics.BROKERS.track_inprogress():
-                while True:
-                    messages = await client.take()
-                    await self._store(hub, messages, receipts)
-                    client.acknowledge(messages)
+            # These end only by failing. They wait for a write to finish, so its outcome is known.
+            guards = [
+                asyncio.ensure_future(each) for each in (keep_lease(), anext(client.messages))
+            ]
+            for guard in guards:
+                guard.add_done_callback(client.wake)
+            try:
+                with metrics.BROKERS.track_inprogress():
+                    while not any(guard.done() for guard in guards):
+                        if messages := await client.take():
+                            await self._store(hub, messages, receipts)
+                            client.acknowledge(messages)
+                await asyncio.gather(*guards)
+            finally:
+                for guard in guards:
+                    guard.cancel()
 
     def _client(self, identity: str) -> "_Client":
         url = self._url
@@ -206,6 +215,10 @@ class _Client(Client):
         if not self._kept:
             self._any_kept.clear()
         return messages
+
+    def wake(self, _: object) -> None:
+        """Have `take` return, with or without messages."""
+        self._any_kept.set()
 
     def acknowledge(self, messages: list[MQTTMessage]) -> None:
         for message in messages:

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.refusal import Refusal
+from phasewatch.sessions.store.reading import StoredSession
 
 # Acknowledgements can be lost with the connection for this many commits.
 COMMITS_IN_DOUBT = 2
@@ -53,8 +54,16 @@ class Receipts:
 
 async def _last_arrival(hub: Hub, id: str) -> float:
     try:
-        return await hub.read(id, lambda stored: max(stored.row.updated, stored.recent.arrived))
+        return await hub.read(id, _arrival)
     except Refusal as refusal:
         if refusal.code in ("not_found", "session_damaged"):
             return 0.0
         raise
+
+
+def _arrival(stored: StoredSession) -> float:
+    """A session also counts as updated when it is created, and a rate's times are no arrivals."""
+    if stored.last_time is None:
+        return 0.0
+    updated = max(stored.row.updated, stored.recent.arrived)
+    return updated if stored.options.rate else min(updated, stored.last_time)
