@@ -43,6 +43,11 @@ REFUSED = {
     "an open quote": ('i,v,note\n0,1,"oops\n' + rows("{i},{v},") + '60,1,"\n', "A quote opens"),
     "line numbers past a break": ('i,v,n\n0,1,"a\nb"\n1,x,\n' + rows("{i},{v},"), "Line 4: 'x'"),
     "sensors that may take turns": ("t,probe,v\n" + TURNS, "column 2 tells apart ('1', '2')"),
+    "labels that may be series": (
+        "t,what,v\n"
+        + "".join(f"{i},{'ab'[c % 2]},{c % 2 * 900 + c % 7}\n" for i, c in enumerate(COUNTS)),
+        "the tag option to 'column 2'",
+    ),
     "months or days": (
         "date,v\n" + "".join(f"01/{i:02}/2024,{i % 3}\n" for i in range(1, 13)),
         "Set the dates option to dmy or mdy",

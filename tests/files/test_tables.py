@@ -72,6 +72,7 @@ def test_dates_that_leave_their_order_open():
         (100, 600, lambda t: f"{t - 3:.1e}"),
         (2500, 5000, lambda t: f"{t:.2e}"),
         (256, 100, lambda t: f"0:{int(t * 1000) / 1000:06.3f}"),
+        (256, 200, lambda t: f"{round(t * 256) // 10 * 10 / 256:.3f}"),
         (700, 900, lambda t: f"{t:.3f}"),
         (360, 900, lambda t: f"{t + 600:.3f}"),
         (50, 3000, lambda t: f"{START + timedelta(seconds=int(t + 0.3))}"),
@@ -157,6 +158,11 @@ def test_dates_in_parts_or_as_a_spreadsheets_days():
     assert (parts.channels, parts.rate, parts.start) == (("v",), 1 / 3600, ORIGIN - 3570)
     days = read("Date,v\n" + rows("453{i:02},{v}"))
     assert (days.rate, days.dated, days.start) == (1 / 86400, True, 1704758400)
+
+
+def test_more_than_a_thousand_channels():
+    text = "time,tag,v\n" + "".join(f"{i // 1001},s{i % 1001},{i}\n" for i in range(2002))
+    assert read(text).values.tolist() == np.arange(2002).reshape(2, 1001).tolist()
 
 
 def test_two_tags_and_two_values():

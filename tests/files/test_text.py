@@ -130,6 +130,8 @@ ONE_SIGNAL = {
     "an unknown unit of time": ("Time [d],v\n" + rows("{t},{v}"), None),
     "statistics under a text column": ("site,v\n" + rows("north,{v}") + "Min,-9\nMax,12\n", None),
     "statistics under the names": ("site,v\nMin,-9\nMax,12\n" + rows("north,{v}"), None),
+    "statistics with their label last": ("v,kind\n-9.5,Min\n12.5,Max\n" + rows("{v},"), None),
+    "a quoted decimal comma under a unit": ('"U, V"\n' + commas(rows('"{v}"')), None),
     "statistics above dates": ("when,v\nMin,-9.5\nMax,12.5\n" + rows("{d},{v}"), 1),
     "a label like a statistic": ("kind,v\n" + rows("total,{v}"), None),
     "sections": (
@@ -239,7 +241,7 @@ def test_a_unit_that_changes_its_prefix():
     assert read("t,U\n0,1.2V\n1,950mV\n").values.tolist() == [1.2, 0.95]
 
 
-@pytest.mark.parametrize("heading", ["", '"n,rr"\n'])
+@pytest.mark.parametrize("heading", ["", '"n,rr"\n', "n,rr\n"])
 def test_two_integers_quoted_as_one_cell(heading):
     assert read(heading + rows('"{i},{v}"', COUNTS)).values.tolist() == COUNTS.tolist()
 

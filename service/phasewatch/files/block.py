@@ -48,10 +48,8 @@ def finished(block: Block, request: Request, before: int) -> Recording:
     total = rows if block.total is None else block.total
     check_size((rows if request.blocks else total) * len(block.columns), request.limit)
     names = tuple(channel.name for channel in choice.channels)
-    frame = pl.DataFrame(
-        _samples(name, column, request, before)
-        for name, column in zip(names, block.columns, strict=True)
-    )
+    named = zip(names, block.columns, strict=True)
+    frame = pl.DataFrame([_samples(name, column, request, before) for name, column in named])
     gaps = [column.null_count() for column in frame]
     if rows == total and min(gaps) == rows:
         raise UnreadableFile(f"{listing(names, 3)} holds no samples.", choice.offered)

@@ -21,6 +21,7 @@ CALENDAR_WORD = (
     r"(\w*day|uary|ruary|ch|il|e|y|ust|\w*ber)?$"
 )
 HEAD = 600  # rows in which series are seen to take turns
+OFTEN = 0.3  # of the rows: a state changes less often than the series of a long table do
 NEARLY_ALL = 0.95
 
 
@@ -42,7 +43,7 @@ def find_tags(
         key=lambda i: (not _is_named(channels[i]), channels[i].role is not Role.OTHER),
     )
     keys = [] if times is None or rising else _key(cells, candidates, times)
-    if keys and (channels[keys[0]].role is Role.OTHER or _is_named(channels[keys[0]])):
+    if keys and (channels[keys[0]].role is Role.OTHER or _may_name(channels[keys[0]])):
         return keys
     for position in keys[:1] or candidates:
         labels = cells[:, position]
@@ -55,7 +56,8 @@ def find_tags(
             restarts = min(steps < 0, steps > 0, key=np.count_nonzero)  # the newest may come first
             if np.array_equal(restarts, changes) or (keys and not mixed):
                 return keys or [position]
-        if keys or _takes_turns(labels[:HEAD]):
+        labelling = channels[position].role is Role.OTHER or _may_name(channels[position])
+        if keys or _takes_turns(labels[:HEAD]) or (labelling and changes.mean() > OFTEN):
             signals = (i for i, c in enumerate(channels) if c.role is Role.SIGNAL and i != position)
             smoother = any(_is_smoother_apart(cells[:HEAD, i], labels[:HEAD]) for i in signals)
             if keys and smoother:
@@ -72,9 +74,15 @@ def find_tags(
     return []
 
 
+def _may_name(channel: Channel) -> bool:
+    return bool(channel.name and SOURCE.fullmatch(channel.name))
+
+
 def _is_named(channel: Channel) -> bool:
     name = SOURCE.fullmatch(channel.name) if channel.name else None
-    return bool(name and (channel.role is Role.OTHER or name["id"]))  # `sensor` may head readings
+    if not name or name[0].lower() == "name":
+        return False
+    return channel.role is Role.OTHER or bool(name["id"])  # `sensor` may head readings
 
 
 def _may_tag(channel: Channel, cells: pl.Series, anywhere: bool) -> bool:

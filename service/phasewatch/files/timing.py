@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from phasewatch.files.channels import Channel
 from phasewatch.files.roles import is_called_time, is_unix_time, tick
@@ -143,7 +144,7 @@ def _spacing(times: Floats, stated: float | None) -> Timing:
         beside = np.maximum(np.append(usual, forward[:-1]), np.append(forward[1:], usual))
         jumps[steps > 0] = forward >= JUMP * beside
     uneven = not coarse and jumps.mean() > FEW
-    step, misfit, error = _fit(times, back if uneven else back | jumps)
+    step, misfit, error = _fit(times, back if uneven else back | jumps, bool(coarse))
     if uneven and usual < 1 and misfit <= 1.01 * forward.min():  # 700 Hz, in whole milliseconds
         uneven, jumps, misfit = False, np.zeros_like(jumps), 0.0
 
@@ -162,7 +163,7 @@ def _spacing(times: Floats, stated: float | None) -> Timing:
     return Timing(rate, start, None if regular else _rising(times, step), notes=notes)
 
 
-def _fit(times: Floats, breaks: np.ndarray) -> tuple[float, float, float]:
+def _fit(times: Floats, breaks: NDArray[np.bool_], coarse: bool) -> tuple[float, float, float]:
     """The step of parallel lines through the runs of times, the misfit, and the relative error."""
     starts = np.append(0, np.flatnonzero(breaks) + 1)
     lengths = np.diff(starts, append=times.size)
@@ -171,7 +172,9 @@ def _fit(times: Floats, breaks: np.ndarray) -> tuple[float, float, float]:
         for values in (np.arange(times.size, dtype=np.float64), times - times[0])
     )
     spread = np.square(rows).sum()
-    step = (rows * offsets).sum() / spread
+    shared = (rows * offsets).sum()
+    # A tick is exact and its rows are spread round it, so then the rows are regressed on the times.
+    step = np.square(offsets).sum() / shared if coarse else shared / spread
     offsets -= step * rows
     return step, float(np.ptp(offsets)), 3 * offsets.std() / np.sqrt(spread) / step
 
@@ -181,8 +184,8 @@ def _rate(step: float, error: float, stated: float | None, agreement: float) -> 
     if stated and abs(stated * step - 1) < agreement:
         return stated
     for digits in range(1, 10):
-        by_rate, by_step = float(f"{1 / step:.{digits}g}"), 1 / float(f"{step:.{digits}g}")
-        for rate in (by_rate, by_step) if step <= 1 else (by_step,):
+        by_step = 1 / float(f"{step:.{max(1, digits - (step < 1))}g}")
+        for rate in (float(f"{1 / step:.{digits}g}"), by_step) if step <= 1 else (by_step,):
             if abs(rate * step - 1) <= max(error, 1e-12):
                 return rate
     return float(1 / step)

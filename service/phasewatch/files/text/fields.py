@@ -84,12 +84,14 @@ def unwrapped(text: str, lines: list[str]) -> str:
     """Undo the quotes or semicolons that a spreadsheet adds when it takes each row for one cell."""
     for wrapper in (r'^"([^",\n]*,[^"\n]*)"$', r"^([^;,\n]*,[^;\n]*);+$"):
         cells = [row[1] for line in lines if (row := re.match(wrapper, line))]
-        top = re.search(wrapper, text[:BLOCK_SIZE], re.MULTILINE)
-        # "7,812" may be two integers too. "1,234" throughout is one, unless it is under "a,b".
+        if 2 * len(cells) <= len(lines):
+            continue
+        # "7,812" may be two integers. It is, under `a,b`; under one name, it is one number.
+        top = next(line for _, line in lines_of(text) if has_content(line)).strip('";')
         pairs = all(re.fullmatch(r"-?\d+,-?\d+", cell) for cell in cells)
-        pairs = pairs and not all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in cells)
-        worded = top and kind_of(top[1]) is Kind.TEXT
-        if 2 * len(cells) > len(lines) and (pairs or worded or kind_of(cells[0]) is Kind.TEXT):
+        grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in cells)
+        open_pair = not grouped if kind_of(top) is not Kind.TEXT else re.search(r"\S,\S", top)
+        if (pairs and open_pair) or 2 * sum(kind_of(c) is Kind.TEXT for c in cells) > len(lines):
             return re.sub(wrapper, r"\1", text, flags=re.MULTILINE)
     return text
 

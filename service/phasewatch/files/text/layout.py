@@ -31,13 +31,16 @@ class Shape:
     markers: frozenset[str]
     """The user's words for a missing sample."""
     labels: frozenset[str]
-    """The first cells that several rows have."""
+    """The words that several rows have."""
 
     def summarises(self, cells: list[str]) -> bool:
         """Whether the line is one like `Max,12`, above the rows or below them."""
-        first = next(filter(None, cells), "")
-        worded = re.fullmatch(rf"(?i)({SUMMARY})( value)?\W*", first) and first not in self.labels
-        return bool(worded) and any(map(NUMBER.match, cells))
+        filled = list(filter(None, cells))
+        ends = [*filled[:1], *(cell for cell in filled[-1:] if cell.lower()[:3] in ("min", "max"))]
+        worded = any(
+            re.fullmatch(rf"(?i)({SUMMARY})( value)?\W*", e) for e in {*ends} - self.labels
+        )
+        return worded and any(map(NUMBER.match, cells))
 
     def resembles(self, cells: list[str]) -> bool:
         """Whether the line opens as a row does. A line of settings opens with its label."""
@@ -91,8 +94,8 @@ def find_shape(lines: list[str], separator: str, markers: frozenset[str]) -> Sha
         if kind not in (Kind.TEXT, Kind.MISSING):
             shares[position] = seen[kind] / len(kinds)
     keys = [position for position, share in shares.items() if 2 * share >= max(shares.values())]
-    firsts = Counter(next(filter(None, row), "") for row in rows)
-    shape = Shape(separator, columns, keys, markers, frozenset(c for c in firsts if firsts[c] > 1))
+    uses = Counter(cell for row in rows for cell in row if cell[:1].isalpha())
+    shape = Shape(separator, columns, keys, markers, frozenset(c for c in uses if uses[c] > 1))
     # Prose, markup and code hold numbers too, but not in most of their lines.
     alike = sum(shape.fits(row) and shape.resembles(row) for row in rows) if keys else 0
     prose = separator == SPACES and 3 * alike < len(rows)

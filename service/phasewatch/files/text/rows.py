@@ -1,6 +1,7 @@
 """Checking a table's lines. Each gives a sample, is noted as skipped, or is an error."""
 
 import re
+from functools import cached_property
 
 import polars as pl
 
@@ -79,7 +80,8 @@ class Rows:
         self, position: int, label: str, rows: Some, values: pl.Series, markers: frozenset[str]
     ) -> None:
         """Each cell that gave these values is a finite number, or says that it is missing."""
-        odd = values.is_null() | values.is_infinite()
+        if not (odd := values.is_null() | values.is_infinite()).any():
+            return
         lines = self._lines(rows)[odd.arg_true().to_numpy()]
         cells = self.table[:, position].gather(lines)
         known = cells.str.to_lowercase().is_in([*MISSING, *markers])
@@ -122,7 +124,12 @@ class Rows:
             self._drop_last("it has no time, like a row of totals")
 
     def _lines(self, rows: Some) -> Counts:
-        return self.keep.arg_true().to_numpy()[slice(None) if rows is None else rows]
+        return self._kept if rows is None else self._kept[rows]
+
+    @cached_property
+    def _kept(self) -> Counts:
+        """Not to be asked for until all skipping is done."""
+        return self.keep.arg_true().to_numpy()
 
     def _skip(self, lines: pl.Series, what: str) -> None:
         if (lines := lines & self.keep).any():

@@ -16,6 +16,7 @@ from phasewatch.files.text.fields import has_content, split
 from phasewatch.files.text.heading import INTERVAL, RATE, Heading
 from phasewatch.files.text.layout import Layout
 
+FEWEST = 6  # rows that show how a column is written
 # A column may well be called "error" or "fault".
 FAULT = re.compile(r"ERROR|(?i:err|over(flow|load|range)?|bad|invalid|timeout)")
 
@@ -57,7 +58,7 @@ def check_first_row(
     if heading.names and count - 1 not in roughly(_column(rows[:1], position)):
         return []
     values = roughly(cells := _column(rows, position))
-    if len(cells) < ENOUGH or not NUMBER.fullmatch(cells[0]) or not values.size:
+    if values.size < FEWEST or not NUMBER.fullmatch(cells[0]):
         return []
     first, rest = values[0], values[2:]  # the second may be a setting too
     decimals = not any(map(_is_bare, cells[2:]))
@@ -84,7 +85,7 @@ def check_first_row(
 def _leads_into(cells: list[str]) -> bool:
     """Whether the first value is where a smooth signal or a counter would have begun."""
     values = roughly(cells)
-    if values.size < ENOUGH or any(re.fullmatch(r"-?\d+\.0+", cell) for cell in cells):
+    if values.size < FEWEST or any(re.fullmatch(r"-?\d+\.0+", cell) for cell in cells):
         return False  # a program that writes 2.0 does not write 0
     bends = np.abs(np.diff(values[:ENOUGH], 2))
     return bool(bends[0] <= 2 * bends[1:].max() + 1e-9 and np.median(bends) < 0.7 * values.std())
