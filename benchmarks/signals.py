@@ -50,6 +50,13 @@ def lorenz(n, seed=0, step=0.01):
     return out[SETTLE:]
 
 
+def weekly(n, day, seed=0):
+    """A load that peaks once in `day` samples, and less at weekends, in noise of deviation 1."""
+    t = np.arange(n)
+    peaks = np.maximum(np.sin(2 * np.pi * t / day), -0.3) * np.where(t // day % 7 < 5, 10, 4)
+    return 50 + peaks + np.random.default_rng(seed).standard_normal(n)
+
+
 def with_noise(values, snr_db, seed=0):
     """Add white Gaussian noise at a signal-to-noise ratio in dB."""
     noise = np.random.default_rng([seed, 1]).standard_normal(len(values))

@@ -81,9 +81,9 @@ def test_a_forecast_follows_chaos_for_a_while():
     assert_allclose(predictor.forecast(30), signal[4000:], atol=0.02)
 
 
-@pytest.mark.parametrize("steps", [0, -1, 1001])
+@pytest.mark.parametrize("steps", [0, -1, 20_001])
 def test_a_forecast_out_of_range_is_refused(steps):
-    with pytest.raises(ValueError, match="1,000"):
+    with pytest.raises(ValueError, match="20,000"):
         Predictor().forecast(steps)
 
 

@@ -206,4 +206,7 @@ class Predictor:
 
 def warm_up() -> None:
     """Compile the kernels or load them from the cache. One loop serves every kind and option."""
-    Predictor("linear").update(0.0)
+    predictor, steps = Predictor("linear"), np.arange(600)
+    predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
+    predictor.update(None)
+    predictor.forecast(2)

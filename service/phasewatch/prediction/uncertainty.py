@@ -35,13 +35,11 @@ UNCERTAINTY = np.dtype(
 )
 
 
-@kernel
 def begin_uncertainty(state: Record, coverage: float) -> None:
     """Start from a factor between those of Gaussian and Laplace errors."""
-    state.factor = 1.5 * (-math.log(1 - coverage)) ** 0.55
-    for cue in range(_CUES):
-        state.weights[cue] = 0.1
-    state.weights[len(_RATES) - 1] = 0.7
+    state["factor"] = 1.5 * (-math.log(1 - coverage)) ** 0.55
+    state["weights"] = 0.1
+    state["weights"][len(_RATES) - 1] = 0.7
 
 
 @kernel
@@ -99,17 +97,25 @@ def track(state: Record, error: float) -> None:
 
 
 @kernel
-def half_width(state: Record, step: float, gap: int, deviation: float, floor: float) -> float:
-    """Half the interval about a prediction that lies `step` from the last value.
-
-    In a gap it grows like a random walk's, up to the signal's own `deviation`.
-    """
+def half_width(state: Record, step: float, floor: float) -> float:
+    """Half the interval about a prediction that lies `step` from the last value."""
     state.usual_step += 0.01 * (step - state.usual_step)
     state.cues[_CUES - 1] = state.cues[2] * step / (state.usual_step + floor)
-    size = floor
+    state.size = floor
+    return gap_width(state, 0)
+
+
+@kernel
+def gap_width(state: Record, gap: int) -> float:
+    """The same after `gap` missing samples, if errors add up as a random walk's do."""
+    size = 0.0
     for cue in range(_CUES):
         size += state.weights[cue] * state.cues[cue]
-    if gap:
-        size = max(size, min(size * math.sqrt(1 + gap), deviation))
-    state.size = size
-    return float(state.factor * size) if state.seen >= WARM_UP else math.nan
+    state.size = max(state.size, size * math.sqrt(1 + gap))
+    return float(state.factor * state.size) if state.seen >= WARM_UP else math.nan
+
+
+@kernel
+def expect(state: Record, width: float) -> None:
+    """Score the next error against an interval of this half width, which was found otherwise."""
+    state.size = width / state.factor + 1e-60

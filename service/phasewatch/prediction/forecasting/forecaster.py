@@ -1,108 +1,168 @@
-"""The second pass over the models' rows, which adds intervals and the score."""
+"""What a predictor keeps for each channel beside its one-step models, and does with it."""
 
-import math
 import sys
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
-from phasewatch.prediction import gate, uncertainty
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, entry_point, kernel
+from phasewatch.prediction import uncertainty
+from phasewatch.prediction.forecasting import archive, gaps, stream, turns
+from phasewatch.prediction.forecasting.ensemble import Outlook, outlook
+from phasewatch.prediction.forecasting.periods import SHORTEST, find_periods
+from phasewatch.prediction.forecasting.series import Series
+from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock
 from phasewatch.signals.samples import Counts, Floats
 
-MAX_STEPS = 1000
+MAX_STEPS = 20_000
+VERSION = 1
+
+_SECTION = "forecaster"
+_FIRST_REVIEW = 128
+_LONGEST_WAIT = 4096  # samples between two searches for cycles; until then, half the channel's age
+_LEAST_PAST = 8  # samples; with fewer, the standing prediction is repeated
+_DIVERSITY = 0.25  # the models err otherwise than the experts, so they always have a small say
+_LONGEST_FEEDBACK = 1000
 _LARGEST = sys.float_info.max
 _NO_JUMPS = np.zeros(0, np.int64)
-_CHANNEL = np.dtype(
-    [
-        ("uncertainty", uncertainty.UNCERTAINTY),
-        ("unit", REAL),
-        ("next", REAL),
-        ("width", REAL),
-        ("gap", COUNT),
-    ]
-)
 
 
 class Forecaster:
-    """What every channel keeps beside its one-step models."""
+    """The same rows give the same state and numbers, however they are cut into calls."""
 
     def __init__(self, channels: int, coverage: float) -> None:
-        self._states, self._coverage = np.zeros(channels, _CHANNEL), coverage
+        self._states, self._coverage = np.zeros(channels, stream.CHANNEL), coverage
 
     @property
     def nbytes(self) -> int:
         return self._states.nbytes
 
     def add_channels(self, count: int) -> None:
-        self._states = np.concatenate([self._states, np.zeros(count, _CHANNEL)])
+        self._states = np.concatenate([self._states, np.zeros(count, stream.CHANNEL)])
 
     def take(self, values: Floats, rows: Floats, skipped: Counts | None, clock: Clock) -> None:
-        """Turn rows of next, residual, verdict and unit into next, lower, upper and score."""
-        _run(self._states, self._coverage, values, _NO_JUMPS if skipped is None else skipped, rows)
+        """Turn the models' rows into next, lower, upper and score, in place."""
+        jumps, place = _NO_JUMPS if skipped is None else skipped, 0
+        while True:
+            need, place = stream.run(self._states, self._coverage, values, jumps, rows, place)
+            if need == stream.DONE:
+                return
+            channel, row = divmod(place, len(values))
+            state = self._states[channel]
+            if need == stream.RESTART:
+                self._restart(channel, rows[row, channel, 3])
+            elif need == stream.REVIEW:
+                # With no step: the clock has seen the rest of this call, so it depends on the cuts.
+                turns.follow(state["turns"], find_periods(state["archive"], None))
+                count = state["archive"]["count"]
+                state["review"] = count + min(count // 2, _LONGEST_WAIT)
+            else:
+                gaps.fit(state["bridge"], state["archive"], _periods(state), self._coverage)
 
-    def forecast(self, steps: int, rollout: Callable[[int], Floats]) -> Floats:
-        """Values, lower and upper bounds, each as steps by channels."""
-        values = rollout(steps)
-        width = self._states["width"] * np.sqrt(np.arange(1, steps + 1))[:, None]
-        return np.stack([values, values - width, values + width])
+    def _restart(self, channel: int, unit: float) -> None:
+        state = self._states[channel]
+        signed, self._states[channel] = state["signed"], 0
+        state["unit"], state["signed"], state["review"] = unit, signed, _FIRST_REVIEW
+        uncertainty.begin_uncertainty(state["uncertainty"], self._coverage)
+
+    def forecast(self, steps: int, rollout: Callable[[int], Floats], step: float | None) -> Floats:
+        """Values, lower and upper bounds, each as steps by channels.
+
+        `rollout` gives the one-step models' own forecast, and `step` is the clock's.
+        """
+        if not self._states["archive"]["count"].any():
+            raise ValueError("there is nothing to forecast from before the first sample")
+        outlooks = [self._outlook(state, steps, step) for state in self._states]
+        values, lower, upper, trust, leeway = np.stack(outlooks, axis=-1)
+        (trusted,) = np.nonzero(((trust > 0) | (leeway > 0))[:_LONGEST_FEEDBACK].any(axis=1))
+        units = np.where(self._states["unit"], self._states["unit"], 1.0)
+        with np.errstate(over="ignore"):
+            if reach := trusted.max(initial=0):
+                ours, trust, leeway = (a[: reach + 1] for a in (values, trust, leeway))
+                away = (rollout(reach + 1) * units).clip(-archive.LARGEST, archive.LARGEST) - ours
+                ours += trust * away + (1 - trust) * _DIVERSITY * away.clip(-leeway, leeway)
+            result = (
+                np.stack([values, np.minimum(lower, values), np.maximum(upper, values)]) / units
+            )
+        result = result.clip(np.where(self._states["signed"], -_LARGEST, 0.0), _LARGEST)
+        result[:, 0] = self._states["row"].T
+        result[1:, :, self._states["uncertainty"]["seen"] < uncertainty.WARM_UP] = np.nan
+        return result
+
+    def _outlook(self, state: Record, steps: int, step: float | None) -> Outlook:
+        """In working units."""
+        past, gap = state["archive"], int(state["gap"])
+        if steps == 1 or min(past["count"], archive.REACH // 2) - gap < _LEAST_PAST:
+            values, lower, upper = np.outer(state["row"] * state["unit"], np.ones(steps))
+            return Outlook(values, lower, upper, *np.zeros((2, steps)))
+        series = Series(past, gap, find_periods(past, step, _periods(state)))
+        *scaled, trust, leeway = outlook(series, steps, self._coverage)
+        values, lower, upper = np.array(scaled) * series.scale + series.level
+        return Outlook(values, lower, upper, trust, leeway * series.scale)
 
     def latest(self, count: int) -> Floats:
-        return np.empty((0, len(self._states)))
+        """Up to `count` of the last samples, as rows by channels."""
+        count = min(count, archive.RECENT, int(self._states["archive"]["count"].max()))
+        rows = np.full((count, len(self._states)), np.nan)
+        for state, column in zip(self._states, rows.T, strict=True):
+            samples = archive.latest(state["archive"], count) + state["archive"]["anchor"]
+            with np.errstate(over="ignore"):
+                column[count - len(samples) :] = samples / state["unit"]
+        return rows
 
     def to_sections(self) -> dict[str, Section]:
-        return {"forecaster": Section(0, self._states.tobytes())}
+        return {_SECTION: Section(VERSION, self._states.tobytes())}
 
     def restore(self, sections: Mapping[str, Section]) -> bool:
-        """Take up saved state, or return False if there is none of this version."""
-        if "forecaster" not in sections or sections["forecaster"].version != 0:
+        """Take up saved state, or return False if there is none of this version.
+
+        Raises ValueError if it is damaged.
+        """
+        if _SECTION not in sections or sections[_SECTION].version != VERSION:
             return False
-        self._states[:] = np.frombuffer(sections["forecaster"].data, _CHANNEL)
+        if len(sections[_SECTION].data) != self.nbytes:
+            raise ValueError("the size of its forecaster does not match its channels")
+        states = np.frombuffer(sections[_SECTION].data, stream.CHANNEL)
+        _check(states)
+        self._states[:] = states
         return True
 
     def adopt_uncertainty(self, data: bytes) -> None:
         """Take over the intervals and scores of a predictor saved in format 1."""
-        self._states["unit"][0] = self._states["unit"][0] or -1.0
         self._states["uncertainty"][0] = np.frombuffer(data, uncertainty.UNCERTAINTY)[0]
 
 
-@kernel
-def _take(state: Record, coverage: float, sample: float, skipped: int, row: Floats) -> None:
-    following, residual, verdict, unit = row[0], row[1], row[2], row[3]
-    errors, score, step = state.uncertainty, sample, 0.0
-    if state.unit < 0:
-        state.unit, state.next = unit, sample - residual / unit
-    if unit != state.unit:
-        state.unit, errors.seen = unit, 0
-        errors.larger[:] = 0.0
-        uncertainty.begin_uncertainty(errors, coverage)
-    state.gap = state.gap + 1 if math.isnan(sample) else 0
-    if not state.gap:
-        error = clip(abs(residual if skipped else sample * unit - state.next * unit), 0.0, 1e60)
-        if verdict != gate.WAIT:
-            uncertainty.calibrate(errors, error, coverage)
-            error = min(error, abs(residual))
-        score = 0.0 if verdict == gate.WAIT and error == 0 else uncertainty.surprise(errors, error)
-        if verdict != gate.IMPUTE:
-            uncertainty.track(errors, error)
-        step = clip(abs(following * unit - sample * unit), 0.0, 1e60)
-    floor = 1e-15 * min(abs(following * unit), 1e60) + 1e-60
-    width = uncertainty.half_width(errors, step, state.gap, 1e60, floor) / unit
-    state.next, state.width = following, width
-    row[1] = -_LARGEST if following - width < -_LARGEST else following - width
-    row[2] = _LARGEST if following + width > _LARGEST else following + width
-    row[3] = score
+def _periods(state: Record) -> list[float]:
+    return sorted(period for period in state["turns"]["cycles"]["period"].tolist() if period)
 
 
-@entry_point
-def _run(
-    states: NDArray[np.void], coverage: float, values: Floats, skipped: Counts, rows: Floats
-) -> None:
-    for channel in range(len(states)):
-        for i in range(len(values)):
-            jump = skipped[i] if skipped.size else 0
-            _take(states[channel], coverage, values[i, channel], jump, rows[i, channel])
+def _check(states: Record) -> None:
+    """Raise ValueError unless the kernels, which check no bounds, can safely use the states."""
+    past, bridge, errors = states["archive"], states["bridge"], states["uncertainty"]
+    counts = [
+        past["count"],
+        past["count"] - states["gap"],
+        states["gap"],
+        bridge["steps"],
+        errors["seen"],
+        errors["ranked"],
+    ]
+    periods = np.append(states["turns"]["cycles"]["period"], bridge["period"])
+    reals = [
+        states["unit"],
+        states["plain"],
+        states["row"][:, 0],
+        past["anchor"],
+        past["residuals"],
+        errors["size"],
+        errors["cues"],
+        errors["larger"],
+    ]
+    if not (
+        0 <= np.min(counts) <= np.max(counts) <= 2**62
+        and ((periods == 0) | ((periods >= SHORTEST) & (periods <= archive.REACH))).all()
+        and all(np.isfinite(field).all() for field in reals)
+        and not np.isinf(past["values"]).any()
+    ):
+        raise ValueError("its forecaster is out of range")

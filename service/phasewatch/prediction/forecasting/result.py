@@ -54,7 +54,7 @@ class Forecast:
         width = len(self.channels or (ONLY_CHANNEL,))
         columns: dict[str, Any] = {"step": np.arange(1, len(self) + 1).repeat(width)}
         if self.times is not None:
-            columns["time"] = date_column(self.times.repeat(width), library)
+            columns["time"] = date_column(self.times.repeat(width), library).to_native()
         if self.channels:
             columns["channel"] = list(self.channels) * len(self)
         figures = {"value": self.values, "lower": self.lower, "upper": self.upper}
@@ -84,7 +84,7 @@ def forecast(
     if not 1 <= count <= MAX_STEPS:
         raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {count:,}")
     shown = slice(None) if columns.channels else 0
-    values, lower, upper = forecaster.forecast(count, rollout)[..., shown]
+    values, lower, upper = forecaster.forecast(count, rollout, clock.step)[..., shown]
     if not interval:
         return values
     past = forecaster.latest(max(_LEAST_CONTEXT, 2 * count))[:, shown]

@@ -1,0 +1,138 @@
+"""Forecasts many steps of one channel: experts are tried from earlier moments, then mixed.
+
+Horizons are worked in bands, each whole, so that a short forecast is the start of a longer one.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from phasewatch.prediction.forecasting import bounds
+from phasewatch.prediction.forecasting.cleaning import running_size
+from phasewatch.prediction.forecasting.experts import analogues, levels, spectral
+from phasewatch.prediction.forecasting.feedback import trust
+from phasewatch.prediction.forecasting.series import Guess, Series, Trials, spread_origins
+from phasewatch.prediction.forecasting.stacking import stack
+from phasewatch.signals.samples import Counts, Floats
+
+EXPERTS = (levels, spectral, analogues)
+"""Each has `guesses(series, trials, season)`, which yields any number of forecasts."""
+
+BANDS = (48, 384, 3072, 24_576)  # the last horizon of each
+_FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
+_TRIALS = 112
+_SPAN = 4000  # samples over which the origins are spread
+_HALF_LIFE = 1000  # samples; a trial of this age counts half
+_LEEWAY = 2.0  # expected errors
+_RATES = (0.2, 0.02)  # of the running sizes of the one-step errors
+
+
+class Outlook(NamedTuple):
+    """In the series' units, for each horizon."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
+    trust: Floats  # the share that the one-step models' own forecast should have
+    leeway: Floats  # and how far it may pull the values besides
+
+
+def outlook(series: Series, steps: int, coverage: float) -> Outlook:
+    """The `steps` that follow the series' gap."""
+    first, last = series.gap + 1, series.gap + steps
+    parts = []
+    for trials in _bands(len(series), first, last):
+        wanted = (trials.horizons >= first) & (trials.horizons <= last)
+        parts.append(_mix(series, trials, coverage)[:, wanted])
+    return Outlook(*np.hstack(parts))
+
+
+def _bands(length: int, first: int, last: int) -> Iterator[Trials]:
+    """Up to a quarter of the past, every horizon is tried. Beyond, the trials fall short."""
+    tried = max(length // 4, 1)
+    edges = sorted({0, min(tried, BANDS[-1]), *BANDS, max(last, BANDS[-1])})
+    for start, stop in pairwise(edges):
+        if first <= stop and start < last:
+            top = min(stop, tried if stop <= tried else length * 2 // 5)
+            knots = _FIRST_KNOTS if top <= BANDS[0] else np.geomspace(top / 8, top, 12)
+            if 0 < start < BANDS[1] and top > BANDS[0]:  # the models' lead is known at one step
+                knots = np.concatenate([_FIRST_KNOTS[::2], knots[knots > _FIRST_KNOTS[-2]]])
+            knots = np.array(sorted({min(max(round(knot), 1), top) for knot in knots.tolist()}))
+            span = min(_SPAN + 2 * top, max(length * 3 // 4, min(2 * top, length - 1)))
+            yield Trials(
+                spread_origins(length, span, _TRIALS), knots, np.arange(start + 1, stop + 1)
+            )
+
+
+def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
+    knots, horizons = trials.knots, trials.horizons
+    season, spikes = series.seasons(trials)
+    guesses = [guess for expert in EXPERTS for guess in expert.guesses(series, trials, season)]
+    tried, ahead = np.array([g.tried for g in guesses]), np.array([g.ahead for g in guesses])
+    # Trials seldom meet a spike, so they cannot show that only the cycles know of it.
+    for guessed, spike in ((tried, spikes.tried != 0), (ahead, spikes.ahead != 0)):
+        guessed[:, spike] = guessed[levels.STEADY, spike]
+    outcomes, known = series.outcomes(trials)
+    errors = (outcomes - tried) * known
+    weights = stack(errors, 1 / (1 + (len(series) - trials.origins) / (_HALF_LIFE + knots[-1])))
+    misses = np.einsum("ek,etk->tk", weights, errors)
+    shares = _between(weights, knots, horizons)
+    values = ahead[0] + np.einsum("eh,eh->h", shares, ahead - ahead[0])
+    trusted = trust(series, trials, misses, known)
+    shown = np.interp(horizons, knots, trusted, right=0.0) * (spikes.ahead == 0)
+    if known.sum(axis=0).max() < bounds.LEAST_TRIALS:
+        return np.array([values, values * np.nan, values * np.nan, shown, 0 * shown])
+
+    mixed = np.einsum("ek,etk->tk", weights, tried)
+    disagreement = Guess(
+        np.einsum("ek,etk->tk", weights, np.abs(tried - mixed)),
+        np.einsum("eh,eh->h", shares, np.abs(ahead - values)),
+    )
+    past, present = _cues(series, trials, guesses, disagreement)
+    factors, constant = bounds.expected_sizes(misses, known, past)
+    sizes = np.einsum("ck,ctk->tk", factors, past) + constant
+    limits = bounds.quantiles(misses / sizes, known, coverage, trusted, 0.8)
+    size = np.einsum("ch,ch->h", _between(factors, knots, horizons), present)
+    size += np.interp(horizons, knots, constant)
+    leeway = _LEEWAY * size * (horizons <= BANDS[0]) * (spikes.ahead == 0)
+    size *= _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
+    lower, upper = values + size * _between(limits, knots, horizons)
+    return np.array([values, lower, upper, shown, leeway])
+
+
+def _cues(
+    series: Series, trials: Trials, guesses: list[Guess], disagreement: Guess
+) -> tuple[Floats, Floats]:
+    """Signs of how large an error will be, in the trials and now."""
+    spreads = [guess.spreads for guess in guesses if guess.spreads]
+    past, present = [disagreement.tried], [disagreement.ahead]
+    if spreads:
+        past.append(sum(tried for tried, _ in spreads))
+        present.append(sum(ahead for _, ahead in spreads))
+    ages = trials.origins - len(series) + len(series.residuals)
+    lines = [
+        running_size(np.append(0.0, series.residuals), rate).take(ages + 1, mode="clip")
+        for rate in _RATES
+    ]
+    for line in [*lines, series.activity[trials.origins]]:
+        past.append(np.broadcast_to(line[:, None], disagreement.tried.shape))
+        present.append(np.full(len(trials.horizons), line[-1]))
+    return np.array(past), np.array(present)
+
+
+def _between(lines: Floats, knots: Counts, horizons: Counts) -> Floats:
+    """Each line, which is known at the knots, at every horizon."""
+    places = np.interp(horizons, knots, np.arange(len(knots)))
+    before = places.astype(np.int64)
+    after = np.minimum(before + 1, len(knots) - 1)
+    return np.asarray(lines[:, before] + (places - before) * (lines[:, after] - lines[:, before]))
+
+
+def _growth(errors: Floats, knots: Counts, horizons: Counts) -> Floats:
+    """Beyond the last knot, errors go on growing by the power of the horizon that they had."""
+    earlier = int(np.searchsorted(knots, knots[-1] / 6))
+    ratio = (errors[-3:].mean() + 1e-30) / (errors[earlier] + 1e-30)
+    power = np.log(ratio) / np.log(max(knots[-1] / knots[earlier], 2))
+    return np.asarray(np.maximum(horizons / knots[-1], 1) ** np.clip(power, 0.05, 1))

@@ -1,0 +1,67 @@
+"""How far to trust the one-step models' own forecast, in which each prediction is fed back.
+
+It costs too much to be tried from many origins, so its errors are inferred. One step ahead they
+are known. From there they are taken to grow as the experts' do, in the odds of the error against
+the signal's variance. On noise-free chaos the models start far ahead and so stay ahead for long.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from phasewatch.prediction.forecasting.fitting import cross_fit
+from phasewatch.prediction.forecasting.series import Series, Trials
+from phasewatch.signals.samples import Floats
+
+_SATURATING = 0.3  # of the variance; beyond it an error no longer shows how fast errors grow
+_WANDERING = 1.7  # a fed-back path that has lost the signal errs by up to twice the variance
+_HANDICAP = 1.4  # feeding back compounds a model's flaws, by this factor times the horizon
+_SHARPNESS = 3
+_LEAST = 0.01
+_RECENT = 512
+_LAGS = 16
+_EXACT = 0.06  # only on noise-free signals are the models this far ahead, and their flaws slight
+_SLOWER = 0.8  # errors grow fastest at first
+
+
+def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool_]) -> Floats:
+    """The models' share at each knot, against a forecast with these `misses` in the trials."""
+    knots, ages = trials.knots, trials.origins + 1 - len(series)
+    paired = known[:, 0] & (ages >= -len(series.residuals))
+    if knots[0] != 1 or not paired.any():
+        return np.zeros(len(knots))
+    lead = (_size(series.residuals[ages[paired]]) / _size(misses[paired, 0])) ** 4
+    # Only a lead over a linear filter shows that the models have found the dynamics.
+    nonlinear = max(lead, _against_a_filter(series)) if lead < 4 * _EXACT else lead
+    lead = lead * (_HANDICAP * knots) ** (1 / (1 + min(_EXACT / nonlinear, 1e3) ** 4))
+    variance = series.values[trials.origins[0] :].var() + 1e-30
+    errors = (misses * misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1) / variance + 1e-30
+    growth = np.log(np.maximum.accumulate(errors))
+    if (late := growth > np.log(_SATURATING)).any():
+        first = max(int(late.argmax()), 1)
+        if first < len(knots):
+            rate = max((growth[first] - growth[0]) / (knots[first] - 1), 1 / knots[first])
+            growth[first:] = growth[first] + _SLOWER * rate * (knots[first:] - knots[first])
+    inferred = np.minimum(
+        lead * np.exp(np.minimum(growth, 100)), _WANDERING * np.maximum(errors, 1)
+    )
+    shares = 1 / (1 + (inferred / errors) ** _SHARPNESS)
+    return np.where(shares > _LEAST, shares, 0.0)
+
+
+def _against_a_filter(series: Series) -> float:
+    """The models' recent squared error, as a share of that of the best short linear filter."""
+    count = min(_RECENT, len(series.residuals), len(series) - _LAGS - 1)
+    if count < 4 * _LAGS:
+        return 1.0
+    recent = series.values[-count - _LAGS - 1 :]
+    table = np.vstack(
+        [np.ones(count), recent[_LAGS:-1], sliding_window_view(np.diff(recent), count)]
+    )
+    left = table[-1] - cross_fit(table, len(table) - 1, 1e-12)[-1, :, 0] @ table[:-1]
+    return float((_size(series.residuals[-count:]) / _size(left)) ** 4)
+
+
+def _size(errors: Floats) -> float:
+    """The mean root, in which a few large errors do not decide."""
+    return float(np.sqrt(np.abs(errors)).mean()) + 1e-9

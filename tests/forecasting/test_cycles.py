@@ -1,0 +1,97 @@
+"""Cycles are found unaided and used from their third turn."""
+
+import numpy as np
+import pytest
+
+from benchmarks.signals import ar, weekly
+from phasewatch import Predictor
+from phasewatch.prediction.forecasting.periods import find_periods
+
+
+def noise(n, seed=0):
+    return np.random.default_rng(seed).standard_normal(n)
+
+
+def sine(n, period):
+    return np.sin(2 * np.pi * np.arange(n) / period + 1)
+
+
+def spikes(n, period, height=20):
+    return np.where(np.arange(n) % period == 700, height, 0.0)
+
+
+def taught(values, times=None):
+    predictor = Predictor("linear", lags=4)
+    predictor.run(values, times)
+    return predictor
+
+
+def rms(errors):
+    return np.sqrt(np.mean(errors**2))
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (weekly(400, 24), [24, 168]),
+        (weekly(20_160, 1440), [1440, 10_080]),
+        (sine(3000, 24) + sine(3000, 37) + 0.3 * noise(3000), [24, 37]),
+        (spikes(21_000, 10_080) + noise(21_000), [10_080]),
+        (noise(9000), []),
+        (ar(9000, (1.0,)), []),
+        (np.arange(5000.0), []),
+    ],
+    ids=["week of hours", "week of minutes", "unrelated", "spikes", "noise", "walk", "ramp"],
+)
+def test_the_periods_are_found(values, expected):
+    archive = taught(values)._forecaster._states[0]["archive"]
+    assert find_periods(archive, None) == pytest.approx(expected, rel=0.002)
+
+
+@pytest.mark.parametrize("period", [300, 5000, 20_000])
+def test_the_third_turn_is_forecast(period):
+    clean = 3 * sine(3 * period, period)
+    predictor = taught((clean + noise(3 * period))[: 2 * period])
+    assert rms(predictor.forecast(period) - clean[2 * period :]) < 0.75  # the mean errs by 2.1
+
+
+def test_a_weekend_is_forecast_better_than_by_the_day_or_the_week_before():
+    values, day = weekly(28 * 96, 96), 96
+    saturday = 26 * day
+    truth = values[saturday:][:day]
+    error = rms(taught(values[:saturday]).forecast(day) - truth)
+    assert error < 0.9 * min(rms(values[saturday - k * day :][:day] - truth) for k in (1, 7))
+
+
+def test_a_cycle_helps_one_step_ahead():
+    values = np.tile(3 * noise(500, 1), 12) + noise(6000)
+    errors = Predictor("linear").run(values).next[:-1] - values[1:]
+    assert rms(errors[-2000:]) < 2  # a short filter errs by 3.2
+
+
+@pytest.mark.parametrize("background", [noise(9000), ar(9000, (0.9,)) / 2, np.zeros(9000)])
+def test_a_recurring_spike_is_expected_and_its_absence_is_a_surprise(background):
+    values = background + spikes(9000, 1440)
+    third, absent, after = (700 + turn * 1440 for turn in (2, 4, 5))
+    values[absent] = background[absent]
+    result = Predictor("linear").run(values)
+    for spike in (third, after):
+        assert result.next[spike - 1 : spike + 1] == pytest.approx(values[spike:][:2], abs=5)
+    assert values[absent] < result.lower[absent - 1]
+    assert result.score[absent] > (3 if background.any() else 1)  # a stuck value is not ranked
+    assert result.next[absent] == pytest.approx(values[absent + 1], abs=5)
+
+
+def test_a_spike_is_in_the_forecast_and_a_glitch_is_not():
+    values = noise(5000) + spikes(5000, 1440)
+    values[3900] = 1e6
+    ahead = taught(values).forecast(1440)
+    assert np.flatnonzero(np.abs(ahead) > 5).tolist() == [20]
+    assert ahead[20] == pytest.approx(20, abs=3)
+
+
+def test_the_clock_keeps_the_phase_across_a_jump():
+    values, times = weekly(2000, 24), 1.7e9 + 3600.0 * np.arange(2000)
+    kept = np.r_[:1800, 1861:1870]
+    ahead = taught(values[kept], times[kept]).forecast("2d")
+    assert rms(ahead - values[1870:1918]) < 1.5

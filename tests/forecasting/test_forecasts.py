@@ -1,0 +1,115 @@
+"""What a forecast holds, and how its intervals cover."""
+
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from benchmarks.signals import ar, henon, mackey_glass, weekly, with_noise
+from phasewatch import Predictor
+
+
+def taught(values, kind="linear", **options):
+    predictor = Predictor(kind, **options)
+    predictor.run(values)
+    return predictor
+
+
+@pytest.mark.parametrize("length", [200, 3000])
+@pytest.mark.parametrize("noise", [0, 3])
+def test_a_ramp_keeps_rising(length, noise):
+    ramp = np.arange(length + 1000.0)
+    ahead = taught((ramp + noise * ar(len(ramp), ()))[:length]).forecast(1000)
+    assert_allclose(ahead, ramp[length:], atol=0.1 + 8 * noise)
+
+
+def test_noise_free_chaos_is_followed_as_far_as_the_models_reach():
+    values = mackey_glass(5048)
+    predictor = taught(values[:5000], "auto")
+    own = predictor._rollout(48)[:, 0] - values[5000:]
+    assert np.std(predictor.forecast(48) - values[5000:]) < 1.2 * np.std(own) < 0.1 * np.std(values)
+
+
+def test_a_new_level_is_neither_continued_nor_undone():
+    values = ar(3000) + 1e4 * (np.arange(3000) >= 2700)
+    ahead = taught(values).forecast(300, interval=True)
+    assert_allclose([ahead.lower, ahead.values, ahead.upper], 1e4, atol=10)
+
+
+@pytest.mark.parametrize(
+    "values", [ar(30_000), ar(30_000, (1.0,)), weekly(30_000, 24)], ids=["ar", "walk", "weekly"]
+)
+def test_intervals_hold_95_percent_near_and_far(values):
+    predictor, held = Predictor("linear", lags=8), []
+    for start in range(3000, len(values) - 48, 211):
+        predictor.run(values[predictor.count : start])
+        ahead, truth = predictor.forecast(48, interval=True), values[start:][:48]
+        held.append((ahead.lower <= truth) & (truth <= ahead.upper))
+    for horizons in (slice(1, 12), slice(12, 48)):
+        assert 0.92 < np.mean(held, axis=0)[horizons].mean() < 0.98
+
+
+@pytest.mark.parametrize("values", [henon(14_000), with_noise(henon(14_000), 20), ar(14_000)])
+def test_intervals_hold_during_gaps(values):
+    gappy = np.where(
+        (np.arange(len(values)) % 50 >= 30) & (np.arange(len(values)) > 3000), np.nan, values
+    )
+    result = Predictor("grbf", terms=32).run(gappy)
+    held = ((result.lower[:-1] <= values[1:]) & (values[1:] <= result.upper[:-1]))[3000:-49]
+    by_step = held.reshape(-1, 50).mean(axis=0)[30:]
+    assert 0.93 < by_step.mean() < 0.975
+    assert by_step.min() > 0.89
+
+
+def test_a_long_gap_follows_the_cycle():
+    values = weekly(3000, 24)
+    result = taught(values[:2500]).run(np.full(499, np.nan))
+    assert np.std(result.next - values[2501:]) < 0.5 * np.std(values)
+
+
+def test_intervals_are_lopsided_and_stay_above_zero_until_the_signal_does_not():
+    values = np.random.default_rng(0).exponential(size=3000)
+    predictor = Predictor("linear")
+    assert np.nanmin(predictor.run(np.append(values, [np.nan] * 30)).lower) == 0
+    ahead = predictor.forecast(48, interval=True)
+    assert ahead.lower.min() >= 0
+    assert np.median((ahead.upper - ahead.values) / (ahead.values - ahead.lower)) > 2
+    assert predictor.run([-0.01, 0.1]).lower[-1] < 0
+
+
+def test_a_forecast_starts_with_the_standing_row_and_is_the_same_with_no_interval():
+    predictor = Predictor("linear")
+    row = predictor.run(ar(1000)).rows[-1]
+    ahead = predictor.forecast(60, interval=True)
+    assert [ahead.values[0], ahead.lower[0], ahead.upper[0]] == row[:3].tolist()
+    assert_array_equal(ahead.values, copy.deepcopy(predictor).forecast(60))
+    assert (len(ahead), ahead.times) == (60, None)
+    assert ahead.to_frame("polars").columns == ["step", "value", "lower", "upper"]
+
+
+@pytest.mark.parametrize("length", [1, 7, 9, 20, 31, 45, 70])
+def test_a_young_predictor_forecasts_with_bounds_only_after_the_warm_up(length):
+    ahead = taught(5 + ar(length, ()) / 10).forecast(100, interval=True)
+    assert_allclose(ahead.values, 5, atol=1.5)
+    assert np.isfinite(ahead.lower).tolist() == [length > 31] * 100
+
+
+def test_there_is_no_forecast_before_the_first_sample():
+    with pytest.raises(ValueError, match="first sample"):
+        taught([np.nan]).forecast(3)
+
+
+def test_channels_are_forecast_on_their_clock():
+    predictor, times = Predictor("linear", channels=["load", "$x^$"]), 60.0 * np.arange(700)
+    predictor.run(np.column_stack([weekly(700, 24), ar(700)]), times)
+    ahead = predictor.forecast("1h", interval=True)
+    assert ahead.values.shape == ahead.lower.shape == ahead.upper.shape == (60, 2)
+    assert_allclose(ahead.times, times[-1] + 60 * np.arange(1, 61))
+    frame = ahead.to_frame("polars")
+    assert frame.columns == ["step", "time", "channel", "value", "lower", "upper"]
+    assert_array_equal(frame.filter(channel="load")["value"], ahead.values[:, 0])
+    figure = ahead.plot()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert [panel.get_ylabel() for panel in figure.axes] == ["load", "$x^$"]
+    assert_array_equal(figure.axes[1].lines[1].get_ydata(), ahead.values[:, 1])
