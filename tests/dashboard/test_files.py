@@ -99,7 +99,8 @@ def test_a_table_shows_every_channel_on_its_dates_and_can_be_taken_away(page, br
         box = canvas.bounding_box()
         assert box is None or box["x"] + box["width"] <= 700
 
-    button(page, "Close").evaluate("button => button.click()")
+    page.emulate_media(media="screen")
+    button(page, "Close").click()
     expect(page).to_have_url(re.compile("#/$"))
     page.go_back()
     expect(page.get_by_text("choose it again")).to_be_visible()
@@ -148,6 +149,15 @@ def test_skipping_the_heading_reads_the_rest_and_a_changed_file_is_named(page, t
     file.write_text(table(level=henon(300)))
     reanalyse(page, "Window", "")
     expect(part(page, "notice")).to_contain_text("level.csv has changed")
+
+
+def test_a_dropped_folder_is_called_one(page, tmp_path):
+    expect(button(page, "Analyse a file")).to_be_enabled()
+    devtools = page.context.new_cdp_session(page)
+    dragged = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    for step in "dragEnter", "dragOver", "drop":
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 99, "y": 99, "data": dragged})
+    expect(page.get_by_role("alert")).to_contain_text(f'"{tmp_path.name}" is a folder')
 
 
 def test_a_long_recording_says_what_was_not_judged(page):

@@ -56,7 +56,7 @@ const stacked = ({ clock, gutter }, across, upright) => ({
   padding: [8, RIGHT_MARGIN, across.size === 0 ? 6 : 0, 0],
   axes: [
     axis({ ...clock.axis, ...across }),
-    valueAxis({ space: 24, size: (_, labels) => gutter(labels), ...upright }),
+    valueAxis({ space: 15, size: (_, labels) => gutter(labels), ...upright }),
   ],
 });
 

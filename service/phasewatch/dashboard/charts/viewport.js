@@ -1,6 +1,7 @@
 /** The stretch of a signal that is in view. It knows nothing of the page. */
 
 const AHEAD = 0.16; // the share of a live view that is left for the forecast
+export const MOST_STEPS = 200; // of that forecast
 const LEAST_ROWS = 10;
 
 export class Viewport {
@@ -23,10 +24,10 @@ export class Viewport {
   range(newest = this.#source.extent[1]) {
     const { extent, step, live } = this.#source;
     const [first, last] = extent;
-    const ahead = live ? AHEAD : 0;
-    const all = Math.max((last - first) / (1 - ahead), LEAST_ROWS * step);
+    const ahead = (span) => (live ? Math.min(AHEAD * span, MOST_STEPS * step) : 0);
+    const all = Math.max(last - first + ahead((last - first) / (1 - AHEAD)), LEAST_ROWS * step);
     const span = this.span === Infinity || !live ? Math.min(this.span, all) : this.span;
-    const end = Math.min(this.end ?? newest + ahead * span, last + ahead * span);
+    const end = Math.min(this.end ?? newest + ahead(span), last + ahead(span));
     const start = Math.max(first, end - span);
     return [start, start + span];
   }

@@ -56,9 +56,12 @@ export class FileForm {
     group.hidden = columns.length < 2;
   }
 
-  /** The server's message, with each option called what the form calls it. */
   explain({ code, message }) {
-    if (code === "file_changed") return `${message}. Choose it again.`;
+    return code === "file_changed" ? `${message}. Choose it again.` : this.relabel(message);
+  }
+
+  /** The server's words, with each option called what the form calls it. */
+  relabel(message) {
     const quoted = (whole, name) => {
       const field = name === "column" ? this.#parts.columns : this.#fields.namedItem(name);
       const label = (field?.labels?.[0] ?? field?.firstElementChild)?.firstChild.textContent;

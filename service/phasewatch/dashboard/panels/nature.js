@@ -97,7 +97,10 @@ export class NaturePanel {
       ? clock.place(clock.at(event, "onset"))
       : sampleClock.place(onset) + (isSubmitted(event) ? " of the submitted windows" : "");
     write(row.place, joined(words(place), channels.length > 1 && channel, words(kind)));
-    write(row.grounds, summary);
+    write(
+      row.grounds,
+      summary.replace(/^.*?: (.)/, (_, first) => first.toUpperCase()),
+    ); // the rest is above
     row.place.disabled = !placed;
     row.place.onclick = () => {
       if (!this.#isMine(event)) this.channel = channel;

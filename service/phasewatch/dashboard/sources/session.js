@@ -1,5 +1,6 @@
 /** A session's rows: the latest from its read-only socket, and any others from its history. */
 
+import { MOST_STEPS } from "../charts/viewport.js";
 import { sampleClock, wallClock } from "../clocks.js";
 import { client, impatient, passing, pause } from "../server.js";
 import { cell, outlineSlice, rowSlice, usualStep } from "./slices.js";
@@ -10,7 +11,6 @@ const HELD_VALUES = 100_000;
 const STRETCHES = 1200; // of an outline, with its margins: about one for each pixel
 const MARGIN = 0.25; // of the view, fetched on each side so that a short pan needs nothing new
 const REFETCH_AFTER = 1000; // ms, when only new rows are lacking
-const MOST_STEPS = 200; // of a forecast
 const FORECAST_EVERY = 400; // ms
 const REST = 5; // times as long as the server took, so that a page never keeps it busy
 

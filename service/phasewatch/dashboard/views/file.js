@@ -64,7 +64,7 @@ export async function showFile({ view, query, signal: leaving, entitle }) {
       announce(parts.notice, "Reading the file…", "busy");
       const recording = await read(options, signal);
       form.offer(recording.columns, recording.channels);
-      const shown = showRecording(parts.result, recording, signal);
+      const shown = showRecording(parts.result, recording, form, signal);
       announce(parts.notice, `Scanning ${plural(recording.values.length, "row")}…`, "busy");
       const scan = await client.scanFile(entry.files, { ...options, ...form.scanning, signal });
       Object.assign(entry, { form: form.state, result: { recording, scan } });
@@ -93,7 +93,7 @@ export async function showFile({ view, query, signal: leaving, entitle }) {
   };
   if (!entry.result) return void analyse();
   const signal = begin();
-  finish(showRecording(parts.result, entry.result.recording, signal), entry.result, signal);
+  finish(showRecording(parts.result, entry.result.recording, form, signal), entry.result, signal);
 }
 
 function offerDownloads(parts, name, scan, signal) {
@@ -106,11 +106,12 @@ function offerDownloads(parts, name, scan, signal) {
 }
 
 /** Draws the channels at once. `judge(scan)` adds what was found in them. */
-function showRecording(parent, recording, signal) {
+function showRecording(parent, recording, form, signal) {
   const parts = append(parent, "recording");
   const source = new RecordingSource(recording);
   const trace = new SignalPanel(parts.signal, source, signal);
-  const showNotes = (notes) => announce(parts.notes, notes.join(" "));
+  const showNotes = (notes) =>
+    announce(parts.notes, notes.map((note) => form.relabel(note)).join(" "));
   showNotes(recording.notes);
   trace.redraw();
 
@@ -155,6 +156,7 @@ function showRecording(parent, recording, signal) {
     parts.alarmCard.hidden = !alarms.length;
     write(parts.alarmCount, count(alarms.length), "alarm");
     const listed = alarms.map((alarm, position) => ({ ...alarm, position }));
+    listed.sort((one, other) => one.onset - other.onset);
     alarmList(parts.alarms, { clock: source.clock, pick })(listed);
     trace.mark(alarms);
     showNature();
