@@ -32,8 +32,8 @@ bench: $(VENV)/.bench  ## Time every interface beside its peer
 	$(BIN)/python -m benchmarks
 
 lock: $(VENV)/.develop  ## Pin the newest versions
-	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
-		--no-header --no-annotate -o constraints.txt pyproject.toml
+	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 \
+		--extra test --extra check --extra bench --no-header --no-annotate -o constraints.txt pyproject.toml
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

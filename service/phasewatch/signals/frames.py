@@ -51,7 +51,9 @@ def date_column(times: Floats, library: str | None, zone: str | None = "UTC") ->
     """Unix seconds as a column of dates for `make_frame`, to the microsecond."""
     dates = np.rint(times * 1e6).astype("datetime64[us]")
     column = nw.from_native(make_frame({"time": dates}, library))["time"]
-    return column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else column
+    if zone:
+        column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    return column.to_native()
 
 
 def records_frame(kind: type[BaseModel], records: Sequence[BaseModel], library: str | None) -> Any:

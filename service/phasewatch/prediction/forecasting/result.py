@@ -54,7 +54,7 @@ class Forecast:
         width = len(self.channels or (ONLY_CHANNEL,))
         columns: dict[str, Any] = {"step": np.arange(1, len(self) + 1).repeat(width)}
         if self.times is not None:
-            columns["time"] = date_column(self.times.repeat(width), library).to_native()
+            columns["time"] = date_column(self.times.repeat(width), library)
         if self.channels:
             columns["channel"] = list(self.channels) * len(self)
         figures = {"value": self.values, "lower": self.lower, "upper": self.upper}
