@@ -1,5 +1,7 @@
 """A small seeded part of `python -m benchmarks.calibration`."""
 
+from statistics import fmean
+
 import pytest
 
 from benchmarks.artefacts import ARTEFACTS
@@ -19,10 +21,13 @@ def test_short_and_long_windows_hold_the_level_too(size, trials):
     assert share(windows, FALSE) <= 0.08
 
 
-@pytest.mark.parametrize("name", ARTEFACTS)
-def test_linear_signals_with_artefacts_are_called_linear(name):
-    windows = [*draws(name, 256, 8, seed=0), *draws(name, 1000, 12, seed=0)]
-    assert share(windows, FALSE) <= 0.1  # two windows: enough to tell 4% from 40%
+def test_linear_signals_with_artefacts_are_called_linear():
+    shares = {
+        name: share([*draws(name, 256, 8, seed=0), *draws(name, 1000, 12, seed=0)], FALSE)
+        for name in ARTEFACTS
+    }
+    assert fmean(shares.values()) <= 0.06
+    assert max(shares.values()) <= 0.2, shares  # of 20 windows, chance alone can give that
 
 
 @pytest.mark.parametrize("name", NONLINEAR)

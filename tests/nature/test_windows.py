@@ -40,8 +40,7 @@ def places(values, frame, **options):
 def test_an_ecg_is_steadily_nonlinear_at_any_rate(rate):
     values = ecg(rate)
     found = scan(values)
-    judged = found.windows[rate == 2000 :]  # whose first half second holds no beat to go by
-    assert {window.verdict for window in judged} == {"nonlinear"} and found.events == []
+    assert {window.verdict for window in found.windows} == {"nonlinear"} and found.events == []
     last = found.windows[-1]
     again = analyze(values[last.start : last.index], decimation=last.decimation)
     assert Reading.of(again, last.start) == last

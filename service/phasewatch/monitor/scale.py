@@ -12,7 +12,7 @@ from scipy.ndimage import uniform_filter1d
 
 from phasewatch.monitor.options import DEFAULT_WINDOW
 from phasewatch.nature.window import rescale
-from phasewatch.signals.samples import Floats
+from phasewatch.signals.samples import Counts, Floats
 
 MAX_MULTIPLE = 16
 CYCLES = 3.3  # so that three heartbeats fall in every window
@@ -79,7 +79,11 @@ def _pulse_period(slopes: Floats) -> float:
     size = np.abs(slopes)
     sharp = np.mean(size**4) > SHARP * np.mean(size**2) ** 2
     steep = np.flatnonzero(size >= (STEEP_IF_SHARP if sharp else STEEP) * np.quantile(size, 0.995))
-    pauses = np.sort(np.diff(steep, prepend=0, append=size.size))
-    if pauses[-1] > LONGEST_PAUSE:
-        return 0
-    return float(pauses[np.searchsorted(pauses.cumsum(), size.size / 2)])
+    pauses = np.diff(steep, prepend=0, append=size.size)
+    # The first and the last are cut short, so they may only lengthen the answer.
+    return 0 if pauses.max() > LONGEST_PAUSE else max(_typical(pauses), _typical(pauses[1:-1]))
+
+
+def _typical(pauses: Counts) -> float:
+    ordered = np.sort(np.append(pauses, 0))
+    return float(ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)])

@@ -36,8 +36,8 @@ _WITHOUT_ADDITIONS: set[Step] = _ALWAYS | _ADDED | {"noise"}
 # Below the second the signal came from equations, unless it was rounded or distorted.
 ROUGH, PRISTINE = 0.4, 0.002
 SHOCKS = 0.01  # a peakedness that Gaussian errors seldom reach
-REMAINDER = 0.4  # of the first nonlinearity
-CLEARLY_LINEAR = 0.1  # p
+MARKED = 0.24  # nonlinearity
+SHORT, SURE = 500, 0.01  # samples in which that is measured too roughly, and the p that stands in
 BEYOND_ARTEFACTS = 0.5  # a nonlinearity that no artefact gives
 LEFT_BY_ARTEFACTS = 0.006  # of the variance of a long window
 
@@ -59,9 +59,9 @@ def calibrated_test(
     doubtful = ranking.nonlinearity - INTERVAL * ranking.error < BEYOND_ARTEFACTS
     if options.conditioning is None and verdict_at(ranking.p_value) == "nonlinear" and doubtful:
         with suppress(Inconclusive):
-            for other in _other_accounts(window, conditioned):
+            for other in _other_accounts(window, ranking, conditioned):
                 again = rank(other.stretches, options, generator, cancel, LEFT_BY_ARTEFACTS)
-                if _explains(again, ranking):
+                if verdict_at(again.p_value) == "linear":
                     window, ranking = other, again
                     break
     series = [stretch.waves + stretch.rest for stretch in window.stretches]
@@ -83,20 +83,20 @@ def calibrated_test(
     return Outcome(figures, _grounds(ranking), view, window.notes, steps, series)
 
 
-def _explains(again: Ranking, first: Ranking) -> bool:
-    """Each account is one more chance for a real structure to be missed, so it must be clear."""
-    gone = again.nonlinearity < REMAINDER * first.nonlinearity
-    return verdict_at(again.p_value) == "linear" and (gone or again.p_value > CLEARLY_LINEAR)
+def _is_marked(ranking: Ranking, size: int) -> bool:
+    """More nonlinear than a slight distortion makes a noise-free signal."""
+    return ranking.nonlinearity > MARKED or (size < SHORT and ranking.p_value <= SURE)
 
 
 def _other_accounts(
-    window: Conditioned, conditioned: Callable[[set[Step]], Conditioned]
+    window: Conditioned, ranking: Ranking, conditioned: Callable[[set[Step]], Conditioned]
 ) -> Iterator[Conditioned]:
     """The window without its finest structure, and without what seems to have been added to it."""
     longest = window.stretches[0]
     series = longest.waves + longest.rest
     roughness = fit(longest.rest).deviation / (series.std() + 1e-300)
-    pristine = roughness < PRISTINE and "rounding" not in window.steps
+    unrounded = "rounding" not in window.steps
+    pristine = roughness < PRISTINE and unrounded and _is_marked(ranking, series.size)
     if roughness < ROUGH and "noise" in (coarse := conditioned(_COARSE)).steps:
         pristine = pristine and not (
             "distortion" in window.steps & coarse.steps or is_gently_bent(series)
