@@ -1,5 +1,7 @@
 """Seeded benchmark signals, generated from their equations. The tests use them too."""
 
+import cmath
+
 import numpy as np
 from scipy.signal import lfilter
 
@@ -20,6 +22,15 @@ def henon(n, seed=0, a=1.4, b=0.3):
     for i in range(out.size):
         x, y = 1 - a * x * x + y, b * x
         out[i] = x
+    return out[SETTLE:]
+
+
+def ikeda(n, seed=0):
+    """The real part of the Ikeda map."""
+    z, out = 0.1j + 0.01 * seed, np.empty(n + SETTLE)
+    for i in range(out.size):
+        z = 1 + 0.9 * z * cmath.exp(1j * (0.4 - 6 / (1 + abs(z) ** 2)))
+        out[i] = z.real
     return out[SETTLE:]
 
 

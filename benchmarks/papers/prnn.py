@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from benchmarks.measuring import row, table
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor, analyze
-from phasewatch.prediction.layout import record_at
+from phasewatch.prediction.kernels.compiling import record_at
 from phasewatch.prediction.models.prnn_paper import RANGE
 
 LENGTH = 2000
@@ -25,17 +25,17 @@ def module(index):
 
     def predict(values):
         predictor = Predictor("prnn", form="paper", modules=3, fir_taps=0)
-        layout, history = predictor._layout, predictor._state["history"]
-        state = record_at(
-            predictor._memory[layout.plans[0]["start"] :], layout.members["prnn"].record
-        )
+        ensemble = predictor._ensemble
+        part = ensemble.layout.members["prnn"]
+        state = record_at(ensemble.memory[0, part.words], part.record)
+        scaling = state["scaling"]
         outputs, estimates = state["pipeline"]["outputs"], []
         for value in values.tolist():
             predictor.update(value)
             estimates.append(
-                history["level"] + RANGE * history["spread"] * (outputs[index, 0] - 0.5)
+                scaling["level"] + RANGE * scaling["spread"] * (outputs[index, 0] - 0.5)
             )
-        return np.roll(estimates, 1 - index) / predictor._state["unit"]
+        return np.roll(estimates, 1 - index) / ensemble.channels["signal"]["unit"][0]
 
     return predict
 

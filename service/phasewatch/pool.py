@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -86,6 +87,30 @@ class _Helpers:
 @cache
 def _helpers() -> _Helpers:
     return _Helpers()
+
+
+_cpus = cache(usable_cpus)
+
+
+def share_out(work: Callable[[int, int], None], count: int) -> None:
+    """Call `work(start, stop)` on the parts of `range(count)`, here and on threads that are free.
+
+    The caller takes every part that no thread has begun, so it never waits in the pool's queue.
+    """
+    size = min(count, 2 * _cpus())
+    parts = iter(list(pairwise(count * part // size for part in range(size + 1))))
+
+    def drain() -> None:
+        for start, stop in parts:
+            work(start, stop)
+
+    helpers = [shared_pool().submit(drain) for _ in range(min(count, _cpus()) - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pools but none of their workers

@@ -28,3 +28,13 @@ def gain(kind, values, start=None, stop=None, **options):
     part = slice(start or len(values) // 5, stop)
     errors = (values - np.roll(predictions, 1))[part]
     return 10 * np.log10(np.nanvar(values[part]) / np.nanmean(errors**2))
+
+
+def plant(n, delay=0, seed=0):
+    """Rows of a nonlinear plant's output and the random input that drives it."""
+    rng = np.random.default_rng(seed)
+    drive, output = rng.uniform(-1, 1, n), 0.01 * rng.standard_normal(n)
+    for t in range(delay + 2, n):
+        u = drive[t - 1 - delay]
+        output[t] += 0.6 * output[t - 1] + u + 0.8 * u * u - 0.3 * output[t - 1] * u
+    return np.column_stack([output, drive])

@@ -5,21 +5,34 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from numba import njit
 from numpy.testing import assert_allclose
 
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor
-from phasewatch.prediction import history, members, mixing
+from phasewatch.compiling import compiled
+from phasewatch.prediction import engine, history, mixing
+from phasewatch.prediction.companions import screening
 from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.models import analogue, nodes, ols, pipeline
-from phasewatch.prediction.models.contract import Lesson
+from phasewatch.prediction.kernels.compiling import record_at
+from phasewatch.prediction.layout import Layout
+from phasewatch.prediction.members import Member
+from phasewatch.prediction.models import (
+    analogue,
+    echo,
+    grbf,
+    last_value,
+    nodes,
+    ols,
+    pipeline,
+    prnn,
+)
+from phasewatch.prediction.models.contract import WORKSPACE
 from tests.prediction import twins
 
 
 @cache
 def callable_from_python(kernel):
-    return njit(kernel.py_func, error_model="numpy")
+    return compiled(kernel.py_func, error_model="numpy")
 
 
 def call(kernel, *arguments):
@@ -33,6 +46,24 @@ def record(dtype, **fields):
     return made
 
 
+def predictions_of(members, values):
+    """The last member's predictions through the real loop, where the first is its lead."""
+    layout = Layout({str(i): m for i, m in enumerate(members)})
+    memory, workspace, rows = layout.allocate(1), np.zeros(WORKSPACE), np.empty((1, 1, 4))
+    channel = record_at(memory, engine.CHANNEL)[0]
+    for value in values:
+        sample = np.array([[value]])
+        engine.run(layout.plans, memory, workspace, np.zeros(0), 0, sample, rows, 0, 1, False)
+        yield channel["mix"]["predictions"][len(members) - 1] / channel["signal"]["unit"], channel
+
+
+def own_memory(predictor):
+    """The state and the arrays of a predictor's only member."""
+    (part,) = predictor._ensemble.layout.members.values()
+    own = predictor._ensemble.memory[0, part.words]
+    return record_at(own, part.record), {name: part.array(own, name) for name in part.arrays}
+
+
 def new_fit(n, variance):
     fit = np.zeros(regression.fit_size(n))
     call(regression.begin, fit, n, variance)
@@ -41,7 +72,7 @@ def new_fit(n, variance):
 
 def nested_predictions(fit, n, inputs):
     fit[: len(inputs)] = inputs
-    call(regression.project, fit, n)
+    call(regression.project, fit, n, n)
     vectors = fit[: regression.FACTOR * n].reshape(-1, n)
     return np.cumsum(vectors[regression.COEFFICIENT] * vectors[regression.ORTHOGONAL])
 
@@ -53,7 +84,7 @@ def test_factored_rls_is_textbook_rls_at_every_order():
     fit, predictions = new_fit(n, 5.0), []
     for x, y in zip(inputs, targets, strict=True):
         predictions.append(nested_predictions(fit, n, x))
-        call(regression.learn, fit, n, y, 1.0, 0.99, 0.0, np.inf)
+        call(regression.learn, fit, n, n, y, 1.0, 0.99, 0.0, np.inf)
     for order in (1, 7, 9, 24):
         expected = twins.rls(inputs[:, :order], targets, np.full(order, 5.0), 0.99)
         assert_allclose(np.array(predictions)[:, order - 1], expected, atol=1e-8)
@@ -64,21 +95,21 @@ def test_factored_rls_is_textbook_rls_at_every_order():
 def test_the_pipeline_and_its_sensitivities_match_finite_differences(logistic, activation, modules):
     rng, neurons, taps = np.random.default_rng(1), 3, 4
     weights = rng.uniform(-0.7, 0.7, (neurons, taps + 1 + neurons))
-    windows = np.lib.stride_tricks.sliding_window_view(henon(60), pipeline.MOST_SAMPLES)[:, ::-1]
-    plan = record(members.PLAN, modules=modules, neurons=neurons, taps=taps)
+    windows = np.lib.stride_tricks.sliding_window_view(henon(40), 20)[:, ::-1]
+    plan = record(prnn.PLAN, modules=modules, neurons=neurons, taps=taps)
     state = record(pipeline.PIPELINE)
-    sensitivities = np.zeros(pipeline.sensitivities_size(modules, neurons, taps))
+    sensitivities = np.zeros(modules * neurons * pipeline.row_size(neurons, taps), np.float32)
     for samples in windows:
-        state["samples"] = samples
-        call(pipeline.advance, plan, state, weights.ravel(), sensitivities, logistic)
+        state["samples"] = [samples[module:][: pipeline.MOST_TAPS] for module in range(8)]
+        call(pipeline.advance, plan, state, weights.ravel(), sensitivities, np.zeros(99), logistic)
 
     def outputs(change):
         return twins.pipeline(weights + change, modules, windows, activation)
 
     assert_allclose(state["outputs"][:modules, :neurons], outputs(0), atol=1e-12)
-    sensitivities = sensitivities.reshape(modules + 1, neurons, -1)[:modules]
+    sensitivities = sensitivities.reshape(modules, neurons, -1)
     for i, nudge in enumerate(1e-6 * np.eye(weights.size).reshape(-1, *weights.shape)):
-        assert_allclose(sensitivities[..., i], (outputs(nudge) - outputs(-nudge)) / 2e-6, atol=1e-7)
+        assert_allclose(sensitivities[..., i], (outputs(nudge) - outputs(-nudge)) / 2e-6, atol=1e-6)
 
 
 def test_the_papers_update_is_the_gradient_of_its_cost():
@@ -93,14 +124,13 @@ def test_the_papers_update_is_the_gradient_of_its_cost():
         learning_rate=rate,
         forgetting=forgetting,
     )
-    (member,) = predictor._layout.members.values()
-    own = predictor._memory[predictor._layout.plans[0]["start"] :]
-    weights = own[-member.extra :][:10].reshape(2, 5)
+    state, arrays = own_memory(predictor)
+    weights, samples = arrays["weights"][:10].reshape(2, 5), state["pipeline"]["samples"]
     predictor.run(ar(9))
-    start, windows = weights.copy(), [own[:5].copy()]
+    start, windows = weights.copy(), [np.append(samples[:modules, 0], samples[modules - 1, 1])]
     for value in ar(30)[9:]:
         predictor.update(value)
-        windows.append(own[:5].copy())
+        windows.append(np.append(samples[:modules, 0], samples[modules - 1, 1]))
 
     def cost(change):
         outputs, total = np.zeros((modules, 2)), 0.0
@@ -118,7 +148,7 @@ def test_selection_is_greedy_least_squares_and_hands_over_to_rls():
     rows = rng.standard_normal((120, nodes.TERMS)) + rng.standard_normal((120, 1))
     rows[:, nodes.TARGET] += rows[:, [3, 77, 200, 255]] @ [3, -2, 1, 0.5]
     target, columns = rows[:, 0], rows[:, 1:]
-    selection, fit = record(ols.SELECTION), new_fit(n, 0.0)
+    selection, fit = record(ols.SELECTION, width=nodes.TERMS), new_fit(n, 0.0)
     for batch in rows[:96].reshape(-1, ols.BATCH * nodes.TERMS):
         selection["rows"] = batch
         call(ols.accumulate, selection)
@@ -127,27 +157,52 @@ def test_selection_is_greedy_least_squares_and_hands_over_to_rls():
         assert call(ols.choose, selection, fit, n, 0.0)
     assert not call(ols.choose, selection, fit, n, 0.9)
 
-    chosen = list(selection["choice"]["terms"][:size] - 1)
+    chosen = list(selection["chosen"][:size] - 1)
     assert chosen == twins.forward_selection(columns[:96], target[:96], size)
     for i in range(96, 120):
         expected = columns[i, chosen] @ twins.least_squares(columns[:i, chosen], target[:i])
         assert nested_predictions(fit, n, columns[i, chosen])[-1] == pytest.approx(expected)
-        call(regression.learn, fit, n, target[i], 1.0, 1.0, 0.0, np.inf)
+        call(regression.learn, fit, n, n, target[i], 1.0, 1.0, 0.0, np.inf)
+
+
+def test_the_prnn_is_trained_by_a_textbook_extended_kalman_filter():
+    predictor, signal = Predictor("prnn", neurons=3, taps=2, fir_taps=3), henon(140)
+    state, arrays = own_memory(predictor)
+    weights, fit = arrays["weights"], arrays["fit"]
+    n, unit = weights.size, predictor._ensemble.channels["signal"]["unit"]
+    predictor.run(signal[:100])
+    cells = [[call(regression.cell, r, c) if c <= r else 0 for c in range(n)] for r in range(n)]
+
+    def covariance():
+        factor = np.tril(fit[regression.FACTOR * n :][cells]).astype(float)
+        return factor.T * fit[regression.VARIANCE * n :][:n] @ factor, factor
+
+    for value in signal[100:]:
+        error = (value * unit[0] - state["prediction"]) / state["scaling"]["spread"]
+        before = weights.copy(), covariance()[0], fit[:n].astype(float)
+        predictor.update(value)
+        noise = prnn.MEASUREMENT_NOISE * state["error"]
+        expected, shrunk = twins.kalman_update(*before, error, noise)
+        after, factor = covariance()
+        drift = prnn.PROCESS_NOISE * min(state["error"], 1)
+        assert_allclose(weights, expected, atol=1e-5)
+        assert_allclose(after, shrunk + drift * factor.T @ factor, atol=2e-5)
 
 
 def test_nodes_are_gaussians_of_the_differences():
-    plan, network = record(members.PLAN, dimension=8, order=3), record(nodes.NODES, scale=1)
+    plan = record(grbf.PLAN, dimension=8, order=3)
+    network, centres = record(nodes.NODES, scale=1, variances=20), np.zeros(nodes.FAMILIES * 64)
     then, now = ar(100, seed=1), ar(100, seed=2)
-    differences, row = np.zeros(nodes.DIFFERENCES), np.zeros(nodes.TERMS)
-    call(nodes.embed, then[::-1].copy(), differences)
+    embedding, row = np.zeros(nodes.EMBEDDING), np.zeros(nodes.TERMS)
+    call(nodes.embed, then[::-1].copy(), embedding)
     for term in range(nodes.FIRST_NODE, nodes.TERMS):
-        call(nodes.place, plan, network, term, differences, 0.7, np.full(4, 20.0), term)
-    call(nodes.embed, now[::-1].copy(), differences)
-    call(nodes.evaluate, plan, network, differences, 1.0, row)
+        call(nodes.place, plan, network, centres, term, embedding, 0.7, term)
+    call(nodes.embed, now[::-1].copy(), embedding)
+    call(nodes.evaluate, plan, network, centres, embedding, nodes.EVERY_FAMILY, row)
 
     assert_allclose(row[1 : nodes.FIRST_NODE], [1, now[-1], *np.diff(now)[:-22:-1]])
     for family, responses in enumerate(row[nodes.FIRST_NODE :].reshape(-1, 8)):
-        order, dimension = call(nodes.shape, plan, family)
+        order, dimension = call(nodes.shape, plan, network, family)
         expected = twins.node(now, then, order, dimension, network["sharpness"][family])
         if nodes._FAMILIES[family, 3]:
             change = now - then
@@ -156,17 +211,42 @@ def test_nodes_are_gaussians_of_the_differences():
 
 
 def test_analogues_are_the_nearest_past_moments():
-    blueprint = analogue.blueprint(512, neighbours=4, order=1, forgetting=0.5, alone=True)
-    plan, past = record(members.PLAN, **blueprint.settings), record(history.HISTORY)
-    memory, signal = np.zeros(32 + blueprint.extra), henon(400)
+    settings = {"reach": 512, "neighbours": 4, "order": 1, "forgetting": 0.5, "alone": True}
+    signal = henon(400)
     signal[:50] += 10 * np.arange(-50, 0)  # no analogue where the twin cannot look
-    for clock, value in enumerate(signal, 1):
-        past["clock"] = clock
-        call(history.push, past["values"], clock, value)
-        prediction = call(analogue.step, plan, memory, past, Lesson(True, 1.0, 0.0))
-        if clock > 380:
-            expected = value + twins.analogue_step(signal[:clock], 4, 0.5)
-            assert prediction == pytest.approx(expected, abs=1e-6)
+    found = [prediction for prediction, _ in predictions_of([Member(analogue, settings)], signal)]
+    for count in range(380, 401):
+        expected = signal[count - 1] + twins.analogue_step(signal[:count], 4, 0.5)
+        assert found[count - 1] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_echo_sums_distant_errors_by_their_cubed_correlations():
+    signal = np.cumsum(np.tile(ar(70, ()), 9) + ar(630, (), seed=1))
+    found, errors, deviations = [], [], []
+    for prediction, channel in predictions_of([Member(last_value), Member(echo)], signal):
+        past, losses, unit = (
+            channel["signal"]["history"],
+            channel["mix"]["losses"],
+            channel["signal"]["unit"],
+        )
+        blocks = losses["errors"][: -(-losses["entries"] // 64), 1][-8:]
+        count = losses["entries"] - 64 * max(0, (losses["entries"] - 1) // 64 - 7)
+        found.append(prediction)
+        deviations.append(np.sqrt(blocks.sum() / max(count, 1)) / unit)
+        errors.append(past["residuals"][127 - past["clock"] % 128] * past["spread"] / unit)
+    corrections = twins.echo(errors[9:], deviations[9:], echo.NEAREST, echo.FORGETTING)
+    assert np.std(corrections[-100:]) > 0.1
+    assert_allclose((found - signal)[-100:], corrections[-100:], atol=1e-4)
+
+
+def test_the_evidence_for_a_companion_is_a_robust_t_statistic():
+    errors, others = np.random.default_rng(0).standard_normal((2, 2, 128), np.float32)
+    found = np.empty((2, 2, 5), np.float32)
+    screening._evidence(errors, others, found)
+    for channel, other, lag in np.ndindex(found.shape):
+        products = errors[channel, :96] * others[other, 1 + lag :][:96]
+        expected = products.sum() ** 2 / (products**2).sum()
+        assert found[channel, other, lag] == pytest.approx(expected, abs=1e-4)
 
 
 def test_stacking_finds_the_best_convex_weights():

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.faults import FAULTS, JUDGED, LENGTH
-from benchmarks.signals import ar, henon, with_noise
+from benchmarks.signals import ar, henon, ikeda, with_noise
 from phasewatch import Predictor
+from phasewatch.prediction import ensemble, members
 from tests.prediction.kinds import every_kind, gain
 
 SIGNALS = {"ar4": ar(LENGTH), "noisy henon": with_noise(henon(LENGTH), 20)}
@@ -111,9 +112,8 @@ def test_a_member_that_loses_the_signal_is_restarted_and_counted(kind):
 def test_a_member_whose_numbers_overflow_is_restarted_and_counted(kind):
     predictor, signal = Predictor(kind), ar(3000)
     predictor.run(signal[:1000])
-    stop = predictor._layout.plans[0]["stop"]
-    first, *_ = predictor._layout.members.values()
-    predictor._memory[stop - first.extra : stop] = np.inf
+    first, *_ = predictor._ensemble.layout.members.values()
+    first.array(predictor._ensemble.memory[0, first.words], "fit")[:] = np.inf
     assert np.isfinite(predictor.run(signal[1000:]).rows).all()
     assert predictor.report().members[0].restarts == 1
     assert predictor.report().gain > 7
@@ -161,6 +161,37 @@ def test_a_fault_leaves_the_grbf_all_but_exact_on_noise_free_chaos(fault):
     assert gain("grbf", FAULTS[fault](henon(LENGTH, seed=3, a=1.38)), JUDGED) > 75
 
 
-def test_a_member_that_was_poor_leads_as_soon_as_it_is_best():
+def test_a_member_that_was_poor_leads_as_soon_as_it_is_best(monkeypatch):
+    # A member that has idled selects other nodes than its twin alone.
+    never_idle = {name: member._replace(idle_below=0) for name, member in members.AUTO.items()}
+    assert gain("auto", FAULTS["was a sine"](henon(5000)), 4500) > 75
+    monkeypatch.setattr(members, "AUTO", never_idle)
+    monkeypatch.setattr(ensemble, "layout_of", ensemble.layout_of.__wrapped__)
     signal = FAULTS["was a sine"](henon(5000))
     assert gain("auto", signal, 4500) > gain("grbf", signal, 4500) - 1 > 40
+
+
+@every_kind
+def test_rare_events_are_predicted_nearly_as_well_as_by_their_mean(kind):
+    events = (np.random.default_rng(4).random(12_000) < 1 / 300).astype(float)
+    assert gain(kind, events) > -0.2
+
+
+def test_a_large_step_after_small_flickers_is_followed():
+    values = np.append(np.arange(2000) % 100 == 50, [100.0] * 3)
+    assert Predictor().run(values).next[2000] > 90
+
+
+@every_kind
+def test_a_huge_step_is_followed_at_once_unless_the_signal_has_had_a_glitch(kind):
+    stepped = ar(2001, ()) + 1000 * (np.arange(2001) == 2000)
+    assert Predictor(kind).run(stepped).next[-1] == stepped[-1]
+    stepped[1000] = 1000
+    assert abs(Predictor(kind).run(stepped).next[-1]) < 1
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e-3])
+def test_the_prnn_keeps_what_it_has_learnt_through_a_change_of_units(unit):
+    clean = with_noise(ikeda(9000), 30)
+    changed = np.where(np.arange(9000) < 3000, unit, 1) * clean
+    assert gain("prnn", changed, 7000) > gain("prnn", clean, 7000) - 2

@@ -10,9 +10,25 @@ from numpy.testing import assert_array_equal
 
 from benchmarks.signals import henon
 from phasewatch import Predictor
-from phasewatch.prediction import engine, storage
-from phasewatch.prediction.layout import record_at
+from phasewatch.prediction import engine, members
+from phasewatch.prediction.companions import correction, lines, screening
+from phasewatch.prediction.companions.panel import Panel
+from phasewatch.prediction.kernels.compiling import record_at, words
+from phasewatch.prediction.models import contract, selection
 from tests.prediction.kinds import VARIANTS, every_variant
+
+DIGESTS = {
+    "signal 1": "6087f6c3",
+    "mix 1": "c5e3fe6a",
+    "companions 1": "42f5d395",
+    "linear 1": "51f8a779",
+    "prnn 1": "0651a16b",
+    "grbf 1": "d55b71bf",
+    "analogue 1": "429a28ae",
+    "echo 1": "bfc160f0",
+    "last_value 1": "2e6b1370",
+    "prnn_paper 1": "4aea40c6",
+}
 
 
 def trained(**options):
@@ -35,15 +51,26 @@ def test_a_file_round_trips(tmp_path):
     assert_array_equal(loaded.run(henon(50)).rows, predictor.run(henon(50)).rows)
 
 
-def test_the_layout_has_not_changed_without_a_new_version():
-    layouts = [engine.ENGINE.descr]
+def test_no_section_has_changed_its_form_without_a_new_version():
+    forms = {
+        f"signal {engine.SIGNAL_VERSION}": engine.SIGNAL,
+        f"mix {engine.MIX_VERSION}": engine.MIX,
+        f"companions {Panel.VERSION}": (lines.COLUMN, screening.LINK, correction.FILTER),
+    }
     for options in VARIANTS[:5]:
-        members = Predictor(**options)._layout.members.values()
-        layouts += [(m.model, m.settings, m.record.descr, m.extra) for m in members]
-    assert (
-        hashlib.sha256(repr(layouts).encode()).hexdigest()[:12]
-        == {1: "90997842e649"}[storage.VERSION]
-    )
+        for member in members.members(Predictor(**options).options.model_dump()).values():
+            name = f"{member.model.__name__.rpartition('.')[2]} {member.model.VERSION}"
+            forms.setdefault(name, (member.model.STATE, member.model.blueprint(member.settings)))
+    digests = {n: hashlib.sha256(repr(form).encode()).hexdigest()[:8] for n, form in forms.items()}
+    assert digests == DIGESTS
+
+
+def test_the_workspace_holds_a_selection():
+    assert words(selection.WORK) <= contract.WORKSPACE
+
+
+def test_a_channel_takes_at_most_400_kilobytes():
+    assert trained().nbytes <= len(trained().to_bytes()) <= 400_000
 
 
 @pytest.mark.parametrize(
@@ -56,7 +83,8 @@ def test_the_layout_has_not_changed_without_a_new_version():
     ],
 )
 def test_the_largest_models_stay_under_a_megabyte(options):
-    assert len(trained(**options).to_bytes()) == len(Predictor(**options).to_bytes()) < 1_000_000
+    assert trained(**options).nbytes == Predictor(**options).nbytes < 1_000_000
+    assert len(trained(**options).to_bytes()) < 1_000_000
 
 
 @pytest.mark.parametrize(
@@ -64,15 +92,20 @@ def test_the_largest_models_stay_under_a_megabyte(options):
     [
         (lambda data: b"", "not a saved predictor"),
         (lambda data: b"PK" + data[2:], "not a saved predictor"),
-        (lambda data: data + bytes(2**20), "not a saved predictor"),
+        (lambda data: data + bytes(8), "checksum"),
         (lambda data: data[:-100], "checksum"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "checksum"),
         (lambda data: data[:8] + b"\x07" + data[9:], "format 7"),
         (lambda data: signed(data[:-12]), "size"),
         (lambda data: signed(data[:12] + b"\xff" * 4 + data[16:-4]), "damaged"),
-        (lambda data: signed(data[:-4].replace(b'"lags":32', b'"lags":99')), "size"),
+        (
+            lambda data: signed(
+                data[:-4].replace(b'"lags":32', b'"lags":99').replace(b"lags=32", b"lags=99")
+            ),
+            "size",
+        ),
         (lambda data: signed(data[:-4].replace(b'"lags":32', b'"lags":-2')), "lags"),
-        (lambda data: signed(data[:-12] + struct.pack("<d", np.nan)), "finite"),
+        (lambda data: signed(data[:-4].replace(b'"count":700', b'"count":-70')), "count"),
     ],
 )
 def test_damaged_bytes_are_refused(damage, message):
@@ -83,27 +116,26 @@ def test_damaged_bytes_are_refused(damage, message):
 @pytest.mark.parametrize(
     ("member", "field", "value"),
     [
-        (None, "count", -1),
         (None, "history.clock", -5),
         (None, "gate.opened", 9),
         (None, "history.values", np.inf),
-        ("grbf", "behind", 10**6),
-        ("grbf", "window", 5000),
-        ("grbf", "choice.size", 129),
-        ("grbf", "selection.choice.terms", 256),
+        (None, "history.standard", np.nan),
+        ("grbf", "network.window", 5000),
+        ("grbf", "network.size", 129),
+        ("grbf", "network.terms", 256),
+        ("prnn", "scaling.stale", 16),
         ("analogue-near", "lags", 256),
     ],
 )
 def test_an_index_out_of_range_is_refused_despite_a_valid_checksum(member, field, value):
     predictor = trained()
-    record, layout = predictor._state, predictor._layout
-    if member:
-        start = layout.plans[list(layout.members).index(member)]["start"]
-        record = record_at(predictor._memory[start:], layout.members[member].record)
+    ensemble = predictor._ensemble
+    part = ensemble.layout.members[member] if member else ensemble.layout.signal
+    record = record_at(ensemble.memory[:, part.words], part.record)
     for name in field.split("."):
         record = record[name]
     record[...] = value
-    with pytest.raises(ValueError, match=field):
+    with pytest.raises(ValueError, match=field if np.isfinite(value) else "history is not finite"):
         Predictor.from_bytes(predictor.to_bytes())
 
 
@@ -112,18 +144,19 @@ def test_whatever_loads_runs_within_its_own_memory(options):
     rng, saved, loaded = np.random.default_rng(0), trained(**options).to_bytes(), 0
     for _ in range(40):
         predictor = Predictor.from_bytes(saved)
-        memory = predictor._memory
+        memory = predictor._ensemble.memory[0]
         # Every number that is clearly not an integer field may take any finite value.
         reals = np.flatnonzero(np.abs(memory) > 1e-200)
         chosen = rng.choice(reals, int(len(reals) * rng.choice([0.01, 0.2])))
-        memory[chosen] *= rng.choice([0, -1, 2.0**-300, 2.0**300], len(chosen))
+        with np.errstate(all="ignore"):
+            memory[chosen] *= rng.choice([0, -1, 2.0**-300, 2.0**300], len(chosen))
         try:
             predictor = Predictor.from_bytes(predictor.to_bytes())
         except ValueError:
             continue
         loaded += 1
-        fenced = np.pad(predictor._memory, 4096, constant_values=7.0)
-        rows = predictor._take(fenced[4096:-4096], henon(100))
-        assert np.isfinite(rows[:, 0]).all()
+        fenced = np.pad(predictor._ensemble.memory[0], 4096, constant_values=7.0)
+        predictor._ensemble.memory = fenced[None, 4096:-4096]
+        assert np.isfinite(predictor.run(henon(100)).next).all()
         assert (fenced[:4096] == 7).all() and (fenced[-4096:] == 7).all()
     assert loaded

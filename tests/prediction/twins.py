@@ -39,6 +39,28 @@ def logistic(v):
     return 1 / (1 + np.exp(-v))
 
 
+def kalman_update(weights, covariance, derivatives, error, noise):
+    """The measurement step of an extended Kalman filter: the new weights and their covariance."""
+    gain = covariance @ derivatives / (noise + derivatives @ covariance @ derivatives)
+    return weights + gain * error, covariance - np.outer(gain, derivatives @ covariance)
+
+
+def echo(errors, deviations, nearest, forgetting):
+    """The correction after each error, from those more than `nearest` samples before the next."""
+    scaled = np.clip(np.divide(errors, deviations), -10, 10)
+    correlations, corrections = np.zeros(len(scaled)), []
+    summed = product = energy = 0.0
+    for t, error in enumerate(scaled):
+        product, energy = 0.997 * product + summed * error, 0.997 * energy + summed**2
+        for lag in range(nearest + 1, t + 1):
+            correlations[lag] += (1 - forgetting) * (error * scaled[t - lag] - correlations[lag])
+        summed = sum(
+            correlations[lag] ** 3 * scaled[t + 1 - lag] for lag in range(nearest + 1, t + 1)
+        )
+        corrections.append(np.clip(product / (energy + 1e-30), 0, 30) * summed * deviations[t])
+    return corrections
+
+
 def forward_selection(columns, target, size):
     """Add, each time, the column that leaves the least squared error after a full refit."""
 

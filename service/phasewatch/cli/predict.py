@@ -38,7 +38,7 @@ def predict_file(
     from phasewatch.prediction.predictor import Predictor, warm_up
 
     with compiling():
-        warm_up()
+        warm_up(channels=False)
     first, axis = source.first, Axis(source.first)
     named = len(first.channels) > 1
     with blaming(source.name):

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.history import note_step, observe, past, shift
+from phasewatch.prediction.history import in_spreads, note_step, observe, past, recent, shift
+from phasewatch.prediction.kernels.arithmetic import uniform
 from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 LEARN = 0  # a sound sample
@@ -13,12 +14,16 @@ IMPUTE = 2  # missing or suspect: the prediction takes its place
 WAIT = 3  # the models stand still
 
 OPENING = 8
-_LEAST_PATIENCE = 32
-_MOST_PATIENCE = 400  # and up to 46 more
+_LEAST_PATIENCE = 32  # repeats before a value counts as stuck
+_MOST_PATIENCE = 400
+# Long plateaus are cut to varied lengths, or the models would see a period that is not there.
+_PATIENCE_JITTER = 46
 LONGEST_GAP = 1000
 CONFIRMATION = 4
-_SUSPECT_STEP = 8.0
+_SUSPECT_STEP = 8.0  # times the largest recent step, as are the next two
 _PLAUSIBLE_STEP = 200.0
+_FIRST_STEP = 2000.0  # plausible in a signal that has had no glitch
+_PULSE_DECAY = 0.8
 
 GATE = np.dtype(
     [
@@ -35,6 +40,11 @@ GATE = np.dtype(
         ("stayed", REAL),  # the first step of the last run of suspects, if it was a real change
         ("first_step", REAL),  # the step to the first of the current suspects
         ("run_step", REAL),  # the largest step between the current suspects
+        ("glitched", COUNT),  # whether the last run of suspects went away
+        ("rest", REAL),  # the value of the last long plateau
+        ("away", COUNT),  # 1 at the first sample after it, and 0 otherwise
+        ("returns", REAL),  # how often the next sample was back there, less how often not
+        ("pulse", REAL),  # a fading maximum of the sizes of those pulses
     ]
 )
 
@@ -47,14 +57,15 @@ def admit(gate: Record, history: Record, value: float, repeated: bool, expected:
     in the last 4,096 samples, so whatever recurs, such as a heartbeat, is signal. Four suspects in
     a row are a real change. A value is stuck once it has outlasted the signal's own plateaus.
     """
-    # Long plateaus are cut to varied lengths, or the models would see a period that is not there.
-    patience = min(_LEAST_PATIENCE + gate.plateau, _MOST_PATIENCE + gate.changes * 25 % 47)
+    longest = _MOST_PATIENCE + _PATIENCE_JITTER * uniform(gate.changes)
+    patience = min(_LEAST_PATIENCE + gate.plateau, longest)
     if math.isnan(value):
         gate.gap += 1
         gate.pause = max(gate.pause, min(gate.gap // 4, 8))
         idle = gate.opened < OPENING or gate.repeats >= patience or gate.gap > LONGEST_GAP
         return WAIT if idle else IMPUTE
     gate.gap = 0
+    _note_pulse(gate, value, repeated)
     if not repeated and gate.opened == OPENING:
         gate.plateau = max(0.999 * gate.plateau, min(2.0 * gate.repeats, 2 * patience))
     gate.changes += not repeated
@@ -99,9 +110,29 @@ def admit(gate: Record, history: Record, value: float, repeated: bool, expected:
 
 
 @kernel
+def _note_pulse(gate: Record, value: float, repeated: bool) -> None:
+    if gate.away:
+        gate.returns = _PULSE_DECAY * gate.returns + (1.0 if value == gate.rest else -1.0)
+        if value == gate.rest:
+            gate.pulse = max(_PULSE_DECAY * gate.pulse, abs(gate.previous - gate.rest))
+    gate.away = not repeated and gate.repeats >= _LEAST_PATIENCE
+    if gate.away:
+        gate.rest = gate.previous
+
+
+@kernel
+def is_pulse(gate: Record) -> bool:
+    """Whether the newest sample leaves a long plateau, in a signal that comes straight back.
+
+    Events so rare teach a regression too slowly.
+    """
+    return bool(gate.away and gate.returns > 0 and abs(gate.previous - gate.rest) < 4 * gate.pulse)
+
+
+@kernel
 def _close_run(gate: Record, history: Record, stayed: bool) -> None:
     """End a run of suspects. Spikes that keep coming work their way in among the usual steps."""
-    gate.suspects, gate.stayed = 0, gate.first_step if stayed else 0.0
+    gate.suspects, gate.stayed, gate.glitched = 0, gate.first_step if stayed else 0.0, not stayed
     if gate.first_step < _PLAUSIBLE_STEP * history.step:
         note_step(history, 3 * history.step)
 
@@ -111,8 +142,10 @@ def seems_real(gate: Record, history: Record, persistent: bool) -> bool:
     """Whether the newest sample is a suspect that is more likely to stay than to vanish.
 
     One sample cannot tell, so the first of a run is judged by the kind of signal and the last run.
+    Until a signal has had a glitch, a jump of plausible size is followed.
     """
-    plausible = persistent and gate.first_step < _PLAUSIBLE_STEP * history.step
+    largest = _PLAUSIBLE_STEP * persistent if gate.glitched else _FIRST_STEP
+    plausible = gate.first_step < largest * history.step
     like_the_last = gate.first_step < 10 * gate.stayed
     return bool(gate.suspects > (0 if plausible or like_the_last else 1))
 
@@ -136,3 +169,6 @@ def _open(gate: Record, history: Record) -> None:
             values[lag] = value
         note_step(history, abs(value - values[OPENING - i]))
         observe(history, value)
+    standard = recent(history.standard, history.clock)
+    for lag in range(standard.size):
+        standard[lag] = in_spreads(history, values[min(lag, OPENING)] - history.level)

@@ -8,21 +8,34 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, inlined, kernel
+from phasewatch.prediction.kernels.arithmetic import clip
+from phasewatch.prediction.kernels.compiling import (
+    COUNT,
+    REAL,
+    SINGLE,
+    Record,
+    Vector,
+    inlined,
+    kernel,
+)
+from phasewatch.prediction.kernels.lanes import WIDTH, load, store
 from phasewatch.signals.samples import Floats
 
 LENGTH = 4096 + 64
+EXACT = 256 + 8  # the latest values, which are also kept in double precision
 SLACK = 128
 BLOCK = 64
 BLOCKS = 64
 FRAME_BLOCKS = 16
+_FARTHEST = 1e15  # spreads from the level; single precision can square it
 
 _BLOCK = np.dtype([(name, REAL) for name in ("count", "mean", "squares", "low", "high", "step")])
 
 HISTORY = np.dtype(
     [
-        ("values", REAL, LENGTH + SLACK),  # sound samples, and predictions in place of the rest
-        ("residuals", REAL, LENGTH + SLACK),  # errors of the first member
+        ("values", REAL, EXACT + SLACK),  # sound samples, and predictions in place of the rest
+        ("standard", SINGLE, LENGTH + SLACK),  # the same, as spreads from the level
+        ("residuals", SINGLE, LENGTH + SLACK),  # errors of the first member, in spreads
         ("blocks", _BLOCK, BLOCKS),
         ("clock", COUNT),  # values pushed
         ("observed", COUNT),  # sound samples among them
@@ -31,31 +44,52 @@ HISTORY = np.dtype(
         ("low", REAL),
         ("high", REAL),
         ("step", REAL),  # the largest step in all the blocks
-        ("shifted", REAL),  # the sum of all shifts, for models that remember absolute values
+        ("jump", REAL),  # how far the past has been shifted since the members last ran
         ("level", REAL),  # the mean and the deviation again, but moved only when far off,
-        ("spread", REAL),  # since every move changes the function that a network has learnt
+        ("spread", REAL),  # since every move rewrites the long lines
     ]
 )
 
 
 @inlined
-def recent(line: Floats, clock: int) -> Floats:
+def recent(line: Vector, clock: int) -> Vector:
     """The contents of a delay line, newest first."""
     return line[SLACK - 1 - clock % SLACK :]
 
 
 @kernel
-def push(line: Floats, clock: int, value: float) -> None:
+def push(line: Vector, clock: int, value: float) -> None:
     """Put a value into a delay line, which is contiguous and moves once in SLACK samples."""
     if clock % SLACK == 0:
-        for i in range(line.size - 1, SLACK - 1, -1):
-            line[i] = line[i - SLACK]
+        for i in range(line.size - WIDTH, SLACK - 1, -WIDTH):
+            store(line, i, load(line, i - SLACK))
     line[SLACK - 1 - clock % SLACK] = value
+
+
+@kernel
+def append(history: Record, value: float, residual: float) -> None:
+    """Add the newest value, and the first member's error on it."""
+    history.clock += 1
+    push(history.values, history.clock, value)
+    push(history.standard, history.clock, in_spreads(history, value - history.level))
+    push(history.residuals, history.clock, in_spreads(history, residual))
+
+
+@kernel
+def in_spreads(history: Record, distance: float) -> float:
+    """A distance in the unit of the long lines."""
+    return clip(distance / history.spread, -_FARTHEST, _FARTHEST)
+
+
+@kernel
+def is_far_off(level: float, spread: float, mean: float, deviation: float) -> bool:
+    """Whether a level and spread that are held steady must now follow the mean and deviation."""
+    return abs(mean - level) > 0.5 * deviation or not 0.6 < spread / deviation < 1.5
 
 
 @inlined
 def past(history: Record) -> Floats:
-    """The signal, newest first."""
+    """The latest `EXACT` values, newest first."""
     values: Floats = history.values[SLACK - 1 - history.clock % SLACK :]
     return values
 
@@ -103,10 +137,14 @@ def _review(history: Record) -> None:
     history.mean = mean
     history.deviation = math.sqrt(squares / count) + 1e-15 * abs(mean) + 1e-45
 
-    if abs(mean - history.level) > 0.5 * history.deviation:
-        history.level = mean
-    if not 0.6 < history.spread / history.deviation < 1.5:
-        history.spread = history.deviation
+    if is_far_off(history.level, history.spread, mean, history.deviation):
+        factor = history.spread / history.deviation
+        offset = (history.level - mean) / history.deviation
+        for i in range(LENGTH + SLACK):
+            standard, residual = history.standard[i] * factor, history.residuals[i] * factor
+            history.standard[i] = min(max(standard + offset, -_FARTHEST), _FARTHEST)
+            history.residuals[i] = min(max(residual, -_FARTHEST), _FARTHEST)
+        history.level, history.spread = mean, history.deviation
 
     history.blocks[(newest + 1) % BLOCKS].step = history.step = 0.0
     for index in range(BLOCKS):
@@ -116,7 +154,7 @@ def _review(history: Record) -> None:
 @kernel
 def shift(history: Record, jump: float) -> None:
     """Move the whole past to a new level, so that no model sees the jump."""
-    for i in range(LENGTH + SLACK):
+    for i in range(EXACT + SLACK):
         history.values[i] += jump
     for index in range(BLOCKS):
         block = history.blocks[index]
@@ -124,5 +162,18 @@ def shift(history: Record, jump: float) -> None:
         block.low += jump
         block.high += jump
     history.level += jump
-    history.shifted += jump
+    history.jump += jump
     _review(history)
+
+
+def samples(values: Floats, residuals: Vector, count: int, unit: float) -> Floats:
+    """The samples that delay lines hold, oldest first and in the caller's units.
+
+    A value that moved with no error was imputed, and is missing, unless most had no error.
+    """
+    size = min(count, LENGTH - 1)
+    imputed = (residuals[:size] == 0) & (values[:size] != values[1 : size + 1])
+    imputed[max(0, count - 2 * WIDTH) :] = False  # nothing was predicted at the start
+    with np.errstate(over="ignore"):
+        held = np.nan_to_num(values[:size] / unit)
+    return np.where(imputed & (imputed.mean() < 0.5), np.nan, held)[::-1]

@@ -1,78 +1,101 @@
-"""Where everything lies in a predictor's memory, and what makes that memory consistent."""
+"""Where everything lies in a channel's memory. The members alone decide it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from phasewatch.prediction import gate
-from phasewatch.prediction.engine import ENGINE
+from phasewatch.prediction import engine, gate
 from phasewatch.prediction.kernels.arithmetic import padded
-from phasewatch.prediction.kernels.compiling import words
+from phasewatch.prediction.kernels.compiling import Vector, record_at, words
 from phasewatch.prediction.kernels.lanes import WIDTH
-from phasewatch.prediction.members import PLAN, blueprints
-from phasewatch.prediction.options import ModelOptions
+from phasewatch.prediction.members import MODELS, PLACE, SETTINGS_AT, Member
 from phasewatch.signals.samples import Floats
 
 _LARGEST_COUNT = 2**53
 
 
-class Layout:
-    """The engine's record, then each member's record and matrices. The options alone decide it."""
+class Part(NamedTuple):
+    """A stretch of the memory that is saved as one section."""
 
-    def __init__(self, options: ModelOptions) -> None:
-        self.members = blueprints(options)
-        self.plans = np.zeros(len(self.members), PLAN)
-        self.size = words(ENGINE)
-        for plan, member in zip(self.plans, self.members.values(), strict=True):
-            plan["model"], plan["start"] = member.model, self.size
-            self.size += words(member.record) + padded(member.extra)
-            plan["stop"] = self.size
-            for name, value in member.settings.items():
-                plan[name] = value
+    section: str
+    version: int
+    words: slice
+    record: np.dtype[Any]
+    counts: list[tuple[str, int, int]]  # the name, word and highest value of each integer
+    arrays: Mapping[str, tuple[str, slice]] = {}
+    settings: Mapping[str, Any] = {}
 
-    def allocate(self, channels: int) -> Floats:
-        """The memory of a predictor that has seen nothing, aligned to a cache line for speed."""
-        spare = np.zeros(channels * self.size + WIDTH)
-        start = -spare.ctypes.data // 8 % WIDTH
-        return spare[start : start + channels * self.size].reshape(channels, self.size)
+    def array(self, memory: Floats, name: str) -> Vector:
+        """One of a member's arrays, given this part's own memory."""
+        precision, place = self.arrays[name]
+        return memory[..., place].view(precision)
 
     def check(self, memory: Floats) -> None:
-        """Raise ValueError unless the kernels, which check no bounds, can safely use `memory`."""
-        _check(record_at(memory, ENGINE), {"gate.opened": gate.OPENING})
-        _check_weights(record_at(memory, ENGINE), len(self.members))
-        for plan, member in zip(self.plans, self.members.values(), strict=True):
-            own = memory[plan["start"] : plan["stop"]]
-            if own.size:
-                _check(record_at(own, member.record), member.limits)
-            if not np.isfinite(own[words(member.record) :]).all():
-                raise ValueError("a member's matrices are not finite")
+        """Raise ValueError unless kernels can run on these rows without leaving them."""
+        names, places, limits = zip(*self.counts, strict=True)
+        wrong = memory.view(np.uint64)[:, places] > np.array(limits, np.uint64)
+        if wrong.any():
+            raise ValueError(f"{names[wrong.any(axis=0).argmax()]} is out of range")
 
 
-def record_at(memory: Floats, record: np.dtype[Any]) -> NDArray[Any]:
-    """The start of `memory` as a record, with no copy."""
-    return memory[: record.itemsize // 8].view(record).reshape(())
+class Layout:
+    """The engine's record, then each member's record and arrays."""
+
+    def __init__(self, members: Mapping[str, Member]) -> None:
+        self.signal = _engine_part("signal", engine.SIGNAL_VERSION, {"gate.opened": gate.OPENING})
+        self.mix = _engine_part("mix", engine.MIX_VERSION, {})
+        self.members: dict[str, Part] = {}
+        self.size = words(engine.CHANNEL)
+        longest = max(words(model.PLAN) for model in MODELS)
+        self.plans = np.zeros((len(members), SETTINGS_AT + longest))
+        for plan, (name, member) in zip(self.plans, members.items(), strict=True):
+            self.members[name] = part = _member_part(name, member, self.size)
+            index, self.size = MODELS.index(member.model), part.words.stop
+            record_at(plan, PLACE)[...] = index, part.words.start, self.size, member.idle_below
+            own = record_at(plan[SETTINGS_AT:], member.model.PLAN)
+            places = {array: (at.start, at.stop) for array, (_, at) in part.arrays.items()}
+            for field, value in {**member.settings, **places}.items():
+                own[field] = value
+
+    def allocate(self, channels: int) -> Floats:
+        """The memory of channels that have seen nothing."""
+        return aligned(channels * self.size).reshape(channels, self.size)
 
 
-def _fields(record: NDArray[Any], prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
-    for name in record.dtype.names or ():
-        if record[name].dtype.names:
-            yield from _fields(record[name], f"{prefix}{name}.")
-        else:
-            yield prefix + name, record[name]
+def aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, for speed."""
+    spare = np.zeros(size + WIDTH)
+    start = -spare.ctypes.data // 8 % WIDTH
+    return spare[start : start + size]
 
 
-def _check(record: NDArray[Any], limits: Mapping[str, int]) -> None:
-    for name, field in _fields(record):
-        if field.dtype.kind == "f":
-            if not np.isfinite(field).all():
-                raise ValueError(f"{name} is not finite")
-        elif field.min() < 0 or field.max() > limits.get(name, _LARGEST_COUNT):
-            raise ValueError(f"{name} is out of range")
+def _engine_part(name: str, version: int, limits: Mapping[str, int]) -> Part:
+    record, offset = (engine.CHANNEL.fields or {})[name][:2]
+    place = slice(offset // 8, (offset + record.itemsize) // 8)
+    return Part(name, version, place, record, list(_counts(record, limits)))
 
 
-def _check_weights(engine: NDArray[Any], members: int) -> None:
-    weights = engine["mixer"]["weights"][:members]
-    if weights.min() < 0 or weights.max() > 1.001 or engine["unit"] < 0:
-        raise ValueError("the mixing weights or the unit are out of range")
+def _member_part(name: str, member: Member, start: int) -> Part:
+    model, arrays = member.model, {}
+    blueprint, size = model.blueprint(member.settings), words(model.STATE)
+    for array, (precision, length) in blueprint.arrays.items():
+        slots = -(-length * np.dtype(precision).itemsize // 8)
+        arrays[array] = precision, slice(size, size + slots)
+        size += padded(slots)
+    # A member with other settings is another member, so they are part of its section's name.
+    section = " ".join(["member", name, *(f"{k}={v}" for k, v in member.settings.items())])
+    counts = list(_counts(model.STATE, blueprint.limits))
+    place = slice(start, start + size)
+    return Part(section, model.VERSION, place, model.STATE, counts, arrays, member.settings)
+
+
+def _counts(
+    record: np.dtype[Any], limits: Mapping[str, int], prefix: str = "", at: int = 0
+) -> Iterator[tuple[str, int, int]]:
+    for name, (field, offset, *_) in (record.fields or {}).items():
+        if field.names:
+            yield from _counts(field, limits, f"{prefix}{name}.", at + offset)
+        elif field.base.kind == "i":
+            for byte in range(at + offset, at + offset + field.itemsize, 8):
+                yield prefix + name, byte // 8, limits.get(prefix + name, _LARGEST_COUNT)

@@ -2,8 +2,8 @@
 
 Two rules run side by side. Stacking finds the weights with the least squared error over the last
 thousand samples, so it uses members that are poor alone but err differently from the rest. The
-race gives nearly everything to whoever was best in the last fifty, so it follows a sudden change
-and is not held back by members that are thousands of times worse. The two then race each other.
+tracker gives nearly everything to whoever was best in the last fifty, so it follows a sudden change
+and is not held back by members that are thousands of times worse. The better rule lately prevails.
 """
 
 import math
@@ -12,13 +12,14 @@ import numpy as np
 
 from phasewatch.prediction.kernels.arithmetic import clip
 from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
-from phasewatch.prediction.ledger import MOST_MEMBERS
+from phasewatch.prediction.losses import MOST_MEMBERS
 from phasewatch.signals.samples import Floats
 
 _STACK_DECAY = 0.999
-_RACE_DECAY = 0.98
+_TRACK_DECAY = 0.98
 _FINAL_DECAY = 0.997
-_RIDGE = 3.0
+_RIDGE = 3.0  # samples' worth of pull towards equal weights
+_TRACK_POWER, _FINAL_POWER = 6, 24  # a weight falls with this power of the loss
 
 MIXER = np.dtype(
     [
@@ -27,10 +28,10 @@ MIXER = np.dtype(
         ("slopes", REAL, MOST_MEMBERS),
         ("losses", REAL, MOST_MEMBERS),
         ("stacked", REAL, MOST_MEMBERS),
-        ("raced", REAL, MOST_MEMBERS),
+        ("tracked", REAL, MOST_MEMBERS),
         ("weights", REAL, MOST_MEMBERS),
         ("stack_loss", REAL),
-        ("race_loss", REAL),
+        ("track_loss", REAL),
     ]
 )
 
@@ -39,7 +40,7 @@ MIXER = np.dtype(
 def begin_mixing(mixer: Record, members: int) -> None:
     """Start with equal weights."""
     for i in range(members):
-        mixer.stacked[i] = mixer.raced[i] = mixer.weights[i] = 1 / members
+        mixer.stacked[i] = mixer.tracked[i] = mixer.weights[i] = 1 / members
 
 
 @kernel
@@ -47,30 +48,30 @@ def reweigh(mixer: Record, predictions: Floats, value: float, noise: float) -> N
     """Learn from a sample. Errors count in units of the mix's `noise`, so old scales drop out."""
     members = predictions.size
     scale = 1 / math.sqrt(noise)
-    stack_error = race_error = 0.0
+    stack_error = track_error = 0.0
     best = math.inf
     for i in range(members):
         error = clip((value - predictions[i]) * scale, -1e4, 1e4)
         stack_error += mixer.stacked[i] * error
-        race_error += mixer.raced[i] * error
+        track_error += mixer.tracked[i] * error
         mixer.errors[i] = clip(error, -50.0, 50.0)
-        mixer.losses[i] = _RACE_DECAY * mixer.losses[i] + error * error + 1e-20
+        mixer.losses[i] = _TRACK_DECAY * mixer.losses[i] + error * error + 1e-20
         # On a plateau all are exact, and the long-run error breaks the tie. Its cap, three samples'
         # worth, lets a member that was poor win as soon as it is good.
-        mixer.raced[i] = mixer.losses[i] + min((1 - _STACK_DECAY) * mixer.products[i, i], 3.0)
-        best = min(best, mixer.raced[i])
+        mixer.tracked[i] = mixer.losses[i] + min((1 - _STACK_DECAY) * mixer.products[i, i], 3.0)
+        best = min(best, mixer.tracked[i])
     mixer.stack_loss = _FINAL_DECAY * mixer.stack_loss + stack_error**2 + 1e-20
-    mixer.race_loss = _FINAL_DECAY * mixer.race_loss + race_error**2 + 1e-20
+    mixer.track_loss = _FINAL_DECAY * mixer.track_loss + track_error**2 + 1e-20
 
     _restack(mixer, members)
     shares = 0.0
     for i in range(members):
-        mixer.raced[i] = (best / mixer.raced[i]) ** 6
-        shares += mixer.raced[i]
-    trust = 1 / (1 + (mixer.stack_loss / mixer.race_loss) ** 24)
+        mixer.tracked[i] = (best / mixer.tracked[i]) ** _TRACK_POWER
+        shares += mixer.tracked[i]
+    trust = 1 / (1 + (mixer.stack_loss / mixer.track_loss) ** _FINAL_POWER)
     for i in range(members):
-        mixer.raced[i] /= shares
-        mixer.weights[i] = clip(trust * mixer.stacked[i] + (1 - trust) * mixer.raced[i], 0.0, 1.0)
+        mixer.tracked[i] /= shares
+        mixer.weights[i] = clip(trust * mixer.stacked[i] + (1 - trust) * mixer.tracked[i], 0.0, 1.0)
 
 
 @kernel

@@ -1,21 +1,46 @@
 """What a predictor answers to a run of samples."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import narwhals as nw
+import numpy as np
+
+from phasewatch.prediction.table import FIELDS
+from phasewatch.signals.frames import date_column, make_frame
+from phasewatch.signals.names import ONLY_CHANNEL, positions
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_DRAWN = 8
+
 
 class Predictions:
-    """One row for each sample taken: next, lower, upper and score."""
+    """Next, lower, upper and score for each sample: rows by channels, if those have names."""
 
-    __slots__ = ("rows", "values")
+    __slots__ = ("_table", "rows", "start")
 
-    def __init__(self, values: Floats, rows: Floats) -> None:
-        self.values = values
+    def __init__(self, table: Table, rows: Floats, start: int = 0) -> None:
+        self._table = table
         self.rows = rows
+        self.start = start
+        """The index of the first row: how many the predictor had taken before."""
+
+    @property
+    def channels(self) -> tuple[str, ...] | None:
+        return self._table.channels[: self.rows.shape[1]] if self.rows.ndim == 3 else None
+
+    @property
+    def values(self) -> Floats:
+        """The samples, without the inputs."""
+        return self._table.values[:, slice(self.rows.shape[1]) if self.channels else 0]
+
+    @property
+    def times(self) -> Floats | None:
+        """Each row's time in seconds, if the rows came with a clock."""
+        return self._table.clock()
 
     @property
     def next(self) -> Floats:
@@ -41,19 +66,49 @@ class Predictions:
         return len(self.rows)
 
     def __repr__(self) -> str:
+        size = f"{len(self):,} samples"
+        if self.channels:
+            size = f"{len(self):,} rows of {len(self.channels)} channels"
         if not len(self):
-            return "Predictions(0 samples)"
+            return f"Predictions({size})"
         following, lower, upper, score = self.rows[-1].flat[:4]
         return (
-            f"Predictions({len(self):,} samples; last row: next={following:.6g}, "
-            f"lower={lower:.6g}, upper={upper:.6g}, score={score:.2f})"
+            f"Predictions({size}; last row{f' of {self.channels[0]}' if self.channels else ''}: "
+            f"next={following:.6g}, lower={lower:.6g}, upper={upper:.6g}, score={score:.2f})"
         )
 
-    def plot(self) -> "Figure":
+    def to_frame(self, library: str | None = None) -> Any:
+        """A tidy pandas or Polars frame: index, time, channel, value, next, lower, upper, score.
+
+        It is of the library that the rows came in, unless one is named, and has a time and a
+        channel only if they did. The times of a pandas frame become its index again.
+        """
+        table, times, width = self._table, self.times, len(self.channels or ("",))
+        library = library or table.library
+        columns: dict[str, Any] = {"index": (self.start + np.arange(len(self))).repeat(width)}
+        if times is not None:
+            times, zone = times.repeat(width), table.zone if table.library else "UTC"
+            columns["time"] = date_column(times, library, zone) if table.dated else times
+        if self.channels:
+            columns["channel"] = list(self.channels) * len(self)
+        columns["value"] = self.values.ravel()
+        frame = make_frame(
+            columns | dict(zip(FIELDS, self.rows.reshape(-1, 4).T, strict=True)), library
+        )
+        if times is None or table.library != "pandas":
+            return frame
+        return nw.maybe_set_index(nw.from_native(frame), "time").to_native()
+
+    def plot(self, *channels: str) -> "Figure":
         """Draw the signal, its predictions and their intervals above the surprise score.
 
-        A long run is drawn in outline, beside a close-up of its end.
+        A long run is drawn in outline, beside a close-up of its end. Of several channels, it draws
+        those named, or else the first eight.
         """
-        from phasewatch.plots.predictions import draw
+        from phasewatch.plots.predictions import Run, draw
 
-        return draw(self.values, self.rows)
+        names = self.channels or (ONLY_CHANNEL,)
+        chosen = positions(channels or names[:_MOST_DRAWN], names)
+        rows = self.rows.reshape(len(self), len(names), 4)
+        runs = [Run(names[i], self._table.values[:, i], rows[:, i]) for i in chosen]
+        return draw(runs, self.times, self._table.dated)

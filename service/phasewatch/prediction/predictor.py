@@ -1,7 +1,7 @@
 """The online predictor that users hold."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,29 +9,33 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from phasewatch.prediction import engine, ledger, storage
+from phasewatch.prediction import storage
+from phasewatch.prediction.companions import screening
+from phasewatch.prediction.ensemble import Ensemble
 from phasewatch.prediction.forecasting.forecaster import MAX_STEPS as MAX_STEPS
 from phasewatch.prediction.forecasting.forecaster import Forecaster
 from phasewatch.prediction.forecasting.result import Forecast, forecast
-from phasewatch.prediction.layout import Layout, record_at
+from phasewatch.prediction.jumps import Jumps
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
-from phasewatch.prediction.report import ChannelReport, MemberReport, Report, combined
+from phasewatch.prediction.report import Report, report
+from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock
 from phasewatch.signals.names import Columns
-from phasewatch.signals.samples import Counts, Floats, as_samples
+from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
 from phasewatch.signals.table import as_table
 
 _LARGEST = sys.float_info.max
-_NO_JUMPS = np.zeros(0, np.int64)
+_MOST_RELEARNT = 20_000  # rows; the members gain little from more
 
 
 class Predictor:
     """Learns a signal sample by sample, in any units, and predicts its next value.
 
-    `kind` is "auto", "linear", "prnn" or "grbf", and the keywords are that kind's options. NaN is
-    a missing sample. The same samples give the same numbers however they are cut into calls. Use
-    a predictor from one thread at a time; separate predictors run in parallel.
+    `kind` is "auto", "linear", "prnn" or "grbf", and the keywords are that kind's options. With
+    `channels` it takes rows of those and then of the `inputs`, and predicts each channel with the
+    help of the other columns. NaN is a missing sample. The same samples give the same numbers
+    however they are cut into calls. Use a predictor from one thread at a time.
     """
 
     def __init__(
@@ -50,67 +54,82 @@ class Predictor:
             {"channels": channels, "inputs": () if inputs is None else inputs, "rate": rate}
         )
         self.clock = Clock(rate)
-        self._layout = Layout(self.options)
-        self._hold(self._layout.allocate(len(self.columns.watched)))
-        self._forecaster = Forecaster(len(self.columns.watched), self.options.coverage)
+        self._count, self._jumps, size = 0, Jumps(), len(self.columns.watched)
+        self._ensemble = Ensemble(self.options, size, len(self.columns.inputs))
+        self._forecaster = Forecaster(size, self.options.coverage)
         self._sample, self._row = np.empty((1, 1)), np.empty((1, 1, 4))
-
-    def _hold(self, memory: Floats) -> None:
-        self._memory, self._state = memory, record_at(memory[0], engine.ENGINE)
 
     @property
     def count(self) -> int:
         """The rows taken so far, missing ones included."""
-        return int(self._state["count"])
+        return self._count
 
     @property
     def nbytes(self) -> int:
         """The size of everything learnt."""
-        return self._memory.nbytes + self._forecaster.nbytes
+        return self._ensemble.nbytes + self._forecaster.nbytes
 
     def update(self, value: Any) -> Any:
-        """Learn one sample, or one row of named columns, and return the prediction of the next."""
+        """Learn one sample and return the prediction of the next.
+
+        With named channels, learn one row and return an array of predictions, one a channel.
+        """
         if self.columns.channels:
-            return self.run([value]).next[0]
+            return self.take(as_rows([value], len(self.columns.columns)))[0, :, 0]
         if not (isinstance(value, (float, int)) and abs(value) <= _LARGEST):
+            if np.ndim(value):
+                raise ValueError("update takes one sample; give several to run")
             (value,) = as_samples([value])
         self._sample[0, 0] = value
-        engine.run(self._layout.plans, self._memory, self._sample, _NO_JUMPS, self._row)
+        self._ensemble.take(self._sample, self._row)
         self._forecaster.take(self._sample, self._row, None, self.clock)
+        self._count += 1
         return self._row.item(0)
 
     def run(self, values: Any, times: Any = None) -> Predictions:
-        """Learn the rows in order. Bad input raises ValueError, and none of it is learnt."""
-        named = self.columns.channels is not None
-        table = as_table(values, self.columns.columns if named else None, times=times)
-        if not named and table.values.shape[1] != 1:
-            raise ValueError(f"samples must be one sequence of numbers, not {table.values.shape}")
+        """Learn the rows in order. Bad input raises ValueError, and none of it is learnt.
+
+        `values` is a sequence, an array of rows, a data frame or MNE's `Raw`. Named columns are
+        matched by name. `times` overrule a frame's own, and a jump in them counts as missing rows.
+        """
+        channels = self.columns.channels
+        table = as_table(values, channels and self.columns.columns, times=times)
+        if not channels and table.values.shape[1] != 1:
+            raise ValueError(
+                f"samples must be one sequence of numbers, not shape {table.values.shape}; "
+                "for several, name them with Predictor(channels=...)"
+            )
+        if table.rate and self.clock.step is None and self.clock.last is None:
+            self.clock = Clock(table.rate)
         skipped = None if table.times is None else self.clock.advance(table.times)
-        rows = self.take(table.values, skipped)
-        if named:
-            return Predictions(table.values[:, : rows.shape[1]], rows)
-        return Predictions(table.values[:, 0], rows[:, 0])
+        start, rows = self._count, self.take(table.values, skipped)
+        return Predictions(table, rows if channels else rows[:, 0], start)
 
     def take(self, values: Floats, skipped: Counts | None = None) -> Floats:
-        """`run` with no checks and no clock: rows by columns in, rows by channels by 4 out.
+        """`run` with no clock: rows by columns in, rows by channels by 4 out.
 
         `values` is as `as_rows` gives it, and `skipped` as `clock.advance` does.
         """
-        rows = self._take(self._memory, values, skipped)
+        size, width = values.shape
+        if width != self._ensemble.width:
+            raise ValueError(f"rows must have {self._ensemble.width} columns, not {width}")
+        rows = np.empty((size, len(self._ensemble.memory), 4))
+        if skipped is None or not np.count_nonzero(skipped):
+            self._ensemble.take(values, rows)
+        else:
+            for part, filled, real in self._jumps.fill(self._count, values, skipped):
+                answers = np.empty((len(filled), *rows.shape[1:]))
+                self._ensemble.take(filled, answers)
+                rows[part] = answers[real]
         self._forecaster.take(values, rows, skipped, self.clock)
+        self._count += size
         return rows
-
-    def run_unchecked(self, samples: Floats) -> Floats:
-        """`take` for one channel, in one dimension."""
-        return self.take(samples[:, None])[:, 0]
 
     def add_channels(self, names: Sequence[str]) -> None:
         """Predict these channels too, from the next row on. They come after the present ones."""
         channels = (*self.columns.watched, *names)
         self.columns = Columns.model_validate(self.columns.model_dump() | {"channels": channels})
-        memory = self._layout.allocate(len(channels))
-        memory[: len(self._memory)] = self._memory
-        self._hold(memory)
+        self._ensemble = self._ensemble.widened(len(names))
         self._forecaster.add_channels(len(names))
 
     @overload
@@ -122,57 +141,66 @@ class Predictor:
 
         Returns their values, or with `interval` a `Forecast` that has bounds and times too.
         """
-        return forecast(self._forecaster, steps, interval, self._rollout, self.columns, self.clock)
-
-    def _rollout(self, steps: int) -> Floats:
-        """The models' next `steps` rows, each from the predictions before it."""
-        gap = np.full((steps - 1, len(self.columns.columns)), np.nan)
-        later = self._take(self._memory.copy(), gap, None)[:, :, 0]
-        first = [record_at(channel, engine.ENGINE)["next"] for channel in self._memory]
-        return np.vstack([first, later])
+        rollout = self._ensemble.rollout
+        return forecast(self._forecaster, steps, interval, rollout, self.columns, self.clock)
 
     def report(self) -> Report:
         """The gains over the last 2,000 samples or so, and the members' weights and restarts."""
-        return combined(list(map(self._report, self.columns.watched, self._memory)))
-
-    def _report(self, channel: str, memory: Floats) -> ChannelReport:
-        state = record_at(memory, engine.ENGINE)
-        gains = ledger.gains(state["ledger"])
-        names = self._layout.members
-        weights = state["mixer"]["weights"][: len(names)].tolist()
-        restarts = state["restarts"][: len(names)].tolist()
-        if not any(weights):  # no sample yet
-            weights = [1 / len(names)] * len(names)
-        members = [
-            MemberReport(name=name, gain=gains[i], weight=weights[i], restarts=restarts[i])
-            for i, name in enumerate(names)
-        ]
-        return ChannelReport(
-            name=channel,
-            gain=gains[ledger.MIX],
-            baseline_gain=gains[ledger.BASELINE],
-            restarts=sum(restarts),
-            members=members,
-        )
+        return report(self._ensemble, self.columns)
 
     def to_bytes(self) -> bytes:
         """The options and everything learnt, in a versioned format that holds no code."""
-        others = self._forecaster.to_sections()
-        return storage.encode(self.options, self.columns, self.clock, self._memory, others)
+        heading = storage.Heading(
+            options=self.options,
+            columns=self.columns,
+            count=self._count,
+            jumps=self._jumps,
+            members=list(self._ensemble.layout.members),
+        )
+        clock = {"clock": Section(Clock.VERSION, self.clock.to_bytes())}
+        return storage.encode(heading, self._ensemble, clock | self._forecaster.to_sections())
 
     @classmethod
     def from_bytes(cls, data: bytes, past: Floats | None = None) -> Self:
         """A predictor that carries on exactly where the saved one was.
 
-        Raises ValueError if `data` is damaged, inconsistent or in another format.
+        A part that has changed since an earlier release saved it learns again, from the samples
+        that the state holds, or from `past` (the rows up to its count) if that is longer. Raises
+        ValueError if `data` is damaged, or from a later release.
         """
-        options, columns, clock, memory, parts = storage.decode(data)
-        predictor = cls(**options.model_dump(), **columns.model_dump())
-        predictor._memory[:] = memory
-        predictor.clock = clock
-        if not predictor._forecaster.restore(parts):
-            predictor._forecaster.adopt_uncertainty(predictor._state["uncertainty"].tobytes())
+        storage.format_of(data)
+        try:
+            heading, saved = storage.decode(data)
+            predictor = cls(**dict(heading.options), **dict(heading.columns))
+            if not predictor._restore(heading, saved):
+                predictor = predictor._relearnt(heading, saved, past)
+        except ValueError as error:
+            raise ValueError(f"the saved predictor is damaged: {error}") from None
         return predictor
+
+    def _relearnt(
+        self, heading: storage.Heading, saved: Mapping[str, Section], past: Floats | None
+    ) -> Self:
+        """A new predictor that has learnt the latest rows, and then taken up what is unchanged."""
+        rows = storage.held_rows(self._ensemble, saved)
+        if past is not None and np.isfinite(past).sum() >= np.isfinite(rows).sum():
+            rows = past[-_MOST_RELEARNT:]
+        pupil = type(self)(**dict(self.options), **dict(self.columns))
+        ensemble = pupil._ensemble
+        ensemble.channels["signal"]["unit"] = storage.units(ensemble, saved)
+        if ensemble.panel and self._ensemble.panel:
+            ensemble.panel.imitate(self._ensemble.panel, ensemble.channels["drivers"])
+        pupil.take(as_rows(rows, ensemble.width))
+        pupil._restore(heading, saved)
+        if "uncertainty" in saved:
+            pupil._forecaster.adopt_uncertainty(bytes(saved["uncertainty"].data))
+        return pupil
+
+    def _restore(self, heading: storage.Heading, saved: Mapping[str, Section]) -> bool:
+        self._count, self._jumps = heading.count, heading.jumps
+        if "clock" in saved and saved["clock"].version == Clock.VERSION:
+            self.clock = Clock.from_bytes(bytes(saved["clock"].data))
+        return storage.restore(self._ensemble, heading, saved) & self._forecaster.restore(saved)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write `to_bytes` to a file. An earlier file there survives if the write fails."""
@@ -189,7 +217,7 @@ class Predictor:
             return cls.from_bytes(file.read(storage.LARGEST + 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Copying the attributes one by one would part `_state` from the memory that it views.
+        # Copying the attributes one by one would part views from the memory that they view.
         return self.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
@@ -197,16 +225,13 @@ class Predictor:
         options = "".join(f", {name}={value!r}" for name, value in changed.items())
         return f"<Predictor({self.options.kind!r}{options}) after {self.count:,} samples>"
 
-    def _take(self, memory: Floats, values: Floats, skipped: Counts | None) -> Floats:
-        rows = np.empty((len(values), len(memory), 4))
-        jumps = _NO_JUMPS if skipped is None else skipped
-        engine.run(self._layout.plans, memory, values, jumps, rows)
-        return rows
 
-
-def warm_up() -> None:
+def warm_up(channels: bool = True) -> None:
     """Compile the kernels or load them from the cache. One loop serves every kind and option."""
     predictor, steps = Predictor("linear"), np.arange(600)
     predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
     predictor.update(None)
     predictor.forecast(2)
+    if channels:
+        Predictor("linear", channels=("a", "b")).update((0.0, 0.0))
+        screening.warm_up()

@@ -5,6 +5,10 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from phasewatch.prediction import losses
+from phasewatch.prediction.ensemble import Ensemble
+from phasewatch.signals.names import Columns
+
 
 class MemberReport(BaseModel):
     """One of the models that a predictor mixes."""
@@ -32,6 +36,7 @@ class ChannelReport(Gains):
     """How one channel has been predicted."""
 
     name: str = Field(description="The channel's name.")
+    companions: list[str] = Field([], description="The other columns that its prediction reads.")
 
 
 class Report(Gains):
@@ -40,7 +45,33 @@ class Report(Gains):
     channels: list[ChannelReport] = Field([], description="Each channel by itself.")
 
 
-def combined(channels: list[ChannelReport]) -> Report:
+def report(ensemble: Ensemble, columns: Columns) -> Report:
+    mixes, names, panel = ensemble.channels["mix"], list(ensemble.layout.members), ensemble.panel
+    size, order = len(names), columns.inputs + columns.watched
+    gains, restarts = losses.gains(mixes["losses"]), mixes["restarts"][:, :size].tolist()
+    weights = mixes["mixer"]["weights"][:, :size].tolist()
+    channels = []
+    for i, channel in enumerate(columns.watched):
+        shares = weights[i] if any(weights[i]) else [1 / size] * size  # no sample yet
+        members = [
+            MemberReport(name=name, gain=gain, weight=share, restarts=count)
+            for name, gain, share, count in zip(names, gains[i], shares, restarts[i], strict=False)
+        ]
+        mixed = gains[i][losses.MIX]
+        channels.append(
+            ChannelReport(
+                name=channel,
+                gain=mixed + panel.gain(i) if panel and mixed is not None else mixed,
+                baseline_gain=gains[i][losses.BASELINE],
+                restarts=sum(restarts[i]),
+                members=members,
+                companions=[order[column] for column in panel.read_by(i)] if panel else [],
+            )
+        )
+    return _combined(channels)
+
+
+def _combined(channels: list[ChannelReport]) -> Report:
     """The mean gains and weights of the channels, and the sum of their restarts."""
     members = [
         MemberReport(

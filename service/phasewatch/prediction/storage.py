@@ -1,76 +1,184 @@
-"""The saved form of a predictor: a header, its options as JSON, its memory, and a checksum.
+"""The saved form of a predictor: named sections, each with a version of its own.
 
-Nothing in it is code, compressed or self-describing in size: the options decide how long the
-memory must be. Any change to a record's fields, or to what they mean, needs a new `VERSION`.
+A section of this release's version is kept. A member that has changed, or is new, learns from the
+latest samples instead, so no release needs the models of an older one.
 """
 
-import struct
-import zlib
+from collections.abc import Mapping
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from phasewatch import sections
-from phasewatch.prediction.layout import Layout
+from phasewatch.prediction import engine, first_format, history, losses
+from phasewatch.prediction.companions import lines
+from phasewatch.prediction.ensemble import Ensemble
+from phasewatch.prediction.gate import LONGEST_GAP, OPENING
+from phasewatch.prediction.jumps import Jumps
+from phasewatch.prediction.kernels.compiling import Record, Vector
+from phasewatch.prediction.layout import Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section
-from phasewatch.signals.clock import Clock
 from phasewatch.signals.names import MAX_COLUMNS, Columns
 from phasewatch.signals.samples import Floats
 
-VERSION = 2
+FORMAT = 2
 LARGEST = MAX_COLUMNS << 20
 """No saved predictor has more bytes than this."""
 
 OPTIONS: TypeAdapter[ModelOptions] = TypeAdapter(ModelOptions)
 
-_MAGIC = b"PWPREDIC"
+MAGIC = b"PWPREDIC"
 
 
-def encode(
-    options: ModelOptions,
-    columns: Columns,
-    clock: Clock,
-    memory: Floats,
-    others: dict[str, Section],
-) -> bytes:
+class Heading(BaseModel):
+    """The first section, as JSON."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    options: ModelOptions
+    columns: Columns = Columns()
+    count: int = Field(ge=0, le=2**53)
+    jumps: Jumps = Jumps()
+    members: list[str] = Field(max_length=losses.MOST_MEMBERS)
+    """In the order of the mix's columns."""
+
+
+def encode(heading: Heading, ensemble: Ensemble, others: Mapping[str, Section]) -> bytes:
     """The bytes that `decode` reads."""
-    parts = {
-        "options": Section(1, options.model_dump_json().encode()),
-        "columns": Section(1, columns.model_dump_json().encode()),
-        "clock": Section(Clock.VERSION, clock.to_bytes()),
-        "memory": Section(1, memory.data),
-    }
-    return sections.pack(_MAGIC, VERSION, parts | others)
+    layout, saved = ensemble.layout, {"heading": Section(1, heading.model_dump_json().encode())}
+    for part in (layout.signal, layout.mix, *layout.members.values()):
+        memory = np.ascontiguousarray(ensemble.memory[:, part.words])
+        saved[part.section] = Section(part.version, memory.data)
+    panel = ensemble.panel.to_sections() if ensemble.panel else {}
+    return sections.pack(MAGIC, FORMAT, {**saved, **panel, **others})
 
 
-def decode(data: bytes) -> tuple[ModelOptions, Columns, Clock, Floats, dict[str, Section]]:
-    """The parts of a saved predictor. Raises ValueError for anything else."""
-    version = sections.format_of(_MAGIC, data)
-    if version is None or len(data) > LARGEST:
+def format_of(data: bytes) -> int:
+    """Raises ValueError unless this is a predictor in a format that this release reads."""
+    found = sections.format_of(MAGIC, data)
+    if found is None or len(data) > LARGEST:
         raise ValueError("this is not a saved predictor")
-    try:
-        parts = _first_format(data) if version == 1 else sections.unpack(_MAGIC, VERSION, data)
-        options = OPTIONS.validate_json(bytes(parts["options"].data))
-        columns = Columns.model_validate_json(bytes(parts["columns"].data))
-        layout = Layout(options)
-        if len(parts["memory"].data) != 8 * layout.size * len(columns.watched):
-            raise ValueError("its size does not match its options")
-        memory = np.frombuffer(parts["memory"].data).reshape(-1, layout.size)
-        for channel in memory:
-            layout.check(channel)
-        return options, columns, Clock.from_bytes(bytes(parts["clock"].data)), memory, parts
-    except (ValueError, KeyError) as error:
-        raise ValueError(f"the saved predictor is damaged: {error}") from None
+    if not 1 <= found <= FORMAT:
+        raise ValueError(f"the predictor was saved in format {found}; this release reads 1 and 2")
+    return found
 
 
-def _first_format(data: bytes) -> dict[str, Section]:
-    if zlib.crc32(data[:-4]) != int.from_bytes(data[-4:], "little"):
-        raise ValueError("its checksum does not match")
-    start = 16 + struct.unpack_from("<I", data, 12)[0]
-    return {
-        "options": Section(1, data[16:start]),
-        "columns": Section(1, b"{}"),
-        "clock": Section(1, Clock().to_bytes()),
-        "memory": Section(1, data[start:-4]),
-    }
+def decode(data: bytes) -> tuple[Heading, dict[str, Section]]:
+    """Raises ValueError if the bytes are damaged."""
+    saved = (
+        first_format.convert(data) if format_of(data) == 1 else sections.unpack(MAGIC, FORMAT, data)
+    )
+    if "heading" not in saved:
+        raise ValueError("it has no heading")
+    heading = Heading.model_validate_json(bytes(saved["heading"].data))
+    if not 0 <= heading.jumps.spent <= LONGEST_GAP + 1:
+        raise ValueError("its jumps are out of range")
+    return heading, saved
+
+
+def restore(ensemble: Ensemble, heading: Heading, saved: Mapping[str, Section]) -> bool:
+    """Take up every section that is unchanged, and say whether that was all of them.
+
+    Members count in their channel's unit, so one that has relearnt in another keeps its own.
+    """
+    layout, whole = ensemble.layout, heading.members == list(ensemble.layout.members)
+    ours, theirs = ensemble.channels["signal"]["unit"], units(ensemble, saved)
+    fitting = np.flatnonzero((ours == theirs) | (ours == 0))
+    for part in (layout.signal, layout.mix, *layout.members.values()):
+        memory = _memory(part, saved, len(ensemble.memory))
+        if memory is None:
+            whole = False
+        elif len(fitting) == len(memory):
+            ensemble.memory[:, part.words] = memory
+        else:
+            ensemble.memory[fitting, part.words] = memory[fitting]
+        if part is layout.mix and memory is not None and heading.members != list(layout.members):
+            for channel in fitting:
+                _rearrange(ensemble.channels["mix"][channel], heading.members, [*layout.members])
+    _check(ensemble)
+    if ensemble.panel:
+        whole &= ensemble.panel.restore(saved)
+        ensemble.panel.connect(ensemble.channels["drivers"])
+    return whole
+
+
+def _memory(part: Part, saved: Mapping[str, Section], channels: int) -> Floats | None:
+    version, data = saved.get(part.section, (None, b""))
+    if version != part.version:
+        return None
+    if len(data) != 8 * channels * (part.words.stop - part.words.start):
+        raise ValueError(f"the size of its section {part.section!r} does not match its options")
+    memory = np.frombuffer(data).reshape(channels, -1)
+    part.check(memory)
+    return memory
+
+
+def _check(ensemble: Ensemble) -> None:
+    """A member whose numbers are not finite is restarted, but nothing restarts the engine."""
+    channels, layout = ensemble.channels, ensemble.layout
+    past = channels["signal"]["history"]
+    numbers = ensemble.memory[:, layout.mix.words.start : layout.signal.words.stop]
+    if not all(np.isfinite(a).all() for a in (numbers, past["standard"], past["residuals"])):
+        raise ValueError("its history is not finite")
+    weights = channels["mix"]["mixer"]["weights"]
+    if weights.min() < 0 or weights.max() > 1.001 or channels["signal"]["unit"].min() < 0:
+        raise ValueError("the mixing weights or the unit are out of range")
+
+
+def _rearrange(mix: Record, before: list[str], after: list[str]) -> None:
+    """Move each member's record to its new place. A new one has the lead's, with no weight."""
+    new, size = np.array([name not in before for name in after]), len(after)
+    order = [before.index(name) if name in before else 0 for name in after]
+    errors, mixer = mix["losses"], mix["mixer"]
+    shares = [mixer[name] for name in ("stacked", "tracked", "weights")]
+    others = mix["restarts"], mix["predictions"], mixer["losses"], mixer["products"].T
+    for field in (errors["errors"], errors["earlier"], errors["grace_until"], *others, *shares):
+        field[..., :size] = field[..., order]
+    mixer["products"][:, :size] = mixer["products"][:, order]
+    mix["restarts"][:size][new] = 0
+    for share in shares:
+        share[:size] = np.where(new, 0.0, share[:size]) + 1e-12
+        share[size:] = 0.0
+        share /= share.sum()
+
+
+def units(ensemble: Ensemble, saved: Mapping[str, Section]) -> Floats:
+    """The unit that each channel's saved members count in."""
+    if "samples" in saved:
+        return np.frombuffer(saved["samples"].data, count=1)
+    signals = _signals(ensemble, saved)
+    return np.zeros(len(ensemble.memory)) if signals is None else signals["unit"]
+
+
+def held_rows(ensemble: Ensemble, saved: Mapping[str, Section]) -> Floats:
+    """The latest rows, as far as the saved state holds them."""
+    if "samples" in saved:
+        return np.frombuffer(saved["samples"].data)[1:, None]
+    signals, panel = _signals(ensemble, saved), ensemble.panel
+    series = [] if signals is None else [_held(signal) for signal in signals]
+    series = series or [np.zeros(0)] * len(ensemble.memory)
+    if panel:
+        inputs = panel.columns["lines"][: panel.inputs, lines.VALUES][:, panel.head + 1 :]
+        series += list(inputs[:, : panel.rows][:, ::-1])
+    rows = np.full((max(map(len, series)), len(series)), np.nan)
+    for column, values in enumerate(series):
+        rows[len(rows) - len(values) :, column] = values
+    return rows
+
+
+def _signals(ensemble: Ensemble, saved: Mapping[str, Section]) -> Vector | None:
+    memory = _memory(ensemble.layout.signal, saved, len(ensemble.memory))
+    return None if memory is None else memory.view(engine.SIGNAL)[:, 0]
+
+
+def _held(signal: Record) -> Floats:
+    past, opened = signal["history"], signal["gate"]["opened"]
+    if opened < OPENING:
+        return np.asarray(signal["gate"]["opening"][:opened] / (signal["unit"] or 1.0))
+    head = history.SLACK - 1 - past["clock"] % history.SLACK
+    values = past["level"] + past["spread"] * past["standard"][head:].astype(float)
+    values[: history.EXACT] = past["values"][head:][: history.EXACT]
+    return history.samples(
+        values, past["residuals"][head:], past["clock"] + OPENING, signal["unit"]
+    )

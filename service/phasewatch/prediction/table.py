@@ -26,9 +26,6 @@ def csv_header(
     return line.getvalue().encode()
 
 
-CSV_HEADER = csv_header()
-
-
 def csv_rows(start: int, values: Floats, rows: Floats, times: Floats | None = None) -> bytes:
     """One line a row, numbered from `start`; NaN is an empty cell."""
     if not len(values):

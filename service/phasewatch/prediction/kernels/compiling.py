@@ -1,6 +1,6 @@
 """How the kernels of this package are compiled, and how they see their memory.
 
-A predictor's whole state is one float64 array. Kernels lay named records over parts of it and
+A channel's whole state is one float64 array. Kernels lay named records over parts of it and
 never allocate, so a snapshot is a copy of that array and a call has next to nothing to unpack.
 """
 
@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from phasewatch.compiling import compiled
 from phasewatch.prediction.kernels.lanes import WIDTH
@@ -19,7 +20,11 @@ Record = Any
 """One element of a structured array, whose fields a kernel reads as attributes."""
 
 REAL = "<f8"
+SINGLE = "<f4"
 COUNT = "<i8"
+
+Vector = NDArray[Any]
+"""A contiguous array in either precision."""
 
 # With Numba's runtime off, slices cost no reference counting and allocation is a compile error.
 _FLAGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -57,3 +62,8 @@ def _overlay(_: Any, memory: Any, record: Any) -> Any:
 
 
 overlay: Any = intrinsic(_overlay)
+
+
+def record_at(memory: Vector, record: np.dtype[Any]) -> NDArray[Any]:
+    """`overlay` for Python: the start of `memory`, or of each of its rows, with no copy."""
+    return memory[..., : record.itemsize // 8].view(record)[..., 0]

@@ -10,20 +10,34 @@ mixes those nested models by their recent errors. A long filter then starts as q
 one, and inputs that carry nothing add no noise.
 
 A fit of n inputs (a multiple of 8) is a flat array: the vectors named below, then Uᵀ as a lower
-triangle of 8 × 8 tiles.
+triangle of 8 × 8 tiles. Only the first `used` inputs (a multiple of 8 too) cost time. In single
+precision the caller scales the inputs and the target to about 1, by any factor at each sample.
 """
 
+import numpy as np
 from numba.extending import register_jitable
 
-from phasewatch.prediction.kernels.compiling import kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, any_below, fma, load, splat, store, total
-from phasewatch.signals.samples import Floats
+from phasewatch.prediction.kernels.arithmetic import clip
+from phasewatch.prediction.kernels.compiling import Vector, kernel
+from phasewatch.prediction.kernels.lanes import (
+    WIDTH,
+    any_below,
+    cumulate,
+    fma,
+    load,
+    minimum,
+    preceding,
+    splat,
+    splat_like,
+    store,
+    totals,
+)
 
-INPUT = 0  # x, which the caller writes
+INPUT = 0  # x, which the caller writes before each `project`
 LOSS = 1  # the recent squared error of the model that ends at each input
 ORTHOGONAL = 2  # f = Uᵀx
 GAIN = 3  # P x, after `learn`
-_SCALED = 4  # D f
+_SCALED = 4  # D f, and other working values
 _PULL = 5  # how far each column of U moves along the gain
 _BIAS = 6  # recent sums of error × f,
 _SCATTER = 7  # and of their squares
@@ -32,8 +46,9 @@ COEFFICIENT = 9  # θ, the weights of the orthogonal inputs: w = U θ
 FACTOR = 10  # where Uᵀ starts
 
 TILE = WIDTH * WIDTH
-_STALE = 30.0
+_STALE = 30.0  # a t statistic of 5.5, squared
 _STALE_DECAY = 0.998
+LEAST_NOISE, _MOST_NOISE = 1e-15, 1e20  # what single precision can resolve, and can square
 
 
 @register_jitable
@@ -56,7 +71,7 @@ def cell(row: int, column: int) -> int:
 
 
 @kernel
-def begin(fit: Floats, n: int, variance: float) -> None:
+def begin(fit: Vector, n: int, variance: float) -> None:
     """Start a zeroed fit with P = variance × I."""
     for j in range(n):
         fit[VARIANCE * n + j] = variance
@@ -64,46 +79,64 @@ def begin(fit: Floats, n: int, variance: float) -> None:
 
 
 @kernel
-def project(fit: Floats, n: int) -> None:
+def project(fit: Vector, n: int, used: int) -> None:
     """Make the inputs orthogonal, ready for `blend` and `learn`."""
-    band = FACTOR * n
-    for top in range(0, n, WIDTH):
-        for row in range(WIDTH):
-            sums = splat(0.0)
-            for left in range(0, top + WIDTH, WIDTH):
-                sums = fma(load(fit, band + (left + row) * WIDTH), load(fit, left), sums)
-            fit[ORTHOGONAL * n + top + row] = total(sums)
-        band += (top + WIDTH) * WIDTH
+    tile = FACTOR * n
+    for top in range(0, used, WIDTH):
+        a = b = c = d = e = f = g = h = splat_like(fit, 0.0)
+        for left in range(0, top + WIDTH, WIDTH):
+            inputs = load(fit, left)
+            a = fma(load(fit, tile), inputs, a)
+            b = fma(load(fit, tile + WIDTH), inputs, b)
+            c = fma(load(fit, tile + 2 * WIDTH), inputs, c)
+            d = fma(load(fit, tile + 3 * WIDTH), inputs, d)
+            e = fma(load(fit, tile + 4 * WIDTH), inputs, e)
+            f = fma(load(fit, tile + 5 * WIDTH), inputs, f)
+            g = fma(load(fit, tile + 6 * WIDTH), inputs, g)
+            h = fma(load(fit, tile + 7 * WIDTH), inputs, h)
+            tile += TILE
+        store(fit, ORTHOGONAL * n + top, totals((a, b, c, d, e, f, g, h)))
 
 
 @kernel
 def learn(
-    fit: Floats, n: int, target: float, noise: float, forgetting: float, drift: float, most: float
+    fit: Vector,
+    n: int,
+    used: int,
+    target: float,
+    noise: float,
+    forgetting: float,
+    drift: float,
+    most: float,
 ) -> float:
     """Learn the target of the projected inputs, and return the variance of its innovation.
 
     `noise` is the target's variance. D is then divided by `forgetting`, raised by `drift` (process
     noise, in the orthogonal basis) and held under `most`.
     """
-    growth = 1 / forgetting
-    variance, precision = noise, 1 / noise
-    error = target
-    for j in range(n):
-        orthogonal, spread = fit[ORTHOGONAL * n + j], fit[VARIANCE * n + j]
-        scaled = spread * orthogonal
-        fit[_SCALED * n + j] = scaled
-        fit[_PULL * n + j] = -orthogonal * precision
-        fit[GAIN * n + j] = 0.0
-        before = variance
-        variance += scaled * orthogonal
-        precision = 1 / variance
-        fit[VARIANCE * n + j] = min(spread * (before * precision) * growth + drift, most)
-        error -= fit[COEFFICIENT * n + j] * orthogonal
-        fit[COEFFICIENT * n + j] += scaled * precision * error
-        fit[LOSS * n + j] += error * error * (1 / noise)
+    noise = clip(noise, LEAST_NOISE, _MOST_NOISE)
+    zero, one = splat_like(fit, 0.0), splat_like(fit, 1.0)
+    growth, weight = splat_like(fit, 1 / forgetting), splat_like(fit, 1 / noise)
+    variances, precisions, errors = splat_like(fit, noise), weight, splat_like(fit, target)
+    for j in range(0, used, WIDTH):
+        orthogonal, spread = load(fit, ORTHOGONAL * n + j), load(fit, VARIANCE * n + j)
+        coefficients, scaled = load(fit, COEFFICIENT * n + j), spread * orthogonal
+        earlier, earlier_precisions = variances, precisions
+        variances = cumulate(scaled * orthogonal, earlier)
+        precisions = one / variances
+        errors = cumulate(zero - coefficients * orthogonal, errors)
+        kept = preceding(variances, earlier) * precisions
+        spread = fma(spread * kept, growth, splat_like(fit, drift))
+        store(fit, VARIANCE * n + j, minimum(spread, splat_like(fit, most)))
+        store(fit, COEFFICIENT * n + j, fma(scaled * precisions, errors, coefficients))
+        store(fit, LOSS * n + j, fma(errors * weight, errors, load(fit, LOSS * n + j)))
+        store(fit, _PULL * n + j, zero - orthogonal * preceding(precisions, earlier_precisions))
+        store(fit, _SCALED * n + j, scaled)
+        store(fit, GAIN * n + j, zero)
+    store(fit, INPUT * n, variances)
 
     tile = FACTOR * n
-    for top in range(0, n, WIDTH):
+    for top in range(0, used, WIDTH):
         pulls, scales = fit[_PULL * n + top :], fit[_SCALED * n + top :]
         for left in range(0, top + WIDTH, WIDTH):
             gain = load(fit, GAIN * n + left)
@@ -113,11 +146,13 @@ def learn(
                 gain = fma(old, splat(scales[row]), gain)
             store(fit, GAIN * n + left, gain)
             tile += TILE
-    return variance
+    variance = fit[WIDTH - 1]
+    store(fit, INPUT * n, zero)
+    return float(variance)
 
 
 @kernel
-def forget_if_stale(fit: Floats, n: int, error: float, usual: float) -> bool:
+def forget_if_stale(fit: Vector, n: int, used: int, error: float, usual: float) -> bool:
     """Cut the weight of the past to a quarter if recent errors follow one of the inputs.
 
     The errors of a model that fits are uncorrelated with its inputs. After a change of regime they
@@ -126,37 +161,47 @@ def forget_if_stale(fit: Floats, n: int, error: float, usual: float) -> bool:
     `usual` square, or the small, one-sided errors between rare events would pass for a change.
     Call it after `learn`, with the error in any steady unit.
     """
-    stale, square = False, splat((error * error + usual) / 2)
-    for j in range(0, n, WIDTH):
+    errors, size = splat_like(fit, error), splat_like(fit, ((error * error + usual) / 2) ** 0.5)
+    decay, stale = splat_like(fit, _STALE_DECAY), False
+    for j in range(0, used, WIDTH):
         inputs = load(fit, ORTHOGONAL * n + j)
-        bias = fma(load(fit, _BIAS * n + j), splat(_STALE_DECAY), inputs * splat(error))
-        scatter = fma(load(fit, _SCATTER * n + j), splat(_STALE_DECAY**2), inputs * inputs * square)
+        bias = fma(load(fit, _BIAS * n + j), decay, inputs * errors)
+        sized = inputs * size
+        scatter = fma(load(fit, _SCATTER * n + j), decay * decay, sized * sized)
         store(fit, _BIAS * n + j, bias)
         store(fit, _SCATTER * n + j, scatter)
-        stale |= any_below(fma(scatter, splat(_STALE), splat(1e-200)), bias * bias)
+        limit = fma(scatter, splat_like(fit, _STALE), splat_like(fit, 1e-30))
+        stale |= any_below(limit, bias * bias)
     if stale:
-        for j in range(n):
-            fit[VARIANCE * n + j] *= 4
-            fit[_BIAS * n + j] = fit[_SCATTER * n + j] = 0.0
+        for j in range(0, used, WIDTH):
+            store(fit, VARIANCE * n + j, load(fit, VARIANCE * n + j) * splat_like(fit, 4.0))
+            store(fit, _BIAS * n + j, splat_like(fit, 0.0))
+            store(fit, _SCATTER * n + j, splat_like(fit, 0.0))
     return stale
 
 
 @kernel
-def blend(fit: Floats, n: int, memory: float) -> float:
+def blend(fit: Vector, n: int, used: int, memory: float) -> float:
     """Predict with a ladder of the nested models, weighted by their last `memory` errors."""
-    best = fit[LOSS * n + n - 1]
-    for j in range(n):
-        best = min(best, fit[LOSS * n + j])
+    nested, losses = fit[_SCALED * n :], fit[LOSS * n :]
+    predictions = splat_like(fit, 0.0)
+    for j in range(0, used, WIDTH):
+        terms = load(fit, COEFFICIENT * n + j) * load(fit, ORTHOGONAL * n + j)
+        predictions = cumulate(terms, predictions)
+        store(nested, j, predictions)
+        fading = load(losses, j) * splat_like(fit, 1 - 1 / memory)
+        store(losses, j, fading + splat_like(fit, 1e-30))
+    best, rung = losses[used - 1], 0
+    while rung < used:
+        best = min(best, losses[rung])
+        rung += 1 + rung // 2
     power = 8 + int(memory / 8)
-    prediction = mixed = weights = 0.0
+    mixed = weights = 0.0
     rung = 0
-    for j in range(n):
-        prediction += fit[COEFFICIENT * n + j] * fit[ORTHOGONAL * n + j]
-        if j == rung or j == n - 1:
-            weight = ((best + 1e-30) / (fit[LOSS * n + j] + 1e-30)) ** power + 1e-300
-            mixed += weight * prediction
-            weights += weight
-            rung += 1 + j // 2
-    for j in range(LOSS * n, LOSS * n + n, WIDTH):
-        store(fit, j, load(fit, j) * splat(1 - 1 / memory))
-    return mixed / weights
+    while True:
+        weight = (np.float64(best) / losses[rung]) ** power
+        mixed += weight * nested[rung]
+        weights += weight
+        if rung == used - 1:
+            return mixed / weights
+        rung = min(rung + 1 + rung // 2, used - 1)

@@ -7,78 +7,108 @@ told that there is one, and it needs no training.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from phasewatch.prediction.history import past, recent
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel, overlay, words
-from phasewatch.prediction.kernels.lanes import WIDTH, any_below, fma, load, splat, store
-from phasewatch.prediction.models.contract import Blueprint, Lesson
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
+from phasewatch.prediction.kernels.lanes import (
+    WIDTH,
+    any_below,
+    fma,
+    load,
+    minimum,
+    splat_like,
+    store,
+)
+from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, singles
 from phasewatch.signals.samples import Floats
 
-MODEL = 5
-SETTINGS = {"reach": COUNT, "neighbours": COUNT, "order": COUNT, "forgetting": REAL, "alone": COUNT}
+_MOST_NEIGHBOURS = WIDTH
+_LEAST_GAP = 1e-20  # squared; it keeps distances out of the slow subnormal range
+_ROUNDING = 1 + 1e-5
 
-_MOST_NEIGHBOURS = 16
+VERSION = 1
+PLAN = np.dtype(
+    [
+        ("reach", COUNT),  # samples to search back
+        ("neighbours", COUNT),
+        ("order", COUNT),  # compare values (0) or steps (1)
+        ("forgetting", REAL),
+        # Repeat the steps that followed, and do not correct the lead. That is cruder, but right
+        # again a few samples after a break that upsets a long filter.
+        ("alone", COUNT),
+        ("distances", ARRAY),
+    ]
+)
+STATE = np.dtype([("nearest", REAL, _MOST_NEIGHBOURS), ("lags", COUNT, _MOST_NEIGHBOURS)])
 
-_STATE = np.dtype([("nearest", REAL, _MOST_NEIGHBOURS), ("lags", COUNT, _MOST_NEIGHBOURS)])
-_DISTANCES = words(_STATE)
 
-
-def blueprint(
-    reach: int, neighbours: int, order: int, forgetting: float, alone: bool = False
-) -> Blueprint:
-    """Search `reach` samples back, comparing values (order 0) or steps (order 1).
-
-    `alone` repeats the steps that followed the analogues instead of correcting the leading member.
-    It is cruder, but right again a few samples after a break that upsets a long filter.
-    """
-    settings = {"reach": reach, "neighbours": neighbours, "order": order, "forgetting": forgetting}
-    return Blueprint(MODEL, {**settings, "alone": alone}, _STATE, reach, {"lags": reach - 1})
+def blueprint(settings: Mapping[str, Any]) -> Blueprint:
+    return Blueprint({"distances": (SINGLE, settings["reach"])}, {"lags": settings["reach"] - 1})
 
 
 @kernel
-def step(plan: Record, memory: Floats, history: Record, lesson: Lesson) -> float:
+def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
     """Compare the newest value with the past, and predict the next."""
-    state, distances, values = overlay(memory, _STATE), memory[_DISTANCES:], past(history)
+    distances, values = singles(memory, plan.distances), recent(history.standard, history.clock)
     nearest, lags, last = state.nearest, state.lags, plan.neighbours - 1
     reach = min(plan.reach, history.clock // WIDTH * WIDTH)
     if reach < 4 * plan.neighbours:
-        return lesson.lead
+        return context.lead
 
-    order, forgetting = splat(float(plan.order)), splat(plan.forgetting)
-    present = splat(values[0] - plan.order * values[1])
-    for lag in range(0, plan.reach, WIDTH):
-        gaps = load(values, lag + 1) - order * load(values, lag + 2) - present
-        store(distances, lag, fma(gaps, gaps, forgetting * load(distances, lag)))
+    order, forgetting = splat_like(values, -plan.order), splat_like(values, plan.forgetting)
+    present = splat_like(values, values[0] - plan.order * values[1])
+    least = splat_like(values, _LEAST_GAP)
+    lanes = splat_like(values, math.inf)
+    for lag in range(0, plan.reach, 2 * WIDTH):
+        a, b = load(distances, lag), load(distances, lag + WIDTH)
+        gaps = fma(order, load(values, lag + 2), load(values, lag + 1)) - present
+        a = fma(forgetting, a, fma(gaps, gaps, least))
+        gaps = fma(order, load(values, lag + WIDTH + 2), load(values, lag + WIDTH + 1)) - present
+        b = fma(forgetting, b, fma(gaps, gaps, least))
+        store(distances, lag, a)
+        store(distances, lag + WIDTH, b)
+        if lag + WIDTH < reach:
+            lanes = minimum(minimum(a, b), lanes)
 
-    # The last step's neighbours are still near, and bound the search for this step's.
-    bound = 0.0
+    # Each lane's nearest is a candidate, and so are the last step's neighbours. Either set bounds
+    # the search.
+    minima, by_lanes, by_last = context.workspace.view(np.float32), math.inf, 0.0
+    store(minima, 0, lanes)
+    for lane in range(WIDTH):
+        below = 0
+        for other in range(WIDTH):
+            below += minima[other] <= minima[lane]
+        by_lanes = min(by_lanes, minima[lane] if below > last else math.inf)
     for rank in range(plan.neighbours):
-        bound = max(bound, distances[lags[rank]])
+        by_last = max(by_last, distances[lags[rank]])
         nearest[rank] = math.inf
-    if lags[0] == lags[last]:
-        bound = math.inf
-    bound = bound * (1 + 1e-9) + 1e-200
+    bound = min(by_lanes, math.inf if lags[0] == lags[last] else by_last) * _ROUNDING
+    bounds = splat_like(values, bound)
     for start in range(0, reach, WIDTH):
-        if not any_below(load(distances, start), splat(bound)):
+        if not any_below(load(distances, start), bounds):
             continue
-        for lag in range(start, start + WIDTH):
-            distance = distances[lag]
+        eight = distances[start:]
+        for lane in range(WIDTH):
+            distance = eight[lane]
             if distance < bound:
                 rank = last
                 while rank > 0 and nearest[rank - 1] > distance:
                     nearest[rank], lags[rank] = nearest[rank - 1], lags[rank - 1]
                     rank -= 1
-                nearest[rank], lags[rank] = distance, lag
+                nearest[rank], lags[rank] = distance, start + lane
                 bound = min(bound, nearest[last])
+        bounds = splat_like(values, bound)
 
-    residuals = recent(history.residuals[:], history.clock)
+    residuals = recent(history.residuals, history.clock)
     correction = weights = 0.0
     for rank in range(plan.neighbours):
-        nearest[rank] = min(nearest[rank], 1e200)
-        weight = ((nearest[0] + 1e-200) / (nearest[rank] + 1e-200)) ** 2
+        weight = (nearest[0] / nearest[rank]) ** 2
         lag = lags[rank]
         correction += weight * (values[lag] - values[lag + 1] if plan.alone else residuals[lag])
         weights += weight
-    return float((values[0] if plan.alone else lesson.lead) + correction / weights)
+    start = past(history)[0] if plan.alone else context.lead
+    return float(start + history.spread * correction / weights)

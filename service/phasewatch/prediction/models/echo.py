@@ -6,59 +6,63 @@ leaves the few real ones and silences the noise of the rest; one running regress
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from phasewatch.prediction.history import SLACK, push, recent
 from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel, overlay
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store, total
-from phasewatch.prediction.models.contract import Blueprint, Lesson
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat_like, store, total
+from phasewatch.prediction.models.contract import Blueprint, Context
 from phasewatch.signals.samples import Floats
 
-MODEL = 6
-SETTINGS: dict[str, str] = {}
+REACH = 2048
+NEAREST = 32  # closer lags are the leading member's job
+FORGETTING = 0.9995
+_GAIN_FORGETTING = 0.997
+_MOST_GAIN = 30.0
+_OUTLIER = 10.0  # deviations
 
-_REACH = 2048
-_NEAREST = 32  # closer lags are the leading member's job
-_FORGETTING = 0.9995
-
-_STATE = np.dtype(
+VERSION = 1
+PLAN = np.dtype([("unused", COUNT)])
+STATE = np.dtype(
     [
-        ("correlations", REAL, _REACH),
-        ("errors", REAL, _REACH + WIDTH + SLACK),  # scaled to unit variance
+        ("correlations", SINGLE, REACH),
+        ("errors", SINGLE, REACH + WIDTH + SLACK),  # scaled to unit variance
         ("echo", REAL),
         ("product", REAL),
         ("energy", REAL),
+        ("age", COUNT),
     ]
 )
 
 
-def blueprint() -> Blueprint:
-    """The member has nothing to set."""
-    return Blueprint(MODEL, {}, _STATE, 0, {})
+def blueprint(settings: Mapping[str, Any]) -> Blueprint:
+    return Blueprint()
 
 
 @kernel
-def step(plan: Record, memory: Floats, history: Record, lesson: Lesson) -> float:
+def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
     """Correlate the newest error with the earlier ones, and predict the next value."""
-    state, deviation = overlay(memory, _STATE), math.sqrt(lesson.noise)
-    error = 0.0
-    if lesson.learn:
-        error = clip(recent(history.residuals[:], history.clock)[0] / deviation, -10.0, 10.0)
-        state.product = 0.997 * state.product + state.echo * error
-        state.energy = 0.997 * state.energy + state.echo**2
-    push(state.errors[:], history.clock, error)
-    errors = recent(state.errors[:], history.clock)
+    deviation, error = math.sqrt(context.noise), 0.0
+    if context.learn:
+        residual = recent(history.residuals, history.clock)[0] * history.spread
+        error = clip(residual / deviation, -_OUTLIER, _OUTLIER)
+        state.product = _GAIN_FORGETTING * state.product + state.echo * error
+        state.energy = _GAIN_FORGETTING * state.energy + state.echo**2
+    state.age += 1
+    push(state.errors, state.age, error)
+    errors = recent(state.errors, state.age)
 
-    forgetting = splat(_FORGETTING if lesson.learn else 1.0)
-    newest, sums = splat(error * (1 - _FORGETTING)), splat(0.0)
-    for lag in range(_NEAREST, _REACH, WIDTH):
-        correlations = fma(
-            newest, load(errors, lag + 1), forgetting * load(state.correlations, lag)
-        )
+    forgetting = splat_like(errors, FORGETTING if context.learn else 1.0)
+    newest, sums = splat_like(errors, error * (1 - FORGETTING)), splat_like(errors, 0.0)
+    for lag in range(NEAREST, REACH, WIDTH):
+        faded = forgetting * load(state.correlations, lag)
+        correlations = fma(newest, load(errors, lag + 1), faded)
         store(state.correlations, lag, correlations)
         sums = sums + correlations * correlations * correlations * load(errors, lag)
     state.echo = total(sums)
-    gain = clip(state.product / (state.energy + 1e-30), 0.0, 30.0)
-    return float(lesson.lead + gain * state.echo * deviation)
+    gain = clip(state.product / (state.energy + 1e-30), 0.0, _MOST_GAIN)
+    return float(context.lead + gain * state.echo * deviation)

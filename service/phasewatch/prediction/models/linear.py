@@ -5,51 +5,58 @@ the same filters as the samples themselves, but stays well conditioned on smooth
 an offset, and the filter that has learnt nothing repeats the last value.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from phasewatch.prediction.history import past
 from phasewatch.prediction.kernels import regression
 from phasewatch.prediction.kernels.arithmetic import clip, padded
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel, overlay, words
-from phasewatch.prediction.models.contract import Blueprint, Lesson
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
+from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, singles
 from phasewatch.signals.samples import Floats
 
-MODEL = 1
-SETTINGS = {"lags": COUNT, "forgetting": REAL}
+VERSION = 1
+PLAN = np.dtype([("lags", COUNT), ("forgetting", REAL), ("fit", ARRAY)])
+STATE = np.dtype([("age", COUNT), ("prediction", REAL), ("scale", REAL)])
 
 _YOUTH = 512  # samples; by then the noise is measured over its full span
+_MOST_VARIANCE = 10.0  # of a weight, at the start and later, which stops wind-up
+_LEAST_NOISE = 1e-10  # in ranges, squared; a fit to rounding errors would make forecasts unstable
+_FARTHEST = 1e3  # ranges; only the first step of a change of units goes beyond
 
-_STATE = np.dtype([("age", COUNT), ("prediction", REAL)])
-_FIT = words(_STATE)
 
-
-def blueprint(lags: int, forgetting: float) -> Blueprint:
+def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     """A filter of `lags` samples, whose past weighs `forgetting` times less at each step."""
-    settings = {"lags": lags, "forgetting": forgetting}
-    return Blueprint(MODEL, settings, _STATE, regression.fit_size(padded(lags)), {})
+    return Blueprint({"fit": (SINGLE, regression.fit_size(padded(settings["lags"])))})
 
 
 @kernel
-def step(plan: Record, memory: Floats, history: Record, lesson: Lesson) -> float:
+def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
     """Learn the newest value and predict the next."""
-    state, fit, n = overlay(memory, _STATE), memory[_FIT:], padded(plan.lags)
-    values = past(history)
+    fit, n, values = singles(memory, plan.fit), padded(plan.lags), past(history)
     if state.age == 0:
         regression.begin(fit, n, 0.0)
         for lag in range(n):  # distant lags are expected to matter less
-            fit[regression.VARIANCE * n + lag] = 10 / (1 + lag) ** 2
-    elif lesson.learn:
-        noise = lesson.noise
+            fit[regression.VARIANCE * n + lag] = _MOST_VARIANCE / (1 + lag) ** 2
+    elif context.learn:
+        noise = context.noise
         if state.age < _YOUTH:  # a quantised signal may open with exact hits, by luck
             noise = max(noise, 0.1 * history.step**2 / state.age)
-        regression.learn(fit, n, values[0] - values[1], noise, plan.forgetting, 0.0, 1e4)
-        regression.forget_if_stale(fit, n, (values[0] - state.prediction) / noise, 1 / noise)
+        noise = max(noise * state.scale**2, _LEAST_NOISE)
+        change = clip((values[0] - values[1]) * state.scale, -_FARTHEST, _FARTHEST)
+        error = clip((values[0] - state.prediction) * state.scale, -_FARTHEST, _FARTHEST)
+        regression.learn(fit, n, n, change, noise, plan.forgetting, 0.0, _MOST_VARIANCE)
+        regression.forget_if_stale(fit, n, n, error / noise, 1 / noise)
     state.age += 1
 
-    fit[0] = values[0] - history.mean
-    for lag in range(1, plan.lags):
-        fit[lag] = values[lag - 1] - values[lag]
-    regression.project(fit, n)
+    scale = state.scale = 1 / (history.high - history.low + history.deviation)
+    fit[0] = (values[0] - history.mean) * scale
+    steps, earlier = fit[1:], values[1:]
+    for lag in range(plan.lags - 1):
+        steps[lag] = (values[lag] - earlier[lag]) * scale
+    regression.project(fit, n, n)
     memory_of_errors = clip(0.25 / (1 - plan.forgetting), 50.0, 500.0)
-    state.prediction = values[0] + regression.blend(fit, n, memory_of_errors)
+    state.prediction = values[0] + regression.blend(fit, n, n, memory_of_errors) / scale
     return float(state.prediction)

@@ -1,32 +1,33 @@
-"""Orthogonal least squares (Chen, Cowan and Grant), in pieces small enough to do between samples.
+"""Orthogonal least squares (Chen, Cowan and Grant), on a Gram matrix.
 
-Rows of candidate terms are summed into their Gram matrix, eight at a time. Each step of selection
+Rows of candidate terms are summed into their Gram matrix, a batch at a time. Each step of selection
 then takes the candidate that removes the most error and sweeps it out of the matrix, which leaves
 the others orthogonal to it. The swept columns are the factors that recursive least squares needs,
 so the finished model carries on learning exactly where the batch fit ended.
 
-Column 0 is the target. The matrix is a lower triangle of tiles, as in `regression`.
+Column 0 is the target, and `width` columns (a multiple of 8) are in use. The matrix is a lower
+triangle of tiles, as in `regression`.
 """
 
 import numpy as np
 
 from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, Vector, kernel
 from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store
 from phasewatch.prediction.kernels.regression import TILE, cell
 from phasewatch.prediction.models.nodes import TARGET, TERMS
-from phasewatch.signals.samples import Floats
 
 MOST_CHOSEN = 128
-BATCH = 8
+BATCH = 16
 
-CHOICE = np.dtype([("terms", COUNT, MOST_CHOSEN), ("size", COUNT), ("padding", REAL, WIDTH - 1)])
 SELECTION = np.dtype(
     [
         ("gram", REAL, regression.triangle_size(TERMS)),
         ("rows", REAL, BATCH * TERMS),  # the caller's batch; a column during selection
         ("floors", REAL, TERMS),  # the energy below which a candidate is rounding error
-        ("choice", CHOICE),
+        ("chosen", COUNT, MOST_CHOSEN),
+        ("size", COUNT),
+        ("width", COUNT),
     ]
 )
 
@@ -36,7 +37,7 @@ def accumulate(selection: Record) -> None:
     """Add the batch of rows to the Gram matrix."""
     gram, rows = selection.gram, selection.rows
     tile = 0
-    for top in range(0, TERMS, WIDTH):
+    for top in range(0, selection.width, WIDTH):
         for left in range(0, top + WIDTH, WIDTH):
             # Half a tile at a time, so that the sums stay in registers on narrower CPUs too.
             for row in range(0, WIDTH, 4):
@@ -59,44 +60,44 @@ def accumulate(selection: Record) -> None:
 @kernel
 def regularise(selection: Record, ridge: float) -> None:
     """Close the sums, before the first step of selection."""
-    for term in range(1, TERMS):
+    for term in range(1, selection.width):
         energy = selection.gram[cell(term, term)]
         selection.floors[term] = 1e-12 * energy + 2 * ridge
         selection.gram[cell(term, term)] = energy * (1 + 1e-13) + ridge
 
 
 @kernel
-def choose(selection: Record, fit: Floats, n: int, least_share: float) -> bool:
+def choose(selection: Record, fit: Vector, n: int, least_share: float) -> bool:
     """Add the best candidate to `fit`, unless it removes under `least_share` of the error."""
-    gram, column, choice = selection.gram, selection.rows, selection.choice
+    gram, column = selection.gram, selection.rows
     best, saving = TARGET, least_share * abs(gram[cell(TARGET, TARGET)])
-    for term in range(1, TERMS):
+    for term in range(1, selection.width):
         energy, product = gram[cell(term, term)], gram[cell(term, TARGET)]
         if energy > selection.floors[term] and product * product > saving * energy:
             best, saving = term, product * product / energy
     if best == TARGET:
         return False
 
-    for term in range(TERMS):
+    for term in range(selection.width):
         column[term] = gram[cell(max(term, best), min(term, best))]
     precision = 1 / column[best]
-    size = choice.size
+    size = selection.size
     fit[regression.VARIANCE * n + size] = precision
     fit[regression.COEFFICIENT * n + size] = column[TARGET] * precision
     for earlier in range(size):
-        fit[regression.FACTOR * n + cell(size, earlier)] = -column[choice.terms[earlier]]
-    choice.terms[size] = best
-    choice.size += 1
+        fit[regression.FACTOR * n + cell(size, earlier)] = -column[selection.chosen[earlier]]
+    selection.chosen[size] = best
+    selection.size += 1
 
     tile = 0
-    for top in range(0, TERMS, WIDTH):
+    for top in range(0, selection.width, WIDTH):
         own = column[top:]
         for left in range(0, top + WIDTH, WIDTH):
             pulls = load(column, left) * splat(-precision)
             for row in range(WIDTH):
                 store(gram, tile, fma(splat(own[row]), pulls, load(gram, tile)))
                 tile += WIDTH
-    for term in range(TERMS):
+    for term in range(selection.width):
         gram[cell(max(term, best), min(term, best))] = column[term] * precision
     gram[cell(best, best)] = -precision
     return True

@@ -8,27 +8,31 @@ weight forward through time and through that nesting.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from phasewatch.prediction.kernels.arithmetic import padded
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, minimum, splat, store
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, minimum, splat, splat_like, store
+from phasewatch.prediction.models.contract import ARRAY
 from phasewatch.signals.samples import Floats
 
-SETTINGS = {"modules": COUNT, "neurons": COUNT, "taps": COUNT, "fir_taps": COUNT}
+FIELDS = [(name, COUNT) for name in ("modules", "neurons", "taps", "fir_taps")]
+ARRAYS = [("weights", ARRAY), ("sensitivities", ARRAY)]
 
 MOST_MODULES = 8
 MOST_NEURONS = 12
-MOST_SAMPLES = 40
-_STEEPEST = 50.0
+MOST_TAPS = 12
+_STEEPEST = 50.0  # an unstable loop would otherwise grow the sensitivities without end
 
 PIPELINE = np.dtype(
     [
-        ("samples", REAL, MOST_SAMPLES),  # scaled by the caller, newest first
+        ("samples", REAL, (MOST_MODULES, MOST_TAPS)),  # what each module reads, from the caller
         ("outputs", REAL, (MOST_MODULES, MOST_NEURONS)),
-        ("inputs", REAL, MOST_SAMPLES),
+        ("inputs", REAL, MOST_TAPS + 1 + MOST_NEURONS),
     ]
 )
 
@@ -39,23 +43,30 @@ def row_size(neurons: int, taps: int) -> int:
     return padded(neurons * (taps + 1 + neurons))
 
 
-def sensitivities_size(modules: int, neurons: int, taps: int) -> int:
-    """A row for each neuron of each module, and one module's worth of working space."""
-    return (modules + 1) * neurons * row_size(neurons, taps)
+def sensitivities(settings: Mapping[str, Any]) -> tuple[str, int]:
+    """A row for each neuron of each module."""
+    neurons = settings["neurons"]
+    return SINGLE, settings["modules"] * neurons * row_size(neurons, settings["taps"])
 
 
 @kernel
 def advance(
-    plan: Record, pipeline: Record, weights: Floats, sensitivities: Floats, logistic: bool
+    plan: Record,
+    pipeline: Record,
+    weights: Floats,
+    sensitivities: Vector,
+    workspace: Floats,
+    logistic: bool,
 ) -> None:
-    """Run the modules, last to first, on `pipeline.samples`."""
+    """Run the modules, last to first. Empty `sensitivities` leave out RTRL, most of the work."""
     neurons, taps = plan.neurons, plan.taps
-    fan_in, row = taps + 1 + neurons, row_size(neurons, taps)
+    fan_in, row = taps + 1 + neurons, row_size(neurons, taps) if sensitivities.size else 0
     inputs, outputs = pipeline.inputs, pipeline.outputs
-    before = sensitivities[plan.modules * neurons * row :]
+    feedback = workspace.view(np.float32)
+    before = feedback[2 * WIDTH :]
     for module in range(plan.modules - 1, -1, -1):
         for tap in range(taps):
-            inputs[tap] = pipeline.samples[module + tap]
+            inputs[tap] = pipeline.samples[module, tap]
         inputs[taps] = 1.0
         for neuron in range(neurons):
             source = module + 1 if neuron == 0 and module + 1 < plan.modules else module
@@ -69,21 +80,31 @@ def advance(
             activation = 0.0
             for i in range(fan_in):
                 activation += own[i] * inputs[i]
-            if logistic:
-                output = 1 / (1 + math.exp(-activation))
-                slope = output * (1 - output)
-            else:
-                output = 2 / (1 + math.exp(-2 * activation)) - 1
-                slope = 1 - output * output
-            outputs[module, neuron] = output
-
-            feedback, after = own[taps + 1 :], sensitivities[(module * neurons + neuron) * row :]
-            for i in range(0, row, WIDTH):
-                sums = splat(0.0)
+            output = 1 / (1 + math.exp(-activation if logistic else -2 * activation))
+            slope = output * (1 - output) * (1 if logistic else 4)
+            outputs[module, neuron] = output if logistic else 2 * output - 1
+            if row:
                 for other in range(neurons):
-                    sums = fma(splat(feedback[other]), load(before, other * row + i), sums)
-                # Held within ±_STEEPEST: an unstable loop would otherwise grow them without end.
-                negated = minimum(sums * splat(-slope), splat(_STEEPEST))
-                store(after, i, minimum(splat(0.0) - negated, splat(_STEEPEST)))
-            for i in range(fan_in):
-                after[neuron * fan_in + i] += slope * inputs[i]
+                    feedback[other] = -slope * own[taps + 1 + other]
+                after = sensitivities[(module * neurons + neuron) * row :]
+                _propagate(feedback, before, after, neurons, row)
+                direct = after[neuron * fan_in :]
+                for i in range(fan_in):
+                    direct[i] += slope * inputs[i]
+
+
+@kernel
+def _propagate(negated: Vector, before: Vector, after: Vector, neurons: int, row: int) -> None:
+    """A neuron's sensitivities through its feedback, three lanes at a time where they fit."""
+    zero, steepest = splat_like(after, 0.0), splat_like(after, _STEEPEST)
+    for first in range(0, row, 3 * WIDTH):
+        second, third = min(first + WIDTH, row - WIDTH), min(first + 2 * WIDTH, row - WIDTH)
+        a = b = c = zero
+        for other in range(neurons):
+            weight = splat(negated[other])
+            a = fma(weight, load(before, other * row + first), a)
+            b = fma(weight, load(before, other * row + second), b)
+            c = fma(weight, load(before, other * row + third), c)
+        store(after, first, minimum(zero - minimum(a, steepest), steepest))
+        store(after, second, minimum(zero - minimum(b, steepest), steepest))
+        store(after, third, minimum(zero - minimum(c, steepest), steepest))

@@ -5,104 +5,151 @@ a signal as the Hénon map does. Here the FIR stage reads every neuron of the fi
 latest samples, and predicts the next step. One filter trains both stages, linearised by the RTRL
 sensitivities. Its measurement and process noise follow the running error, so it takes bold steps
 while it is wrong and fine ones once it is right.
+
+Drivers take an equal share of the taps of both stages, in place of the oldest samples.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from phasewatch.prediction.companions.drivers import FARTHEST, drive
 from phasewatch.prediction.history import past
 from phasewatch.prediction.kernels import regression
 from phasewatch.prediction.kernels.arithmetic import clip, padded, uniform
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel, overlay, words
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
+from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat_like, store
 from phasewatch.prediction.models import pipeline
-from phasewatch.prediction.models.contract import Blueprint, Lesson
+from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, doubles, singles
+from phasewatch.prediction.models.scaling import LIMITS, SCALING, rescale
 from phasewatch.signals.samples import Floats
 
-MODEL = 2
-SETTINGS = pipeline.SETTINGS
+MEASUREMENT_NOISE = 6.0  # times the running squared error
+PROCESS_NOISE = 2e-4
+FIRST_VARIANCE, MOST_VARIANCE = 2.0, 10.0  # of a weight
+_INPUT_WEIGHT, _FEEDBACK_WEIGHT, _READOUT_WEIGHT = 0.4, 0.2, 0.1  # the largest at the start
+_LARGEST_STEP = 1e4  # spreads
 
-_MEASUREMENT_NOISE = 6.0
-_PROCESS_NOISE = 2e-4
-
-_STATE = np.dtype(
-    [("pipeline", pipeline.PIPELINE), ("spread", REAL), ("prediction", REAL), ("error", REAL)]
+VERSION = 1
+PLAN = np.dtype([*pipeline.FIELDS, *pipeline.ARRAYS, ("fit", ARRAY)])
+STATE = np.dtype(
+    [
+        ("pipeline", pipeline.PIPELINE),
+        ("scaling", SCALING),
+        ("prediction", REAL),
+        ("error", REAL),  # running, squared, in spreads
+        ("drivers", COUNT),  # the key of those that it has learnt with
+        ("linearised", COUNT),  # whether the fit holds the derivatives of the prediction
+        ("age", COUNT),
+    ]
 )
-_WEIGHTS = words(_STATE)
 
 
-def blueprint(modules: int, neurons: int, taps: int, fir_taps: int) -> Blueprint:
-    """A network of the given size."""
-    settings = {"modules": modules, "neurons": neurons, "taps": taps, "fir_taps": fir_taps}
-    n = padded(1 + fir_taps + neurons) + pipeline.row_size(neurons, taps)
-    extra = n + regression.fit_size(n) + pipeline.sensitivities_size(modules, neurons, taps)
-    return Blueprint(MODEL, settings, _STATE, extra, {})
+def blueprint(settings: Mapping[str, Any]) -> Blueprint:
+    """The weights are the FIR stage's (a bias, the samples, the neurons) and then the network's."""
+    neurons = settings["neurons"]
+    n = padded(1 + settings["fir_taps"] + neurons) + pipeline.row_size(neurons, settings["taps"])
+    arrays = {"weights": (REAL, n), "fit": (SINGLE, regression.fit_size(n))}
+    arrays["sensitivities"] = pipeline.sensitivities(settings)
+    return Blueprint(arrays, LIMITS)
 
 
 @kernel
-def step(plan: Record, memory: Floats, history: Record, lesson: Lesson) -> float:
-    """Learn the newest value and predict the next.
-
-    The weights are the FIR stage's (a bias, the samples, the neurons) and then the network's.
-    """
-    state = overlay(memory, _STATE)
+def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
+    """Learn the newest value and predict the next."""
+    weights, fit = doubles(memory, plan.weights), singles(memory, plan.fit)
     first_neuron = 1 + plan.fir_taps
-    network = padded(first_neuron + plan.neurons)
-    row = pipeline.row_size(plan.neurons, plan.taps)
-    n = network + row
-    weights, fit = memory[_WEIGHTS:], memory[_WEIGHTS + n :]
-    sensitivities = fit[regression.fit_size(n) :]
-    values, scale = past(history), 1 / history.spread
+    network, n = padded(first_neuron + plan.neurons), weights.size
+    values, scaling = past(history), state.scaling
 
-    if not 0.2 < state.spread * scale < 5:  # the first call, or the signal is in other units
+    if state.age == 0 or state.drivers != context.drivers.key:
         memory[:] = 0.0
-        state.spread = history.spread
-        regression.begin(fit, n, 2.0)
-        state.error = 1.0
-        fan_in = plan.taps + 1 + plan.neurons
-        for i in range(plan.neurons * fan_in):
-            reach = 0.4 if i % fan_in <= plan.taps else 0.2
-            weights[network + i] = reach * (2 * uniform(i) - 1)
-        for i in range(first_neuron, first_neuron + plan.neurons):
-            weights[i] = 0.1 * (2 * uniform(n + i) - 1)
-    elif lesson.learn:
-        _train(state, weights, fit, n, (values[0] - state.prediction) * scale)
+        _begin(plan, state, weights, fit)
+        state.drivers = context.drivers.key
+    elif context.learn and state.linearised and _is_in_range(state, values):
+        _train(state, weights, fit, n, (values[0] - state.prediction) / scaling.spread)
+    rescale(scaling, history)
+    state.age += 1
 
-    samples = state.pipeline.samples
-    for lag in range(plan.modules + plan.taps):
-        samples[lag] = clip((values[lag] - history.level) * scale, -30.0, 30.0)
-    pipeline.advance(plan, state.pipeline, weights[network:], sensitivities, False)
+    _read_inputs(plan, state, fit, values, context)
+    state.linearised = not context.idle
+    sensitivities = singles(memory, plan.sensitivities)
+    if context.idle:
+        sensitivities = sensitivities[:0]
+    own = weights[network:]
+    pipeline.advance(plan, state.pipeline, own, sensitivities, context.workspace, False)
 
     # The fit's inputs are the derivatives of the prediction with respect to the weights.
-    fit[0] = 1.0
-    for lag in range(plan.fir_taps):
-        change = values[lag - 1] - values[lag] if lag else values[0] - history.level
-        fit[1 + lag] = clip(change * scale, -1e6, 1e6)
     for neuron in range(plan.neurons):
         fit[first_neuron + neuron] = state.pipeline.outputs[0, neuron]
-    for i in range(0, row, WIDTH):
-        sums = splat(0.0)
+    for i in range(0, n - network if state.linearised else 0, WIDTH):
+        sums = splat_like(fit, 0.0)
         for neuron in range(plan.neurons):
-            readout = splat(weights[first_neuron + neuron])
-            sums = fma(readout, load(sensitivities, neuron * row + i), sums)
+            readout = splat_like(fit, weights[first_neuron + neuron])
+            sums = fma(readout, load(sensitivities, neuron * own.size + i), sums)
         store(fit, network + i, sums)
     change = 0.0
     for i in range(network):
         change += weights[i] * fit[i]
-    state.prediction = values[0] + change * history.spread
+    state.prediction = values[0] + change * scaling.spread
     return float(state.prediction)
 
 
 @kernel
-def _train(state: Record, weights: Floats, fit: Floats, n: int, error: float) -> None:
-    error = clip(error, -1e6, 1e6)
+def _begin(plan: Record, state: Record, weights: Floats, fit: Vector) -> None:
+    regression.begin(fit, weights.size, FIRST_VARIANCE)
+    state.error = 1.0
+    first_neuron, fan_in = 1 + plan.fir_taps, plan.taps + 1 + plan.neurons
+    for i in range(plan.neurons * fan_in):
+        reach = _INPUT_WEIGHT if i % fan_in <= plan.taps else _FEEDBACK_WEIGHT
+        weights[padded(first_neuron + plan.neurons) + i] = reach * (2 * uniform(i) - 1)
+    for i in range(first_neuron, first_neuron + plan.neurons):
+        weights[i] = _READOUT_WEIGHT * (2 * uniform(weights.size + i) - 1)
+
+
+@kernel
+def _read_inputs(
+    plan: Record, state: Record, fit: Vector, values: Floats, context: Context
+) -> None:
+    """Give each module its samples, and the FIR stage its bias, level and steps."""
+    drivers, level, scale = context.drivers, state.scaling.level, 1 / state.scaling.spread
+    share = plan.taps // (1 + drivers.count)
+    own = plan.taps - share * drivers.count
+    for module in range(plan.modules):
+        for tap in range(own):
+            sample = (values[module + tap] - level) * scale
+            state.pipeline.samples[module, tap] = clip(sample, -FARTHEST, FARTHEST)
+        for tap in range(plan.taps - own):
+            sample = drive(drivers, context.lines, tap // share, module + tap % share)
+            state.pipeline.samples[module, own + tap] = sample
+    share = plan.fir_taps // (1 + drivers.count)
+    own = plan.fir_taps - share * drivers.count
+    fit[0] = 1.0
+    for lag in range(own):
+        change = values[lag - 1] - values[lag] if lag else values[0] - level
+        fit[1 + lag] = clip(change * scale, -_LARGEST_STEP, _LARGEST_STEP)
+    for tap in range(plan.fir_taps - own):
+        fit[1 + own + tap] = drive(drivers, context.lines, tap // share, tap % share)
+
+
+@kernel
+def _is_in_range(state: Record, values: Floats) -> bool:
+    """False just after a change to larger units, which would undo all that was learnt."""
+    level, farthest = state.scaling.level, FARTHEST * state.scaling.spread
+    return bool(max(abs(values[0] - level), abs(values[1] - level)) < farthest)
+
+
+@kernel
+def _train(state: Record, weights: Floats, fit: Vector, n: int, error: float) -> None:
+    error = clip(error, -_LARGEST_STEP, _LARGEST_STEP)
     state.error += 0.01 * (error * error - state.error)
-    noise = _MEASUREMENT_NOISE * state.error + 1e-14
-    drift = _PROCESS_NOISE * min(state.error, 1.0)
-    regression.project(fit, n)
-    variance = regression.learn(fit, n, 0.0, noise, 1.0, drift, 10.0)
-    regression.forget_if_stale(fit, n, error / math.sqrt(noise), 1 / _MEASUREMENT_NOISE)
-    for i in range(0, n, WIDTH):
-        gain = load(fit, regression.GAIN * n + i)
-        store(weights, i, fma(gain, splat(error / variance), load(weights, i)))
+    noise = MEASUREMENT_NOISE * state.error + 1e-14
+    drift = PROCESS_NOISE * min(state.error, 1.0)
+    regression.project(fit, n, n)
+    variance = regression.learn(fit, n, n, 0.0, noise, 1.0, drift, MOST_VARIANCE)
+    regression.forget_if_stale(fit, n, n, error / math.sqrt(noise), 1 / MEASUREMENT_NOISE)
+    gain = fit[regression.GAIN * n :]
+    for i in range(n):
+        weights[i] += gain[i] * (error / variance)

@@ -1,0 +1,1 @@
+"""How a channel's prediction uses the other columns of its table."""

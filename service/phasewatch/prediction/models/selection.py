@@ -1,0 +1,215 @@
+"""How the gradient RBF network renews itself from the latest samples.
+
+1. Keep the live nodes, and centre other candidates on past inputs, favouring those that were
+   predicted badly. A small network, as noise allows, gets fewer candidates.
+2. Sum the candidates over the window into their Gram matrix.
+3. Select by orthogonal least squares, until Akaike's criterion stops it.
+
+It is done within one sample, so the matrix is no part of a channel's state.
+"""
+
+import math
+
+import numpy as np
+
+from phasewatch.prediction.history import EXACT, past, recent
+from phasewatch.prediction.kernels import regression
+from phasewatch.prediction.kernels.arithmetic import padded, uniform
+from phasewatch.prediction.kernels.compiling import (
+    COUNT,
+    REAL,
+    SINGLE,
+    Record,
+    Vector,
+    kernel,
+    overlay,
+)
+from phasewatch.prediction.kernels.lanes import WIDTH
+from phasewatch.prediction.models import nodes, ols
+from phasewatch.prediction.models.contract import Context
+from phasewatch.signals.samples import Floats
+
+WINDOW = 2048
+FORGETTING = 0.9997
+LOSS_MEMORY = 200.0
+OUTLIER = 1e4  # times the typical squared error; beyond it a row counts less and less
+_COMMON = 0.1  # tainted rows blur the dynamics, so they are used only above this share
+_RIDGE = 1e-3  # times the typical squared error
+_LEAST_RIDGE = 1e-14
+_ROWS_A_TERM = 3
+_LEAST_CANDIDATES, _CANDIDATES_A_TERM = 64, 1.5
+_WORST_LOSS = 100.0  # of a nested size that is carried over, against the best
+_STRIDE = 89  # coprime to the number of nodes, so that it visits each in a scattered order
+
+NETWORK = np.dtype(
+    [
+        ("nodes", nodes.NODES),
+        ("terms", COUNT, ols.MOST_CHOSEN),
+        ("size", COUNT),
+        ("families", COUNT),  # a bit for each that has a live node
+        ("errors", SINGLE, WINDOW),  # each row's, squared, over the typical; negative if tainted
+        ("typical", REAL),  # a running squared error that outliers barely move
+        ("tainted", REAL),  # the recent share of tainted rows
+        ("window", COUNT),  # past rows that are fit to use
+        ("age", COUNT),
+    ]
+)
+WORK = np.dtype(
+    [
+        ("selection", ols.SELECTION),
+        ("values", REAL, WINDOW + 32),  # newest first: row i has the target values[i]
+        ("row", REAL, nodes.TERMS),
+        ("embedding", REAL, nodes.EMBEDDING),
+        ("candidates", COUNT, nodes.TERMS),
+    ]
+)
+
+
+@kernel
+def weight_of(error: float) -> float:
+    """The weight of a row whose squared error is `error` times the typical; 0 means not learnt."""
+    return min(1.0, OUTLIER / abs(error)) ** 2 if error else 0.0
+
+
+@kernel
+def _row_weight(network: Record, age: int) -> float:
+    error = np.float64(network.errors[(network.age - age) % WINDOW])
+    return weight_of(error) if error > 0 or network.tainted > _COMMON else 0.0
+
+
+@kernel
+def _badness(network: Record, age: int) -> float:
+    error = np.float64(network.errors[(network.age - age) % WINDOW])
+    return math.sqrt(min(abs(error), OUTLIER)) * weight_of(error)
+
+
+@kernel
+def renew(
+    plan: Record, network: Record, centres: Floats, fit: Vector, history: Record, context: Context
+) -> None:
+    """Replace the network's terms and their fit."""
+    work = overlay(context.workspace, WORK)
+    exact, standard = past(history), recent(history.standard, history.clock)
+    for age in range(network.window + 32):
+        rough = history.level + history.spread * standard[age]
+        work.values[age] = exact[age] if age < EXACT else rough
+    _measure(network, history, work)
+    _propose(plan, network, centres, context, work)
+    rows = _scan(plan, network, centres, context, work)
+    _select(plan, network, fit, work, rows, context.noise)
+
+
+@kernel
+def _measure(network: Record, history: Record, work: Record) -> None:
+    """Find the level, the scale, and the variance of each order of differences."""
+    variances, embedding, weights = network.nodes.variances, work.embedding, 1e-30
+    network.nodes.level, network.nodes.scale = history.mean, 1 / history.deviation
+    for order in range(nodes.JOINT):
+        variances[order] = 0.0
+    for age in range(network.window):
+        weight = _row_weight(network, age)
+        weights += weight
+        nodes.embed(work.values[age:], embedding)
+        embedding[0, 0] -= history.mean
+        for order in range(nodes.JOINT):
+            variances[order] += weight * embedding[order, 0] ** 2
+    for order in range(nodes.JOINT):
+        variances[order] = variances[order] / weights + (1e-9 * history.deviation) ** 2
+
+
+@kernel
+def _embed_row(plan: Record, network: Record, context: Context, work: Record, age: int) -> float:
+    """Embed the input of a past row, and return the step that followed it."""
+    nodes.embed(work.values[age + 1 :], work.embedding)
+    if network.nodes.drivers:
+        nodes.join(plan, network.nodes, context.drivers, context.lines, age + 1, work.embedding)
+    return float(work.values[age] - work.values[age + 1])
+
+
+@kernel
+def _propose(
+    plan: Record, network: Record, centres: Floats, context: Context, work: Record
+) -> None:
+    """List the candidates: the target, the linear terms, the live nodes, and new ones."""
+    listed, count = work.row, 0
+    for term in range(nodes.TERMS):
+        listed[term] = term < nodes.FIRST_NODE
+    for i in range(network.size):
+        listed[network.terms[i]] = 1.0
+    for term in range(nodes.TERMS):
+        if listed[term]:
+            work.candidates[count] = term
+            count += 1
+    wanted = _LEAST_CANDIDATES + int(_CANDIDATES_A_TERM * network.size)
+    width = work.selection.width = min(padded(max(wanted, count)), nodes.TERMS)
+
+    errors = 0.0
+    for age in range(network.window):
+        errors += _badness(network, age)
+    key, new = network.age * 2 * nodes.TERMS, width - count
+    age, passed, slot = 0, 0.0, network.age
+    for i in range(new):  # at evenly spaced quantiles of the errors
+        while age < network.window - 1 and passed < errors * (i + uniform(key + i)) / new:
+            age += 1
+            passed += _badness(network, age)
+        term = nodes.TARGET
+        while listed[term]:
+            slot += _STRIDE
+            term = nodes.FIRST_NODE + slot % (nodes.TERMS - nodes.FIRST_NODE)
+        listed[term], work.candidates[count + i] = 1.0, term
+        change = _embed_row(plan, network, context, work, age)
+        nodes.place(plan, network.nodes, centres, term, work.embedding, change, key + new + i)
+
+
+@kernel
+def _scan(plan: Record, network: Record, centres: Floats, context: Context, work: Record) -> float:
+    """Sum the window's rows, the older ones faded, and return how many they count as."""
+    selection, row, candidates = work.selection, work.row, work.candidates
+    selection.gram[: regression.triangle_size(selection.width)] = 0.0
+    rows, fading = 0.0, 1.0
+    for first in range(0, network.window, ols.BATCH):
+        for age in range(first, first + ols.BATCH):
+            weight = _row_weight(network, age) if age < network.window else 0.0
+            root, columns = (
+                math.sqrt(weight * fading),
+                selection.rows[(age - first) * nodes.TERMS :],
+            )
+            rows, fading = rows + weight, fading * FORGETTING
+            if weight:
+                change = _embed_row(plan, network, context, work, age)
+                nodes.evaluate(
+                    plan, network.nodes, centres, work.embedding, nodes.EVERY_FAMILY, row
+                )
+                row[nodes.TARGET] = change * network.nodes.scale
+            for i in range(selection.width):
+                columns[i] = root * row[np.uint64(candidates[i])]
+        ols.accumulate(selection)
+    return rows
+
+
+@kernel
+def _select(
+    plan: Record, network: Record, fit: Vector, work: Record, rows: float, noise: float
+) -> None:
+    """Choose the terms, and start their fit. The nested sizes keep their relative losses."""
+    selection, n, square = work.selection, padded(plan.terms), network.nodes.scale**2
+    losses, relative, last = fit[regression.LOSS * n :], work.row, max(network.size - 1, 0)
+    least = math.inf
+    for i in range(n):
+        relative[i] = losses[min(i, last)] + 1e-30
+        least = min(least, relative[i])
+    fit[:] = 0.0
+    regression.begin(fit, n, 0.0)
+    for i in range(n):
+        losses[i] = min(min(relative[i] / least, _WORST_LOSS) * LOSS_MEMORY * noise * square, 1e30)
+
+    ols.regularise(selection, max(_RIDGE * network.typical * square, _LEAST_RIDGE))
+    selection.size = network.families = 0
+    while selection.size < min(plan.terms, rows / _ROWS_A_TERM):
+        if not ols.choose(selection, fit, n, 2 / rows):
+            break
+    network.size = selection.size
+    for i in range(network.size):
+        term = network.terms[i] = work.candidates[selection.chosen[i]]
+        if term >= nodes.FIRST_NODE:
+            network.families |= 1 << (term - nodes.FIRST_NODE) // WIDTH
