@@ -20,11 +20,18 @@ from phasewatch.sessions.refusal import Refusal
 from tests.server import Server
 from tests.streaming import exchange, metric, receive, stream, wait_for
 
+ORIGIN = "https://site.example"
+
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     limits = {"max_sessions": 3, "max_connections": 4, "max_analyses": 1, "max_body": 2**22}
-    with Server(tmp_path_factory.mktemp("small"), patience=2, **limits) as running:
+    with Server(
+        tmp_path_factory.mktemp("small"),
+        patience=2,
+        origins=f"http://localhost:3000, {ORIGIN}/",
+        **limits,
+    ) as running:
         for id in "abc":
             running.http.post("/v1/sessions", json={"id": id})
         yield running
@@ -40,6 +47,13 @@ def start_upload(server, length, path="/v1/dvv"):
 def assert_busy(answer, code, words):
     assert (answer.status_code, answer.json()["code"]) == (429, code)
     assert answer.headers["retry-after"] and words in answer.json()["detail"]
+
+
+def test_the_operator_can_allow_an_origin(small):
+    answer = small.http.get("/v1/sessions", headers={"origin": ORIGIN})
+    assert answer.headers["access-control-allow-origin"] == ORIGIN
+    with small.connect("a/watch", origin=ORIGIN) as viewer:
+        assert receive(viewer)["type"] == "ready"
 
 
 def test_sessions(small):

@@ -27,6 +27,7 @@ from phasewatch.api.routes import (
 )
 from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
+from phasewatch.api.turnstile import OneAtATime
 
 ROUTES = stream, watch, analysis, files, report, sessions, records, alarms, influx, operation, page
 
@@ -61,4 +62,5 @@ def create_app(settings: Settings, policy: Policy) -> FastAPI:
         )
     app.add_middleware(AccessLog)
     app.add_middleware(EncodedPaths)
+    app.add_middleware(OneAtATime)
     return app

@@ -8,6 +8,7 @@ from typing import IO
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from phasewatch.api.turnstile import Turnstile
 from phasewatch.sessions.refusal import Refusal
 
 # What one request may hold in memory while it waits for its caller.
@@ -41,6 +42,7 @@ class Uploads:
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._waiting: dict[asyncio.Timeout, float] = {}
+        self._leaving = Turnstile()
 
     def paced(self, receive: Receive) -> Receive:
         """Waiting uses up the caller's time, and bytes earn it back, up to the patience."""
@@ -57,10 +59,13 @@ class Uploads:
                     self._waiting[timeout] = deadline
                     message = await receive()
             except TimeoutError:
+                await self._leaving.wait()
                 words = f"the body stalled, or came at less than {LEAST_RATE:,} bytes a second"
                 raise Refusal("too_slow", words) from None
             finally:
                 self._waiting.pop(timeout, None)
+            if message["type"] == "http.disconnect":
+                await self._leaving.wait()
             earned = len(message.get("body", b"")) / LEAST_RATE
             left = min(self._patience, deadline - now() + earned)
             complete = not message.get("more_body")
@@ -140,18 +145,27 @@ def temporary_file(files: ExitStack) -> IO[bytes]:
         with suppress(OSError):  # closing flushes, which a full disk refuses again
             file.close()
 
+    def release() -> None:
+        if file.name is None:  # it is still in memory
+            close()
+        else:  # deleting it can wait for the disk
+            asyncio.get_running_loop().run_in_executor(None, close)
+
     file = SpooledTemporaryFile(PIECE, prefix="phasewatch-")  # noqa: SIM115
-    files.callback(close)
+    files.callback(release)
     return file
 
 
 async def _write(file: IO[bytes], data: bytes) -> None:
+    def write_through() -> None:
+        file.write(data)
+        file.flush()
+
     try:
         if file.tell() + len(data) <= PIECE:
             file.write(data)
         else:
-            await asyncio.to_thread(file.write, data)
-            file.flush()
+            await asyncio.to_thread(write_through)
     except OSError as error:
         message = f"the temporary folder cannot hold a body: {error.strerror}"
         raise Refusal("store_unavailable", message) from error
