@@ -1,22 +1,27 @@
 """Prediction gain against the peers, coverage, and recovery from faults, as Markdown tables.
 
-python -m benchmarks.accuracy --data DIR [published] [held-out] [faults]
+python -m benchmarks.accuracy --data DIR [published] [held-out] [channels] [faults]
 """
 
 import argparse
 import csv
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from benchmarks import held_out
 from benchmarks.faults import FAULTS, JUDGED, LENGTH
-from benchmarks.measuring import row, table
 from benchmarks.peers import PEERS
-from benchmarks.signals import ar, henon, with_noise
+from benchmarks.publishing import publish
+from benchmarks.signals import ar, henon, ikeda, with_noise
 from phasewatch import Predictor
 
 KINDS = ("auto", "linear", "prnn", "grbf")
+DISTURBED = ("ecg_mitdb100", "bearing_cwru_normal", "resp_mimic037", "laser_santafe")
+CROWDED = 4000  # rows of the table of unrelated channels
 
 
 def gain(values, predictions, start=None):
@@ -27,28 +32,36 @@ def gain(values, predictions, start=None):
 
 
 def compare(title, signals):
-    """Print a table for signals given as (name, values, the best peer's gain)."""
-    print(f"\n### {title}\n")
-    table("Signal", "Best peer", "`auto`", "Lead", "Coverage", *(f"`{k}`" for k in KINDS[1:]))
-    leads = []
-    for name, values, best in signals:
-        result, start = Predictor().run(values), len(values) // 5
-        lower, upper = result.rows[start - 1 : -1, 1:3].T
-        coverage = np.mean((lower <= values[start:]) & (values[start:] <= upper))
-        mixed = gain(values, result.next)
-        alone = (f"{gain(values, Predictor(kind).run(values).next):.2f}" for kind in KINDS[1:])
-        leads.append(mixed - best)
-        row(name, f"{best:.2f}", f"{mixed:.2f}", f"{leads[-1]:+.2f}", f"{coverage:.1%}", *alone)
-    print(
-        f"\nLead over {len(leads)} signals: mean {np.mean(leads):+.2f} dB, "
-        f"median {np.median(leads):+.2f}, least {min(leads):+.2f}."
-    )
+    """Publish a table for signals given as (name, values, the best peer's gain)."""
+
+    def rows():
+        leads = []
+        for name, values, best in signals:
+            result, start = Predictor().run(values), len(values) // 5
+            lower, upper = result.rows[start - 1 : -1, 1:3].T
+            coverage = np.mean((lower <= values[start:]) & (values[start:] <= upper))
+            mixed = gain(values, result.next)
+            alone = (f"{gain(values, Predictor(kind).run(values).next):.2f}" for kind in KINDS[1:])
+            leads.append(mixed - best)
+            yield (
+                name,
+                f"{best:.2f}",
+                f"{mixed:.2f}",
+                f"{leads[-1]:+.2f}",
+                f"{coverage:.1%}",
+                *alone,
+            )
+        summary = f"{np.mean(leads):+.2f}, {np.median(leads):+.2f}"
+        yield "**Mean, median**", "", "", summary, *[""] * len(KINDS)
+
+    headings = "Signal", "Best peer", "`auto`", "Lead", "Coverage", *(f"`{k}`" for k in KINDS[1:])
+    publish(title.lower(), headings, rows())
 
 
 def published(data):
     with (data / "peer_gains.csv").open() as file:
         best = {line["signal"]: float(line["best"]) for line in csv.DictReader(file)}
-    for title, generated in (("Recorded", False), ("Generated", True)):
+    for title, generated in (("Recorded signals", False), ("Generated signals", True)):
         names = [name for name in best if name.startswith("synthetic") == generated]
         compare(
             title,
@@ -73,27 +86,61 @@ def unseen(data):
         compare(title, ((name, values, best_peer(values)) for name, values in signals.items()))
 
 
+def channels(data):
+    """Each recording as a table, and again beside 60 unrelated channels of which one dies."""
+    with (data / "channels" / "peer_gains.csv").open() as file:
+        recordings = [
+            list(lines) for _, lines in groupby(csv.DictReader(file), itemgetter("recording"))
+        ]
+
+    def rows():
+        for lines in recordings:
+            name, inputs = lines[0]["recording"], lines[0]["inputs"].split()
+            names = [line["channel"] for line in lines]
+            frame = pl.read_csv(data / "channels" / f"{name}.csv", infer_schema_length=None)
+            following = Predictor(channels=names, inputs=inputs).run(frame).next
+            for line, predicted in zip(lines, following.T, strict=True):
+                values = frame[line["channel"]].to_numpy().astype(float)
+                alone, joint = gain(values, Predictor().run(values).next), gain(values, predicted)
+                peers = ("rls_4", "rls_16", "reservoir", "cubic_narx")
+                best = max(float(line[peer]) for peer in peers if line[peer])
+                figures = (f"{figure:.2f}" for figure in (best, alone, joint))
+                yield name, line["channel"], *figures, f"{joint - max(best, alone):+.2f}"
+
+    publish("channels", ("Recording", "Channel", "Best peer", "Alone", "Together", "Lead"), rows())
+    own = {n: held_out.read(data / "signals" / f"{n}.csv")[:CROWDED] for n in DISTURBED}
+    own |= {"Hénon, noise-free": henon(CROWDED)}
+    crowd = [ar(CROWDED, (1,) if seed % 2 else (0.5,), seed + 1) for seed in range(60)]
+    crowd[0][CROWDED // 2 :] = np.nan
+    table = np.column_stack([*own.values(), *crowd])
+    following = Predictor(channels=list(map(str, range(table.shape[1])))).run(table).next
+    cells = (
+        (name, f"{gain(values, Predictor().run(values).next):.2f}", f"{gain(values, beside):.2f}")
+        for (name, values), beside in zip(own.items(), following.T, strict=False)
+    )
+    publish("unrelated channels", ("Signal", "Alone", "Beside 64 others"), cells)
+
+
 def faults(data):
-    print("\n### Worst loss after a fault\n")
     signals = {"AR(4)": ar(LENGTH), "Hénon at 20 dB": with_noise(henon(LENGTH), 20)}
-    for name in ("ecg_mitdb100", "bearing_cwru_normal", "resp_mimic037", "laser_santafe"):
-        signals[name] = held_out.read(data / "signals" / f"{name}.csv")[:LENGTH]
+    signals["Ikeda at 30 dB"] = with_noise(ikeda(LENGTH), 30)
+    signals |= {n: held_out.read(data / "signals" / f"{n}.csv")[:LENGTH] for n in DISTURBED}
     signals["Hénon, noise-free"] = henon(LENGTH)
-    table("Signal", *(f"`{kind}`" for kind in KINDS))
-    for name, clean in signals.items():
-        cells = []
-        for kind in KINDS:
-            usual = gain(clean, Predictor(kind).run(clean).next, JUDGED)
-            loss, worst = max(
-                (usual - gain(clean, Predictor(kind).run(fault(clean)).next, JUDGED), label)
-                for label, fault in FAULTS.items()
-            )
-            cells.append(f"{loss:.1f} of {usual:.0f}" + (f" ({worst})" if loss > 2 else ""))
-        row(name, *cells)
+
+    def worst(kind, clean):
+        usual = gain(clean, Predictor(kind).run(clean).next, JUDGED)
+        loss, label = max(
+            (usual - gain(clean, Predictor(kind).run(fault(clean)).next, JUDGED), label)
+            for label, fault in FAULTS.items()
+        )
+        return f"{loss:.1f} of {usual:.0f}" + (f" ({label})" if loss > 2 else "")
+
+    rows = ((name, *(worst(kind, clean) for kind in KINDS)) for name, clean in signals.items())
+    publish("recovery from faults", ("Signal", *(f"`{kind}`" for kind in KINDS)), rows)
 
 
 def main():
-    parts = {"published": published, "held-out": unseen, "faults": faults}
+    parts = {"published": published, "held-out": unseen, "channels": channels, "faults": faults}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public signals")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

@@ -2,11 +2,13 @@
 
 from functools import partial
 
-from benchmarks.measuring import fresh_server, medians, megabytes, row, seconds, signal, table
+from benchmarks.measuring import fresh_server, medians, megabytes, seconds, signal
+from benchmarks.publishing import publish
+
+HEADINGS = "Samples kept", "Post 10,000", "Page of 10,000", "Resume", "Export", "Store", "Memory"
 
 
-def main():
-    table("Samples kept", "Post 10,000", "Page of 10,000", "Resume", "Export", "Store", "Memory")
+def rows():
     for size in (100_000, 1_000_000):
         with fresh_server() as server:
             server.http.post("/v1/sessions", json={"id": "s", "monitor": None})
@@ -29,8 +31,8 @@ def main():
             )
             times = (f"{time * 1e3:.0f} ms" for time in (posting, paging, resuming, exporting))
             store = server.database.stat().st_size / 1e6
-            row(f"{size:,}", *times, f"{store:.1f} MB", f"{memory:.0f} MB")
+            yield f"{size:,}", *times, f"{store:.1f} MB", f"{memory:.0f} MB"
 
 
 if __name__ == "__main__":
-    main()
+    publish("growth", HEADINGS, rows())
