@@ -120,10 +120,10 @@ def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats
 
 def _draw(channels: tuple[str, ...], values: Floats, rows: Floats, axis: Axis, plot: Path) -> None:
     from phasewatch.plots.marks import mark_clock
-    from phasewatch.prediction.predictions import Predictions
+    from phasewatch.plots.predictions import Run, draw
 
     for place, name in enumerate(channels):
-        figure = Predictions(values[:, place], rows[:, place]).plot()
+        figure = draw([Run(name, values[:, place], rows[:, place])], None, False)
         mark_clock(figure, len(values), axis.label)
         save_plot(
             figure, numbered(plot, place + 1, len(channels), name) if len(channels) > 1 else plot
