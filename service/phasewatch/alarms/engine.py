@@ -106,7 +106,7 @@ def accept(channels: Record) -> None:
 
 @kernel
 def _read_gauges(channel: Record, plans: Record, channels: int) -> None:
-    """What is usual is not revised during an episode, which would otherwise excuse itself."""
+    """The windows that see shifts keep their norm during an episode, or it would excuse itself."""
     context, episode = channel.context, channel.episode
     if context.peaks.stale and not episode.active:
         review(context)
@@ -118,7 +118,7 @@ def _read_gauges(channel: Record, plans: Record, channels: int) -> None:
         gauge.taken += 1
         if gauge.taken < plan.stride or not gauges.move(gauge, plan):
             continue
-        if gauge.peaks.stale and not episode.active:
+        if gauge.peaks.stale and not (episode.active and plan.window >= episodes.BRIEF):
             peaks.review(gauge.peaks)
         gauge.excess = gauges.excess(gauge, plan, context, channels)
         if gauge.excess > 0:

@@ -30,7 +30,7 @@ DETECTOR = Detector(
     np.dtype([("course", REAL)]),
     _step,
     (
-        Gauge(_VALUE, 1, 1.0, None, 0.15, both_sides=True),
+        Gauge(_VALUE, 1, 0.6, None, 0.15, both_sides=True),
         Gauge(_TAMED, 16, 1.0, 6.0, 0.04, both_sides=True),
         Gauge(_TAMED, 64, 0.5, 6.0, 0.02, both_sides=True),
         Gauge(_TAMED, 256, 0.5, 6.0, 0.01, both_sides=True),

@@ -29,8 +29,8 @@ DETECTOR = Detector(
     NO_STATE,
     _step,
     tuple(
-        Gauge(0, window, 0.4, 4.0, 0.15, in_units=False, both_sides=True, logarithmic=True)
-        for window in (64, 256, 1024)
+        Gauge(0, window, 2 * margin, 4.0, margin, in_units=False, both_sides=True, logarithmic=True)
+        for window, margin in ((64, 0.18), (256, 0.18), (1024, 0.15), (2048, 0.07))
     ),
     lasting=_changed,
 )

@@ -58,8 +58,8 @@ DETECTOR = Detector(
     _RECORD,
     _step,
     (
-        Gauge(0, 1, None, 1.5, 0.035),
-        Gauge(1, 1, 0.5, None, 0.04),
+        Gauge(0, 1, None, 2.0, 0.035),
+        Gauge(1, 1, 1.0, None, 0.04),
         Gauge(1, 64, 0.2, 2.0, 0.005),
     ),
     lasting=_changed,

@@ -5,11 +5,13 @@ import numpy as np
 from phasewatch.alarms.measures.contract import ANOMALY, SHIFT
 from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
-WARM_UP = 100  # samples before any gauge is believed
-QUIET = 8  # rows in which nothing stands out, at least, before an episode is over
+WARM_UP = 150  # samples before any gauge is believed
+# An episode is over after a lull of a hundredth of the channel's age, within these rows: among
+# many rows, events that near each other are seldom unrelated.
+SHORTEST_LULL, LONGEST_LULL, LULL_SHARE = 8, 200, 100
 BRIEF = 16  # the longest window that sees anomalies; longer ones see shifts
 LASTING = 32  # rows after which what still stands out is a shift
-LINGERING = 0.4  # the excess that keeps an episode going, once it has begun
+LINGERING = 0.6  # the excess that keeps an episode going, once it has begun
 # A change is accepted as normal after a quarter of the channel's age, within these rows.
 SOONEST_ACCEPTANCE, LATEST_ACCEPTANCE = 64, 1024
 GROWING = 1.3  # a change that has grown by this factor in the second half of that wait gets longer
@@ -81,23 +83,28 @@ def _begin(episode: Record, context: Record, kind: int, onset: int, time: float)
 def notice(episode: Record, context: Record, gauge: Record, window: int) -> None:
     """Take a gauge's new figure, which lies beyond its usual peaks."""
     row, excess, lag = context.row, gauge.excess, window // 2 if window > BRIEF else 0
+    lull = min(max(context.seen // LULL_SHARE, SHORTEST_LULL), LONGEST_LULL)
     # A sharp event after a lull is an incident of its own, even while a mild shift goes on.
-    apart = not lag and row - window >= episode.sharp + QUIET and episode.kind <= SHIFT
+    apart = not lag and row - window >= episode.sharp + lull and episode.kind <= SHIFT
     if not lag and excess > LINGERING:
         episode.sharp = row if episode.active and not apart or excess > 1 else episode.sharp
     if episode.active and not (apart and excess > 1 and row - episode.onset > LASTING):
         # A long window would only echo a short incident, and draw it out.
-        echo = window > BRIEF + 4 * (episode.last - episode.onset)
+        echo = window > BRIEF + 4 * ((row if excess > 1 else episode.last) - episode.onset)
         if echo or excess <= (LINGERING if gauge.tripped or not lag else 1):
             return
-    elif not episode.active and (excess <= 1 or context.seen < WARM_UP or row - window < episode.last):
+    elif not episode.active and (
+        excess <= 1 or context.seen < WARM_UP or row - window < episode.last
+    ):
         return
     else:
-        onset = min(max(gauge.calm_row - lag, row - window if episode.active else episode.until), row)
+        onset = min(
+            max(gauge.calm_row - lag, row - window if episode.active else episode.until), row
+        )
         time = context.time - (row - onset + 1) * context.pace
         _begin(episode, context, SHIFT if lag else ANOMALY, onset, time)
     hold = window if episode.kind == SHIFT and gauge.tripped else 0
-    episode.until = max(episode.until, row + max(QUIET, window // 2, hold) + 1)
+    episode.until = max(episode.until, row + max(lull, window // 2, hold) + 1)
     last = row if episode.fresh else row - window + max(1, lag)
     if last >= episode.last:
         episode.last, episode.last_time = last, context.time - (row - last) * context.pace
@@ -121,7 +128,7 @@ def advance(episode: Record, context: Record) -> None:
         return
     episode.news = episode.fresh
     if context.outage or not context.watched:
-        episode.until = max(episode.until, row + QUIET)
+        episode.until = max(episode.until, row + SHORTEST_LULL)
         episode.review += 1
     if row >= episode.review:
         age = row - episode.onset
