@@ -1,8 +1,9 @@
 """How well alarms catch incidents, how quiet they stay, and what they cost.
 
-python -m benchmarks.alarms [DATA] [--only corpora,steady,faults,transitions,cost] [--seeds 3]
+python -m benchmarks.alarms [DATA] [--only cost,corpora,steady,faults,transitions] [--seeds 1]
 
-DATA is the folder of public signals. Without it, only the generated signals are measured.
+Only the cost is measured by default. `corpora` and `transitions` need DATA, the folder of public
+signals.
 """
 
 import argparse
@@ -41,7 +42,7 @@ def raised(values, rows, sensitivity="normal"):
 
 def drifts(values):
     """The same for drift, which no sensitivity changes."""
-    return [alarm.index - 1 for alarm in scan(values).alarms]
+    return [alarm.index - 1 for alarm in scan(values, alarms=False, last_window=False).alarms]
 
 
 def corpora(data):
@@ -150,8 +151,8 @@ def cost():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--only", default="corpora,steady,faults,transitions,cost")
-    parser.add_argument("--seeds", type=int, default=3, help="steady signals of each kind")
+    parser.add_argument("--only", default="cost")
+    parser.add_argument("--seeds", type=int, default=1, help="steady signals of each kind")
     given = parser.parse_args()
     tables = {
         "steady": (["Signal", *SENSITIVITIES, "normal, after row 10,000"], steady(given.seeds)),

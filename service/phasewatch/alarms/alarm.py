@@ -16,8 +16,8 @@ DRIFT_KINDS: tuple[DriftKind, ...] = get_args(DriftKind)
 class Alarm(BaseModel):
     """One incident, however many channels and detectors see it.
 
-    While it is open, more channels may join it and an anomaly may prove to be a shift. Its `key`,
-    `index` and `onset` never change.
+    While it is open, more channels may join it, it may worsen, and an anomaly may prove to be a
+    shift or an outage. Its `key`, `index` and `onset` never change.
     """
 
     model_config = ConfigDict(frozen=True)

@@ -99,7 +99,9 @@ class Detectors:
         for name, _, parts in detectors._parts():
             if name in kept:
                 _load(name, sections[name].data, parts)
-        if "episodes" in kept and "incidents" in sections:
+        if "episodes" not in kept:
+            engine.accept(detectors._memory, _plans(sensitivity))
+        elif "incidents" in sections:
             detectors._incidents = Incidents.load(bytes(sections["incidents"].data), len(channels))
         return detectors
 
@@ -109,7 +111,7 @@ class Detectors:
         assert values is not None and rows is not None
         self.count = count - len(values)
         self.take(values, rows, times)
-        engine.accept(self._memory)
+        engine.accept(self._memory, _plans(self.sensitivity))
         self._incidents = Incidents()
 
     def _parts(self) -> Iterator[tuple[str, int, list[Any]]]:

@@ -85,8 +85,8 @@ def run(
                 episodes.follow(channel.episode, channel.context)
                 _read_gauges(channel, plans, channels.size)
             episodes.advance(channel.episode, channel.context)
-            if channel.episode.news and not channel.episode.active:
-                _close(channel)
+            if channel.episode.news and channel.episode.accepted:
+                _accept(channel, plans)
             channel.context.expected = rows[row, own, 0]
             news |= channel.episode.news
         if news:
@@ -95,13 +95,17 @@ def run(
 
 
 @entry_point
-def accept(channels: Record) -> None:
-    """Take the present state of every channel as normal, but for an outage, which stays unowned."""
-    for channel in channels:
-        if channel.episode.active and not channel.context.outage:
+def accept(channels: Record, plans: Record) -> None:
+    """Take the present state of every channel as normal. An outage goes on, with no alarm."""
+    for own in range(channels.size):
+        channel = channels[own]
+        unusual = channel.episode.active
+        for number in range(plans.size):
+            unusual |= channel.gauges[number].excess > 1
+        if unusual and not channel.context.outage:
             channel.episode.accepted = 1
             episodes.finish(channel.episode, channel.context.row)
-            _close(channel)
+            _accept(channel, plans)
 
 
 @kernel
@@ -121,19 +125,19 @@ def _read_gauges(channel: Record, plans: Record, channels: int) -> None:
         if gauge.peaks.stale and not (episode.active and plan.window >= episodes.BRIEF):
             peaks.review(gauge.peaks)
         gauge.excess = gauges.excess(gauge, plan, context, channels)
-        if gauge.excess > 0:
-            episodes.notice(episode, context, gauge, plan.window)
+        peaks.add(gauge.peaks, gauge.figure, plan.window, plan.stride)
+        if gauge.excess > episodes.LINGERING and context.row < gauge.accepting:
+            peaks.accept(gauge.peaks)
+        elif gauge.excess > 0:
+            episodes.notice(episode, context, gauge, plan)
         else:
             gauge.calm_row = context.row + 1
-        peaks.add(gauge.peaks, gauge.figure, plan.window, plan.stride)
 
 
 @kernel
-def _close(channel: Record) -> None:
-    if channel.episode.accepted:
-        peaks.accept(channel.context.peaks)
-    for number in range(channel.gauges.size):
-        gauge = channel.gauges[number]
-        if channel.episode.accepted and gauge.excess > episodes.LINGERING:
-            peaks.accept(gauge.peaks)
-        gauge.tripped = 0
+def _accept(channel: Record, plans: Record) -> None:
+    """A new normal is learnt by each gauge once it fills that gauge's window."""
+    peaks.accept(channel.context.peaks)
+    for number in range(plans.size):
+        rows = 2 * plans[number].window + plans[number].delay + episodes.LASTING
+        channel.gauges[number].accepting = channel.context.row + rows

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from phasewatch.alarms.measures.context import long_mean
 from phasewatch.alarms.measures.contract import Detector, Evidence, figures
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 _VALUE, _TAMED, _DEPARTURE = range(3)
@@ -14,7 +15,13 @@ _COURSE = 256  # samples in the mean that a departure is measured from
 @kernel
 def _step(state: Record, channels: Record, own: int, cues: Floats) -> None:
     context = channels[own].context
-    state.course += (context.tamed - state.course) / min(context.seen, _COURSE)
+    if context.jumped:
+        # An excursion that is soon over has not changed the course.
+        back = abs(context.local - state.left) < abs(context.local - state.course)
+        if back and context.seen - state.left_at < _COURSE:
+            state.course = state.left
+        state.left, state.left_at = state.course, context.seen
+    state.course = long_mean(context, state.course, _COURSE)
     cues[_VALUE], cues[_TAMED] = context.value, context.tamed
     cues[_DEPARTURE] = context.tamed - state.course
 
@@ -27,7 +34,7 @@ def _moved(seen: Evidence) -> str:
 DETECTOR = Detector(
     "level",
     1,
-    np.dtype([("course", REAL)]),
+    np.dtype([("course", REAL), ("left", REAL), ("left_at", COUNT)]),
     _step,
     (
         Gauge(_VALUE, 1, 0.6, None, 0.15, both_sides=True),
@@ -39,5 +46,6 @@ DETECTOR = Detector(
         Gauge(_DEPARTURE, 16, 1.2, None, 0.04, both_sides=True),
     ),
     lasting=_moved,
+    stays="there",
     fits=lambda seen: abs(seen.since - seen.before) > 1.5 * seen.swing,
 )

@@ -6,9 +6,10 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from phasewatch.alarms.alarm import INCIDENT_KINDS, Alarm
 from phasewatch.alarms.measures.contract import ANOMALY
-from phasewatch.alarms.sentences import duration, finding
+from phasewatch.alarms.sentences import Finding, duration, finding
 
 TOGETHER = 128  # rows after an alarm was raised, within which another channel's onset joins it
+WORSE = 2.0  # an open alarm is reported again once it lies this many times as far out
 _NAMED = 3  # other channels in a sentence
 _LEAST_SEVERITY = (0.2, 0.4, 0.7, 0.7)  # of each kind, at its threshold
 
@@ -17,7 +18,9 @@ class _Part(BaseModel):
     """One channel's episode, as it was when it last had news."""
 
     kind: int = Field(ge=0, lt=len(INCIDENT_KINDS))
-    finding: str
+    finding: Finding
+    number: int
+    """Which of the channel's episodes it is."""
     duration: str = ""
     excess: float = Field(1.0, ge=1)
     active: bool = True
@@ -29,6 +32,7 @@ class _Incident(BaseModel):
     onset: int
     parts: dict[NonNegativeInt, _Part] = {}
     reported: Alarm | None = None
+    reported_excess: float = 1.0
 
 
 class Incidents(BaseModel):
@@ -51,8 +55,10 @@ class Incidents(BaseModel):
         news = []
         for incident in self.open:
             alarm, last = _alarm(incident, names, count), incident.reported
-            if not last or alarm.end or (alarm.kind, alarm.channels) != (last.kind, last.channels):
-                incident.reported = alarm
+            excess = max(part.excess for part in incident.parts.values())
+            changed = not last or (alarm.kind, alarm.channels) != (last.kind, last.channels)
+            if changed or alarm.end or excess > WORSE * incident.reported_excess:
+                incident.reported, incident.reported_excess = alarm, excess
                 news.append(alarm)
         self.open = [one for one in self.open if one.reported and one.reported.end is None]
         return news
@@ -62,16 +68,23 @@ class Incidents(BaseModel):
         kind, onset, active = int(episode["kind"]), int(episode["onset"]), bool(episode["active"])
         parts = (one.parts[own] for one in self.open if own in one.parts)
         part = next((part for part in parts if part.active), None)
+        if part and part.number != episode["number"]:
+            part.active, part = False, None
         found = finding(channel, own, names) if active or episode["accepted"] else None
         if part is None:
             if found is None or not episode["fresh"]:
                 return
-            incident = next((one for one in self.open if onset <= one.index + TOGETHER), None)
+            going = (one for one in self.open if any(p.active for p in one.parts.values()))
+            near = (one for one in going if onset <= one.index + TOGETHER)
+            incident = next(near, None)
             if incident is None:
                 self.open.append(incident := _Incident(index=count, onset=onset))
-            part = incident.parts.setdefault(own, _Part(kind=kind, finding=found))
-        if kind >= part.kind:
-            part.kind, part.finding, part.duration = kind, found or part.finding, duration(episode)
+            part = incident.parts.setdefault(own, _Part(kind=kind, finding=found, number=0))
+            part.number = int(episode["number"])
+        if found and (kind, -found.rank) >= (part.kind, -part.finding.rank):
+            part.kind, part.finding = kind, found
+        if kind == part.kind:
+            part.duration = duration(channel, part.finding)
         part.excess = max(part.excess, min(float(episode["excess"]), 1e9))
         part.active, part.accepted = active, bool(episode["accepted"])
 
@@ -95,10 +108,11 @@ def _alarm(incident: _Incident, names: tuple[str, ...], count: int) -> Alarm:
 
 def _clause(part: _Part) -> str:
     if part.accepted:
-        return f"{part.finding}, which after {part.duration} is the new normal"
+        return f"{part.finding.clause}, which after {part.duration} is the new normal"
     if part.kind == ANOMALY:
-        return part.finding
-    return f"{part.finding}, and {'has ' * part.active}stayed so for {part.duration}"
+        return part.finding.clause
+    stayed = "has stayed" if part.active else "stayed"
+    return f"{part.finding.clause}, and {stayed} {part.finding.stays} for {part.duration}"
 
 
 def _company(others: list[str]) -> str:

@@ -14,7 +14,8 @@ def _step(gaps: Record, channels: Record, own: int, cues: Floats) -> None:
     if gaps.length == 0:
         gaps.onset = context.row  # its time stays that of the last sample
     gaps.length += context.skipped + (not context.watched)
-    runs.judge(gaps, context, 0.0, LEAST_ROWS, MISSING)
+    if context.skipped or not context.watched:
+        runs.judge(gaps, context, 0.0, LEAST_ROWS, MISSING)
     if context.watched:
         if gaps.ended == 0:
             gaps.length = 0  # the wait for a first sample is no gap
@@ -22,5 +23,5 @@ def _step(gaps: Record, channels: Record, own: int, cues: Floats) -> None:
 
 
 DETECTOR = Detector(
-    "missing", 1, runs.RUNS, _step, lasting=lambda seen: f"{seen.name} went missing"
+    "missing", 1, runs.RUNS, _step, lasting=lambda seen: f"{seen.name} went missing", stays="away"
 )

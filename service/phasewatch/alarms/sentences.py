@@ -1,6 +1,6 @@
 """What an episode's state says, in words."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,13 +8,21 @@ from phasewatch.alarms.alarm import INCIDENT_KINDS
 from phasewatch.alarms.engine import GAUGES
 from phasewatch.alarms.measures.contract import ANOMALY, SHIFT, Detector, Evidence, figures
 from phasewatch.alarms.measures.episodes import BRIEF
+from phasewatch.alarms.measures.gauges import PARTS
 from phasewatch.alarms.registry import GAUGED, OUTAGES
 from phasewatch.signals.durations import spoken
 
 _OUTAGES = {INCIDENT_KINDS.index(detector.name): detector for detector in OUTAGES}
 
 
-def finding(channel: Any, own: int, names: tuple[str, ...]) -> str | None:
+class Finding(NamedTuple):
+    clause: str
+    stays: str = "so"
+    rank: int = len(GAUGED)
+    """Its detector's place in the registry. A vaguer account never replaces a plainer one."""
+
+
+def finding(channel: Any, own: int, names: tuple[str, ...]) -> Finding | None:
     """The clause for a channel's episode, or None if this row has nothing to add to the last."""
     episode, gauges = channel["episode"], channel["gauges"]
     kind, age = int(episode["kind"]), channel["context"]["row"] - episode["onset"]
@@ -26,28 +34,38 @@ def finding(channel: Any, own: int, names: tuple[str, ...]) -> str | None:
     if kind > SHIFT:
         outage = _OUTAGES[kind]
         assert outage.lasting
-        return outage.lasting(evidence(outage, 0, 0, 0)) if episode["fresh"] else None
+        clause = outage.lasting(evidence(outage, 0, 0, 0))
+        return Finding(clause, outage.stays) if episode["fresh"] else None
     accounts = []
-    for i in np.flatnonzero((gauges["excess"] > 1) & (gauges["tripped"] > 0)).tolist():
+    for i in np.flatnonzero(
+        (gauges["excess"] > 1) & (gauges["tripped"] >= episode["onset"])
+    ).tolist():
         detector, gauge = GAUGES[i]
         figure, centre = float(gauges["figure"][i]), float(gauges["peaks"]["centre"][i])
         seen = evidence(detector, figure, centre, gauge.cue)
         if kind == ANOMALY and detector.brief:
-            return detector.brief(seen)
+            return Finding(detector.brief(seen), rank=GAUGED.index(detector))
         if kind == SHIFT and detector.lasting:
             # The truest figure is that of the longest window which lies within the episode.
             window = gauge.window if gauge.window > age else -gauge.window
             doubtful = gauge.window < BRIEF or not detector.fits(seen)
-            accounts.append((doubtful, GAUGED.index(detector), window, detector.lasting(seen)))
+            rank = len(GAUGED) if doubtful else GAUGED.index(detector)
+            accounts.append((rank, window, Finding(detector.lasting(seen), detector.stays, rank)))
     if kind == ANOMALY:
-        return _worst_sample(names[own], *plain[:2])
+        return Finding(_worst_sample(names[own], *plain[:2]))
     return min(accounts)[-1] if accounts else None
 
 
-def duration(episode: Any) -> str:
-    """From the onset to the last row that was part of it: on the signal's clock, or in rows."""
-    seconds = float(episode["last_time"] - episode["onset_time"])
-    rows = int(episode["last"] - episode["onset"]) + 1
+def duration(channel: Any, found: Finding) -> str:
+    """How long what was found has lasted: on the signal's clock, or in rows."""
+    episode, context = channel["episode"], channel["context"]
+    last, time = episode["last"], episode["last_time"]
+    if episode["kind"] <= SHIFT:
+        tripped = zip(GAUGES, channel["gauges"]["tripped"].tolist(), strict=True)
+        own = [row - g.window // PARTS for (d, g), row in tripped if GAUGED.index(d) == found.rank]
+        last = max([*own, episode["onset"]]) if own else last
+        time = context["time"] - (context["row"] - last) * context["pace"]
+    seconds, rows = float(time - episode["onset_time"]), int(last - episode["onset"]) + 1
     return spoken(seconds) if seconds > 0 else f"{rows:,} row{'s' * (rows != 1)}"
 
 

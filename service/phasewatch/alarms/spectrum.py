@@ -38,7 +38,7 @@ DETECTOR = Detector(
     np.dtype([("sides", REAL, 2)]),
     _step,
     tuple(
-        Gauge(cue, window, 0.6, 4.0, 3 / window, in_units=False, both_sides=True)
+        Gauge(cue, window, 0.6, 4.0, 0.8 / window**0.5, in_units=False, both_sides=True)
         for cue in (_TURNS, _CROSSINGS)
         for window in (64, 256, 1024)
     ),

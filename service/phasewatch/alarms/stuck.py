@@ -54,4 +54,4 @@ def _froze(seen: Evidence) -> str:
     return f"{seen.name} froze at {seen.state['value']:,.6g}"
 
 
-DETECTOR = Detector("stuck", 1, _RECORD, _step, lasting=_froze)
+DETECTOR = Detector("stuck", 1, _RECORD, _step, lasting=_froze, stays="there")

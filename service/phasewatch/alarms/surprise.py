@@ -1,4 +1,4 @@
-"""Samples lie far from what the predictor, the local mean or the signal's cycle leads one to expect.
+"""Samples lie far from what the predictor, the local mean or the cycle leads one to expect.
 
 The predictor soon adapts to a fault, so its errors are held against their own long past. A sample
 that is where it was a period or two ago is excused, so a spike that always comes is no surprise.

@@ -81,6 +81,7 @@ def detect(
         channels=channels,
         inputs=inputs,
         sensitivity=sensitivity,
+        last_window=False,
         on_window=lambda window: None,
         **options,
     )

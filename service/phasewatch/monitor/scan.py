@@ -50,6 +50,7 @@ def scan(
     rate: float | None = None,
     times: Any = None,
     alarms: bool = True,
+    last_window: bool = True,
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
@@ -64,6 +65,7 @@ def scan(
     machine's CPUs, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
     Alarms other than drift need a predictor to run through the recording, which takes several times
     as long as the windows. `alarms=False` leaves them out.
+    `last_window` adds a window that ends with the recording, which a stream would not have.
     `progress` is called with the number of samples just finished, counting each channel's.
     `on_window` is given each window in place of the result, whose size then follows the alarms.
     Setting `cancel` raises CancelledError.
@@ -85,7 +87,7 @@ def scan(
         try:
             for table in chain([first], tables):
                 run.take(table.select(setup.columns))
-            found = run.finish()
+            found = run.finish(last_window)
         finally:
             for _, task in run.pending:
                 task.cancel()
@@ -144,9 +146,9 @@ class _Run:
                 self._note(self._monitor.alarms())  # those of the block before, meanwhile
                 learning.result()
 
-    def finish(self) -> Scan:
+    def finish(self, last_window: bool) -> Scan:
         self._note(self._monitor.alarms() if self._monitor else [])
-        for window in self._windows.cut_end():
+        for window in self._windows.cut_end() if last_window else ():
             self._submit([window])
         while self.pending:
             self._collect()

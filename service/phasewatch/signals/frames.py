@@ -43,7 +43,8 @@ def read_frame(native: Any, channels: Sequence[str] | None) -> dict[str, Any]:
 def make_frame(columns: Mapping[str, Any], library: str | None) -> Any:
     """A frame of these columns. With no `library`: pandas if that is in use, or else Polars."""
     backend: Any = library or ("pandas" if "pandas" in sys.modules else "polars")
-    frame = nw.from_dict(dict(columns), backend=backend)
+    native = {name: nw.to_native(cells, pass_through=True) for name, cells in columns.items()}
+    frame = nw.from_dict(native, backend=backend)
     return frame.to_native()
 
 

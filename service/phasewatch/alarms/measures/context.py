@@ -1,7 +1,5 @@
 """What every detector knows of a channel's newest sample."""
 
-import math
-
 import numpy as np
 
 from phasewatch.alarms.measures import peaks
@@ -11,6 +9,8 @@ from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 LOCAL = 64  # samples in the local mean
 WARM_UP = 32  # samples in which the predictor's errors say nothing of the signal
 LONGEST_SETTLING = 64
+_OPENING = 128  # samples in which a glitch may not have been tamed, so no long mean starts yet
+_JUMP = 8  # samples
 _LARGEST = 1e150  # whose square is still a number
 # A short excursion is cut down to this many spans, or every mean would echo it for long after.
 # Once a good share of the samples is that far out, they are the signal.
@@ -32,12 +32,14 @@ CONTEXT = np.dtype(
         ("gap", COUNT),  # rows that went unwatched just before this one
         ("settling", COUNT),  # samples for which a gap still explains an error
         ("wild", REAL),  # the share of the latest samples that were out of reach
+        ("away", COUNT),  # samples in a row that were over a span from the local mean
+        ("jumped", COUNT),  # the local mean has just moved to them
         ("tamed", REAL),  # the sample, brought within reach of the local mean
         ("step", REAL),  # from the tamed sample before
         ("local", REAL),  # the mean of the latest tamed samples
         ("off_cycle", REAL),  # distance from the same place in earlier cycles; set by `cycle`
         ("span", REAL),  # from the usual low to the usual high
-        ("origin", REAL),  # with `unit`, what brings samples within single precision
+        ("origin", REAL),  # with `unit`, what brings samples within single precision; or 0
         ("unit", REAL),
         ("peaks", PEAKS),
     ]
@@ -61,13 +63,14 @@ def admit(context: Record) -> None:
     """Take in a watched sample."""
     value = context.value
     if context.seen == 0:
-        context.origin = context.tamed = value
-        context.gap = 0
+        context.tamed, context.gap = value, 0
     context.seen += 1
-    if context.unit == 0:
-        context.unit = abs(value - context.origin)
+    if context.unit == 0 and context.peaks.judged:
+        context.origin = context.peaks.centre
+        context.unit = context.span or abs(value - context.origin)
     settling = max(context.settling - 1, min(2 * context.gap, LONGEST_SETTLING))
     context.settling = max(settling, WARM_UP - context.seen)
+    _follow_jumps(context)
     reach = _REACH * context.span
     tamed = min(max(value, context.local - reach), context.local + reach) if reach else value
     context.wild += ((tamed != value) - context.wild) / _WILD_MEMORY
@@ -79,12 +82,38 @@ def admit(context: Record) -> None:
 
 
 @kernel
+def _follow_jumps(context: Record) -> None:
+    """Move the local mean at once to a level that has held far from it."""
+    offset = context.value - context.local
+    far = abs(offset) > context.span > 0
+    same_side = (offset > 0) == (context.tamed > context.local)
+    context.away = (context.away + 1 if same_side else 1) if far else 0
+    context.jumped = context.away >= _JUMP
+    if context.jumped:
+        context.local, context.away, context.wild = context.value, 0, 0.0
+
+
+@kernel
 def review(context: Record) -> None:
     peaks.review(context.peaks)
     context.span = context.peaks.usual[UP] + context.peaks.usual[DOWN]
 
 
 @kernel
+def long_mean(context: Record, mean: float, memory: int) -> float:
+    """A running mean of tamed samples, with the newest."""
+    if context.seen <= _OPENING:
+        return float(context.local)
+    return float(mean + (context.tamed - mean) / min(context.seen - LOCAL, memory))
+
+
+@kernel
 def scaled(context: Record, value: float) -> float:
     """A sample as single precision can hold it, squares included."""
     return min(max((value - context.origin) / context.unit, -1e15), 1e15) if context.unit else 0.0
+
+
+@kernel
+def largest_difference(context: Record, spans: float) -> np.float32:
+    """So many spans, between scaled samples. With no span yet, there is no limit."""
+    return np.float32(min(spans * context.span / context.unit, 1e16) if context.span > 0 else 1e16)

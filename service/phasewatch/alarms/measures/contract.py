@@ -47,6 +47,8 @@ class Detector(NamedTuple):
     gauges: tuple[Gauge, ...] = ()
     lasting: Callable[[Evidence], str] | None = None
     """The clause for a change that stays, if this detector can see one."""
+    stays: str = "so"
+    """What follows that clause: "and has stayed so for 12 minutes"."""
     fits: Callable[[Evidence], bool] = lambda seen: True
     """Whether that clause would give the gist. If not, another detector's is preferred."""
     brief: Callable[[Evidence], str] | None = None

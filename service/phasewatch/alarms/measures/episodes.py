@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from phasewatch.alarms.measures.context import long_mean
 from phasewatch.alarms.measures.contract import ANOMALY, SHIFT
 from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
@@ -29,7 +30,7 @@ EPISODE = np.dtype(
         ("onset", COUNT),
         ("onset_time", REAL),
         ("last", COUNT),  # the last row that was part of it
-        ("last_time", REAL),
+        ("last_time", REAL),  # of an outage
         ("sharp", COUNT),  # the last row at which a brief window stood out
         ("number", COUNT),  # of episodes so far
         ("until", COUNT),  # the row at which it is over, unless more stands out
@@ -61,8 +62,7 @@ def follow(episode: Record, context: Record) -> None:
             episode.value, episode.expected = context.value, context.expected
         return
     for i in range(2):
-        memory = min(context.seen, _BASELINES[i])
-        episode.baselines[i] += (context.tamed - episode.baselines[i]) / memory
+        episode.baselines[i] = long_mean(context, episode.baselines[i], _BASELINES[i])
     if worse or episode.samples > BRIEF:
         episode.value, episode.expected, episode.samples = context.value, context.expected, 0
 
@@ -80,38 +80,47 @@ def _begin(episode: Record, context: Record, kind: int, onset: int, time: float)
 
 
 @kernel
-def notice(episode: Record, context: Record, gauge: Record, window: int) -> None:
+def notice(episode: Record, context: Record, gauge: Record, plan: Record) -> None:
     """Take a gauge's new figure, which lies beyond its usual peaks."""
-    row, excess, lag = context.row, gauge.excess, window // 2 if window > BRIEF else 0
+    row, excess, window = context.row, gauge.excess, plan.window
+    brief, oldest = window <= BRIEF, row - window - plan.delay
     lull = min(max(context.seen // LULL_SHARE, SHORTEST_LULL), LONGEST_LULL)
-    # A sharp event after a lull is an incident of its own, even while a mild shift goes on.
-    apart = not lag and row - window >= episode.sharp + lull and episode.kind <= SHIFT
-    if not lag and excess > LINGERING:
-        episode.sharp = row if episode.active and not apart or excess > 1 else episode.sharp
-    if episode.active and not (apart and excess > 1 and row - episode.onset > LASTING):
-        # A long window would only echo a short incident, and draw it out.
-        echo = window > BRIEF + 4 * ((row if excess > 1 else episode.last) - episode.onset)
-        if echo or excess <= (LINGERING if gauge.tripped or not lag else 1):
+    # A sudden event after a lull is an incident of its own, even while a mild shift goes on.
+    sudden = excess > 1 and window < BRIEF and row - gauge.calm_row < window + plan.delay
+    lulled = oldest >= episode.sharp + lull and row - episode.onset > LASTING
+    if brief and excess > (1 if lulled or not episode.active else LINGERING):
+        episode.sharp = row
+    if episode.active and not (sudden and lulled and episode.kind <= SHIFT):
+        if not _belongs(episode, gauge, window, row):
             return
-    elif not episode.active and (
-        excess <= 1 or context.seen < WARM_UP or row - window < episode.last
-    ):
-        return
-    else:
-        onset = min(
-            max(gauge.calm_row - lag, row - window if episode.active else episode.until), row
-        )
+    elif excess > 1 and context.seen >= WARM_UP and (episode.active or oldest >= episode.last):
+        earliest = oldest if episode.active else episode.until
+        onset = min(max(gauge.calm_row - (0 if brief else window // 2), earliest), row)
         time = context.time - (row - onset + 1) * context.pace
-        _begin(episode, context, SHIFT if lag else ANOMALY, onset, time)
-    hold = window if episode.kind == SHIFT and gauge.tripped else 0
-    episode.until = max(episode.until, row + max(lull, window // 2, hold) + 1)
-    last = row if episode.fresh else row - window + max(1, lag)
-    if last >= episode.last:
-        episode.last, episode.last_time = last, context.time - (row - last) * context.pace
-    if excess > 1:
-        gauge.tripped, episode.excess = 1, max(episode.excess, excess)
-        if episode.kind == ANOMALY and BRIEF <= window <= row - episode.onset - LASTING:
-            episode.kind, episode.fresh = SHIFT, 1
+        _begin(episode, context, ANOMALY if brief else SHIFT, onset, time)
+    else:
+        return
+    tripped = gauge.tripped >= episode.onset
+    hold = window if episode.kind == SHIFT and tripped else window // 2
+    episode.until = max(episode.until, row + max(lull, hold) + 1)
+    if episode.kind <= SHIFT:
+        last = row if episode.fresh else row - (window - 1 if brief else window // 2)
+        episode.last = max(episode.last, last)
+    if excess > 1 or tripped:
+        gauge.tripped, episode.excess = row, max(episode.excess, excess)
+    lasting = excess > 1 and window >= BRIEF and oldest >= episode.onset + LASTING
+    if lasting and episode.kind == ANOMALY:
+        episode.kind, episode.fresh = SHIFT, 1
+
+
+@kernel
+def _belongs(episode: Record, gauge: Record, window: int, row: int) -> bool:
+    """Whether a figure keeps the episode going. A long window would only echo a short one."""
+    if gauge.excess > 1:
+        return bool(window <= BRIEF + 4 * (row - episode.onset))
+    involved = window <= BRIEF or gauge.tripped >= episode.onset
+    fits = window <= BRIEF + 4 * (episode.last - episode.onset)
+    return bool(involved and fits and gauge.excess > LINGERING)
 
 
 @kernel

@@ -43,12 +43,15 @@ class Gauge(NamedTuple):
     """Added to both margins: in spans of the signal, or as it is if not `in_units`."""
     in_units: bool = True
     both_sides: bool = False
+    delay: int = 0
+    """Rows for which the cue may still tell of what is over."""
     logarithmic: bool = False
     """Whether the figure is the logarithm of the mean."""
 
 
 PLAN = np.dtype(
-    [(name, COUNT) for name in ("cue", "window", "stride", "in_units", "both_sides", "logarithmic")]
+    [(name, COUNT) for name in ("cue", "window", "delay", "stride")]
+    + [(name, COUNT) for name in ("in_units", "both_sides", "logarithmic")]
     + [(name, REAL) for name in ("record", "usual", "least", "caution")]
 )
 GAUGE = np.dtype(
@@ -61,7 +64,8 @@ GAUGE = np.dtype(
         ("newest", REAL),  # the same over the last part alone
         ("excess", REAL),
         ("calm_row", COUNT),  # the first row after the last usual figure
-        ("tripped", COUNT),  # whether it has stood out in the present episode
+        ("accepting", COUNT),  # the row up to which it is still taking in a new normal
+        ("tripped", COUNT),  # the last row at which it stood out in an episode
         ("peaks", PEAKS),
     ]
 )
