@@ -8,7 +8,6 @@ from phasewatch.alarms.alarm import INCIDENT_KINDS
 from phasewatch.alarms.engine import GAUGES
 from phasewatch.alarms.measures.contract import ANOMALY, SHIFT, Detector, Evidence, figures
 from phasewatch.alarms.measures.episodes import BRIEF
-from phasewatch.alarms.measures.gauges import PARTS
 from phasewatch.alarms.registry import GAUGED, OUTAGES
 from phasewatch.signals.durations import spoken
 
@@ -26,7 +25,10 @@ def finding(channel: Any, own: int, names: tuple[str, ...]) -> Finding | None:
     """The clause for a channel's episode, or None if this row has nothing to add to the last."""
     episode, gauges = channel["episode"], channel["gauges"]
     kind, age = int(episode["kind"]), channel["context"]["row"] - episode["onset"]
-    plain = [float(episode[name]) for name in ("value", "expected", "before", "since", "swing")]
+    value, expected, before, since, swing = (
+        float(episode[name]) for name in ("value", "expected", "before", "since", "swing")
+    )
+    plain = value, expected, before, since, swing
 
     def evidence(detector: Detector, figure: float, centre: float, cue: int) -> Evidence:
         return Evidence(names[own], *plain, figure, centre, cue, channel[detector.name], names)
@@ -45,14 +47,14 @@ def finding(channel: Any, own: int, names: tuple[str, ...]) -> Finding | None:
         seen = evidence(detector, figure, centre, gauge.cue)
         if kind == ANOMALY and detector.brief:
             return Finding(detector.brief(seen), rank=GAUGED.index(detector))
-        if kind == SHIFT and detector.lasting:
+        if kind == SHIFT and detector.lasting and (episode["fresh"] or _goes_on(channel, detector)):
             # The truest figure is that of the longest window which lies within the episode.
             window = gauge.window if gauge.window > age else -gauge.window
             doubtful = gauge.window < BRIEF or not detector.fits(seen)
             rank = len(GAUGED) if doubtful else GAUGED.index(detector)
             accounts.append((rank, window, Finding(detector.lasting(seen), detector.stays, rank)))
     if kind == ANOMALY:
-        return Finding(_worst_sample(names[own], *plain[:2]))
+        return Finding(_worst_sample(names[own], value, expected))
     return min(accounts)[-1] if accounts else None
 
 
@@ -62,11 +64,21 @@ def duration(channel: Any, found: Finding) -> str:
     last, time = episode["last"], episode["last_time"]
     if episode["kind"] <= SHIFT:
         tripped = zip(GAUGES, channel["gauges"]["tripped"].tolist(), strict=True)
-        own = [row - g.window // PARTS for (d, g), row in tripped if GAUGED.index(d) == found.rank]
+        own = [row - g.window // 2 for (d, g), row in tripped if GAUGED.index(d) == found.rank]
         last = max([*own, episode["onset"]]) if own else last
+        last = context["row"] if episode["accepted"] else last
         time = context["time"] - (context["row"] - last) * context["pace"]
     seconds, rows = float(time - episode["onset_time"]), int(last - episode["onset"]) + 1
     return spoken(seconds) if seconds > 0 else f"{rows:,} row{'s' * (rows != 1)}"
+
+
+def _goes_on(channel: Any, detector: Detector) -> bool:
+    """Whether the quickest gauge that saw the change still does. Slower ones may only recall it."""
+    tripped = channel["gauges"]["tripped"] >= channel["episode"]["onset"]
+    own = [
+        i for i, (d, g) in enumerate(GAUGES) if d is detector and g.window >= BRIEF and tripped[i]
+    ]
+    return bool(own) and bool(channel["gauges"]["excess"][own[0]] > 0)
 
 
 def _worst_sample(name: str, value: float, expected: float) -> str:
