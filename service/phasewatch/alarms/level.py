@@ -4,6 +4,7 @@ import numpy as np
 
 from phasewatch.alarms.measures.context import long_mean
 from phasewatch.alarms.measures.contract import Detector, Evidence, figures
+from phasewatch.alarms.measures.episodes import LATEST_ACCEPTANCE
 from phasewatch.alarms.measures.gauges import Gauge
 from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.signals.samples import Floats
@@ -16,9 +17,9 @@ _COURSE = 256  # samples in the mean that a departure is measured from
 def _step(state: Record, channels: Record, own: int, cues: Floats) -> None:
     context = channels[own].context
     if context.jumped:
-        # An excursion that is soon over has not changed the course.
+        # An excursion that is over before it was accepted has not changed the course.
         back = abs(context.local - state.left) < abs(context.local - state.course)
-        if back and context.seen - state.left_at < _COURSE:
+        if back and context.seen - state.left_at < LATEST_ACCEPTANCE:
             state.course = state.left
         state.left, state.left_at = state.course, context.seen
     state.course = long_mean(context, state.course, _COURSE)

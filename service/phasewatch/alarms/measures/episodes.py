@@ -54,6 +54,8 @@ def follow(episode: Record, context: Record) -> None:
     episode.samples += 1
     worse = abs(context.value - context.expected) >= abs(episode.value - episode.expected)
     if episode.active:
+        if context.jumped and episode.kind == ANOMALY:
+            episode.samples = 1  # the samples so far were tamed
         memory = min(episode.samples, max(_LATELY, episode.samples // 4))
         episode.since += (context.tamed - episode.since) / memory
         episode.swing += (abs(context.tamed - episode.since) - episode.swing) / memory
