@@ -13,6 +13,7 @@ SHORTEST_LULL, LONGEST_LULL, LULL_SHARE = 8, 200, 100
 BRIEF = 16  # the longest window that sees anomalies; longer ones see shifts
 LASTING = 32  # rows after which what still stands out is a shift
 LINGERING = 0.6  # the excess that keeps an episode going, once it has begun
+CLEAR = 5.0  # the excess below which a shift wavers, and gets a whole window to show itself again
 # A change is accepted as normal after a quarter of the channel's age, within these rows.
 SOONEST_ACCEPTANCE, LATEST_ACCEPTANCE = 64, 1024
 GROWING = 1.3  # a change that has grown by this factor in the second half of that wait gets longer
@@ -103,7 +104,8 @@ def notice(episode: Record, context: Record, gauge: Record, plan: Record) -> Non
     else:
         return
     tripped = gauge.tripped >= episode.onset
-    hold = window if episode.kind == SHIFT and tripped else window // 2
+    wavering = episode.kind == SHIFT and tripped and episode.excess < CLEAR
+    hold = window if wavering else window // 2 if brief else plan.stride
     episode.until = max(episode.until, row + max(lull, hold) + 1)
     if episode.kind <= SHIFT:
         last = row if episode.fresh else row - (window - 1 if brief else window // 2)
