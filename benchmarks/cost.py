@@ -2,9 +2,11 @@
 
 import argparse
 import asyncio
+import lzma
 import sqlite3
 import time
 from contextlib import AsyncExitStack, closing
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -14,12 +16,19 @@ from websockets.asyncio.client import connect
 
 from benchmarks.measuring import fresh_server, medians, megabytes, producing, reply, signal
 from benchmarks.publishing import publish
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.sessions import schedule, writer
 from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.keeping import Keeping
+from phasewatch.sessions.log import Log
+from phasewatch.sessions.options import SessionOptions
+from phasewatch.sessions.store import alarms, catalogue, folding
 from phasewatch.sessions.store.database import Database, store_url
+from tests.server import Server
 from tests.streaming import metric, wait_for
+
+FIRST_STORE = Path(__file__).parents[1] / "tests/formats/first/store.db.xz"
 
 
 def cpu(server):
@@ -80,9 +89,9 @@ async def fast_sensor(seconds=30):
             return f"{(written(server.process.pid) - before) / (25_600 * seconds):.0f}"
 
 
-def cold_samples(sessions=100):
+def cold_samples(sessions=50):
     with fresh_server(idle=1) as server:
-        body = signal(1500).tolist()
+        body = signal(900).tolist()
         for id in range(sessions):
             server.http.post("/v1/sessions", json={"id": str(id)})
             server.http.post(f"/v1/sessions/{id}/samples", json=body).raise_for_status()
@@ -98,7 +107,7 @@ def cold_samples(sessions=100):
 
 def budget(sessions=300):
     with fresh_server(memory="100MB", idle=3) as server:
-        body, before, most = signal(1500).tolist(), megabytes(server), 0
+        body, before, most = signal(900).tolist(), megabytes(server), 0
         for id in range(sessions):
             server.http.post("/v1/sessions", json={"id": str(id)})
             server.http.post(f"/v1/sessions/{id}/samples", json=body).raise_for_status()
@@ -132,10 +141,6 @@ async def viewers(rate=1000, seconds=8):
 
 def queries(sessions=10_000):
     """Every twentieth session has an open alarm. One holds a week of rows at 1 Hz."""
-    from phasewatch.alarms.alarm import Alarm
-    from phasewatch.sessions.log import Log
-    from phasewatch.sessions.options import SessionOptions
-    from phasewatch.sessions.store import alarms, catalogue, folding
 
     def fill(connection):
         wanted = [
@@ -170,7 +175,29 @@ def queries(sessions=10_000):
             yield name, "50 ms" if "week" not in name else "", result
 
 
+def upgrade(sessions=10_000):
+    """Copies of a session that 0.1.0 stored, each with its log, windows and events."""
+    with TemporaryDirectory() as folder:
+        server = Server(folder)
+        server.database.write_bytes(lzma.decompress(FIRST_STORE.read_bytes()))
+        with closing(sqlite3.connect(server.database)) as store, store:
+            store.execute("CREATE TEMP TABLE copies (n)")
+            store.executemany("INSERT INTO copies VALUES (?)", zip(range(10, sessions + 10)))
+            for table in ("sessions", "chunks", "windows", "events"):
+                names = [row[1] for row in store.execute(f"PRAGMA table_info({table})")]
+                columns = ", ".join({"key": "n", "id": "n"}.get(name, name) for name in names)
+                copy = f"INSERT INTO {table} SELECT {columns} FROM copies, {table} WHERE key = 1"
+                store.execute(copy)
+        started = time.perf_counter()
+        with server:
+            server.http.post("/v1/sessions/5000/samples", json=0.5).raise_for_status()
+            return f"{time.perf_counter() - started:.1f} s"
+
+
 WORK = {
+    "upgrade": lambda: [
+        ("From starting on 10,000 sessions of 0.1.0 to a sample", "60 s", upgrade())
+    ],
     "slow": lambda: [
         ("1,000 sessions at 1 Hz: bytes written a sample", 400, uvloop.run(slow_sensors()))
     ],

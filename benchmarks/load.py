@@ -19,12 +19,11 @@ from benchmarks.measuring import (
     megabytes,
     producing,
     reply,
-    row,
     seconds,
     signal,
-    table,
     unmonitored,
 )
+from benchmarks.publishing import publish
 
 
 def percentiles(delays):
@@ -32,7 +31,7 @@ def percentiles(delays):
     return f"median {median:.1f} ms, 99% within {high:.1f} ms, worst {worst:.0f} ms"
 
 
-async def real_time(server, together, sessions=100, rate=250, size=25, duration=48):
+async def real_time(server, together, sessions=100, rate=250, size=25, duration=16):
     """Delays count from when a frame was due, so falling behind cannot hide."""
     period, values, delays = size / rate, signal(rate * duration + sessions * 50), []
 
@@ -58,9 +57,33 @@ async def real_time(server, together, sessions=100, rate=250, size=25, duration=
     listed = server.http.get("/v1/sessions").json()["sessions"]
     behind = max(each["index"] - each["nature"]["index"] for each in listed) // 1000
     manner = "started together" if together else "started over 4 s"
-    row(
+    return (
         f"{sessions} default sessions at {rate} Hz in frames of {size}, {manner}",
         f"{percentiles(delays)}; {cores:.1f} cores; monitors at most {behind} windows behind",
+    )
+
+
+async def wide(server, channels=64, rate=500, size=10, duration=30):
+    """One socket of a monitored table. Each channel mixes its own signal with a common one."""
+    rows, source = rate * duration, signal(rate * duration + channels * 97)
+    values = np.column_stack([source[n * 97 :][:rows] + source[:rows] / 2 for n in range(channels)])
+    names, delays = [f"EEG {n}" for n in range(channels)], []
+    server.http.post("/v1/sessions", json={"id": "wide", "channels": names, "rate": rate})
+    process = psutil.Process(server.process.pid)
+    async with producing(server, "wide") as socket:
+        before, started = sum(process.cpu_times()[:2]), time.perf_counter()
+        for count, frame in enumerate(values.reshape(-1, size, channels)):
+            due = started + count * size / rate
+            await asyncio.sleep(max(0, due - time.perf_counter()))
+            await socket.send(frame.tobytes())
+            await reply(socket)
+            delays.append(time.perf_counter() - due)
+        cores = (sum(process.cpu_times()[:2]) - before) / duration
+    latest = server.http.get("/v1/sessions/wide").json()["nature"]
+    behind = (rows - latest["index"]) // (latest["index"] - latest["start"])
+    return (
+        f"{channels} channels at {rate} Hz on one socket, in frames of {size} rows",
+        f"{percentiles(delays)}; {cores:.1f} cores; monitor {behind} windows behind",
     )
 
 
@@ -107,7 +130,7 @@ def paced_round_trips(server, name, *others):
     uvloop.run(measure())
     for process in processes:
         process.kill()
-    row(f"Round trips {name}", percentiles(delays))
+    return (f"Round trips {name}", percentiles(delays))
 
 
 async def open_sessions(server, count):
@@ -120,7 +143,7 @@ async def open_sessions(server, count):
             await socket.send(frame)
             await reply(socket)
         each = (megabytes(server) - before) / count
-    row(
+    return (
         f"{count:,} open sessions of 2,500 samples",
         f"{each:.2f} MB each; {opening * 1e3:.1f} ms to open",
     )
@@ -129,28 +152,33 @@ async def open_sessions(server, count):
 def starts():
     with fresh_server() as server:
         server.stop()
-        row("Start to ready, kernels cached", f"{seconds(server.start):.1f} s")
-        row("SIGTERM to exit", f"{seconds(server.stop):.1f} s")
+        yield ("Start to ready, kernels cached", f"{seconds(server.start):.1f} s")
+        yield ("SIGTERM to exit", f"{seconds(server.stop):.1f} s")
         with TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-            row("The very first start, which compiles", f"{seconds(server.start):.1f} s")
+            yield ("The very first start, which compiles", f"{seconds(server.start):.1f} s")
+
+
+def measurements():
+    with fresh_server() as server:
+        yield uvloop.run(wide(server))
+    with fresh_server() as server:
+        for name, *others in (
+            ("on an idle server",),
+            ("while 4 callers saturate `/v1/dvv`", *[(saturate, server.url)] * 4),
+            ("beside a flood of one-sample frames", (flood, server, 1)),
+            ("beside a flood of the largest frames", (flood, server, 10_000)),
+        ):
+            yield paced_round_trips(server, name, *others)
+    for together in (False, True):
+        with fresh_server() as server:
+            yield uvloop.run(real_time(server, together))
+    with fresh_server() as server:
+        yield uvloop.run(open_sessions(server, 200))
+    yield from starts()
 
 
 def main():
-    table("Work", "Result")
-    with fresh_server() as server:
-        paced_round_trips(server, "on an idle server")
-        paced_round_trips(
-            server, "while 4 callers saturate `/v1/dvv`", *[(saturate, server.url)] * 4
-        )
-        paced_round_trips(server, "beside a flood of one-sample frames", (flood, server, 1))
-        paced_round_trips(server, "beside a flood of the largest frames", (flood, server, 10_000))
-    for together in (False, True):
-        with fresh_server() as server:
-            uvloop.run(real_time(server, together))
-    for count in (100, 1000):
-        with fresh_server() as server:
-            uvloop.run(open_sessions(server, count))
-    starts()
+    publish("load", ("Work", "Result"), measurements())
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import orjson
@@ -17,12 +18,11 @@ from benchmarks.measuring import (
     medians,
     producing,
     reply,
-    row,
     seconds,
     signal,
-    table,
     unmonitored,
 )
+from benchmarks.publishing import publish
 from phasewatch import Predictor, analyze, scan
 from tests.server import free_port
 
@@ -33,7 +33,7 @@ def compare(work, ours, floor_name, floor):
     def shown(time):
         return f"{time * 1e6:.0f} µs" if time < 1e-3 else f"{time * 1e3:,.1f} ms"
 
-    row(work, shown(ours), floor_name, shown(floor), f"{ours / floor:.2f}")
+    return work, shown(ours), floor_name, shown(floor), f"{ours / floor:.2f}"
 
 
 async def round_trips(server):
@@ -63,8 +63,10 @@ async def round_trips(server):
     finally:
         echo_server.terminate()
     floor, as_text, as_binary = np.median(np.reshape(times, (-1, 3)), axis=0)
-    compare("Round trip, one sample, JSON", as_text, "bare FastAPI echo", floor)
-    compare("Round trip, one sample, binary", as_binary, "bare FastAPI echo", floor)
+    return [
+        compare("Round trip, one sample, JSON", as_text, "bare FastAPI echo", floor),
+        compare("Round trip, one sample, binary", as_binary, "bare FastAPI echo", floor),
+    ]
 
 
 async def pipelined(server, frames):
@@ -96,9 +98,9 @@ def frames_of_a_thousand(server):
         lambda: uvloop.run(pipelined(server, [block.tobytes() for block in blocks])),
         post,
     )
-    compare("200 frames of 1,000, socket, JSON", as_text, "`run()`", floor)
-    compare("200 frames of 1,000, socket, binary", as_binary, "`run()`", floor)
-    compare("200 frames of 1,000, `POST /samples`", posted, "`run()`", floor)
+    yield compare("200 frames of 1,000, socket, JSON", as_text, "`run()`", floor)
+    yield compare("200 frames of 1,000, socket, binary", as_binary, "`run()`", floor)
+    yield compare("200 frames of 1,000, `POST /samples`", posted, "`run()`", floor)
 
 
 def analyses(server):
@@ -115,7 +117,7 @@ def analyses(server):
             partial(function, values),
             lambda p=path, b=body: server.http.post(p, content=b, headers=JSON).raise_for_status(),
         )
-        compare(f"`POST {path}`, {size:,} samples", ours, f"`{function.__name__}()`", floor)
+        yield compare(f"`POST {path}`, {size:,} samples", ours, f"`{function.__name__}()`", floor)
 
 
 def command_line(server):
@@ -125,27 +127,25 @@ def command_line(server):
 
     bare = partial(subprocess.run, [sys.executable, "-c", "pass"], check=True)
     floor, ours = medians(5, bare, partial(run, "--help"))
-    compare("`phasewatch --help`", ours, "starting Python", floor)
+    yield compare("`phasewatch --help`", ours, "starting Python", floor)
     for command, name, function, sizes in (
         ("analyze", "analyze", analyze, (1000, 100_000)),
-        ("predict", "run", lambda values: Predictor().run(values), (1000, 1_000_000)),
-        ("scan", "scan", scan, (10_000, 1_000_000)),
+        ("predict", "run", lambda values: Predictor().run(values), (1000, 200_000)),
+        ("scan", "scan", scan, (10_000, 200_000)),
     ):
         for size in sizes:
             values, file = signal(size), server.folder / "signal.csv"
             np.savetxt(file, values, fmt="%.9g")
             ours, floor = seconds(run, command, file), seconds(function, values)
-            compare(f"`phasewatch {command}`, {size:,} samples", ours, f"`{name}()`", floor)
+            yield compare(f"`phasewatch {command}`, {size:,} samples", ours, f"`{name}()`", floor)
 
 
 def main():
     Predictor().run(signal(1000)), analyze(signal(1000))
-    table("Work", "Time", "Floor", "Its time", "Ratio")
     with fresh_server() as server:
-        uvloop.run(round_trips(server))
-        frames_of_a_thousand(server)
-        analyses(server)
-        command_line(server)
+        trips = uvloop.run(round_trips(server))
+        rows = chain(trips, frames_of_a_thousand(server), analyses(server), command_line(server))
+        publish("service", ("Work", "Time", "Floor", "Its time", "Ratio"), rows)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,8 @@ import asyncio
 import json
 import shutil
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import numpy as np
@@ -22,6 +20,7 @@ from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.options import SessionFilter
 from phasewatch.sessions.store.database import Database, store_url
 from tests.postgres import Postgres, find_binaries, find_pgbouncer
+from tests.programs import nginx
 from tests.server import Server
 from tests.streaming import (
     PLANT,
@@ -221,20 +220,9 @@ def test_workers_share_sessions_and_add_up_their_metrics(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 def test_the_shipped_proxy_configuration_balances_the_replicas(replicas, tmp_path):
-    proxy = Server(tmp_path)  # only for its port and its ways of calling
-    config = (Path(__file__).parents[2] / "deploy/nginx.conf").read_text()
-    for number, replica in enumerate(replicas, 1):
-        config = config.replace(f"replica-{number}:8000", replica.address)
-    config = config.replace("listen 8080", f"listen {proxy.address}")
-    for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"):  # the defaults need root
-        config = config.replace("http {", f"http {{ {kind}_temp_path {tmp_path}/{kind};")
-    (tmp_path / "nginx.conf").write_text(config.replace("/dev/stdout", f"{tmp_path}/access.log"))
-    options = f"daemon off; master_process off; pid {tmp_path}/pid;"
-    nginx = subprocess.Popen(
-        ["nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf", "-g", options]
-    )
-    try:
-        wait_for(proxy.is_ready)
+    proxy = Server(tmp_path, token=replicas[0].command("token"))  # only for its ways of calling
+    with nginx(tmp_path, *replicas) as program:
+        proxy.http.base_url, proxy.ws_url = program.url, f"ws://127.0.0.1:{program.port}"
         before = [metric(replica, "phasewatch_samples_total") for replica in replicas]
         values = changing_signal()
         for stop in range(1000, len(values) + 1, 1000):
@@ -242,6 +230,3 @@ def test_the_shipped_proxy_configuration_balances_the_replicas(replicas, tmp_pat
         assert_uninterrupted(proxy, "proxied", values)
         for replica, earlier in zip(replicas, before, strict=True):
             assert metric(replica, "phasewatch_samples_total") > earlier
-    finally:
-        nginx.terminate()
-        nginx.wait()

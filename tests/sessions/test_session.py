@@ -17,7 +17,7 @@ from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.saved import Saved, Snapshot
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Session
-from phasewatch.sessions.store.packing import pack_times, unpack_times
+from phasewatch.sessions.store.packing import pack_floats, pack_times, unpack_floats, unpack_times
 from tests.sessions.hubs import LINEAR, frame
 
 
@@ -120,9 +120,10 @@ def test_regular_times_take_under_a_byte_a_row(rate):
     assert len(pack_times(times)) < len(times)
 
 
-@given(st.lists(st.floats(), max_size=20))
-def test_any_times_are_packed_exactly(times):
-    assert unpack_times(pack_times(np.array(times))).tobytes() == np.array(times).tobytes()
+@given(st.lists(st.tuples(st.floats(), st.floats()), min_size=1, max_size=20).map(np.array))
+def test_any_numbers_are_packed_exactly(table):
+    assert unpack_times(pack_times(table.ravel())).tobytes() == table.tobytes()
+    assert unpack_floats(pack_floats(table), *table.shape) == table.tobytes()
 
 
 def paced(pauses, rows=1, speed=None, waited=0):

@@ -77,7 +77,7 @@ class Windows:
     @property
     def due(self) -> int:
         """The count of rows that completes the earliest window not yet observed."""
-        return self._span(self._needed_from)[0]
+        return self._due if self._count < self._due else self._span(self._needed_from)[0]
 
     @property
     def backlog(self) -> int:
@@ -90,7 +90,9 @@ class Windows:
         self._values += values.data
         self._times += _UNTIMED * len(values) if times is None else times.data
         self._count += len(values)
-        self._choose_scale()
+        if self._count >= self._due:  # which most calls, of a row or two, do not reach
+            self._choose_scale()
+            self._due = self._span(self._needed_from)[0]
         if self._count <= self._needed_from + len(values):  # a long hop is passing over these
             self._forget()
 
@@ -209,6 +211,7 @@ class Windows:
         return np.frombuffer(self._values).reshape(self._count - self._first, len(self._uncut))
 
     def _settle(self) -> None:
+        self._due = 0  # as last worked out
         self._needed_from = min(series.start for series in self.progress.channels.values())
 
     def _forget(self) -> None:

@@ -54,6 +54,7 @@ class Manifest(BaseModel):
     options: SessionOptions
     created: float = Field(ge=0, lt=1e11)
     start: Index = Field(description="The index of the log's first row.")
+    stop: Index | None = Field(None, description="That of the row after its last.")
     timed_from: Index | None = Field(None, description="The first row that brought its own time.")
     progress: Progress
     submitted: Series
@@ -93,6 +94,7 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
             options=stored.options,
             created=row.created,
             start=stored.oldest,
+            stop=stored.count,
             timed_from=row.timed_from,
             progress=monitor.windows.progress if monitor.windows else Progress(),
             submitted=_or(lambda: Series.model_validate_json(row.submitted), Series()),
@@ -162,6 +164,8 @@ def _unpack(packed: ZipFile, id: str | None) -> Checked:
     )
     shape = Shape.of(options)
     stop = manifest.start + packed.getinfo("values").file_size // shape.widths[1]
+    if manifest.stop not in (None, stop):
+        raise ValueError("its log is not as long as it says")
     starts = [series.start for series in manifest.progress.channels.values() if options.monitor]
     recent = Tail(max(manifest.start, min([stop - RELEARNT_ROWS, *starts])), shape)
     last = -math.inf

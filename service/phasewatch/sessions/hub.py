@@ -25,6 +25,7 @@ from phasewatch.sessions.peers import POLL_SECONDS, Gone, Peers
 from phasewatch.sessions.records import DamagedSession, SessionInfo
 from phasewatch.sessions.refusal import Refusal, reading_state_of, superseded
 from phasewatch.sessions.residents import LEAVING_AT_ONCE, Residents
+from phasewatch.sessions.saved import TRACE_ROWS
 from phasewatch.sessions.store import catalogue, findings, listing
 from phasewatch.sessions.store.database import Database
 from phasewatch.sessions.store.reading import Recent, StoredSession
@@ -152,12 +153,12 @@ class Hub:
             async with asyncio.timeout(OWNER_SECONDS):
                 await self.peers.ask(owner, "review", id)
 
-    def recent(self, id: str) -> Recent | None:
+    def recent(self, id: str, rows: int = 2**53) -> Recent | None:
         """What the journal holds of a session in memory, which saves searching it."""
         if (live := self.residents.held(id)) is None:
             return None
         session = live.session
-        log = session.tail.log().between(0, session.durable)
+        log = session.tail.log(session.durable - rows).between(0, session.durable)
         return Recent(live.key, log, session.pace.arrived, session.report)
 
     async def page(
@@ -172,7 +173,7 @@ class Hub:
         for live in sorted(lives, key=lambda live: live.session.reported - live.session.count):
             if time.perf_counter() < deadline and not live.lent:
                 live.session.review()
-        recent = {row.key: known for row in rows if (known := self.recent(row.id))}
+        recent = {row.key: known for row in rows if (known := self.recent(row.id, TRACE_ROWS))}
         return await self.database.read(listing.describe_all, rows, recent, trace), more, total
 
     async def copier(self, id: str) -> Callable[[], tuple[Predictor, int, float | None]]:

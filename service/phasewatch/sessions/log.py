@@ -134,9 +134,11 @@ class Tail:
             + self.predictions[skipped * predictions :]
         )
 
-    def log(self) -> Log:
-        parts = bytes(self.times), bytes(self.values), bytes(self.predictions)
-        return Log.from_bytes(self.start, self.shape, *parts)
+    def log(self, start: int = 0) -> Log:
+        """A copy of the rows from `start` on."""
+        skipped, buffers = max(0, start - self.start), (self.times, self.values, self.predictions)
+        parts = (each[skipped * width :] for each, width in zip(buffers, self._widths, strict=True))
+        return Log.from_bytes(self.start + skipped, self.shape, *parts)
 
     def forget(self, stop: int) -> None:
         """Drop the rows before `stop`."""

@@ -75,11 +75,15 @@ class Writer:
                     await self._commit(batch)
                 if self.failure:
                     await self._database.write(shared_facts.probe)
-                    logger.info("the store recovered")
+                    self._recover()
             except Refusal as refusal:
                 self._fail(batch, refusal)
                 raise
-            self.failure = None
+
+    def _recover(self) -> None:
+        if self.failure:
+            logger.info("the store recovered")
+        self.failure = None
 
     def _fail(self, batch: list[LiveSession], refusal: Refusal) -> None:
         if not self.failure:
@@ -121,6 +125,7 @@ class Writer:
             if written is None:
                 return self._peers.fenced(owner)
             outcome = written
+            self._recover()
         now, samples = time.time(), 0
         for live, change in changes.items():
             session = live.session

@@ -15,7 +15,7 @@ from phasewatch.sessions.records import Event, Mute, StoredAlarm
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.store import catalogue, mutes, outbox, selecting
 from phasewatch.sessions.store.selecting import Condition
-from phasewatch.sessions.store.statements import Query
+from phasewatch.sessions.store.statements import WHICH, Query
 from phasewatch.sessions.store.tables import alarms, sessions
 
 OPEN = alarms.c.stop.is_(None)
@@ -23,6 +23,9 @@ SUBMITTED = "submitted:"
 """Begins the name of an alarm whose indices count submitted windows, not the session's rows."""
 
 _STATES = {"open": OPEN, "ended": ~OPEN, "acknowledged": alarms.c.acknowledged}
+_OPEN_IN_MONITOR = select(alarms.c.alarm).where(
+    OPEN, alarms.c.key == WHICH, alarms.c.kind != "silent"
+)
 _JOINED = alarms.join(sessions, alarms.c.key == sessions.c.key)
 _LISTED = select(
     *alarms.c["id", "alarm", "acknowledged"], sessions.c.id.label("session"), sessions.c.labels
@@ -146,8 +149,8 @@ def revised(connection: Connection, key: int, revision: int) -> list[StoredAlarm
 
 
 def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
-    query = select(alarms.c.alarm).where(OPEN, alarms.c.key == key, alarms.c.kind != "silent")
-    return [Alarm.model_validate_json(text) for text in connection.scalars(query)]
+    found = connection.scalars(_OPEN_IN_MONITOR, {"which": key})
+    return [Alarm.model_validate_json(text) for text in found]
 
 
 def _listed(connection: Connection, query: Query) -> list[StoredAlarm]:

@@ -27,7 +27,7 @@ WHOLE = select(sessions, *summaries.c["pace", "trace", "report", "progress", "su
 _BY_ID = WHOLE.where(sessions.c.id == bindparam("id"))
 _LOCK = (
     select(sessions)
-    .where(sessions.c.key.in_(bindparam("keys", expanding=True)))
+    .where(sessions.c.key.in_(statements.KEYS))
     .order_by(sessions.c.key)  # in one order, so that two replicas cannot lock each other out
     .with_for_update()
 )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.log import Log, Shape, Tail
@@ -23,6 +23,9 @@ logger = logging.getLogger(__name__)
 NO_OWNER = 0
 """Stands for the holder of a session that was freed just now. Asking it leads to a new claim."""
 _ENROLLED = select(tables.owners.c.key)
+_NAMED = sessions.c.id.in_(bindparam("ids", expanding=True))
+_HEADS = select(sessions.c.id, sessions.c.key, sessions.c.owner).where(_NAMED)
+_WHOLE = catalogue.WHOLE.where(_NAMED)
 
 
 class Claimed(NamedTuple):
@@ -39,18 +42,18 @@ def claim(
     """
     if not owners.hold(connection, me):
         return None
-    named = sessions.c.id.in_([each.id for each in claims])
-    heads = select(sessions.c.id, sessions.c.key, sessions.c.owner).where(named)
-    found = {row.id: row for row in connection.execute(heads)}
+    named = {"ids": [each.id for each in claims]}
+    found = {row.id: row for row in connection.execute(_HEADS, named)}
     if new := [each.create for each in claims if each.create and each.id not in found]:
         catalogue.create_all(connection, new, keeping.max_sessions)
-        found = {row.id: row for row in connection.execute(heads)}
+        found = {row.id: row for row in connection.execute(_HEADS, named)}
     # The row of a session that another holds is not locked: that one's commit may be stalled.
     others = set(connection.scalars(_ENROLLED)) - {me}
     locked = catalogue.lock(connection, [r.key for r in found.values() if r.owner not in others])
-    others = set(connection.scalars(_ENROLLED)) - {me}
+    if any(row.owner for row in locked.values()):  # taken meanwhile, perhaps by a newcomer
+        others = set(connection.scalars(_ENROLLED)) - {me}
     _recover(connection, {k: row for k, row in locked.items() if row.owner not in others}, keeping)
-    rows = {row.id: row for row in connection.execute(catalogue.WHOLE.where(named))}
+    rows = {row.id: row for row in connection.execute(_WHOLE, named)}
     results: list[Claimed | Refusal | int] = []
     for each in claims:
         if (row := rows.get(each.id)) is None:

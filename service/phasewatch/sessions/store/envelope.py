@@ -48,9 +48,10 @@ def _parts(stored: StoredSession, start: int, stop: int, length: int) -> Iterato
     whole = (table.c.start >= start) & (table.c.stop <= stop)
     summed = whole & (table.c.stop - table.c.start <= length)
     long = (case((summed, None), else_=column) for column in table.c["times", "samples"])
+    span = {"which": key, "first": start, "until": stop}
     query = select(*table.c["start", "channels", "first_time", "extremes"], *long)
-    query = segments.covering(query, table, key, start, stop).execution_options(yield_per=64)
-    for first, channels, time, extremes, packed, samples in connection.execute(query):
+    query = segments.covering(query, table).execution_options(yield_per=64)
+    for first, channels, time, extremes, packed, samples in connection.execute(query, span):
         values = np.frombuffer(extremes if samples is None else samples)
         values = shape.widen(values.reshape(-1, channels + shape.inputs), channels)
         if samples is None:

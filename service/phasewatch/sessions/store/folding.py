@@ -15,6 +15,8 @@ from phasewatch.sessions.store.tables import sessions, summaries
 # The log is trimmed each time that it has grown by this many rows.
 TRIM_ROWS = 5_000
 
+_TRACES = select(summaries.c.key, summaries.c.trace).where(summaries.c.key.in_(statements.KEYS))
+
 
 def fold(
     connection: Connection,
@@ -30,8 +32,7 @@ def fold(
     # Retention drops whole segments, so none may be kept open for much of it.
     segments.append(connection, logs, now, (keeping.retention or math.inf) / 10)
     short = [key for key, log in logs.items() if len(log) < TRACE_ROWS]
-    query = select(summaries.c.key, summaries.c.trace).where(summaries.c.key.in_(short))
-    earlier = dict(connection.execute(query).all()) if short else {}
+    earlier = dict(connection.execute(_TRACES, {"keys": short}).all()) if short else {}
     traces = [{"which": key, "trace": trace(earlier.get(key), log)} for key, log in logs.items()]
     statements.update(connection, summaries, traces)
     ends = [

@@ -16,10 +16,7 @@ def pack_integers(numbers: Counts) -> bytes:
 
 
 def unpack_integers(data: bytes) -> Counts:
-    try:
-        planes = np.frombuffer(zlib.decompress(data, wbits=-15), np.uint8).reshape(8, -1)
-    except zlib.error as error:
-        raise ValueError(f"packed numbers cannot be read: {error}") from None
+    planes = np.frombuffer(_inflated(data), np.uint8).reshape(8, -1)
     unsigned = planes.T.copy().view("<u8").ravel()
     return np.asarray((unsigned >> 1) ^ -(unsigned & 1)).view(np.int64)
 
@@ -32,3 +29,25 @@ def pack_times(times: Floats) -> bytes:
 
 def unpack_times(data: bytes) -> Floats:
     return unpack_integers(data).cumsum().cumsum().view(np.float64)
+
+
+def pack_floats(table: Floats) -> bytes:
+    """Only the signs, exponents and first digits are compressed. The rest of a float is noise."""
+    words = table.astype("<f8", copy=False).reshape(len(table), -1, 1).view("<u2")
+    leading = zlib.compress(words[..., 3].T.tobytes(), level=1, wbits=-15)
+    return words[..., :3].tobytes() + leading
+
+
+def unpack_floats(data: bytes, rows: int, columns: int) -> bytes:
+    words = np.empty((rows, columns, 4), "<u2")
+    words[..., :3] = np.frombuffer(data, "<u2", rows * columns * 3).reshape(rows, columns, 3)
+    leading = _inflated(data[rows * columns * 6 :])
+    words[..., 3] = np.frombuffer(leading, "<u2").reshape(columns, rows).T
+    return words.tobytes()
+
+
+def _inflated(data: bytes) -> bytes:
+    try:
+        return zlib.decompress(data, wbits=-15)
+    except zlib.error as error:
+        raise ValueError(f"packed numbers cannot be read: {error}") from None

@@ -16,9 +16,12 @@ from phasewatch.sessions.pace import Pace
 from phasewatch.sessions.saved import RELEARNT_ROWS, Saved, Snapshot
 from phasewatch.sessions.store import alarms, catalogue, journal, segments
 from phasewatch.sessions.store.catalogue import SessionRow
+from phasewatch.sessions.store.statements import WHICH
 from phasewatch.sessions.store.tables import snapshots
 
 logger = logging.getLogger(__name__)
+
+_SNAPSHOT = select(snapshots.c.at, snapshots.c.state).where(snapshots.c.key == WHICH)
 
 
 class Recent(NamedTuple):
@@ -131,8 +134,7 @@ class StoredSession:
 
     def saved(self) -> Saved:
         row, progress = self.row, self.progress()
-        query = select(snapshots.c.at, snapshots.c.state).where(snapshots.c.key == row.key)
-        found = self.connection.execute(query).first()
+        found = self.connection.execute(_SNAPSHOT, {"which": row.key}).first()
         starts = [found.at - RELEARNT_ROWS if found else 0]
         if progress and self.options.monitor:
             starts += [series.start for series in progress.channels.values()] or [0]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, func, select
 
 from phasewatch.sessions.log import SAMPLE_BYTES, Log, Shape
 from phasewatch.sessions.store import statements
-from phasewatch.sessions.store.packing import pack_times, unpack_times
-from phasewatch.sessions.store.statements import Query, Row
+from phasewatch.sessions.store.packing import pack_floats, pack_times, unpack_floats, unpack_times
+from phasewatch.sessions.store.statements import WHICH, Query, Row
 from phasewatch.sessions.store.tables import chunks, segments
 
 MOST_ROWS = 10_000
@@ -19,7 +19,8 @@ MOST_BYTES = 2 * 2**20
 FEW_ROWS, FEW_BYTES = 128, 16 * 1024
 _UNTIMED = np.float64(np.nan).tobytes()
 _LOG = segments.c["start", "channels", "times", "samples", "predictions"]
-_ENDING_AT = segments.c.key == bindparam("which"), segments.c.stop == bindparam("at")
+_ENDING_AT = segments.c.key == WHICH, segments.c.stop == bindparam("at")
+_DROP = segments.delete().where(*_ENDING_AT)
 _SHORT = select(*_LOG).where(
     *_ENDING_AT,
     segments.c.stop - segments.c.start < FEW_ROWS,
@@ -36,7 +37,7 @@ def append(connection: Connection, logs: Mapping[int, Log], now: float, span: fl
             place = {"which": key, "at": log.start}
             short = connection.execute(_SHORT, place | {"span": span}).first()
             if short and short.channels == log.shape.channels:
-                connection.execute(segments.delete().where(*_ENDING_AT), place)
+                connection.execute(_DROP, place)
                 earlier = _log(short, log.shape)
                 names = "times", "values", "predictions"
                 parts = (np.concatenate([getattr(earlier, n), getattr(log, n)]) for n in names)
@@ -59,37 +60,54 @@ def _row(key: int, log: Log, now: float) -> dict[str, Any]:
         "extremes": np.fmin.reduce(log.values).tobytes() + np.fmax.reduce(log.values).tobytes(),
         "times": pack_times(log.times),
         "samples": log.values.tobytes(),
-        "predictions": log.predictions.tobytes(),
+        "predictions": pack_floats(log.predictions),
     }
 
 
 def _log(row: Row, shape: Shape) -> Log:
     start, channels, times, samples, predictions = row
     shape = Shape(channels, shape.inputs)
-    return Log.from_bytes(start, shape, unpack_times(times).data.cast("B"), samples, predictions)
+    times = unpack_times(times)
+    predictions = unpack_floats(predictions, len(times), 4 * channels)
+    return Log.from_bytes(start, shape, times.tobytes(), samples, predictions)
 
 
-def covering(query: Query, table: Table, key: int, start: int, stop: int) -> Query:
-    """Limits a query to the rows of `table` that hold part of [start, stop), in order."""
-    ours = table.c.key == key
-    last = select(func.min(table.c.stop)).where(ours, table.c.stop >= stop).scalar_subquery()
-    within = table.c.stop > start, table.c.stop <= func.coalesce(last, stop)
+def covering(query: Query, table: Table) -> Query:
+    """Limits a query to the rows of `table` that hold part of [`first`, `until`), in order."""
+    ours, first, until = (
+        table.c.key == WHICH,
+        bindparam("first"),
+        bindparam("until", type_=BigInteger),
+    )
+    last = select(func.min(table.c.stop)).where(ours, table.c.stop >= until).scalar_subquery()
+    within = table.c.stop > first, table.c.stop <= func.coalesce(last, until)
     return query.where(ours, *within).order_by(table.c.stop)
+
+
+def _earliest(table: Table, start: ColumnElement[Any]) -> ColumnElement[Any]:
+    query = select(start).where(table.c.key == WHICH).order_by(table.c.stop)
+    return query.limit(1).scalar_subquery()
+
+
+_SEGMENTS = covering(select(*_LOG), segments).execution_options(yield_per=16)
+_CHUNKS = covering(select(*chunks.c["stop", "samples", "predictions"]), chunks)
+_CHUNKS = _CHUNKS.execution_options(yield_per=200)
+_TIMES = covering(select(segments.c.start, segments.c.times), segments)
+_OLDEST = select(
+    _earliest(chunks, chunks.c.stop - func.length(chunks.c.samples) // SAMPLE_BYTES),
+    _earliest(segments, segments.c.start),
+)
 
 
 def read(connection: Connection, key: int, shape: Shape, start: int, stop: int) -> Iterator[Log]:
     """The stored pieces that hold part of [start, stop), each in the shape that it had."""
-    first = _first_segment(connection, key)
-    if first is None or start < first:
-        yield from read_chunks(connection, key, start, stop)
-    query = covering(select(*_LOG), segments, key, start, stop)
-    with connection.execute(query.execution_options(yield_per=16)) as found:
+    yield from read_chunks(connection, key, start, stop)
+    with connection.execute(_SEGMENTS, {"which": key, "first": start, "until": stop}) as found:
         yield from (log for row in found if (log := _log(row, shape)).start < stop)
 
 
 def read_chunks(connection: Connection, key: int, start: int, stop: int) -> Iterator[Log]:
-    query = covering(select(*chunks.c["stop", "samples", "predictions"]), chunks, key, start, stop)
-    with connection.execute(query.execution_options(yield_per=200)) as found:
+    with connection.execute(_CHUNKS, {"which": key, "first": start, "until": stop}) as found:
         for end, samples, predictions in found:
             count = len(samples) // SAMPLE_BYTES
             yield Log.from_bytes(end - count, Shape(1, 0), _UNTIMED * count, samples, predictions)
@@ -97,22 +115,12 @@ def read_chunks(connection: Connection, key: int, start: int, stop: int) -> Iter
 
 def oldest(connection: Connection, key: int) -> int | None:
     """The index of the oldest row that is kept."""
-    start = chunks.c.stop - func.length(chunks.c.samples) // SAMPLE_BYTES
-    first = connection.scalar(
-        select(start).where(chunks.c.key == key).order_by(chunks.c.stop).limit(1)
-    )
-    return _first_segment(connection, key) if first is None else int(first)
-
-
-def _first_segment(connection: Connection, key: int) -> int | None:
-    query = select(segments.c.start).where(segments.c.key == key).order_by(segments.c.stop)
-    start: int | None = connection.scalar(query.limit(1))
-    return start
+    starts = connection.execute(_OLDEST, {"which": key}).one()
+    return next((int(start) for start in starts if start is not None), None)
 
 
 def time_of(connection: Connection, key: int, index: int) -> float | None:
-    query = covering(select(segments.c.start, segments.c.times), segments, key, index, index + 1)
-    found = connection.execute(query).first()
+    found = connection.execute(_TIMES, {"which": key, "first": index, "until": index + 1}).first()
     if found is None or found.start > index:
         return None
     time = unpack_times(found.times).item(index - found.start)

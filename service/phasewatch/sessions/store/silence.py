@@ -20,6 +20,9 @@ RAISED_AT_ONCE = 100
 GRACE = 2
 
 SILENT = alarms.OPEN & (tables.alarms.c.kind == "silent")
+_OPEN = select(*tables.alarms.c["key", "alarm"]).where(
+    SILENT, tables.alarms.c.key.in_(statements.KEYS)
+)
 
 
 def overdue(connection: Connection, me: int | None, listening: float) -> Sequence[int]:
@@ -52,9 +55,8 @@ def raise_alarms(
 
 
 def open_alarms(connection: Connection, keys: Sequence[int]) -> dict[int, Alarm]:
-    table = tables.alarms
-    query = select(table.c.key, table.c.alarm).where(SILENT, table.c.key.in_(keys))
-    return {key: Alarm.model_validate_json(text) for key, text in connection.execute(query)}
+    found = connection.execute(_OPEN, {"keys": keys})
+    return {key: Alarm.model_validate_json(text) for key, text in found}
 
 
 def ended(alarm: Alarm | None, count: int, now: float) -> list[Alarm]:
