@@ -81,7 +81,7 @@ async def paced(socket, values, rate, size):
         await reply(socket)
 
 
-async def fast_sensor(seconds=30):
+async def fast_sensor(seconds=20):
     with fresh_server() as server:
         async with producing(server, "fast") as socket:
             before = written(server.process.pid)

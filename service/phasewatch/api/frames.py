@@ -4,6 +4,7 @@ A session with no channel names keeps one-dimensional shapes throughout.
 """
 
 import asyncio
+import math
 import struct
 from typing import Annotated, Any
 
@@ -33,6 +34,7 @@ MAX_TEXT = 4 * 2**20
 SHORT_TEXT = 256 * 1024  # a longer one is parsed in slices, on a thread
 
 _HEAD = struct.Struct("<4sQ")
+_ONE = struct.Struct("<d")
 _UNNUMBERED = 2**64 - 1
 _REPLY_HEAD = struct.Struct("<QQ")
 _INDEX: TypeAdapter[int | None] = TypeAdapter(Annotated[Index, Strict()] | None)
@@ -118,6 +120,8 @@ def fitted(frame: Frame, columns: Columns) -> Frame:
 
 def parse_binary(data: bytes, columns: Columns) -> Frame:
     width, kind, index, offset = len(columns.columns), b"ROWS", _UNNUMBERED, 0
+    if width == 1 and len(data) == _ONE.size and not math.isinf((row := _ONE.unpack(data))[0]):
+        return Frame(np.array((row,)))
     if len(data) % SAMPLE_BYTES == _HEAD.size % SAMPLE_BYTES and data[:4] in (b"ROWS", b"TIME"):
         (kind, index), offset = _HEAD.unpack_from(data.ljust(_HEAD.size)), _HEAD.size
     timed = kind == b"TIME"

@@ -15,7 +15,7 @@ FOLD_ROWS = 512
 FOLD_BYTES = 2**20
 FOLD_SECONDS = 600
 # A snapshot is due after these rows, which bounds the replay after a crash,
-SNAPSHOT_ROWS = 40_000
+SNAPSHOT_ROWS = 24_000
 # unless the last is younger than this, when a fast signal may run on to the larger number.
 SNAPSHOT_SECONDS = 10
 MOST_SNAPSHOT_ROWS = 250_000

@@ -62,7 +62,7 @@ def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: 
     """Add those that do not exist, as far as the limit allows, and return how many."""
     room = limit - connection.execute(select(func.count()).select_from(sessions)).scalar_one()
     chosen, now = {options.id: options for options in wanted[: max(0, room)]}, time.time()
-    rows = [
+    rows: statements.Rows = [
         {
             "id": id,
             "options": options_text(options),

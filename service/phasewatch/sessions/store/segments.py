@@ -76,7 +76,7 @@ def covering(query: Query, table: Table) -> Query:
     """Limits a query to the rows of `table` that hold part of [`first`, `until`), in order."""
     ours, first, until = (
         table.c.key == WHICH,
-        bindparam("first"),
+        bindparam("first", type_=BigInteger),
         bindparam("until", type_=BigInteger),
     )
     last = select(func.min(table.c.stop)).where(ours, table.c.stop >= until).scalar_subquery()

@@ -7,9 +7,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
 from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
+
+from phasewatch.sessions.store.locking import FileLock
 
 Result = TypeVar("Result")
 
@@ -32,7 +33,7 @@ class SQLite:
             path.touch(mode=0o600)
         self._reserve = Path(f"{path}-reserve")
         # Before 3.51.3, a checkpoint beside another process's commit can corrupt the file.
-        self._lock = FileLock(f"{path}-lock", timeout=BUSY_SECONDS, mode=0o600)
+        self._lock = FileLock(Path(f"{path}-lock"), BUSY_SECONDS)
         arguments = {"timeout": BUSY_SECONDS, "isolation_level": None}
         self.engine = create_engine(
             url, connect_args=arguments, pool_size=connections, hide_parameters=True
@@ -47,7 +48,7 @@ class SQLite:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self._lock.acquire(poll_interval=0.002), self.engine.begin() as connection:
+        with self._lock.held(), self.engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
@@ -61,16 +62,19 @@ class SQLite:
 
     def erase(self, transaction: Callable[[], Result]) -> Result:
         """Run a transaction that deletes, also on a full disk, and give the space back."""
-        with self._lock.acquire(poll_interval=0.002):
-            try:
-                result = transaction()
-            except DBAPIError:
-                self._reserve.unlink(missing_ok=True)
-                result = transaction()
-            with suppress(sqlite3.Error), closing(self.engine.raw_connection()) as connection:
-                self._shrink(connection.driver_connection)
-            self._keep_reserve()
-            return result
+        try:
+            result = transaction()
+        except DBAPIError:
+            self._reserve.unlink(missing_ok=True)
+            result = transaction()
+        with (
+            suppress(sqlite3.Error, TimeoutError),
+            self._lock.held(),
+            closing(self.engine.raw_connection()) as connection,
+        ):
+            self._shrink(connection.driver_connection)
+        self._keep_reserve()
+        return result
 
     def _shrink(self, connection: Any) -> None:
         def pragma(name: str) -> int:
