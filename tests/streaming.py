@@ -86,15 +86,7 @@ def scanned(values, **options):
     """A scan without its extra window at the recording's end, which a stream does not have."""
     from phasewatch import scan
 
-    found = scan(values, sensitivity="normal", **options)
-    starts = sorted({window.start for window in found.windows})
-    if len(starts) > 2 and starts[-1] - starts[-2] == starts[1] - starts[0]:
-        return found
-    if len(starts) == 2 and starts[1] == found.windows[0].index:
-        return found
-    kept = [window for window in found.windows if window.start < starts[-1]]
-    events = [event for event in found.events if event.index <= kept[-1].index]
-    return found.model_copy(update={"windows": kept, "events": events})
+    return scan(values, alarms=True, last_window=False, **options)
 
 
 def undated(findings):
