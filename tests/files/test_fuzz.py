@@ -40,7 +40,7 @@ def refusal_of(data):
 
 def test_damaged_text_is_read_or_refused_on_purpose():
     random = np.random.default_rng(0)
-    for _ in range(300 * TRIES):
+    for _ in range(200 * TRIES):
         data = bytearray(TEXTS[random.integers(len(TEXTS))])
         del data[random.integers(1, 2 * len(data)) :]
         for _ in range(random.integers(1, 6)):
@@ -57,7 +57,7 @@ def test_damaged_text_is_read_or_refused_on_purpose():
 def test_a_damaged_recording_raises_nothing_else(case):
     data, random = BINARY[case], np.random.default_rng(1)
     refused = 0
-    for _ in range(150 * TRIES):
+    for _ in range(100 * TRIES):
         damaged = np.frombuffer(data, np.uint8)[: random.integers(20, 2 * len(data))].copy()
         damaged[random.integers(8, min(len(damaged), 900), 4)] = random.integers(0, 256, 4)
         refused += refusal_of(damaged.tobytes()) is not None

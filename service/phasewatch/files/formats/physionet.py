@@ -13,15 +13,14 @@ from phasewatch.files.source import File
 
 
 def read(file: File, request: Request) -> Iterator[Block]:
-    name = str(file.path.with_suffix(""))
-    header = wfdb.rdheader(name, rd_segments=True)
-    layout = next(filter(None, header.segments)) if hasattr(header, "segments") else header
-    described = zip(layout.sig_name or (), layout.units or (), strict=True)
-    choice = choose([Channel(label or "", unit=unit) for label, unit in described], request)
-    each = [layout.samps_per_frame[position] or 1 for position in choice.positions]
+    header = layout = wfdb.read_header(file.path)
+    if hasattr(header, "segments"):  # the first that is no gap lists the signals
+        first = next(segment.name for segment in header.segments if segment.name != "~")
+        layout = wfdb.read_header(file.part(f"{first}.hea"))
+    choice = choose([Channel(one.name or "", unit=one.units) for one in layout.signals], request)
+    each = [layout.signals[position].samples_per_frame or 1 for position in choice.positions]
     check_together(choice, each)
-    check_size((header.sig_len or 0) * sum(each), request.limit)
-    record = wfdb.rdrecord(name, channels=choice.positions, smooth_frames=False)
-    yield Block(
-        choice, record.e_p_signal, starting(header.base_datetime, float(header.fs * each[0]))
-    )
+    check_size((header.n_frames or 0) * sum(each), request.limit)
+    record = wfdb.read_record(file.path, layout="expanded", channels=choice.positions)
+    timing = starting(record.metadata.base_datetime, float(header.fs * each[0]))
+    yield Block(choice, record.signals.values, timing)
