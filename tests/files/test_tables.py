@@ -73,6 +73,8 @@ def test_dates_that_leave_their_order_open():
         (2500, 5000, lambda t: f"{t:.2e}"),
         (256, 100, lambda t: f"0:{int(t * 1000) / 1000:06.3f}"),
         (256, 200, lambda t: f"{round(t * 256) // 10 * 10 / 256:.3f}"),
+        (8, 99, lambda t: f"{START + timedelta(seconds=t)}"),
+        (8, 99, lambda t: f"{START + timedelta(seconds=t + 0.125)}".replace("000", "")),
         (700, 900, lambda t: f"{t:.3f}"),
         (360, 900, lambda t: f"{t + 600:.3f}"),
         (50, 3000, lambda t: f"{START + timedelta(seconds=int(t + 0.3))}"),

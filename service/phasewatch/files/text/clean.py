@@ -5,7 +5,7 @@ import polars as pl
 from phasewatch.files.source import File
 from phasewatch.files.text.body import Body
 from phasewatch.files.text.cells import COMMENT, PADDING, Kind
-from phasewatch.files.text.fields import BLOCKS, SPACES, SPARSEST, read_csv, spread
+from phasewatch.files.text.fields import BLOCKS, SPACES, SPARSEST, read_csv, sample, spread
 from phasewatch.files.text.numbers import may_be_thousands
 
 RUN_BYTES = 2**15
@@ -42,7 +42,10 @@ def read_clean(file: File, body: Body) -> pl.DataFrame | None:
         return None
     texts, empty = pl.col(pl.String), pl.nth(numeric).is_null()
     odd = [(pl.any_horizontal if shape.separator == SPACES else pl.all_horizontal)(empty)]
-    odd += [texts.str.contains(r"[\r\n]|^" + COMMENT.pattern)] * (width > len(numeric))
+    odd += [texts.str.contains("\n", literal=True)] if quote and width > len(numeric) else []
+    odd += [] if 0 in numeric else [pl.nth(0).str.contains("^" + COMMENT.pattern)]
     if table.height == rest["n_rows"] or table.select(pl.any_horizontal(odd).any()).item():
         return None
-    return table.with_columns(texts.str.strip_chars(PADDING))
+    # Stripping takes a quarter as long as reading, so it is done only if the sample needs it.
+    bare = [line.split(shape.separator) for line in sample(layout.body)] == body.sampled
+    return table if bare else table.with_columns(texts.str.strip_chars(PADDING))

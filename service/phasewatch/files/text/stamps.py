@@ -98,8 +98,14 @@ def _parsed(stamps: pl.Series, pattern: str) -> Floats:
     if "%d" not in pattern:
         day, form = ("01 ", "%d ") if "%Y" in pattern else ("1970-01-01 ", "%Y-%m-%d ")
         stamps, pattern = day + stamps, form + pattern
-    try:
-        moments = stamps.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    except pl.exceptions.PolarsError:  # an unusual spelling costs the clock, not the signal
-        return np.full(len(stamps), np.nan)
+    # Polars is seven times as fast if told the number of decimals, which mostly stays the same.
+    decimals = re.search(r":\d\d\.(\d{9}|\d{6}|\d{3})", str(stamps.first()))
+    fixed = pattern.replace("%.f", f".%{len(decimals[1])}f" if decimals else "")
+    for form in dict.fromkeys((fixed, pattern)):
+        try:
+            moments = stamps.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+        except pl.exceptions.PolarsError:  # an unusual spelling costs the clock, not the signal
+            return np.full(len(stamps), np.nan)
+        if moments.null_count() == stamps.null_count():
+            break
     return np.asarray(moments.dt.epoch("us").to_numpy() / 1e6)
