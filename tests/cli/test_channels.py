@@ -37,7 +37,7 @@ def write_edf(*rates):
 
 def test_predict_channels_from_an_input_across_a_gap(run):
     status, out, err = run("predict", "plant.csv", "--input", "pump")
-    table = pd.read_csv(io.StringIO(out), float_precision="round_trip", parse_dates=["time"])
+    table = pd.read_csv(io.StringIO(out), parse_dates=["time"])
     expected = Predictor(channels=["level", "=flow"], inputs=["pump"], rate=1 / 60).run(PLANT)
     assert status == 0 and "level, =flow from pump, 1,500 samples each" in err
     np.testing.assert_array_equal(table[["level.next", "'=flow.next"]], expected.next)
