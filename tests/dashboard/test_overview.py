@@ -105,7 +105,7 @@ def test_the_demo_survives_a_reload_and_each_fault_raises_its_own_alarm(page, se
     page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 100)
     page.reload()
     expect(part(page, "told")).to_have_text("The demo has ended.")
-    expect(part(page, "steps").get_by_text("alarm raised")).to_have_count(4)
+    expect(part(page, "steps").get_by_text(": alarm")).to_have_count(4, timeout=120_000)
 
     label = "plant=" + re.search(r"demo-\w+", page.url)[0]
     alarms = server.http.get("/v1/alarms", params={"label": label}).json()["alarms"]

@@ -49,8 +49,7 @@ async function begin() {
 
 /** Goes on from wherever the sessions stand, so a reload only interrupts it. */
 async function run() {
-  const sessions = await Promise.all(UNITS.map((unit) => client.session(idOf(unit))));
-  const feeds = UNITS.map((unit, place) => feed(unit, sessions[place].index));
+  const feeds = await Promise.all(UNITS.map(feed));
   // The clock sets the pace, because a hidden tab's timers fire late.
   const timer = setInterval(() => {
     const due = Math.min(LENGTH, PAST + Math.round((server.now - demo.began) * RATE));
@@ -67,19 +66,23 @@ async function run() {
 
 const stoppedBy = (error) => sentence(`the demo has stopped: ${error.message}`);
 
-function feed(unit, sent) {
+async function feed(unit) {
   const onset = PAST + RATE * (unit.after ?? LENGTH);
   const columns = Object.values(unit.channels(onset));
+  const onAlarm = ({ index }) => index > onset && note({ alarmed: [...demo.alarmed, unit.name] });
+  await client.session(idOf(unit)); // a stream would create one that has been deleted
   const stream = client.stream(idOf(unit), {
-    onAlarm: ({ index }) => index > onset && note({ alarmed: [...demo.alarmed, unit.name] }),
+    onAlarm,
     onState: (state, error) => state === "failed" && stop(stoppedBy(error)),
   });
+  await stream.ready();
+  (await client.alarms({ session: idOf(unit) })).alarms.forEach(onAlarm);
   function sendUpTo(due) {
+    const sent = stream.index;
     const rows = Array.from({ length: due - sent }, (_, i) => sent + i);
     const times = rows.map((row) => demo.began + (row - PAST) / RATE);
     const values = rows.map((row) => columns.map((column) => column[row]));
     stream.send(values, { times });
-    sent += rows.length;
   }
   return { stream, sendUpTo };
 }
@@ -94,7 +97,7 @@ export function narrateDemo(page) {
       const { row, link, fault } = steps[place];
       Object.assign(link, { textContent: unit.name, href: sessionAddress(idOf(unit)) });
       const alarmed = demo.alarmed.includes(unit.name);
-      write(fault, `${unit.fault}${alarmed ? ": alarm raised" : ""}`);
+      write(fault, `${unit.fault}${alarmed ? ": alarm" : ""}`);
       row.dataset.tone = alarmed ? "alarm" : "";
     });
     page.plant.href = overviewAddress({ label: `plant=${demo.name}` });
