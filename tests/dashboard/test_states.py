@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
-from tests.programs import nginx
 
 from tests.clients.relay import Relay
 from tests.dashboard.screen import (
@@ -22,6 +21,7 @@ from tests.dashboard.screen import (
     point_at,
     tile,
 )
+from tests.programs import nginx
 from tests.server import Server
 
 TOKEN = "s3cret/+token"

@@ -3,7 +3,7 @@
 import { overviewAddress, sessionAddress } from "../addresses.js";
 import { sentence } from "../format.js";
 import { askToDelete } from "../panels/dialogs.js";
-import { client, server } from "../server.js";
+import { client, pause, server } from "../server.js";
 import { append, write } from "../template.js";
 import { LENGTH, PAST, RATE, UNITS } from "./plant.js";
 
@@ -15,7 +15,6 @@ const FAULTY = UNITS.filter((unit) => unit.fault);
 /** The tab's demo: its `name`, when it `began`, the units `alarmed`, and why it `ended`. */
 let demo = JSON.parse(sessionStorage.getItem(KEY));
 let starting;
-let stop = () => {};
 let narrate = () => {};
 
 const idOf = (unit) => `${demo.name}/${unit.name}`;
@@ -44,32 +43,34 @@ async function begin() {
       expires: "1h",
     });
   note({ name, began: Math.floor(server.now), alarmed: [], ended: "" });
-  await run();
+  resume();
 }
 
 /** Goes on from wherever the sessions stand, so a reload only interrupts it. */
 async function run() {
+  const { name } = demo;
   const feeds = await Promise.all(UNITS.map(feed));
-  // The clock sets the pace, because a hidden tab's timers fire late.
-  const timer = setInterval(() => {
+  while (demo?.name === name && !demo.ended) {
+    // The clock sets the pace, because a hidden tab's timers fire late.
     const due = Math.min(LENGTH, PAST + Math.round((server.now - demo.began) * RATE));
     for (const { sendUpTo } of feeds) sendUpTo(due);
     if (due === LENGTH) stop("The demo has ended.");
-  }, FRAME_EVERY);
-  stop = (ended) => {
-    stop = () => {};
-    clearInterval(timer);
-    for (const { stream } of feeds) stream.close().catch(() => {});
-    note({ ended });
-  };
+    await pause(FRAME_EVERY);
+  }
+  await Promise.allSettled(feeds.map(({ stream }) => stream.close()));
 }
+
+const stop = (ended) => demo && !demo.ended && note({ ended });
+
+const resume = () => run().catch((error) => stop(stoppedBy(error)));
 
 const stoppedBy = (error) => sentence(`the demo has stopped: ${error.message}`);
 
 async function feed(unit) {
   const onset = PAST + RATE * (unit.after ?? LENGTH);
   const columns = Object.values(unit.channels(onset));
-  const onAlarm = ({ index }) => index > onset && note({ alarmed: [...demo.alarmed, unit.name] });
+  const onAlarm = ({ index }) =>
+    index > onset && demo && note({ alarmed: [...demo.alarmed, unit.name] });
   await client.session(idOf(unit)); // a stream would create one that has been deleted
   const stream = client.stream(idOf(unit), {
     onAlarm,
@@ -112,5 +113,5 @@ export function narrateDemo(page) {
     });
   };
   narrate();
-  if (demo && !demo.ended) run().catch((error) => note({ ended: stoppedBy(error) }));
+  if (demo && !demo.ended) resume();
 }

@@ -21,11 +21,12 @@ export function acceptFiles({ picker, drop }, take, refuse) {
     if (picker.files.length) take(recordingsIn([...picker.files]));
     picker.value = ""; // so that choosing the same file again counts as a change
   };
-  addEventListener("dragover", (event) => {
+  const welcome = (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     drop.hidden = false;
-  });
+  };
+  for (const type of ["dragenter", "dragover"]) addEventListener(type, welcome);
   addEventListener("dragleave", (event) => {
     if (event.target === drop || !event.relatedTarget) drop.hidden = true;
   });
