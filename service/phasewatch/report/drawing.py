@@ -29,7 +29,8 @@ class Scale(NamedTuple):
     def __call__(self, values: Floats | float) -> Floats:
         # Halved, so that no difference overflows.
         span = self.high / 2 - self.low / 2 or 1.0
-        return np.round((np.asarray(values) / 2 - self.low / 2) / span * 100, 2)
+        places: Floats = np.round((np.asarray(values) / 2 - self.low / 2) / span * 100, 2)
+        return places
 
     def ticks(self, most: int, unit: str = "") -> Ticks:
         return [(float(self(x)), f"{x:,.14g}{unit}") for x in self.every(self.step(most))]

@@ -79,8 +79,9 @@ def gather(
     offset, units = 0, dict[str, str | None]()
     for table in blocks:
         places = places_of(table, offset)
-        for keeper in (axis, overview, whole, *signals.values(), *windows):
-            keeper.take(table, offset, places)
+        axis.take(table, offset, places)
+        for excerpt in (overview, whole, *signals.values(), *windows):
+            excerpt.take(table, offset, places)
         units.update(zip(table.channels, table.units or (), strict=False))
         offset += len(table)
 
