@@ -66,6 +66,7 @@ class Windows:
         self._values, self._times = bytearray(), bytearray()
         self._uncut: dict[str, int] = {}  # where each channel's next window to cut starts
         self._sizes: tuple[int, int] | None = None
+        self._due = self._needed_from = 0
         self._reached = count  # the end of the last window cut
         self.add_channels(columns.watched)
 
