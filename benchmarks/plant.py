@@ -25,13 +25,14 @@ REQUEST_LINES = 1_000
 PAST = 40
 """Rows of every session. The sensors that jump get `LONG_PAST`, which alarms need."""
 LONG_PAST = 1_000
+LAST_ROWS = 2  # that follow the last jump, since a detector may wait to confirm it
 
 
 class Plant:
     def __init__(self, servers, sessions, seconds):
         self.servers, self.seconds = servers, seconds
         self.series = [f"loop,site=s{n % 10},unit=u{n % 97},tag=FIC{n:05}" for n in range(sessions)]
-        self.jumping = np.linspace(0, sessions - 1, seconds).astype(int).tolist()
+        self.jumping = np.linspace(0, sessions - 1, seconds - LAST_ROWS).astype(int).tolist()
         noise = np.random.default_rng(0).normal(size=(sessions, LONG_PAST + seconds))
         self.values = 50 + lfilter([1], [1, -0.8], noise)
         for second, sensor in enumerate(self.jumping):

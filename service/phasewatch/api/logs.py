@@ -38,7 +38,11 @@ def log_config(level: str) -> dict[str, Any]:
         "formatters": {"json": {"()": JsonLines}},
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
         "root": {"handlers": ["stderr"], "level": "WARNING"},
-        "loggers": {"phasewatch": {"level": level.upper()}, "uvicorn.error": {"level": "WARNING"}},
+        "loggers": {
+            "phasewatch": {"level": level.upper()},
+            "uvicorn.error": {"level": "WARNING"},
+            "python_multipart": {"level": "CRITICAL"},  # its errors are the caller's, who is told
+        },
     }
 
 
