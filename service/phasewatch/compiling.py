@@ -59,13 +59,13 @@ def source_digest(file: Path) -> bytes:
 
 class _SealedCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+        super().__init__(function)  # type: ignore[no-untyped-call]
         source = Path(inspect.getfile(function))
         self._cache_file: Any = _Entries(Path(self.cache_path, self._impl.filename_base), source)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full or read-only disk
-            super().save_overload(sig, data)
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 
 class _Entries:

@@ -1,4 +1,4 @@
-"""Gains on generated signals. The thresholds are the peers' gains plus the promised margins."""
+"""Gains on generated signals. Those on chaos are held within a few dB of what was measured."""
 
 import numpy as np
 import pytest
@@ -22,15 +22,15 @@ def test_an_autoregression_is_predicted_nearly_as_well_as_by_its_own_equation(ki
 @pytest.mark.parametrize(
     ("kind", "signal", "least"),
     [
-        ("auto", henon(N, seed=1), 46.6),
-        ("auto", with_noise(henon(N, seed=1), 20), 14.1),
-        ("auto", mackey_glass(N, seed=1), 43.4),
-        ("auto", mackey_glass(N, seed=1, tau=30), 32.8),
-        ("auto", lorenz(N, seed=1), 57.9),
-        ("auto", DRIFTING, 30.2),
-        ("grbf", DRIFTING, 40),
-        ("grbf", henon(N, seed=1), 46.6),
-        ("prnn", henon(N, seed=1), 25),
+        ("auto", henon(N, seed=1), 77),
+        ("auto", with_noise(henon(N, seed=1), 20), 14.5),
+        ("auto", mackey_glass(N, seed=1), 52),
+        ("auto", mackey_glass(N, seed=1, tau=30), 37),
+        ("auto", lorenz(N, seed=1), 105),
+        ("auto", DRIFTING, 44.5),
+        ("grbf", DRIFTING, 44.5),
+        ("grbf", henon(N, seed=1), 77),
+        ("prnn", henon(N, seed=1), 31),
     ],
 )
 def test_chaos_is_predicted(kind, signal, least):

@@ -74,6 +74,13 @@ def test_a_forecast_continues_a_sine(kind):
     assert_allclose(predictor.forecast(300), sine[3000:], atol=0.01)
 
 
+def test_a_filter_that_has_long_been_exact_still_forecasts():
+    sine = 7 + np.sin(np.arange(60_300) / 10)
+    predictor = Predictor("linear")
+    predictor.run(sine[:60_000])
+    assert_allclose(predictor.forecast(300), sine[60_000:], atol=0.01)
+
+
 def test_a_forecast_follows_chaos_for_a_while():
     signal = mackey_glass(4030)
     predictor = Predictor()

@@ -77,7 +77,8 @@ def _engine_part(name: str, version: int, limits: Mapping[str, int]) -> Part:
 
 
 def _member_part(name: str, member: Member, start: int) -> Part:
-    model, arrays = member.model, {}
+    model = member.model
+    arrays: dict[str, tuple[str, slice]] = {}
     blueprint, size = model.blueprint(member.settings), words(model.STATE)
     for array, (precision, length) in blueprint.arrays.items():
         slots = -(-length * np.dtype(precision).itemsize // 8)

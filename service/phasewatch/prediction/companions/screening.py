@@ -42,7 +42,8 @@ def _evidence(errors: Vector, others: Vector, found: Vector) -> None:
 
 
 def warm_up() -> None:
-    _evidence(*np.zeros((2, 0, 0), np.float32), np.zeros((0, 0, 0), np.float32))
+    nothing = np.zeros((0, 0), np.float32)
+    _evidence(nothing, nothing, nothing[None])
 
 
 def screen(links: Vector, columns: Vector, head: int, turn: int) -> None:

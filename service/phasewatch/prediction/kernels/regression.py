@@ -203,5 +203,5 @@ def blend(fit: Vector, n: int, used: int, memory: float) -> float:
         mixed += weight * nested[rung]
         weights += weight
         if rung == used - 1:
-            return mixed / weights
+            return float(mixed / weights)
         rung = min(rung + 1 + rung // 2, used - 1)

@@ -81,7 +81,7 @@ def step(plan: Record, state: Record, memory: Floats, history: Record, context: 
     for lane in range(WIDTH):
         below = 0
         for other in range(WIDTH):
-            below += minima[other] <= minima[lane]
+            below += int(minima[other] <= minima[lane])
         by_lanes = min(by_lanes, minima[lane] if below > last else math.inf)
     for rank in range(plan.neighbours):
         by_last = max(by_last, distances[lags[rank]])

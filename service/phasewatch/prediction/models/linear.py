@@ -23,7 +23,11 @@ STATE = np.dtype([("age", COUNT), ("prediction", REAL), ("scale", REAL)])
 
 _YOUTH = 512  # samples; by then the noise is measured over its full span
 _MOST_VARIANCE = 10.0  # of a weight, at the start and later, which stops wind-up
-_LEAST_NOISE = 1e-10  # in ranges, squared; a fit to rounding errors would make forecasts unstable
+_LEAST_NOISE = 1e-10  # in ranges, squared
+# On an exact signal, spare lags would fit rounding errors, and forecasts would run away. Noise just
+# above those errors keeps their weights small.
+_PERIOD, _MOST_LAGS = 1024, 256
+_DITHER = np.random.default_rng(0).uniform(-2e-6, 2e-6, _PERIOD + _MOST_LAGS)
 _FARTHEST = 1e3  # ranges; only the first step of a change of units goes beyond
 
 
@@ -53,9 +57,9 @@ def step(plan: Record, state: Record, memory: Floats, history: Record, context: 
 
     scale = state.scale = 1 / (history.high - history.low + history.deviation)
     fit[0] = (values[0] - history.mean) * scale
-    steps, earlier = fit[1:], values[1:]
+    steps, earlier, dither = fit[1:], values[1:], _DITHER[state.age % _PERIOD :]
     for lag in range(plan.lags - 1):
-        steps[lag] = (values[lag] - earlier[lag]) * scale
+        steps[lag] = (values[lag] - earlier[lag]) * scale + dither[lag]
     regression.project(fit, n, n)
     memory_of_errors = clip(0.25 / (1 - plan.forgetting), 50.0, 500.0)
     state.prediction = values[0] + regression.blend(fit, n, n, memory_of_errors) / scale
