@@ -110,5 +110,5 @@ def step(plan: Record, state: Record, memory: Floats, history: Record, context: 
         lag = lags[rank]
         correction += weight * (values[lag] - values[lag + 1] if plan.alone else residuals[lag])
         weights += weight
-    start = past(history)[0] if plan.alone else context.lead
-    return float(start + history.spread * correction / weights)
+    base = past(history)[0] if plan.alone else context.lead
+    return float(base + history.spread * correction / weights)

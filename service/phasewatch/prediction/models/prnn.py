@@ -94,7 +94,7 @@ def step(plan: Record, state: Record, memory: Floats, history: Record, context: 
     for i in range(network):
         change += weights[i] * fit[i]
     state.prediction = values[0] + change * scaling.spread
-    return float(state.prediction)
+    return float(state.prediction if _is_in_range(state, values) else values[0])
 
 
 @kernel
@@ -136,7 +136,7 @@ def _read_inputs(
 
 @kernel
 def _is_in_range(state: Record, values: Floats) -> bool:
-    """False just after a change to larger units, which would undo all that was learnt."""
+    """False just after a change to larger units, where it can neither learn nor predict."""
     level, farthest = state.scaling.level, FARTHEST * state.scaling.spread
     return bool(max(abs(values[0] - level), abs(values[1] - level)) < farthest)
 
