@@ -1,7 +1,7 @@
 """The picture of a forecast."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,11 @@ def draw(channels: Sequence[str], past: Floats, ahead: Floats, times: Floats | N
     if times is not None and len(times) > 1:
         step = (times[-1] - times[0]) / (len(times) - 1)
         axis, label = ((times[0] + (axis - 1) * step) * 1e6).astype("datetime64[us]"), "time (UTC)"
-        panels[-1].xaxis.set_converter(_concise_dates())
+        from matplotlib import dates
+
+        ticks = cast(Any, dates).AutoDateLocator()
+        panels[-1].xaxis.set_major_locator(ticks)
+        panels[-1].xaxis.set_major_formatter(cast(Any, dates).ConciseDateFormatter(ticks))
     before, after = axis[: len(past)], axis[len(past) :]
     for place, (panel, name) in enumerate(zip(panels, shown, strict=True)):
         values, lower, upper = ahead[..., place]
@@ -38,9 +42,3 @@ def draw(channels: Sequence[str], past: Floats, ahead: Floats, times: Floats | N
     entries = panels[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside upper right", ncols=3, frameon=False)
     return figure
-
-
-def _concise_dates() -> Any:
-    from matplotlib.dates import ConciseDateConverter
-
-    return ConciseDateConverter()  # type: ignore[no-untyped-call]

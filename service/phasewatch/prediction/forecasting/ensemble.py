@@ -22,7 +22,7 @@ EXPERTS = (levels, spectral, analogues)
 
 BANDS = (48, 384, 3072, 24_576)  # the last horizon of each
 _FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
-_TRIALS = 112
+_TRIALS = 160
 _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
 _LEEWAY = 2.0  # expected errors

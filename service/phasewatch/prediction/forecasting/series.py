@@ -13,7 +13,6 @@ from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.signals.samples import Counts, Floats
 
 _TURNS = 4  # of the longest cycle that are read, if the recent samples hold fewer
-_MANY_TURNS = 10
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -93,11 +92,10 @@ class Series:
         return bool(self._cycles)
 
     @property
-    def firm_period(self) -> float:
-        """The shortest cycle's length, if many of its turns are at hand; otherwise 0."""
-        period = self._cycles[0][0] if self._cycles else 0.0
-        firm = period * _MANY_TURNS < min(len(self), archives.RECENT)
-        return period if firm else 0.0
+    def periods(self) -> list[float]:
+        """The lengths of the cycles of which several turns are at hand, shortest first."""
+        longest = min(len(self), archives.RECENT) / _TURNS
+        return [period for period, *_ in self._cycles if period < longest]
 
     @cached_property
     def sums(self) -> Floats:

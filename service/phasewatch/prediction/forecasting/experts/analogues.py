@@ -18,19 +18,19 @@ from phasewatch.signals.samples import Counts, Floats
 class _View(NamedTuple):
     length: float  # of the stretches that are compared, in longest horizons
     neighbours: int
-    in_phase: bool  # only stretches at the same point of the shortest cycle, if there is one
+    cycle: int | None = None  # compare only stretches at the same point of this cycle, if it exists
 
 
-_VIEWS = (_View(0.9, 10, False), _View(3.5, 10, False), _View(3.0, 10, True))
-_LOCAL = 0.5
-_CROWD = 80
-_FARTHEST = 400
-_LOCAL_POWER = 1.5
-_LOCAL_RIDGE = 0.3
-_LASTING = 100
+_VIEWS = (_View(0.9, 10), _View(3.5, 10), _View(3.0, 10, cycle=0), _View(0.7, 10, cycle=1))
 _CANDIDATES = 8192
 _LEVEL = 0.2  # weight of a difference in level, against one in shape
-_POWER = 2.0
+_POWER = 2.0  # a neighbour's weight falls by this power of its squared distance
+_CROWD = 50  # neighbours in the local regression
+_LOCAL = 0.5  # its share in the forecast
+_LOCAL_POWER = 1.5
+_LOCAL_RIDGE = 0.3
+_FARTHEST = 400  # steps; it is no help beyond
+_LASTING = 100  # steps after which half of a difference in level is left
 _DIFFERENCES = np.array([0, 1, 3, 10, 48])  # edges of the ages over which pasts are compared
 _RIDGE = 1 + 0.05 * np.eye(len(_DIFFERENCES) - 1)
 _FLOOR = 1e-30 * np.eye(len(_DIFFERENCES) - 1)
@@ -41,9 +41,9 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
     if n < 4 * PARTS:
         return
     for view in _VIEWS:
-        period = series.firm_period if view.in_phase else 0.0
-        if view.in_phase and not period:
+        if view.cycle is not None and view.cycle >= len(series.periods):
             continue
+        period = 0.0 if view.cycle is None else series.periods[view.cycle]
         window = max(PARTS, min(int(view.length * longest), n // 8))
         stride = 1 if period else max(1, window // 80)
         places = np.arange(n - 2, window - 1, -stride)[:_CANDIDATES][::-1].copy()
@@ -54,7 +54,7 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
         weights = ((distances[:, :1] + 1e-12) / (distances + 1e-12)) ** _POWER
         guess = _guess(series, trials, found, weights / weights.sum(axis=1, keepdims=True))
         usable = np.searchsorted(places, n - trials.horizons[-1])
-        if _LOCAL and not period and usable > 4 * _CROWD and len(trials.horizons) <= _FARTHEST:
+        if not period and usable > 4 * _CROWD and len(trials.horizons) <= _FARTHEST:
             local = _local_fit(
                 series.values, library[:, :usable] - wanted[:, -1:], places, trials.horizons
             )

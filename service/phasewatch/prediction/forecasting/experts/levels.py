@@ -40,7 +40,9 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
 def _rescaled(series: Series, trials: Trials, season: Guess) -> Guess:
     """The cycles as much larger or smaller as they have lately been."""
     ends, cycles = trials.origins + 1, series.values - series.adjusted
-    sizes = np.minimum(ends, max(int(_SWING_WINDOW * trials.knots[-1]), int(series.firm_period)))
+    sizes = np.minimum(
+        ends, max(int(_SWING_WINDOW * trials.knots[-1]), int(min(series.periods, default=0)))
+    )
     lines = (series.adjusted, cycles, cycles * series.adjusted, cycles * cycles)
     level, mean, product, power = ((s[ends] - s[ends - sizes]) / sizes for s in map(summed, lines))
     excess = (product - mean * level) / (power - mean * mean + 0.1 * cycles.var() + 1e-30)
