@@ -26,7 +26,7 @@ ORIGINS = 100
 LENGTH = 12_000
 CONTEXT = 2048  # samples that Chronos-2 sees
 MEASURES = ("mse_1", "mse_12", "mse_48", "interval_score_80")
-HORIZONS = (2, 5, 20, 48)
+HORIZONS = (slice(1, 5), slice(5, 20), slice(20, STEPS))
 MADE = {
     "AR(4)": ar,
     "Random walk": lambda n: ar(n, (1.0,)),
@@ -129,13 +129,15 @@ def coverage():
     def rows():
         for name, make in MADE.items():
             values = make(LENGTH)
-            starts = origins(values, 400)
+            starts = origins(values, 240)
             both = at_each(values, starts, lambda p: (forecast(p), through_a_gap(p)))
             truth = outcomes(values, starts)[:, None]
             held = ((both[:, :, 1] <= truth) & (truth <= both[:, :, 2])).mean(axis=0)
-            yield name, *(" ".join(f"{100 * kind[h - 1]:.0f}" for h in HORIZONS) for kind in held)
+            yield name, *(f"{100 * kind[steps].mean():.1f}" for kind in held for steps in HORIZONS)
 
-    publish("forecast coverage", ("Signal", "Forecast", "During a gap"), rows())
+    publish(
+        "forecast coverage", ("Signal", "2–5", "6–20", "21–48", "Gap: 2–5", "6–20", "21–48"), rows()
+    )
 
 
 def speed():

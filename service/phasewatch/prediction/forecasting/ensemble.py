@@ -59,10 +59,10 @@ def _bands(length: int, first: int, last: int) -> Iterator[Trials]:
             knots = _FIRST_KNOTS if top <= BANDS[0] else np.geomspace(top / 8, top, 12)
             if 0 < start < BANDS[1] and top > BANDS[0]:  # the models' lead is known at one step
                 knots = np.concatenate([_FIRST_KNOTS[::2], knots[knots > _FIRST_KNOTS[-2]]])
-            knots = np.array(sorted({min(max(round(knot), 1), top) for knot in knots.tolist()}))
+            whole = np.array(sorted({min(max(round(knot), 1), top) for knot in knots.tolist()}))
             span = min(_SPAN + 2 * top, max(length * 3 // 4, min(2 * top, length - 1)))
             yield Trials(
-                spread_origins(length, span, _TRIALS), knots, np.arange(start + 1, stop + 1)
+                spread_origins(length, span, _TRIALS), whole, np.arange(start + 1, stop + 1)
             )
 
 
@@ -109,8 +109,8 @@ def _cues(
     spreads = [guess.spreads for guess in guesses if guess.spreads]
     past, present = [disagreement.tried], [disagreement.ahead]
     if spreads:
-        past.append(sum(tried for tried, _ in spreads))
-        present.append(sum(ahead for _, ahead in spreads))
+        past.append(np.sum([tried for tried, _ in spreads], axis=0))
+        present.append(np.sum([ahead for _, ahead in spreads], axis=0))
     ages = trials.origins - len(series) + len(series.residuals)
     lines = [
         running_size(np.append(0.0, series.residuals), rate).take(ages + 1, mode="clip")

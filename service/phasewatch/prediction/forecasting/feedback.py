@@ -33,7 +33,7 @@ def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool
     lead = (_size(series.residuals[ages[paired]]) / _size(misses[paired, 0])) ** 4
     # Only a lead over a linear filter shows that the models have found the dynamics.
     nonlinear = max(lead, _against_a_filter(series)) if lead < 4 * _EXACT else lead
-    lead = lead * (_HANDICAP * knots) ** (1 / (1 + min(_EXACT / nonlinear, 1e3) ** 4))
+    ahead = lead * (_HANDICAP * knots) ** (1 / (1 + min(_EXACT / nonlinear, 1e3) ** 4))
     variance = series.values[trials.origins[0] :].var() + 1e-30
     errors = (misses * misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1) / variance + 1e-30
     growth = np.log(np.maximum.accumulate(errors))
@@ -43,7 +43,7 @@ def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool
             rate = max((growth[first] - growth[0]) / (knots[first] - 1), 1 / knots[first])
             growth[first:] = growth[first] + _SLOWER * rate * (knots[first:] - knots[first])
     inferred = np.minimum(
-        lead * np.exp(np.minimum(growth, 100)), _WANDERING * np.maximum(errors, 1)
+        ahead * np.exp(np.minimum(growth, 100)), _WANDERING * np.maximum(errors, 1)
     )
     shares = 1 / (1 + (inferred / errors) ** _SHARPNESS)
     return np.where(shares > _LEAST, shares, 0.0)

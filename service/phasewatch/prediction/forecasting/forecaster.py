@@ -88,7 +88,7 @@ class Forecaster:
         result = result.clip(np.where(self._states["signed"], -_LARGEST, 0.0), _LARGEST)
         result[:, 0] = self._states["row"].T
         result[1:, :, self._states["uncertainty"]["seen"] < uncertainty.WARM_UP] = np.nan
-        return result
+        return np.asarray(result)
 
     def _outlook(self, state: Record, steps: int, step: float | None) -> Outlook:
         """In working units."""

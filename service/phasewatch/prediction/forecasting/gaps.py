@@ -35,7 +35,7 @@ def fit(bridge: Record, archive: Record, periods: list[float], coverage: float) 
     bridge["calm"] = _CALM * series.scale * np.abs(np.diff(series.values[seen])).mean() + 1e-100
 
     recent = np.count_nonzero(seen >= max(len(series) - _SPAN, len(series) // 5))
-    origins = seen[spread_origins(len(seen), max(recent, 2), _TRIALS)]
+    origins = seen[spread_origins(len(seen), max(int(recent), 2), _TRIALS)]
     trials = Trials(origins, KNOTS, KNOTS)
     outcomes, known = series.outcomes(trials)
     usable = known.sum(axis=0) >= LEAST_TRIALS

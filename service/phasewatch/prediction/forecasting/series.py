@@ -41,7 +41,7 @@ def spread_origins(length: int, span: int, count: int) -> Counts:
     """Origins in the last `span` samples, denser of late, and in step with no cycle."""
     places = (np.arange(count - 1) + np.arange(count - 1) * _GOLDEN % 1) / (count - 1)
     ages = (1 + (span - 1) * places * (0.4 + 0.6 * places)).astype(np.int64)
-    return length - 1 - np.array(sorted({0, *ages.tolist()}, reverse=True))
+    return np.array(sorted(length - 1 - age for age in {0, *ages.tolist()}))
 
 
 class Series:

@@ -1,5 +1,7 @@
 """The search for earlier stretches like a given one."""
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ _CHUNK = 32  # distances that are dismissed at once
 _TRIAL_REACH = 2400  # places
 _MOST_TURNS = 100
 _FAR = 1e30
+_lowest_bit: Any = trailing_zeros
 
 
 @compiled(error_model="numpy")
@@ -98,9 +101,9 @@ def _search(
                     & (chunk[i + 1] <= chunk[i])
                     & (chunk[i + 1] <= chunk[i + 2])
                 )
-                near |= np.int64(dip) << i
+                near |= np.int64(dip) << i  # type: ignore[assignment]
             while near:
-                i, near = trailing_zeros(near), near & (near - 1)
+                i, near = _lowest_bit(near), near & (near - 1)
                 _rank(found[row], least[row], places[start + end - _CHUNK + i], chunk[i + 1])
                 bound = np.float32(least[row, -1])
 
