@@ -27,7 +27,7 @@ def test_a_ramp_keeps_rising(length, noise):
 def test_noise_free_chaos_is_followed_as_far_as_the_models_reach():
     values = mackey_glass(5048)
     predictor = taught(values[:5000], "auto")
-    own = predictor._rollout(48)[:, 0] - values[5000:]
+    own = predictor._ensemble.rollout(48)[:, 0] - values[5000:]
     assert np.std(predictor.forecast(48) - values[5000:]) < 1.2 * np.std(own) < 0.1 * np.std(values)
 
 
