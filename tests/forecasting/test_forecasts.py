@@ -113,3 +113,9 @@ def test_channels_are_forecast_on_their_clock():
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert [panel.get_ylabel() for panel in figure.axes] == ["load", "$x^$"]
     assert_array_equal(figure.axes[1].lines[1].get_ydata(), ahead.values[:, 1])
+
+
+def test_the_first_gap_is_bridged_from_its_own_start():
+    values = henon(2006)
+    result = taught(values[:2000]).run(np.full(5, np.nan))
+    assert_allclose([result.lower, result.next, result.upper], [values[2001:]] * 3, atol=0.01)

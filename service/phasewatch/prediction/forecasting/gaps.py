@@ -67,7 +67,7 @@ def fit(bridge: Record, archive: Record, periods: list[float], coverage: float) 
         at_every_knot(bounds).clip(-1e30, 1e30),
     )
     bridge["trust"] = np.interp(KNOTS, KNOTS[usable], trusted, right=0.0)
-    bridge["fitted"] = 1
+    bridge["fitted"], bridge["origin"] = 1, -1  # the last trial's path is spent
 
 
 def _fit_autoregression(bridge: Record, series: Series) -> tuple[Floats, Counts]:
