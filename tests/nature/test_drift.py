@@ -109,6 +109,10 @@ def test_a_fall_to_linear_is_not_reported_as_a_change_of_degree():
     assert kinds(events_of(degrees, [0.06] * 12)) == ["became_linear"]
 
 
+def test_one_weak_window_of_a_nonlinear_signal_is_no_fall():
+    assert kinds(events_of([0.77] * 8 + [0.11] + [0.77] * 3, [0.06] * 12)) == []
+
+
 def test_one_peaked_window_is_no_baseline():
     assert kinds(events_of([0.25] * 6, [0.3] + [0.03] * 5)) == []
 

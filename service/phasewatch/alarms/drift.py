@@ -23,6 +23,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 THRESHOLD = 4.2  # standard errors
 THRESHOLD_WITH_VERDICTS = 3.3  # when the verdicts of two or more windows have turned as well
+LONE_RISE = 3.3  # of its own standard errors, for one window to end a linear run
 LEAST_NONLINEARITY_STEP = 0.1
 LEAST_PEAKEDNESS_STEP = 0.2
 LEAST_CHANCE = 0.02  # a long window's surrogates vary less than a real signal does
@@ -132,7 +133,7 @@ class DriftDetector(BaseModel):
         self.marks.append(mark)
         if len(self.marks) == 1:
             return _unchanged(reading, _FIRST)
-        event = _find_event(self.marks)
+        event = _find_event(self.marks, _error(reading))
         rose = event is not None and event.kind in ("became_nonlinear", "more_nonlinear")
         # The window that raised an event may hold only part of the change. The rest of that
         # change is not a second event.
@@ -217,14 +218,26 @@ def _best_steps(marks: list[_Mark]) -> dict[str, Step]:
     }
 
 
-def _find_event(marks: list[_Mark]) -> Drift | None:
+def _find_event(marks: list[_Mark], error: float) -> Drift | None:
+    """`error` is the standard error of the last window's degree."""
     for figure, step in _best_steps(marks).items():
         earlier, later = marks[: step.position], marks[step.position :]
         # In a linear signal peaks are only a distortion, and in one window only an accident.
         lasting = _is_nonlinear(earlier) and _confirmed(earlier) and _confirmed(later)
-        if (figure == "nonlinearity" or lasting) and (kind := _kind(marks, step, waiting=True)):
+        kind = _kind(marks, step, waiting=True) if figure == "nonlinearity" or lasting else None
+        if kind and (figure == "peakedness" or _is_no_accident(later, step, kind, error)):
             return _event(marks, step, kind, figure)
     return None
+
+
+def _is_no_accident(later: list[_Mark], step: Step, kind: Kind, error: float) -> bool:
+    """One odd window can carry a short run's mean. It counts alone only if it is sure of itself."""
+    if kind == "became_nonlinear":
+        return _confirmed(later) or step.after - step.before >= LONE_RISE * error
+    if kind == "more_nonlinear" or not later[-1].nonlinear:
+        return True
+    fallen = [mark for mark in later if mark.nonlinearity < (step.before + step.after) / 2]
+    return later[-1] in fallen and _confirmed(fallen)
 
 
 def _kind(marks: list[_Mark], step: Step, waiting: bool) -> Kind | None:
