@@ -118,3 +118,23 @@ def test_a_stream_waits_for_a_server_that_is_alive_but_opens_no_socket_yet(
         pytest.raises(PhasewatchError, match="reach"),
     ):
         client.stream(name)
+
+
+def test_a_frames_columns_name_a_session_and_its_rows_are_matched_by_name(client, name):
+    frame = pd.DataFrame({"a": [1, 3], "b": [2, 4], "note": "x"})
+    with client.stream(name, channels=frame.columns[1::-1]) as stream:
+        assert stream.channels == ("b", "a")
+        stream.update(frame.iloc[0])
+        with pytest.raises(ValueError, match="no column 'b'"):
+            stream.update(frame.iloc[0].drop("b"))
+        with pytest.raises(ValueError, match="not milliseconds"):
+            stream.update([5, 6], 1000 * NOON.timestamp())
+    client.post_samples(name, frame.iloc[1])
+    assert client.history(name)["values"] == [[2, 1], [4, 3]]
+
+
+def test_a_baselines_columns_are_matched_by_name(client):
+    valve = ar(500, ())
+    frame = pd.DataFrame({"valve": valve, "flow": np.abs(valve) + ar(500, (), 1) / 20})
+    found = client.analyze(frame, inputs="valve", baseline=frame)
+    assert found["verdict"] == "nonlinear" and not found["drift"]["changed"]

@@ -12,9 +12,9 @@ import httpx
 
 from phasewatch_client.endpoint import DEFAULT_URL, Endpoint, present, session_path
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Json, Shape
+from phasewatch_client.frames import Json, Shape, with_listed_names
 from phasewatch_client.link import FINAL_CLOSES, Link
-from phasewatch_client.samples import Samples, as_seconds, as_table
+from phasewatch_client.samples import Samples, as_seconds, as_table, is_named
 from phasewatch_client.stream import AsyncStream, StreamOptions
 
 Labels = Mapping[str, str] | None
@@ -64,7 +64,8 @@ class AsyncClient:
 
     async def create_session(self, /, id: str | None = None, **options: Any) -> Json:
         """Takes `channels`, `inputs`, `rate`, `labels`, `model` and `monitor`, as REST does."""
-        return await self._json("POST", "/v1/sessions", json=present({"id": id}) | options)
+        body = present({"id": id}) | with_listed_names(options)
+        return await self._json("POST", "/v1/sessions", json=body)
 
     async def update_session(self, id: str, /, **changes: Any) -> Json:
         """Change the `labels`, `monitor` or `model` of a running session."""
@@ -88,8 +89,8 @@ class AsyncClient:
         self, id: str, values: Samples, *, index: int | None = None, times: Any = None
     ) -> Json:
         """Send one frame over HTTP. With its `index` it is safe to repeat."""
-        named = isinstance(values, Mapping) or hasattr(values, "columns")
-        table = as_table(values, times, Shape.of(await self.session(id)).names if named else None)
+        names = Shape.of(await self.session(id)).names if is_named(values) else None
+        table = as_table(values, times, names)
         frame = present({"index": index}) | table.as_json()
         return await self._json("POST", session_path(id, "/samples"), json=frame)
 
@@ -148,9 +149,10 @@ class AsyncClient:
         self, /, values: Samples, *, baseline: Samples = None, times: Any = None, **options: Any
     ) -> Json:
         """Judge one window; `drift` compares it with `baseline` or with `session=`'s windows."""
+        body = _recording(values, times, options)
         if baseline is not None:
-            options["baseline"] = as_table(baseline).as_json()["values"]
-        return await self._json("POST", "/v1/dvv", json=_recording(values, times, options))
+            body["baseline"] = as_table(baseline, None, _columns(body)).as_json()["values"]
+        return await self._json("POST", "/v1/dvv", json=body)
 
     async def scan(self, /, values: Samples, *, times: Any = None, **options: Any) -> Json:
         """A recording's alarms, windows and drift events."""
@@ -188,11 +190,15 @@ def _segment(id: str | int) -> str:
     return quote(str(id), safe="")
 
 
+def _columns(body: Json) -> list[str] | None:
+    return [*body["channels"], *body.get("inputs", ())] if body.get("channels") else None
+
+
 def _recording(values: Samples, times: Any, options: Json) -> Json:
     """A body whose columns are the channels, and then the inputs."""
-    inputs = list(options.get("inputs", ()))
-    table = as_table(values, times, options.get("channels") and [*options["channels"], *inputs])
+    options = with_listed_names(options)
+    table = as_table(values, times, _columns(options))
     if table.names and "channels" not in options:
-        channels = [name for name in table.names if name not in inputs]
+        channels = [name for name in table.names if name not in options.get("inputs", ())]
         return _recording(values, times, {**options, "channels": channels})
     return table.as_json() | options

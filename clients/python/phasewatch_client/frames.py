@@ -78,6 +78,15 @@ class Shape:
         return Predictions(index, self.given(values), following, lower, upper, score, rest[4])
 
 
+def with_listed_names(options: Json) -> Json:
+    """`channels` and `inputs` may be one name or any collection, such as a data frame's columns."""
+    return options | {
+        key: [names] if isinstance(names, str) else list(map(str, names))
+        for key in ("channels", "inputs")
+        if (names := options.get(key)) is not None
+    }
+
+
 def encode(index: int, values: Block, times: "Floats | None", binary: bool) -> bytes | str:
     if binary:
         head = struct.pack("<4sQ", b"TIME" if times else b"ROWS", index)

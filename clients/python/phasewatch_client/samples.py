@@ -3,7 +3,7 @@ only by their methods, so that the client needs none of them."""
 
 import math
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain
 from numbers import Real
@@ -13,6 +13,9 @@ from phasewatch_client.rows import Block, Floats, Rows, flat, floats
 
 Samples: TypeAlias = Any
 """A number, a sequence of numbers or of rows, a mapping by name, or a data frame or its column."""
+
+# The server's limits, the years 2 to 9998. Its refusal would end a stream.
+EARLIEST, LATEST = -62_104_060_800.0, 253_370_764_800.0
 
 
 class Table(NamedTuple):
@@ -36,9 +39,11 @@ def as_table(values: Samples, times: Any = None, names: Sequence[str] | None = N
         if clock is None:
             dated = next((name for name in columns if _holds_dates(columns[name])), None)
             clock = None if dated is None else columns.pop(dated)
-        if absent := [name for name in names or () if name not in columns]:
-            raise ValueError(f"the samples have no column {absent[0]!r}")
+        _require(names or (), columns)
         values = {name: columns[name] for name in names or columns}
+    elif names and _is_named_row(values) and (len(names) > 1 or names[0] in values.index):
+        _require(names, values.index)
+        values = values[list(names)]
     if isinstance(values, Mapping):
         names = names or list(map(str, values))
         samples: Block = _by_name(values, names)
@@ -55,6 +60,21 @@ def as_table(values: Samples, times: Any = None, names: Sequence[str] | None = N
             f"{len(samples):,} rows of samples need as many times, not {len(seconds):,}"
         )
     return Table(samples, seconds, names)
+
+
+def _require(names: Sequence[str], columns: Container[str]) -> None:
+    if absent := [name for name in names if name not in columns]:
+        raise ValueError(f"the samples have no column {absent[0]!r}")
+
+
+def is_named(values: Samples) -> bool:
+    """Whether these are matched to a session's columns by name."""
+    return isinstance(values, Mapping) or hasattr(values, "columns") or _is_named_row(values)
+
+
+def _is_named_row(values: Samples) -> bool:
+    """A row of a pandas frame, as `iloc` and `iterrows` give it."""
+    return getattr(getattr(values, "index", None), "inferred_type", None) == "string"
 
 
 def _plain(given: Any) -> list[Any]:
@@ -120,7 +140,10 @@ def _as_times(given: Any) -> Floats:
         if (given != given).any():
             raise ValueError("a row of samples has no time")
         given = given.astype("datetime64[us]").astype("int64") / 1e6
-    return array("d", map(as_seconds, _plain(given)))
+    seconds = array("d", map(as_seconds, _plain(given)))
+    if seconds and not EARLIEST <= min(seconds) <= max(seconds) <= LATEST:
+        raise ValueError("a time is not a date; give Unix seconds, not milliseconds")
+    return seconds
 
 
 def as_seconds(moment: Any) -> float:

@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed
 from phasewatch_client.backlog import Backlog
 from phasewatch_client.endpoint import Endpoint
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Json, Predictions, Shape, encode
+from phasewatch_client.frames import Json, Predictions, Shape, encode, with_listed_names
 from phasewatch_client.link import Link
 from phasewatch_client.rows import Rows, flat
 from phasewatch_client.samples import Samples, as_table
@@ -57,7 +57,7 @@ class AsyncStream:
         self.events: list[Json] = []
         self.nature: Json | None = None
         self._alarms: dict[object, Json] = {}
-        self._options = options
+        self._options = with_listed_names(dict(options))
         self._binary = options.get("binary", True) and sys.byteorder == "little"
         self._patience = options.get("patience", PATIENCE)
         self._link = Link(endpoint, path, self._query, self._patience)
@@ -266,7 +266,7 @@ class AsyncStream:
                 flat(column).extend(flat(more))
 
     async def _call(self, name: str, argument: Predictions | Json) -> None:
-        callback: Any = self._options.get(name)
+        callback = self._options.get(name)
         if callback and inspect.isawaitable(result := callback(argument)):
             await result
 
