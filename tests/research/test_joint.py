@@ -73,3 +73,15 @@ def test_a_dead_channel_is_named_and_a_copy_is_harmless():
 def test_limits(shape, inputs, cause):
     with pytest.raises(ValueError, match=cause):
         analyze(np.random.default_rng(0).normal(size=shape), inputs=inputs)
+
+
+def test_more_surrogates_than_memory_should_hold_are_refused():
+    with pytest.raises(ValueError, match="surrogates is at most"):
+        analyze(mixed_noise(20_000, 0), surrogates=999)
+
+
+def test_names_stay_text_in_the_plot_and_decimation_is_reported():
+    frame = pd.DataFrame(mixed_noise(600, 0)[:, :2], columns=["$_", "cost $"])
+    found = analyze(frame, inputs=frame.columns[1:], decimation=2, surrogates=19)
+    assert "means of 2 samples" in found.methods
+    assert found.plot()._repr_png_().startswith(b"\x89PNG")

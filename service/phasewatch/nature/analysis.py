@@ -59,8 +59,10 @@ def analyze(
         outcome = _outcome(rows[:, 0], settings, cancel, start)
     else:
         outcome = joint_outcome(rows, table.channels, inputs is not None, settings, cancel)
-    if note:
-        outcome = outcome._replace(notes=[*outcome.notes, note])
+    notes = list(outcome.notes)
+    if (factor := settings.decimation or 1) > 1:
+        notes.insert(0, f"Took the means of {factor} samples at a time; delays count those means.")
+    outcome = outcome._replace(notes=[*notes, note] if note else notes)
     if outcome.embedding and not outcome.curve:
         curve = curve_in(outcome.embedding, outcome.conditioned[0], settings, cancel)
         outcome = outcome._replace(curve=curve)
@@ -121,8 +123,5 @@ def _outcome(
         outcome = TESTS[options.method](decimate(samples, factor), options, cancel, start)
     except Inconclusive as cause:
         outcome = Outcome(Figures(verdict="inconclusive"), str(cause))
-    if factor > 1:
-        note = f"Took the means of {factor} samples at a time; delays count those means."
-        outcome = outcome._replace(notes=[note, *outcome.notes])
     figures = outcome.figures.model_copy(update={"statistic": statistic_name(options)})
     return outcome._replace(figures=figures)

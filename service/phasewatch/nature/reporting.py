@@ -67,4 +67,4 @@ def methods(outcome: Outcome, samples: int, options: AnalysisOptions, rate: floa
         f"nonlinearity {figures.nonlinearity:.2f}{interval}), and is shown with dimension "
         f"{view.dimension}, delay {view.delay} and horizon {view.horizon}."
     )
-    return " ".join([opening, "Preparation:", *outcome.notes, procedure, result])
+    return " ".join([opening, "Preparation:", *(outcome.notes or ["none."]), procedure, result])

@@ -32,8 +32,7 @@ def plot_curve(curve: Curve) -> Figure:
 
 def plot_nature(summary: str, curve: ComparedCurve | None) -> Figure:
     """The DVV plot and the scatter diagram, under the verdict."""
-    figure = Sheet(9, 4.6)
-    figure.suptitle(summary, wrap=True, fontsize="medium")
+    figure = _sheet(summary)
     if curve:
         left, right = figure.subplots(1, 2)
         _draw_curve(left, curve)
@@ -48,11 +47,17 @@ def plot_fidelity(
     residual: ComparedCurve | None,
 ) -> Figure:
     """The scatter diagrams of a signal and its predictions together, and that of the residual."""
-    figure = Sheet(9, 4.6)
-    figure.suptitle(summary, wrap=True, fontsize="medium")
+    figure = _sheet(summary)
     left, right = figure.subplots(1, 2)
     _draw_scatter(left, {"signal": signal, "prediction": prediction})
     _draw_scatter(right, {"residual": residual})
+    return figure
+
+
+def _sheet(summary: str) -> Figure:
+    figure = Sheet(9, 4.6)
+    # It names channels, and wrapping reads dollars as mathematics whatever `parse_math` says.
+    figure.suptitle(summary.replace("$", r"\$"), wrap=True, fontsize="medium")
     return figure
 
 

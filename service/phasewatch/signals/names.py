@@ -1,7 +1,7 @@
 """The names of channels: free text, within limits."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -52,6 +52,13 @@ class Columns(BaseModel):
         if uses > 1:
             raise ValueError(f"the name {name!r} is used twice")
         return self
+
+
+def as_names(given: Iterable[object] | None) -> tuple[str, ...]:
+    """Names from one text, or from any collection of them, such as a data frame's columns."""
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

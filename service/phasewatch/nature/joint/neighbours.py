@@ -7,7 +7,7 @@ bootstrap, Ann. Statist. 14, 1986). That asks nothing of their distribution or t
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Dependence(NamedTuple):
 def dependence(
     targets: Floats,
     regressors: Floats,
-    views: Sequence[Floats],
+    views: Iterable[Floats],
     negligible: float,
     surrogates: int,
     generator: np.random.Generator,
@@ -53,15 +53,16 @@ def dependence(
     series[..., 0] = errors
     np.multiply(sizes[..., None], signs, out=series[..., 1:], casting="same_kind")
     series, singles = series.reshape(count, -1), basis.astype(np.float32)
-    table = np.empty((len(views), errors.shape[1], 1 + surrogates))
-    for place, view in enumerate(views):
+    measured = []
+    for view in views:
         if cancel and cancel.is_set():
             raise CancelledError
         sets = _sets(view)
         sets -= (sets @ singles) @ singles.T  # what the regression cannot have used
         variance = np.square(sets) @ np.square(sizes, dtype=np.float32) + 1e-20
-        totals = (sets @ series).reshape(REFERENCES, *table.shape[1:])
-        table[place] = (np.square(totals) / variance[..., None]).mean(axis=0)
+        totals = (sets @ series).reshape(REFERENCES, -1, 1 + surrogates)
+        measured.append((np.square(totals) / variance[..., None]).mean(axis=0))
+    table = np.array(measured, np.float64)
     members = SET_SHARE * count
     common = table[..., 1:].mean(-1, keepdims=True) + table[..., 1:].std(-1, keepdims=True)
     degrees = np.sqrt(np.clip((table - common) / members, 0, 1).max(axis=(0, 1)))

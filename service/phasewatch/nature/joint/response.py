@@ -38,7 +38,7 @@ def response_test(
     found = dependence(
         lags.at((0, 0)),
         np.column_stack([lags.past(LOOP_ORDER if fed_back else lags.order), *present]),
-        [lags.at(*view) for view in places],
+        (lags.at(*view) for view in places),
         NEGLIGIBLE,
         options.surrogates,
         generator,

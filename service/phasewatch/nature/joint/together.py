@@ -49,7 +49,7 @@ def together_test(
     return dependence(
         lags.at(*((c, 0) for c in channels)),
         lags.past(lags.order),
-        [lags.at(*view) for view in places],
+        (lags.at(*view) for view in places),
         NEGLIGIBLE,
         options.surrogates,
         np.random.default_rng([options.seed, 1]),

@@ -17,20 +17,21 @@ from phasewatch.nature.reporting import statistic_name
 from phasewatch.nature.results import Embedding, Figures, verdict_at
 from phasewatch.nature.textbook import compared, curve_table, filled, textbook_test
 from phasewatch.nature.window import Inconclusive, Outcome, decimate
-from phasewatch.signals.names import ONLY_CHANNEL
+from phasewatch.signals.names import ONLY_CHANNEL, as_names
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
 
 VERSION = 1
 MAX_COLUMNS = 8
 MAX_WORK = 1_600_000  # rows times the square of the columns
+MAX_COPIES = 40_000_000  # rows times channels times surrogates, which are all held at once
 CURVE_SURROGATES = 19
 
 
 def with_inputs(table: Table, inputs: Any) -> Table:
     """The response, and then its inputs: columns of `table` by name, or samples of their own."""
-    names = [inputs] if isinstance(inputs, str) else inputs
-    if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
+    if _are_names(inputs):
+        names: Sequence[str] = as_names(inputs)
         table = table.select([*(n for n in table.channels if n not in names), *names])
         responses = len(table.channels) - len(names)
     else:
@@ -43,6 +44,13 @@ def with_inputs(table: Table, inputs: Any) -> Table:
     if responses != 1:
         raise ValueError(f"a response to inputs is tested for one channel, not {responses}")
     return table
+
+
+def _are_names(inputs: Any) -> bool:
+    listed = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", None) == 1
+    return isinstance(inputs, str) or (
+        listed and len(inputs) > 0 and all(isinstance(n, str) for n in inputs)
+    )
 
 
 def joint_outcome(
@@ -80,6 +88,8 @@ def _test(
     lags = Lags(rows, names, view.dimension * view.delay)
     if options.method == "textbook":
         return textbook_test(rows, options, cancel)
+    if (copies := (len(rows) if response else rows.size) * options.surrogates) > MAX_COPIES:
+        raise ValueError(f"rows × channels × surrogates is at most {MAX_COPIES:,}, not {copies:,}")
     steps: list[Step] = []
     if response:
         found, notes = response_test(lags, options, cancel)
