@@ -3,7 +3,9 @@
 import math
 import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -41,54 +43,76 @@ def spread(work: Callable[[Job], Answer], job: Job, long: bool) -> Future[Answer
     Threads take turns at the interpreter's lock, so jobs that are part of a `long` run also go to
     other processes. No job waits for those to start, and the threads do without them if they die.
     """
-    helpers = _helpers()
-    if long:
-        helpers.start(work, job)
-    return shared_pool().submit(helpers.do, work, job)
+    team = _helpers().team(work, job, long)
+    return shared_pool().submit(team.do, work, job) if team else shared_pool().submit(work, job)
 
 
-class _Helpers:
-    def __init__(self) -> None:
-        self._unstarted = min(usable_cpus() - 1, MAX_PROCESSES)
+class _Team:
+    """Processes that were started together. Each loads what it needs by doing one job in vain."""
+
+    def __init__(self, work: Callable[[Job], Any], job: Job) -> None:
         self._free = threading.Semaphore(0)  # processes that have done a job and have none now
-        self._starting = threading.Lock()
         self._processes: Executor | None = None
-
-    def start(self, work: Callable[[Job], Any], job: Job) -> None:
-        """Have each process load what it needs by doing this job once, for nothing."""
-        with self._starting:
-            count, self._unstarted = self._unstarted, 0
-        if not count:
+        self._used = math.inf  # until one has started
+        count = min(usable_cpus() - 1, MAX_PROCESSES)
+        # A frozen program has no interpreter to start but itself.
+        if not count or getattr(sys, "frozen", False):
             return
         # Unlike the standard library's, these neither fork nor import the caller's script.
         from loky import ProcessPoolExecutor
 
         # A sandbox may forbid processes, and multiprocessing's own workers may have none.
-        with suppress(OSError, AssertionError):
+        with suppress(OSError, AssertionError, BrokenExecutor):
             self._processes = processes = ProcessPoolExecutor(
                 count,
                 timeout=IDLE_SECONDS,
                 initializer=signal.signal,
                 initargs=(signal.SIGINT, signal.SIG_IGN),
-                env={"OPENBLAS_NUM_THREADS": "1"},
+                # With no safe path, a random.py among the recordings would be imported.
+                env={"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"},
             )
             for _ in range(count):
-                processes.submit(work, job).add_done_callback(lambda _: self._free.release())
+                processes.submit(work, job).add_done_callback(lambda _: self._release())
+
+    @property
+    def spent(self) -> bool:
+        """Whether they have ended, or are about to. A job would then wait for new ones to start."""
+        return time.monotonic() - self._used > 0.9 * IDLE_SECONDS
 
     def do(self, work: Callable[[Job], Answer], job: Job) -> Answer:
         if self._processes and self._free.acquire(blocking=False):
-            with suppress(BrokenExecutor):
+            with suppress(RuntimeError, OSError):  # they have died or been dismissed
                 answer = self._processes.submit(work, job).result()
-                self._free.release()
+                self._release()
                 return answer
         return work(job)
 
+    def dismiss(self) -> None:
+        if self._processes:
+            self._processes.shutdown(wait=False)
 
-@cache
-def _helpers() -> _Helpers:
-    return _Helpers()
+    def _release(self) -> None:
+        self._used = time.monotonic()
+        self._free.release()
 
 
+class _Helpers:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._team: _Team | None = None
+
+    def team(self, work: Callable[[Job], Any], job: Job, long: bool) -> _Team | None:
+        """The one that is at work, or a new one for a long run."""
+        with self._lock:
+            if self._team and self._team.spent:
+                self._team.dismiss()
+                self._team = None
+            if long and not self._team:
+                self._team = _Team(work, job)
+            return self._team
+
+
+_helpers = cache(_Helpers)
 _cpus = cache(usable_cpus)
 
 

@@ -1,10 +1,10 @@
-import operator
-import os
+import subprocess
+import sys
 import threading
-import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import LocalCluster
 
@@ -13,7 +13,7 @@ from benchmarks.signals import ar, henon
 from phasewatch import analyze
 from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.scan import dask_executor
-from phasewatch.pool import spread, usable_cpus
+from phasewatch.pool import usable_cpus
 
 VALUES = np.concatenate([ar(9000), np.full(1200, np.nan), henon(9300)])
 
@@ -42,7 +42,7 @@ def test_many_scans_at_once_share_the_pool_and_agree(expected):
 
 def test_a_dask_cluster_gives_the_same_result(expected):
     cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     )
     with cluster:
         assert scan(VALUES, scheduler=cluster.scheduler_address) == expected
@@ -82,13 +82,56 @@ def test_a_containers_quota_limits_the_pool(tmp_path):
     assert usable_cpus(quota) == 1
 
 
-def test_a_long_run_of_jobs_reaches_other_processes():
+UNGUARDED = """
+import multiprocessing, operator, os, time
+from phasewatch import pool
+
+def where(long):
+    return pool.spread(operator.call, os.getpid, long).result()
+
+def helper():
+    while (pid := where(long=True)) == os.getpid():
+        time.sleep(0.02)
+    return pid
+
+print("once", flush=True)
+first = helper()
+pool.IDLE_SECONDS = 0
+assert where(long=False) == os.getpid(), "a short run started processes"
+pool.IDLE_SECONDS = 30
+second = helper()
+assert second != first
+os.kill(second, 9)
+assert where(long=True) == os.getpid()
+multiprocessing.set_start_method("spawn")
+"""
+
+
+def test_helpers_serve_a_script_with_no_main_guard_and_are_not_missed_once_gone(tmp_path):
     if usable_cpus() < 2:
         pytest.skip("needs two CPUs")
-    deadline = time.monotonic() + 60
-    while spread(operator.call, os.getpid, long=True).result() == os.getpid():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    (script := tmp_path / "script.py").write_text(UNGUARDED)
+    assert subprocess.check_output([sys.executable, script], text=True, timeout=120) == "once\n"
+
+
+def test_a_recording_in_parts_runs_on_one_clock():
+    rows = np.column_stack([ar(601), henon(601)])
+    whole = scan(rows, rate=10, window="30s", alarms=True)
+    assert scan(iter(np.split(rows, [200, 600])), rate=10, window="30s", alarms=True) == whole
+    frame = pd.DataFrame(rows[:10], pd.date_range("2026-01-01", periods=10))
+    for parts, cause in ([frame, frame], "is before"), ([], "empty"):
+        with pytest.raises(ValueError, match=cause):
+            scan(iter(parts))
+
+
+def test_channels_are_chosen_as_a_frame_names_them():
+    frame = pd.DataFrame({"flow": ar(200), "level": henon(200), "pump": 1.0, "note": "x"})
+    found = scan(frame, channels=frame.columns[:2], inputs="pump")
+    assert found.channels == ["flow", "level"]
+    for given in frame, henon(200):
+        assert found.plot(given, channel="level").axes[0].lines[0].get_ydata()[0] == henon(1)[0]
+    with pytest.raises(ValueError, match=r"not shape \(2, 300\)"):
+        scan(np.zeros((2, 300)))
 
 
 def test_a_scan_of_channels_gives_tables_and_says_how_it_met_a_gap():

@@ -1,5 +1,6 @@
 """`phasewatch scan`."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -94,6 +95,8 @@ def scan_files(
     outputs: Outputs,
 ) -> None:
     """Report on each file in the order given. One that fails does not stop the others."""
+    # The interpreters that look after helper processes would import from the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
     check_plot(outputs.plot)
     check_folder("--report", outputs.report)
     paths = [path for source in given for path in expand(source)]

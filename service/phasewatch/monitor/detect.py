@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from phasewatch.alarms.alarm import Alarm, Sensitivity
 from phasewatch.monitor.scan import scan
 from phasewatch.signals.frames import records_frame
-from phasewatch.signals.names import positions
+from phasewatch.signals.names import as_names, positions
 from phasewatch.signals.table import Table, as_table
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Detection:
             ranked = sorted(self.alarms, key=lambda alarm: -alarm.severity)
             wanted = dict.fromkeys([*(name for a in ranked for name in a.channels), *names])
             channels = [names[i] for i in sorted(positions(list(wanted)[:_DRAWN], names))]
-        return plot_alarms(self.table.select(channels), self.alarms)
+        return plot_alarms(self.table.select(as_names(channels)), self.alarms)
 
 
 def detect(
@@ -75,7 +75,8 @@ def detect(
     `channels` names the columns of an array, or chooses among those of a frame. `inputs` help to
     predict the channels, and are not watched. `options` are those of `scan`, such as `window`.
     """
-    table = as_table(values, [*channels, *inputs] if channels else None, rate=rate, times=times)
+    channels, inputs = as_names(channels), as_names(inputs)
+    table = as_table(values, channels and channels + inputs, rate=rate, times=times)
     found = scan(
         table,
         channels=channels,

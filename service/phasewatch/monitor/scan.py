@@ -17,7 +17,8 @@ from phasewatch.monitor.timeline import Scan
 from phasewatch.monitor.windows import Window, Windows, read_window
 from phasewatch.pool import spread
 from phasewatch.signals import durations
-from phasewatch.signals.table import Calendar, Table, as_table
+from phasewatch.signals.names import MAX_COLUMNS, as_names
+from phasewatch.signals.table import Calendar, Table, as_tables
 from phasewatch.signals.times import dated
 
 TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
@@ -60,7 +61,7 @@ def scan(
 ) -> Scan:
     """Find the nature of each window of a recording, where that changes, and its alarms.
 
-    `values` is anything that `as_table` reads, or an iterator of the `Table`s of a recording too
+    `values` is anything that `as_table` reads, or an iterator of such parts of a recording too
     long to hold. `options` are the fields of `MonitorOptions`. Windows are spread over this
     machine's CPUs, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
     Alarms other than drift need a predictor to run through the recording, which takes several times
@@ -72,13 +73,16 @@ def scan(
     """
     if executor and scheduler:
         raise ValueError("give an executor or a scheduler, not both")
-    names = [*channels, *inputs] if channels else None
-    parts = values if isinstance(values, Iterator) else iter([values])
-    tables = (as_table(part, names, rate=rate, times=times) for part in parts)
+    channels, inputs = as_names(channels), as_names(inputs)
+    tables = as_tables(values, channels and channels + inputs, rate=rate, times=times)
     first = next(tables)
+    if not channels and len(first.channels) > MAX_COLUMNS:
+        raise ValueError(
+            f"a recording is rows by at most {MAX_COLUMNS} channels, not shape {first.values.shape}"
+        )
     watched = channels or [name for name in first.channels if name not in inputs]
     settings = MonitorOptions(**options)
-    setup = Setup(channels=tuple(watched), inputs=tuple(inputs), rate=first.rate, monitor=settings)
+    setup = Setup(channels=tuple(watched), inputs=inputs, rate=first.rate, monitor=settings)
     if first.clock(0, 1) is None:
         for length in settings.window or 1, settings.hop or 1:
             durations.rows(length, None)  # refuses a duration

@@ -9,7 +9,7 @@ from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
 from phasewatch.alarms.drift import Drift, Reading
 from phasewatch.nature.results import Result
 from phasewatch.signals.frames import records_frame
-from phasewatch.signals.names import positions
+from phasewatch.signals.names import as_names, positions
 from phasewatch.signals.table import as_table
 
 if TYPE_CHECKING:
@@ -83,11 +83,13 @@ class Scan(Result):
         (column,) = positions([shown], self.channels)
         trace = None
         if values is not None:
-            table = as_table(values)
-            trace = table.values[
-                :, table.channels.index(shown) if shown in table.channels else column
-            ]
-            rate = rate or table.rate
+            named = shown in as_names(getattr(values, "columns", None))
+            table = as_table(values, [shown] if named else None)
+            if len(table.channels) == 1:
+                column = 0
+            elif shown in table.channels:
+                column = table.channels.index(shown)
+            trace, rate = table.values[:, column], rate or table.rate
         return plot_scan(
             [window for window in self.windows if window.channel == shown],
             [event for event in self.events if event.channel == shown],

@@ -2,14 +2,14 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from phasewatch.signals.frames import is_frame, read_frame
-from phasewatch.signals.names import ONLY_CHANNEL, positions
+from phasewatch.signals.names import ONLY_CHANNEL, as_names, positions
 from phasewatch.signals.samples import Floats, as_rows, as_samples
 from phasewatch.signals.times import as_times, refuse_disorder
 
@@ -92,6 +92,7 @@ def as_table(
     Named columns are matched to `channels` by name, and plain ones by position. `rate` and `times`
     overrule the clock that `values` came with. Raises ValueError for anything else.
     """
+    channels = as_names(channels)
     if isinstance(values, Table):
         table = values.select(channels or values.channels)
     elif hasattr(values, "ch_names") and hasattr(values, "get_data"):
@@ -113,6 +114,29 @@ def as_table(
             raise ValueError(f"{len(table):,} rows need as many times, not {len(table.times):,}")
         refuse_disorder(table.times)
     return table
+
+
+def as_tables(
+    values: Any, channels: Sequence[str], *, rate: float | None, times: Any
+) -> Iterator[Table]:
+    """`as_table` of a recording, or of each part if it is an iterator. There is at least one."""
+    if not isinstance(values, Iterator):
+        yield as_table(values, channels, rate=rate, times=times)
+        return
+    if times is not None:
+        raise ValueError("a recording in parts takes no `times`; each part brings its own")
+    table, rows, last = None, 0, -math.inf
+    for part in values:
+        table = as_table(part, channels, rate=rate)
+        if table.times is not None:
+            refuse_disorder(table.times[:1], last)
+            last = table.times.max(initial=last)
+        elif table.rate and not table.start and not isinstance(part, Table):
+            table = replace(table, start=rows / table.rate)
+        channels, rows = table.channels, rows + len(table)
+        yield table
+    if table is None:
+        raise ValueError("the recording's iterator is empty, or has been used up")
 
 
 def split_complex(values: Any) -> Table | None:
