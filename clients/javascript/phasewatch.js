@@ -50,6 +50,7 @@ const FRAMES_IN_FLIGHT = 20; // within the least history that a server keeps, so
 const BACKLOG = 1_000_000; // values
 const HEAD = 12; // bytes of a binary frame: its tag and its index
 const HANDSHAKE = 5_000; // ms
+const LONGEST_TIMER = 2 ** 31 - 1; // ms; a longer one fires at once
 const HEARTBEATS = 3; // that must go missing before a link counts as dead
 /** @type {Record<number, [string, string]>} */
 const FINAL_CLOSES = {
@@ -304,6 +305,8 @@ class Link {
     const [known, told] = [this.#alarms.get(id), JSON.stringify([kind, channels, summary, end])];
     if (known && (known.told === told || known.end !== null)) return;
     const { since } = this.query();
+    // A viewer is also sent an alarm that is long over when someone acknowledges it.
+    if (!known && alarm.acknowledged && (end ?? since) < since) return;
     for (const [old, { end }] of this.#alarms) if ((end ?? since) < since) this.#alarms.delete(old);
     this.#alarms.set(id, { told, end });
     this.listeners.onAlarm?.(alarm);
@@ -323,7 +326,7 @@ class Link {
   /** @protected Restarts the wait for a frame. Scripts cannot see pings, so silence must tell. */
   heard() {
     clearTimeout(this.#timer);
-    const wait = 1000 * (this.listeners.silence ?? 0);
+    const wait = Math.min(1000 * (this.listeners.silence ?? 0), LONGEST_TIMER);
     if (this.socket && (this.state !== "open" || this.expecting()))
       this.#timer = setTimeout(() => this.#lost(1006, undefined, true), wait);
   }
@@ -390,7 +393,10 @@ class Link {
       for (const path of ["/readyz", "/v1/sessions?limit=1"])
         await (await this.client.request("GET", path, { signal })).text();
     } catch (error) {
-      return error instanceof PhasewatchError ? error : undefined;
+      if (!(error instanceof PhasewatchError)) return undefined;
+      // A token that is limited to sending may not list sessions, and yet is good for a stream.
+      const limited = error.status === 403 && this.client.token && this instanceof Stream;
+      return limited ? undefined : error;
     }
   }
 

@@ -39,6 +39,25 @@ test("a stream waits for a server that is starting, also if it gets ready in bet
   stream.abort();
 });
 
+test("a token that may only send is not taken for a refused one", async () => {
+  serve([ready("monday"), 1012], [1006], [1006], [ready("monday"), 4409]);
+  const limited = () => Response.json({ code: "forbidden", detail: "limited" }, { status: 403 });
+  globalThis.fetch = async (url) => (url.endsWith("/readyz") ? Response.json({}) : limited());
+  const error = await new Promise((resolve) => {
+    const onState = (state, error) => state === "failed" && resolve(error);
+    new Client(undefined, { token: "send-1" }).stream("pump", { onState });
+  });
+  assert.equal(error.code, "superseded");
+});
+
+test("a silence without limit never ends a link", async () => {
+  const urls = serve([ready("monday")], [ready("monday")]);
+  const watch = new Client().watch("pump", { silence: Infinity });
+  await new Promise((resolve) => setTimeout(resolve, 200));
+  watch.close();
+  assert.equal(urls.length, 1);
+});
+
 test("a viewer leaves a silent link, and tells a new session from the old one", async () => {
   const urls = serve([ready("monday")], [ready("monday")], [ready("tuesday")]);
   assert.equal(await failure({ silence: 0.3 }), "not_found");
@@ -61,4 +80,12 @@ test("a replay repeats no finding, while revisions and other channels' findings 
     onNature: ({ channel }) => seen.push(channel),
   });
   assert.deepEqual(seen, ["anomaly null", "level", "flow", "stuck null", "stuck 9"]);
+});
+
+test("acknowledging an alarm that is long over does not raise it again", async () => {
+  const alarm = (id, end) => ({ type: "alarm", id, end, acknowledged: true });
+  serve([{ ...ready("monday"), index: 100 }, alarm("old", 9), alarm("new", 120), 4404]);
+  const seen = [];
+  await failure({ onAlarm: ({ id }) => seen.push(id) });
+  assert.deepEqual(seen, ["new"]);
 });
