@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.signals import ar, henon
-from phasewatch import scan
+from phasewatch import analyze, scan
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.report.excerpts import Excerpt, places_of
 from phasewatch.report.findings import gather
@@ -84,6 +84,17 @@ def test_the_tables_are_on_the_files_clock_and_run_no_formula(found):
     assert len(windows) == len(found.scan.windows)
     first = windows[0]["start_time"], windows[0]["time"]
     assert first == ("2023-11-15 12:00:00", "2023-11-15 12:08:19")
+
+
+def test_jumps_in_time_are_gaps_to_the_report_as_they_are_to_the_scan():
+    kept = np.arange(2200) % 50 < 45
+    values = np.concatenate([ar(1320), henon(880)])[kept]
+    table = Table(values[:, None], ("value",), times=np.flatnonzero(kept).astype(float))
+    found = findings_of(table, window=396)
+    whole, expected = found.channels[0].whole, analyze(table)
+    assert (whole.nonlinearity, whole.notes) == (expected.nonlinearity, expected.notes)
+    sides = [side for each in found.evidence for side in each.sides]
+    assert sides and all(at.nonlinearity == nature.nonlinearity for _, at, nature in sides)
 
 
 def test_an_outline_keeps_every_extreme():

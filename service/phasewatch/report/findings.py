@@ -1,5 +1,6 @@
 """Everything that a report says of one recording, in little memory however long that is."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -62,6 +63,7 @@ def gather(
     scan: Scan,
     options: MonitorOptions,
     notes: Sequence[str] = (),
+    cancel: threading.Event | None = None,
 ) -> Findings:
     """Pass once more over the `blocks` of the recording that gave `scan` under `options`."""
     length, readings = scan.samples, by_channel(scan)
@@ -76,7 +78,7 @@ def gather(
     axis = Axis(rows, length)
 
     windows = [window for pair in sides.values() for _, _, window in pair]
-    offset, units = 0, dict[str, str | None]()
+    offset, units, stamped = 0, dict[str, str | None](), False
     for table in blocks:
         places = places_of(table, offset)
         axis.take(table, offset, places)
@@ -84,20 +86,26 @@ def gather(
             excerpt.take(table, offset, places)
         units.update(zip(table.channels, table.units or (), strict=False))
         offset += len(table)
+        stamped |= table.times is not None
 
     method = options.model_dump(include=set(MethodOptions.model_fields))
 
-    def test(reading: Reading, window: Excerpt) -> Nature:
-        as_read = method | reading.model_dump(include={"decimation"})
-        return analyze(window.least[:, 0], start=window.start, **as_read)
+    def test(rows: Excerpt, column: int = 0, **changes: int) -> Nature:
+        times = rows.places if stamped else None  # so that jumps are gaps, as in the scan
+        samples = rows.least[:, column]
+        return analyze(samples, times=times, start=rows.start, cancel=cancel, **method | changes)
 
     evidence = [
-        Evidence(alarm, signal, [(side, at, test(at, rows)) for side, at, rows in sides[alarm]])
+        Evidence(
+            alarm,
+            signal,
+            [(side, at, test(rows, decimation=at.decimation)) for side, at, rows in sides[alarm]],
+        )
         for alarm, signal in signals.items()
     ]
     channels = []
     for column, channel in enumerate(scan.channels):
-        nature = analyze(whole.least[:, column], **method) if whole.stop else None
+        nature = test(whole, column) if whole.stop else None
         channels.append(_describe(channel, units.get(channel), nature, readings[channel], scan))
     return Findings(name, [*notes, *scan.notes], options, scan, axis, overview, channels, evidence)
 

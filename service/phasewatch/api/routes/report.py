@@ -66,7 +66,7 @@ async def scan_file(
     def work(cancel: threading.Event) -> Response:
         table = upload.read(query)
         result = scan(table, executor=analyses.windows, cancel=cancel, **options.model_dump())
-        found = gather(query.name or "Recording", [table], result, options, table.notes)
+        found = gather(query.name or "Recording", [table], result, options, table.notes, cancel)
         if query.format in DOCUMENTS:
             write, media_type = DOCUMENTS[query.format]
             return Response(write(found), media_type=media_type)
