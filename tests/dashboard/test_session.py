@@ -129,6 +129,19 @@ def test_a_submitted_window_shows_its_drift_at_once(page, server):
         server.http.post("/v1/dvv", json={"values": list(window), "session": "page-submitted"})
     expect(part(page, "events")).to_contain_text("Sample 3,000 of the submitted windows")
 
+    page.get_by_role("link", name="Became nonlinear").click()
+    expect(part(page, "submitted")).to_be_visible()
+    expect(part(page, "stack")).to_be_hidden()
+
+
+def test_a_window_with_jumps_in_time_is_tested_as_the_monitor_tested_it(page, server):
+    times = NOON + np.flatnonzero(np.arange(556) % 50 < 45)[:500]
+    feed(server, "page-jumps", LINEAR_THEN_CHAOTIC[-500:], times)
+    open_session(page, server, "page-jumps")
+    expect(part(page, "notes")).to_contain_text("Jumps in time count as")
+    (reading,) = server.http.get(path("page-jumps", "/windows")).json()["windows"]
+    expect(part(page, "determinism")).to_have_text(f"{reading['determinism']:.2f}")
+
 
 def test_settings_turn_a_monitor_on_and_change_the_model_and_the_labels(page, server):
     server.http.post("/v1/sessions", json={"id": "page-bare", "monitor": None})

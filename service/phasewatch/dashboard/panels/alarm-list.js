@@ -11,6 +11,10 @@ export const isDrift = ({ kind }) => kind.endsWith("linear");
 
 export const isOpen = ({ end }) => end === null;
 
+/** The clock that tells when an alarm began: the signal's, unless none of its rows raised it. */
+export const clockOf = ({ kind, submitted }, clock) =>
+  kind === "silent" || submitted ? wallClock : clock;
+
 /** The channels that took part. A signal's only channel, if it has no name, is not worth naming. */
 export const named = ({ channels }) => (String(channels) === "value" ? [] : channels);
 
@@ -47,7 +51,7 @@ export function offerActions(parts, alarm, changed) {
 export function alarmList(parent, { clock, changed, pick }) {
   const keyOf = (alarm) => alarm.id ?? alarm.position;
   return keyedList(parent, "alarm-row", keyOf, (parts, alarm) => {
-    const shown = clock ?? wallClock;
+    const shown = clockOf(alarm, clock ?? wallClock);
     const title = pick ? parts.pick : parts.link;
     title.hidden = false;
     write(title, joined(!clock && alarm.session, words(alarm.kind)));

@@ -7,11 +7,13 @@ import { append, fill, write } from "../template.js";
 
 /** Tests a channel's samples in a window afresh, as the monitor did. Notes count from `start`. */
 export async function analyseWindow(source, channel, window, signal) {
-  const values = await source.samples(channel, window);
+  const { values, times } = await source.samples(channel, window);
+  // Rows from before a session had times have none, or share that of their arrival.
+  const timed = times?.every((time, i) => time !== null && (i === 0 || time > times[i - 1]));
   const { method, dimension, delay, conditioning, skip } = source.monitor ?? {};
   const { start, decimation } = window;
   const options = { method, dimension, delay, conditioning, skip, decimation };
-  return client.analyze(values, { ...options, start, signal });
+  return client.analyze(values, { ...options, times: timed ? times : undefined, start, signal });
 }
 
 export const failed = (error) => ({ summary: sentence(error.message), notes: [] });

@@ -21,6 +21,13 @@ export class Findings {
     return this.#readings.get(channel) ?? [];
   }
 
+  /** The alarm, noting whether windows `submitted` apart from the session's rows raised it. */
+  traced(alarm) {
+    const raisedIt = ({ source, index, time }) =>
+      source === "submitted" && index === alarm.index && time === alarm.time;
+    return { ...alarm, submitted: this.events.some(raisedIt) };
+  }
+
   async update(channel, signal) {
     const { id, channels } = this.#session;
     const known = this.readings(channel);

@@ -32,7 +32,8 @@ export class RecordingSource {
   }
 
   async samples(channel, { start, index }) {
-    return this.#columns[this.names.indexOf(channel)].subarray(start, index);
+    const values = this.#columns[this.names.indexOf(channel)].subarray(start, index);
+    return { values, times: this.timed ? this.#places.subarray(start, index) : undefined };
   }
 
   read(range) {

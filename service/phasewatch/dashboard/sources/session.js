@@ -22,6 +22,7 @@ export class SessionSource {
   onchange = () => {};
   #held = { index: 0, x: [], ...Object.fromEntries(FIELDS.map((name) => [name, []])) };
   #first;
+  #silences = new Map();
   #fetched;
   #fetching = false;
   #forecasting = false;
@@ -77,13 +78,29 @@ export class SessionSource {
     this.onchange();
   }
 
-  /** One channel's samples in a window. */
+  /** One channel's `values` in a window, and their `times` if the rows brought their own. */
   async samples(channel, { start, index }) {
     const query = { start, limit: index - start, signal: impatient(this.#context.signal) };
     if (this.#session.channels) query.channel = channel;
     const page = await client.history(this.#session.id, query);
     if (page.index !== start) throw new Error("the samples of this window are no longer kept");
-    return page.values.map((row) => cell(row, 0));
+    const values = page.values.map((row) => cell(row, 0));
+    return { values, times: this.#session.clock === "times" ? page.times : undefined };
+  }
+
+  /**
+   * An alarm with its dates on the signal's clock. Those of a silence are the server's, so they are
+   * replaced by the times of the rows on its two sides.
+   */
+  async placed(alarm, signal) {
+    if (alarm.kind !== "silent" || !this.clock.dated) return alarm;
+    const [key, start] = [`${alarm.id} ${alarm.end}`, alarm.onset - 1];
+    if (!this.#silences.has(key)) {
+      const { index, times } = await client.history(this.#session.id, { start, limit: 2, signal });
+      const dates = { onset_time: times[0], time: times[0], end_time: times.at(-1) };
+      this.#silences.set(key, index === start ? dates : {});
+    }
+    return { ...alarm, ...this.#silences.get(key) };
   }
 
   /** The best slice at hand. If the server has a better one, `onchange` follows. */

@@ -3,7 +3,7 @@
 import { go, sessionAddress } from "../addresses.js";
 import { wallClock } from "../clocks.js";
 import { ago, fixed, joined, pairs, some, words } from "../format.js";
-import { isDrift, isOpen, named, offerActions, stateOf } from "../panels/alarm-list.js";
+import { clockOf, isDrift, isOpen, named, offerActions, stateOf } from "../panels/alarm-list.js";
 import { showDrift } from "../panels/drift.js";
 import { SignalPanel } from "../panels/signal.js";
 import { addTile } from "../panels/tiles.js";
@@ -26,15 +26,21 @@ export async function showAlarm(context) {
   const id = decodeURIComponent(item);
   let alarm = await client.alarm(id, { signal: impatient(signal) });
   const session = await client.session(alarm.session, { signal: impatient(signal) });
+  const [findings, [channel]] = [new Findings(session), alarm.channels];
+  if (isDrift(alarm)) await findings.update(channel, impatient(signal));
+  const { submitted } = findings.traced(alarm);
   const onState = (state, error) =>
     state === "failed" && (error.code === "not_found" ? go() : context.fail(error));
   const source = await SessionSource.open(session, context, { onState });
+  let placed = await source.placed(alarm, impatient(signal));
   const parts = append(view, "alarm");
+  parts.submitted.hidden = !submitted;
+  parts.signal.hidden = submitted;
   const [began, raised, ended, severity] = ["Began", "Raised", "Ended", "Severity"].map((title) =>
     addTile(parts.tiles, title),
   );
   const trace = new SignalPanel(parts.signal, source, signal);
-  const clock = alarm.kind === "silent" ? wallClock : source.clock; // silence takes no rows
+  const clock = clockOf({ ...alarm, submitted }, source.clock);
   const place = (field) => words(clock.place(clock.at(alarm, field)));
   const since = (field) => clock.length(clock.at(alarm, field) - clock.at(alarm, "onset"));
 
@@ -53,11 +59,11 @@ export async function showAlarm(context) {
     severity(fixed(alarm.severity, 2), "From 0 to 1");
     offerActions(parts, alarm, () => refresh());
     const involved = (name) => !alarm.channels.length || alarm.channels.includes(name);
-    parts.others.hidden = source.names.every(involved);
+    parts.others.hidden = submitted || source.names.every(involved);
     if (chosen !== (chosen = `${parts.all.checked} ${alarm.channels}`))
       trace.choose((name) => parts.all.checked || involved(name));
-    parts.gone.hidden = alarm.onset >= source.oldest;
-    trace.mark([alarm]);
+    parts.gone.hidden = submitted || alarm.onset >= source.oldest;
+    trace.mark([placed]);
   }
 
   let chosen;
@@ -66,13 +72,12 @@ export async function showAlarm(context) {
   parts.address.value = location.href;
   parts.address.onfocus = () => parts.address.select();
   describe();
-  trace.reveal(alarm);
+  trace.reveal(placed);
   const refresh = keepFresh(context, async (signal) => {
     alarm = await client.alarm(id, { signal });
+    placed = await source.placed(alarm, signal);
     describe();
   });
-  if (!isDrift(alarm)) return;
-  const [findings, [channel]] = [new Findings(session), alarm.channels];
-  await findings.update(channel, impatient(signal));
+  if (!isDrift(alarm) || submitted) return;
   await showDrift(parts.drift, alarm, findings.readings(channel), source, signal);
 }

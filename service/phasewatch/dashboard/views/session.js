@@ -3,7 +3,7 @@
 import { go, overviewAddress, sessionAddress } from "../addresses.js";
 import { lastTime } from "../clocks.js";
 import { ago, count, fixed, joined, pairs, plural, reasonIn, words } from "../format.js";
-import { alarmList, isOpen } from "../panels/alarm-list.js";
+import { alarmList, clockOf, isOpen } from "../panels/alarm-list.js";
 import { askToDelete } from "../panels/dialogs.js";
 import { GainPanel } from "../panels/gain.js";
 import { askToMute } from "../panels/mutes.js";
@@ -94,12 +94,14 @@ export async function showSession(context) {
     if (identity(latest) !== identity(session)) return go();
     session = latest;
     describe();
-    const [{ alarms, total }] = await Promise.all([
+    const [{ alarms: listed, total }] = await Promise.all([
       client.alarms({ session: id, limit: LISTED_ALARMS, signal }),
       findings.update(nature.channel, signal),
       source.findFirst(signal),
     ]);
-    trace.mark(alarms);
+    const alarms = listed.map((alarm) => findings.traced(alarm));
+    const marked = alarms.filter(({ submitted }) => !submitted);
+    trace.mark(await Promise.all(marked.map((alarm) => source.placed(alarm, signal))));
     showAlarms([...alarms.filter(isOpen), ...alarms.filter((alarm) => !isOpen(alarm))]);
     parts.alarmCard.hidden = !total;
     write(
@@ -133,9 +135,12 @@ function stateOf(link, { state }) {
 
 function alarmFigures(alarms, { monitor }, clock) {
   const open = alarms.filter(isOpen);
-  const onsetOf = (alarm) => `${words(alarm.kind)} from ${clock.place(clock.at(alarm, "onset"))}`;
+  function onsetOf(alarm) {
+    const { place, at } = clockOf(alarm, clock);
+    return `${words(alarm.kind)} from ${place(at(alarm, "onset"))}`;
+  }
   if (open.length) return [`${count(open.length)} open`, onsetOf(open[0]), "alarm"];
-  if (alarms.length) return ["None open", `The last: ${onsetOf(alarms[0]).toLowerCase()}`];
+  if (alarms.length) return ["None open", `The last: ${onsetOf(alarms[0])}`];
   return monitor ? ["None", "Nothing has been raised"] : ["–", "Not monitored"];
 }
 

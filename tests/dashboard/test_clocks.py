@@ -1,0 +1,78 @@
+"""Sessions whose rows are not on the server's clock: older than times, or on one of their own."""
+
+import lzma
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.signals import ar
+from tests.dashboard.screen import (
+    NOON,
+    expect_drawn,
+    feed,
+    open_session,
+    part,
+    point_at,
+    region,
+    tile,
+)
+from tests.server import Server
+
+FIRST_STORE = Path(__file__).parents[1] / "formats/first/store.db.xz"
+
+
+@pytest.fixture(scope="module")
+def upgraded(browser, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("upgraded"), silence=0.5)
+    server.database.write_bytes(lzma.decompress(FIRST_STORE.read_bytes()))
+    with server:
+        yield server
+
+
+def test_a_session_of_the_first_release_is_shown_and_takes_times(page, upgraded):
+    page.goto(upgraded.url)
+    row = part(page, "sessions").locator("li", has_text="logged")
+    expect(row).to_contain_text(re.compile(r"1,112 rows.*Nonlinear.*(ago|ahead|now)", re.S))
+    expect(row.locator("path")).to_have_attribute("d", re.compile("L"))
+
+    open_session(page, upgraded, "logged")
+    expect_drawn(page, "box", "surprise", "timeline", "curve")
+    expect(part(page, "events").get_by_role("button")).to_have_count(2)
+    part(page, "events").get_by_role("button", disabled=False).click()
+    expect(part(page, "subject")).to_contain_text("Sample 512 to")
+
+    feed(upgraded, "logged", ar(200), time.time() + np.arange(200))
+    expect(tile(page, "Rows")).to_have_text("1,312")
+    page.reload()
+    expect(part(page, "subject")).to_have_text("Sample 1,024 to sample 1,280")
+    expect(part(page, "verdict")).to_have_text(re.compile(r"\w"))
+    expect(point_at(page, "End", "ArrowLeft")).to_contain_text("Sample 1,31")
+
+
+def test_a_silence_opens_on_the_rows_before_it_whatever_their_clock(page, upgraded):
+    upgraded.http.post("/v1/sessions", json={"id": "quiet", "model": {"kind": "linear"}})
+    feed(upgraded, "quiet", ar(300), NOON - 300 + np.arange(300))
+    for row in range(30):  # no faster than their clock, so that they are no upload
+        feed(upgraded, "quiet", [row % 3], [NOON + row / 50])
+        time.sleep(0.02)
+    page.goto(upgraded.url)
+    page.get_by_role("link", name="quiet · Silent").click()
+    expect(part(page, "summary")).to_contain_text("No rows have arrived")
+    expect(tile(page, "Ended")).to_have_text("Not yet")
+    expect(region(page, "Began")).not_to_contain_text("2023")
+    expect_drawn(page, "box")
+
+    feed(upgraded, "quiet", ar(600), NOON + 1 + np.arange(600))
+    expect(region(page, "Ended")).to_contain_text("It lasted")
+    page.reload()
+    expect_drawn(page, "box")
+    part(page, "stack").hover()
+    expect(part(page, "moment")).to_have_text(re.compile(r"15 Nov 2023, (11:59:[45]|12:00:[01])"))
+
+    page.get_by_role("link", name="quiet", exact=True).click()
+    expect(part(page, "alarms")).to_contain_text("Silent")
+    expect_drawn(page, "box")
