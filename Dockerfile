@@ -22,7 +22,8 @@ USER 10001:10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=120s \
+# The first start compiles for minutes on a small machine, where replicas share the cores.
+HEALTHCHECK --interval=10s --timeout=5s --start-period=15m \
     CMD ["python3", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ.get('PHASEWATCH_PORT', 8000))); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["phasewatch"]
 CMD ["serve"]

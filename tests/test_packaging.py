@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -18,3 +19,12 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
                 assert (
                     wheel.read(file.relative_to(ROOT / "service").as_posix()) == file.read_bytes()
                 )
+
+
+def test_the_image_is_built_from_all_that_the_wheel_holds():
+    lines = (ROOT / ".dockerignore").read_text().splitlines()
+    sent = [ROOT.resolve() / line[1:] for line in lines if line.startswith("!")]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    for package in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]:
+        for file in (ROOT / package).rglob("*"):
+            assert any(map(file.resolve().is_relative_to, sent)), file

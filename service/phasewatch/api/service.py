@@ -78,7 +78,7 @@ class Service:
         started = time.monotonic()
 
         def explain() -> None:
-            self.delay = "compiling the kernels, which takes a minute or so on the first start only"
+            self.delay = "compiling the kernels, which takes a few minutes on the first start only"
             logger.info(self.delay)
 
         explanation = asyncio.get_running_loop().call_later(QUIET_START_SECONDS, explain)
