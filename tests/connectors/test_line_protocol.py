@@ -11,7 +11,9 @@ from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 
+from phasewatch.api.problems import influx_error
 from phasewatch.connectors.inputs.line_protocol import parse
+from phasewatch.connectors.inputs.points import PASSING
 from phasewatch.sessions.refusal import Refusal
 from tests.streaming import history, metric
 
@@ -159,3 +161,8 @@ def test_refusals_have_the_status_and_form_of_influxdb(server, query, body, head
     assert (answer.status_code, answer.json()["code"]) == (status, code)
     assert answer.json()["message"]
     assert server.http.get("/v1/sessions/m").status_code == 404
+
+
+@pytest.mark.parametrize("code", [*PASSING, "store_unavailable", "outcome_unknown", "too_slow"])
+def test_a_passing_refusal_has_a_status_at_which_telegraf_keeps_its_batch(code):
+    assert influx_error(Refusal(code, "not now")).status_code == 503

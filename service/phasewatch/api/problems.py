@@ -49,8 +49,13 @@ HEADERS = {
 }
 
 INFLUX_PREFIX = "/api/v2"
-# Telegraf would drop its batch at a 408, as at every other 4xx but 401, 403, 413 and 429.
-INFLUX_STATUS: dict[Code, int] = {"invalid": 400, "too_slow": 503, "outcome_unknown": 503}
+# Telegraf would drop its batch at a 408 or 409, as at every other 4xx but 401, 403, 413 and 429.
+INFLUX_STATUS: dict[Code, int] = {
+    "invalid": 400,
+    "too_slow": 503,
+    "superseded": 503,
+    "outcome_unknown": 503,
+}
 INFLUX_CODES = {
     401: "unauthorized",
     403: "forbidden",
