@@ -18,6 +18,7 @@ from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import ConnectorOptions, destinations
 from phasewatch.connectors.outputs.courier import Courier
 from phasewatch.connectors.outputs.registry import targets
+from phasewatch.connectors.outputs.target import Endpoint, Undelivered
 from phasewatch.sessions.options import Amendment
 from phasewatch.sessions.records import MuteRequest
 from phasewatch.sessions.store import mutes, outbox
@@ -138,6 +139,63 @@ def test_deleting_a_session_ends_the_retries_of_its_alarms(tmp_path, receiver):
             assert not await waiting(hub)
 
     asyncio.run(run())
+
+
+@pytest.mark.parametrize("padding", [0, 280])
+def test_an_answer_that_quotes_the_url_is_logged_without_its_secret(receiver, padding):
+    receiver.answer = 404, {}, "x" * padding + " no /hook?key=secret%2Bkey%2Fof-ours"
+    endpoint = Endpoint(httpx.URL(f"{receiver.url}/hook?key=secret%2Bkey%2Fof-ours"))
+    with pytest.raises(Undelivered, match="status 404") as failure:
+        asyncio.run(endpoint.post(b"{}"))
+    assert "secret" not in str(failure.value)
+
+
+def test_a_success_whose_body_breaks_off_is_not_sent_again(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            receiver.answer = 200, {"Content-Length": "100"}, "ok"
+            await hub.database.write(outbox.enqueue, [made_up(1)])
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert len(receiver.calls) == 1
+
+
+def test_a_session_deleted_during_a_call_costs_no_other_its_notification(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            routes = [outbox.Route("webhook", lambda _: True, ())]
+            await write(hub, "deleted", HEALTHY, GAP)
+            await hub.database.write(outbox.route, routes)
+            on_its_way = await hub.database.write(outbox.borrow, "webhook", 20, 10, False)
+            await hub.delete("deleted")
+            await write(hub, "other", HEALTHY, GAP)
+            await hub.database.write(outbox.route, routes)
+            await hub.database.write(outbox.remove, on_its_way)
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert [call.json["session"] for call in receiver.calls] == ["other"]
+
+
+def test_an_alarm_that_ends_during_a_review_is_not_opened_again(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            await write(hub, "pump", HEALTHY, GAP)
+            read = hub.database.read
+
+            async def read_and_then_end(work, *arguments):
+                found = await read(work, *arguments)
+                if work == courier._open_alarms:
+                    await write(hub, "pump", HEALTHY)
+                return found
+
+            hub.database.read = read_and_then_end
+            await courier.review()
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert [call.json["state"] for call in receiver.calls] == ["open", "ended"]
 
 
 def test_each_target_gets_the_alarms_within_its_limits(tmp_path, receiver):

@@ -93,10 +93,16 @@ def test_notify_tries_each_target_and_says_which_failed(plant):
     with Receiver() as good, Receiver() as bad:
         bad.answer = 403, {}, "wrong key"
         words = ["notify", "--test", "--webhook", good.url, "--alertmanager", bad.url]
+        words += ["--notify", f"json://{bad.address}/secret-path"]
         run = subprocess.run(
             [*PHASEWATCH, *words], env=plant.environment, capture_output=True, text=True
         )
-    assert run.stdout == "webhook: delivered\nalertmanager: failed: status 403 wrong key\n"
+    assert run.stdout.splitlines() == [
+        "webhook: delivered",
+        "alertmanager: failed: status 403 wrong key",
+        "notify: failed: Apprise could not deliver it; its own warning has the answer",
+    ]
+    assert "403" in run.stderr and "secret-path" not in run.stderr
     assert run.returncode == 1
     assert Webhook(plant.secret).verify(good.calls[0].body, good.calls[0].headers)["labels"]["test"]
 

@@ -58,6 +58,7 @@ def notify(parser: ArgumentParser, words: list[str]) -> None:
     flags = ["webhook", "alertmanager", "notify", "public_url", "store"]
     with _settings(parser, words, flags) as (settings, _):
         import asyncio
+        import logging
 
         from phasewatch.api.server import checked_targets, completed
         from phasewatch.connectors.outputs.trial import try_target
@@ -66,6 +67,7 @@ def notify(parser: ArgumentParser, words: list[str]) -> None:
         settings = completed(settings, _token(settings, create=True) if signs else "")
         if not (targets := checked_targets(settings)):
             raise Failure("there is no target; give --webhook, --alertmanager or --notify")
+        logging.basicConfig(format="%(message)s")  # Apprise gives its reasons as warnings
         failures = [asyncio.run(try_target(target)) for target in targets]
         for target, failure in zip(targets, failures, strict=True):
             show(f"{target.name}: {f'failed: {failure}' if failure else 'delivered'}")

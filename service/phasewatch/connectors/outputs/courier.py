@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import orjson
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from phasewatch.connectors.outputs.target import Target, Undelivered
 from phasewatch.sessions.options import AlarmFilter
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import alarms, outbox
+from phasewatch.sessions.store import alarms, catalogue, outbox, tables
 from phasewatch.sessions.store.database import Database
 from phasewatch.sessions.store.outbox import Fields, Message
 
@@ -54,7 +54,7 @@ class Courier:
             logger.error("notifications were given up after 3 days", extra={"count": expired})
         untold, repeated = await self._database.read(self._open_alarms)
         if untold:
-            await self._database.write(outbox.enqueue, untold)
+            await self._database.write(_enqueue_still_open, untold)
         for target, again in repeated.items():
             if again and self._is_free(target):
                 self._busy[target.name] = asyncio.create_task(self._repeat(target, again))
@@ -133,12 +133,19 @@ class Courier:
         failures: list[Undelivered | None],
     ) -> None:
         for call, failure in zip(calls, failures, strict=True):
-            numbers = [message.number for message in call]
             if failure and not failure.final:
                 attempts = min(message.attempts for message in call)
                 pause = min(2 ** (attempts - 1), LONGEST_PAUSE_SECONDS)
-                outbox.postpone(connection, numbers, time.time() + pause)
+                outbox.postpone(connection, call, time.time() + pause)
             else:
-                outbox.remove(connection, numbers)
+                outbox.remove(connection, call)
         if any(failure and failure.pause for failure in failures):
             outbox.pause(connection, target.name, self._paused[target.name])
+
+
+def _enqueue_still_open(connection: Connection, untold: Sequence[Fields]) -> None:
+    """They were read a moment ago, and an opening that follows its ending is never ended."""
+    wanted = {int(alarm["id"]): alarm for alarm in untold}
+    query = select(*tables.alarms.c["id", "key"]).where(alarms.OPEN)
+    catalogue.lock(connection, {key for id, key in connection.execute(query) if id in wanted})
+    outbox.enqueue(connection, [wanted[id] for id in connection.scalars(query) if id in wanted])

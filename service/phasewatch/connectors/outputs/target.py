@@ -1,6 +1,7 @@
 """What every kind of target has in common."""
 
 import asyncio
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -68,6 +69,7 @@ class Endpoint:
 
     async def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         headers = {"content-type": "application/json", **(headers or {})}
+        response, head = None, b""
         try:
             async with (
                 asyncio.timeout(TIMEOUT_SECONDS),
@@ -75,7 +77,9 @@ class Endpoint:
             ):
                 head = await anext(response.aiter_bytes(ANSWER_BYTES), b"")
         except (httpx.HTTPError, TimeoutError) as error:
-            raise Undelivered(type(error).__name__) from None
+            if response is None:  # or else its status counts, whatever became of its body
+                raise Undelivered(type(error).__name__) from None
+        assert response is not None
         if not response.is_success:
             raise Undelivered(
                 f"status {response.status_code} {self._without_secrets(head)}".strip(),
@@ -86,7 +90,10 @@ class Endpoint:
     def _without_secrets(self, answer: bytes) -> str:
         """Error pages like to quote the path."""
         text, url = answer.decode(errors="replace"), self._url
-        for part in (*url.path.split("/"), *url.params.values(), url.password):
+        if len(answer) == ANSWER_BYTES:  # its last word may be the start of a secret
+            text = text.rpartition(" ")[0]
+        sent = re.split("[/?&=]", url.raw_path.decode())
+        for part in (*sent, *url.path.split("/"), *url.params.values(), url.username, url.password):
             if len(part) >= 8:
                 text = text.replace(part, "...")
         return " ".join(text.split())

@@ -63,6 +63,9 @@ told = Table(
     Column("opening", Text, nullable=False),
 )
 
+# A message can be deleted while it is on its way, and SQLite then gives its number to the next.
+_BORROWED = (messages.c.number == bindparam("its_number")) & (messages.c.id == bindparam("its_id"))
+
 
 class Message(NamedTuple):
     number: int
@@ -116,7 +119,8 @@ def route(connection: Connection, routes: Sequence[Route]) -> None:
                     openings[id, way.target] = opening
             if news:
                 copies.append({**_row(news, way.target), "key": key})
-    remove(connection, [each.number for each in waiting])
+    routed = messages.c.number.in_([each.number for each in waiting])
+    connection.execute(messages.delete().where(routed))
     connection.execute(told.delete().where(concerned))
     for table, rows in ((told, list(openings.values())), (messages, copies)):
         if rows:
@@ -164,8 +168,8 @@ def borrow(
     return borrowed
 
 
-def postpone(connection: Connection, numbers: Sequence[int], until: float) -> None:
-    connection.execute(messages.update().where(messages.c.number.in_(numbers)).values(due=until))
+def postpone(connection: Connection, borrowed: Sequence[Message], until: float) -> None:
+    connection.execute(messages.update().where(_BORROWED).values(due=until), _identities(borrowed))
 
 
 def pause(connection: Connection, target: str, until: float) -> None:
@@ -173,13 +177,17 @@ def pause(connection: Connection, target: str, until: float) -> None:
     connection.execute(waiting.values(due=until))
 
 
-def remove(connection: Connection, numbers: Sequence[int]) -> None:
-    connection.execute(messages.delete().where(messages.c.number.in_(numbers)))
+def remove(connection: Connection, borrowed: Sequence[Message]) -> None:
+    connection.execute(messages.delete().where(_BORROWED), _identities(borrowed))
 
 
 def expire(connection: Connection, before: float) -> int:
     """Give up old messages, also those for targets that are no longer set."""
     return connection.execute(messages.delete().where(messages.c.queued < before)).rowcount
+
+
+def _identities(borrowed: Sequence[Message]) -> list[dict[str, Any]]:
+    return [{"its_number": each.number, "its_id": each.id} for each in borrowed]
 
 
 def _row(alarm: Fields, target: str) -> dict[str, Any]:
