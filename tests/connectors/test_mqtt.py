@@ -13,7 +13,7 @@ from phasewatch.connectors.options import BadSetting, ConnectorOptions
 from phasewatch.sessions import metrics
 from phasewatch.sessions.options import SessionOptions
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import listing
+from phasewatch.sessions.store import appending, listing
 from tests.connectors.running import running_hub, until
 from tests.programs import mosquitto
 
@@ -75,7 +75,19 @@ def test_null_is_a_missing_sample():
     assert math.isnan(payloads.parse(b'{"a": null}')[0].fields["a"])
 
 
-@pytest.mark.parametrize("payload", [b"on", b"inf", b"\xff", b'{"time": "noon"}', b'{"ts": []}'])
+def test_a_tag_that_is_no_text_or_number_is_passed_over():
+    payload = b'{"a": 1, "tags": {"line": 2, "deep": %b}}' % (b"[" * 1000 + b"]" * 1000)
+    assert payloads.parse(payload)[0].labels == {"line": "2"}
+
+
+SPARSE = json.dumps([{f"f{n}": 1 for n in range(200)}, *[1] * 1000]).encode()
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [b"on", b"inf", b"\xff", b'{"time": "noon"}', b'{"ts": []}', b'{"": 1}', SPARSE],
+    ids=lambda payload: repr(payload[:16]),
+)
 def test_a_payload_that_holds_no_reading(payload):
     with pytest.raises(ValueError):
         payloads.parse(payload)
@@ -144,6 +156,44 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
                 assert await stored(hub, "plant/a", 8) == [7, 7, 7, 7, 8]
                 assert await stored(hub, "plant/new", 5) == [5]
                 assert await stored(hub, "plant/b", 2) == [1, 2]
+
+    asyncio.run(run())
+
+
+def test_a_commit_that_fails_and_then_succeeds_doubles_nothing(tmp_path, broker, monkeypatch):
+    append, failures = appending.append, []
+
+    def append_after_failing(*arguments):
+        if len(failures) < 12:
+            failures.append(None)
+            raise OSError
+        return append(*arguments)
+
+    async def run():
+        async with running_hub(tmp_path) as hub, subscribed(hub, broker):
+            await publish(broker, "plant/a", [1])
+            await stored(hub, "plant/a", 1)
+            monkeypatch.setattr(appending, "append", append_after_failing)
+            await publish(broker, "plant/a", [2])
+            await until(lambda: len(failures) == 12)
+            await publish(broker, "plant/a", [3])
+            assert await stored(hub, "plant/a", 3) == [1, 2, 3]
+
+    asyncio.run(run())
+
+
+def test_a_disconnection_that_fails_does_not_undo_a_stop(tmp_path, broker, monkeypatch):
+    leave = mqtt.Client.__aexit__
+
+    async def leave_and_fail(*arguments):
+        await leave(*arguments)
+        raise mqtt.MqttError("Operation timed out")
+
+    async def run():
+        async with running_hub(tmp_path) as hub, asyncio.timeout(60) as wait:
+            async with subscribed(hub, broker):
+                monkeypatch.setattr(mqtt.Client, "__aexit__", leave_and_fail)
+            assert not wait.expired()
 
     asyncio.run(run())
 

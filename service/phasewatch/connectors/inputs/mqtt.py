@@ -80,6 +80,7 @@ class Mqtt:
                 self._trouble = trouble
             except Exception:
                 logger.exception("MQTT failed; trying again")
+            _heed_cancellation()
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _follow(self, hub: Hub, lease: dict[str, Any]) -> None:
@@ -98,6 +99,7 @@ class Mqtt:
         )
         async with self._client(lease["identity"]) as client:
             await self._subscribe(client, lease.get("filters", []))
+            _heed_cancellation()
             await renew(filters=self._filters)
             # These end only by failing. They wait for a write to finish, so its outcome is known.
             guards = [
@@ -155,6 +157,13 @@ class Mqtt:
             await points.write(hub, await asyncio.to_thread(points.batches))
         ).items():
             _complain(id, refusal.message)
+
+
+def _heed_cancellation() -> None:
+    """aiomqtt can lose one: to a failed disconnection, or in the `wait_for` of Python 3.11."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -4,14 +4,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 
 from phasewatch.connectors.inputs.points import Fields
-from phasewatch.signals.names import MAX_COLUMNS, ONLY_CHANNEL
+from phasewatch.signals.names import MAX_COLUMNS, ONLY_CHANNEL, Name
 from phasewatch.signals.times import LATEST, as_times
 
 MAX_PAYLOAD = 256 * 1024
+MAX_SAMPLES = MAX_PAYLOAD // 2  # as many as fit where none is missing
 MAX_DEPTH = 8
 TIME_KEYS = ("time", "timestamp", "ts")
+
+_PLAIN = (str, int, float, bool)
+_NAMES = TypeAdapter(set[Name])
 
 
 class Point(NamedTuple):
@@ -33,7 +38,17 @@ def parse(payload: bytes) -> list[Point]:
             content = float(payload)  # as devices print them: 007, +1.5, .5, nan
         except ValueError:
             raise ValueError("the payload is neither a number nor JSON") from None
-    return [_point(each) for each in (content if isinstance(content, list) else [content])]
+    points = [_point(each) for each in (content if isinstance(content, list) else [content])]
+    names = {name for point in points for name in point.fields}
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(f"a message has at most {MAX_COLUMNS} fields")
+    if len(points) * len(names) > MAX_SAMPLES:
+        raise ValueError(f"a message holds at most {MAX_SAMPLES:,} samples, missing ones included")
+    try:  # here, or the sound messages of its topic would be refused with it
+        _NAMES.validate_python(names)
+    except ValidationError as error:
+        raise ValueError(f"a field's name: {error.errors()[0]['msg']}") from None
+    return points
 
 
 def _point(content: Any) -> Point:
@@ -50,11 +65,9 @@ def _point(content: Any) -> Point:
         for name, value in leaves.items()
         if value is None or type(value) in (int, float)
     }
-    if len(fields) > MAX_COLUMNS:
-        raise ValueError(f"a reading has at most {MAX_COLUMNS} fields")
     if any(abs(value) == float("inf") for value in fields.values()):
         raise ValueError("a field is infinite")
-    labels = {name: str(value) for name, value in tags.items()}
+    labels = {name: str(value) for name, value in tags.items() if type(value) in _PLAIN}
     return Point(moment, fields, labels, len(leaves) - len(fields))
 
 

@@ -29,6 +29,7 @@ class Receipts:
     async def recovered(cls, hub: Hub, notes: Any, save: Callable[[Any], Awaitable[None]]) -> Self:
         if not notes:
             return cls([], save)
+        await hub.writer.flush()  # the rows of a commit that failed are kept for the next
         stored = notes["stored"]
         for id, receipts in notes["pending"].items():
             if await _last_arrival(hub, id) >= notes["time"]:
