@@ -117,3 +117,15 @@ def test_a_limit_on_connections_that_cannot_hold_is_refused(tmp_path):
         timeout=120,
     )
     assert run.returncode == 1 and b"the system allows 1,024" in run.stderr
+
+
+def test_ctrl_c_does_not_wait_for_the_kernels(tmp_path):
+    program = """
+import os, signal, time
+from phasewatch.api import server, settings, warming
+signal.signal(signal.SIGINT, signal.default_int_handler)
+warming._run_kernels = lambda: (os.kill(os.getpid(), signal.SIGINT), time.sleep(600))
+server.serve(settings.Settings())
+"""
+    environment = Server(tmp_path).environment
+    subprocess.run([sys.executable, "-c", program], env=environment, timeout=120, check=True)

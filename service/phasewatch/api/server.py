@@ -137,8 +137,12 @@ def _url(host: str, port: int) -> str:
 
 def _run_one(config: uvicorn.Config, listener: socket.socket) -> None:
     try:
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+        uvicorn.Server(config).run([listener])
+    except KeyboardInterrupt:
+        from phasewatch.api import warming
+
+        if warming.under_way.locked():  # nothing stops that thread, and Python would wait for it
+            os._exit(0)
     except SystemExit:
         raise CannotStart(FAILED) from None
 

@@ -1,5 +1,6 @@
 """Runs every kernel once, so that no caller waits while Numba compiles or loads one."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,8 +12,15 @@ from phasewatch.prediction import predictor
 
 ROWS = 2 * MIN_WINDOW
 
+under_way = threading.Lock()
+
 
 def warm_up() -> None:
+    with under_way:
+        _run_kernels()
+
+
+def _run_kernels() -> None:
     predictor.warm_up()
     analysis.warm_up()
     values = np.random.default_rng(0).standard_normal((ROWS, 3))
