@@ -110,6 +110,7 @@ def measure(name, replicas, sessions, seconds):
         receiver = stack.enter_context(Receiver())
         settings = {"webhook": receiver.url, "log_level": "warning", "silence": 3600}
         settings["max_sessions"] = max(sessions, 10_000)
+        settings["idle"] = 3600  # or the first sessions would leave memory before the last are made
         if replicas > 1:
             postgres = stack.enter_context(Postgres())
             settings["store"] = postgres.url
