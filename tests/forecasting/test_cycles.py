@@ -6,6 +6,7 @@ import pytest
 from benchmarks.signals import ar, weekly
 from phasewatch import Predictor
 from phasewatch.prediction.forecasting.periods import find_periods
+from phasewatch.prediction.forecasting.profile import profile
 
 
 def noise(n, seed=0):
@@ -95,3 +96,14 @@ def test_the_clock_keeps_the_phase_across_a_jump():
     kept = np.r_[:1800, 1861:1870]
     ahead = taught(values[kept], times[kept]).forecast("2d")
     assert rms(ahead - values[1870:1918]) < 1.5
+
+
+def test_a_known_cycle_as_long_as_the_outline_is_not_read_beyond_it(monkeypatch):
+    def checked(values, period):
+        assert period < len(values)
+        return profile(values, period)
+
+    archive = taught(noise(9000))._forecaster._states[0]["archive"]
+    archive["count"] = 500_000
+    monkeypatch.setattr("phasewatch.prediction.forecasting.periods.profile", checked)
+    find_periods(archive, 1.3, [65_500.0])  # which is near a day, of 66,462 samples

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.signals import ar, henon, mackey_glass, weekly, with_noise
 from phasewatch import Predictor
+from phasewatch.prediction.forecasting import archive, forecaster
 
 
 def taught(values, kind="linear", **options):
@@ -119,3 +120,39 @@ def test_the_first_gap_is_bridged_from_its_own_start():
     values = henon(2006)
     result = taught(values[:2000]).run(np.full(5, np.nan))
     assert_allclose([result.lower, result.next, result.upper], [values[2001:]] * 3, atol=0.01)
+
+
+@pytest.mark.parametrize("glitch", [99, -9999, 1e300])
+@pytest.mark.parametrize("age", [1, 5, 60])
+def test_a_glitch_before_a_gap_is_not_carried_into_it(glitch, age):
+    values = 15 + np.sin(np.arange(1000) * np.pi / 12) + ar(1000, ()) / 10
+    values[-age] = glitch
+    result = taught(values).run(np.full(20, np.nan))
+    assert_allclose(result.next, 15, atol=2)
+    assert_allclose([result.lower, result.upper], 15, atol=7)
+
+
+@pytest.mark.parametrize("jump", [5000, 1e9])
+def test_a_forecast_just_after_a_long_jump_has_bounds(jump):
+    predictor, steps = Predictor("linear", rate=1), np.arange(1005)
+    predictor.run(ar(1005), times=steps + jump * (steps >= 1000))
+    ahead = predictor.forecast(48, interval=True)
+    assert ((ahead.lower < ahead.values) & (ahead.values < ahead.upper)).all()
+
+
+@pytest.mark.parametrize("rows", [3, 24, 100, 5003, 70_001])
+def test_a_jump_leaves_the_archive_as_missing_rows_do(rows):
+    values, steps = ar(1010), np.arange(1010)
+    jumped = Predictor("linear", lags=1, rate=1)
+    jumped.run(values, times=steps + rows * (steps >= 1000))
+    filled = taught(np.insert(values, 1000, np.full(rows, np.nan)), lags=1)
+    ours, theirs = (p._forecaster._states[0]["archive"] for p in (jumped, filled))
+    for name in set(archive.ARCHIVE.names) - {"residuals"}:
+        assert_array_equal(ours[name], theirs[name])
+
+
+def test_frequent_jumps_do_not_bring_a_search_for_cycles_at_each_row(monkeypatch):
+    searches = []
+    monkeypatch.setattr(forecaster, "find_periods", lambda *_: searches.append(1) or [])
+    Predictor("linear", rate=1).run(ar(300), times=5000.0 * np.arange(300))
+    assert len(searches) < 3

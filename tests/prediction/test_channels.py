@@ -192,3 +192,12 @@ def test_csv_keeps_names_as_text_and_numbers_exact():
     assert names[:5] == ["index", "time", '\'=SUM(1,"2")', "u", '\'=SUM(1,"2").next']
     assert first[:4] == ["7", "5.0", "0.1", ""]
     assert list(map(float, second[4:])) == rows[1, 0].tolist()
+
+
+def test_several_rows_are_not_taken_for_one_nor_a_name_for_several():
+    predictor = Predictor("linear", channels=["a"])
+    with pytest.raises(ValueError, match="one row"):
+        predictor.update([1, 2])
+    with pytest.raises(ValueError, match="list"):
+        predictor.add_channels("flow")
+    assert (predictor.count, predictor.columns.channels) == (0, ("a",))

@@ -160,3 +160,10 @@ def test_whatever_loads_runs_within_its_own_memory(options):
         assert np.isfinite(predictor.run(henon(100)).next).all()
         assert (fenced[:4096] == 7).all() and (fenced[-4096:] == 7).all()
     assert loaded
+
+
+def test_a_search_for_cycles_that_is_due_at_the_first_sample_ends():
+    predictor = Predictor("linear")
+    predictor.update(1.0)
+    predictor._forecaster._states["review"] = 0
+    assert Predictor.from_bytes(predictor.to_bytes()).update(2.0) == 2.0

@@ -75,14 +75,17 @@ class Predictor:
         With named channels, learn one row and return an array of predictions, one a channel.
         """
         if self.columns.channels:
-            return self.take(as_rows([value], len(self.columns.columns)))[0, :, 0]
+            rows = as_rows([value], len(self.columns.columns))
+            if len(rows) != 1:
+                raise ValueError("update takes one row; give several to run")
+            return self.take(rows)[0, :, 0]
         if not (isinstance(value, (float, int)) and abs(value) <= _LARGEST):
             if np.ndim(value):
                 raise ValueError("update takes one sample; give several to run")
             (value,) = as_samples([value])
         self._sample[0, 0] = value
         self._ensemble.take(self._sample, self._row)
-        self._forecaster.take(self._sample, self._row, None, self.clock)
+        self._forecaster.take(self._sample, self._row, None)
         self._count += 1
         return self._row.item(0)
 
@@ -121,12 +124,14 @@ class Predictor:
                 answers = np.empty((len(filled), *rows.shape[1:]))
                 self._ensemble.take(filled, answers)
                 rows[part] = answers[real]
-        self._forecaster.take(values, rows, skipped, self.clock)
+        self._forecaster.take(values, rows, skipped)
         self._count += size
         return rows
 
     def add_channels(self, names: Sequence[str]) -> None:
         """Predict these channels too, from the next row on. They come after the present ones."""
+        if isinstance(names, str):
+            raise ValueError(f"names must be a list, such as [{names!r}]")
         channels = (*self.columns.watched, *names)
         self.columns = Columns.model_validate(self.columns.model_dump() | {"channels": channels})
         self._ensemble = self._ensemble.widened(len(names))
@@ -184,13 +189,13 @@ class Predictor:
         """A new predictor that has learnt the latest rows, and then taken up what is unchanged."""
         rows = storage.held_rows(self._ensemble, saved)
         if past is not None and np.isfinite(past).sum() >= np.isfinite(rows).sum():
-            rows = past[-_MOST_RELEARNT:]
+            rows = past
         pupil = type(self)(**dict(self.options), **dict(self.columns))
         ensemble = pupil._ensemble
         ensemble.channels["signal"]["unit"] = storage.units(ensemble, saved)
         if ensemble.panel and self._ensemble.panel:
             ensemble.panel.imitate(self._ensemble.panel, ensemble.channels["drivers"])
-        pupil.take(as_rows(rows, ensemble.width))
+        pupil.take(as_rows(rows[-_MOST_RELEARNT:], ensemble.width))
         pupil._restore(heading, saved)
         if "uncertainty" in saved:
             pupil._forecaster.adopt_uncertainty(bytes(saved["uncertainty"].data))

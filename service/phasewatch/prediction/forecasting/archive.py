@@ -11,7 +11,7 @@ import numpy as np
 
 from phasewatch.compiling import compiled
 from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, Vector, kernel
 from phasewatch.signals.samples import Floats
 
 RECENT = 8192
@@ -57,12 +57,25 @@ def push(archive: Record, value: float, residual: float) -> None:
 
 @kernel
 def skip(archive: Record, rows: int) -> None:
-    """Add missing samples. Whole turns of the rings, after the first, need only be counted."""
-    span = BLOCK * BLOCKS
-    turns = max(0, rows // span - 1)
-    archive.count += turns * span
-    for _ in range(rows - turns * span):
+    """Add missing samples, as `push` would, in a time that the rings' size bounds."""
+    stop = archive.count + rows
+    while archive.count < stop and archive.count % _ANCHOR_SPAN:
         push(archive, math.nan, 0.0)
+    start, rows = archive.count, stop - archive.count
+    _fill(archive.values, start, rows, math.nan)
+    _fill(archive.residuals, start, rows, 0.0)
+    _fill(archive.means, start // BLOCK, rows // BLOCK, math.nan)
+    _fill(archive.peaks, start // BLOCK, rows // BLOCK, 0.0)
+    _fill(archive.places, start // BLOCK, rows // BLOCK, 0)
+    archive.count = stop
+
+
+@kernel
+def _fill(ring: Vector, start: int, count: int, value: float) -> None:
+    start, count = start % ring.size, min(count, ring.size)
+    for part in (ring[start : start + count], ring[: max(start + count - ring.size, 0)]):
+        for i in range(part.size):
+            part[i] = value
 
 
 @kernel

@@ -23,6 +23,7 @@ _SQUARED = 3
 _SPLINES = 24  # cubic, along fixed random directions
 TERMS = 1 + LAGS + _SQUARED * (_SQUARED + 1) // 2 + _SPLINES
 _CONTEXT = 128  # samples from which the level and the activity are taken
+_FAMILIAR = 8.0  # half ranges from the middle; a ramp goes five between two fits
 
 _random = np.random.RandomState(0)  # whose numbers never change
 _directions = _random.standard_normal((BENT, _SPLINES)) * 0.85 ** np.arange(BENT)[:, None]
@@ -54,18 +55,23 @@ BRIDGE = np.dtype(
 
 
 @kernel
-def begin(bridge: Record, archive: Record, origin: int) -> None:
-    """Start from the sample at `origin`. Missing ones before it repeat their successor."""
+def begin(bridge: Record, archive: Record, origin: int) -> bool:
+    """Start from the sample at `origin`. Missing ones before it repeat their successor.
+
+    Returns whether those samples lie near the range that was fitted, as a glitch does not.
+    """
     bridge.origin, bridge.steps = origin, 0
     later = bridge.guesses[0] = archive.anchor + sample_at(archive, origin)
-    total = steps = seen = 0.0
+    total = steps = seen = farthest = 0.0
     for lag in range(_CONTEXT):
         value = archive.anchor + sample_at(archive, origin - lag)
         if not math.isnan(value):
             total, steps, seen, later = total + value, steps + abs(value - later), seen + 1, value
+            farthest = max(farthest, abs(value - bridge.middle))
         if lag < LAGS:
             bridge.path[lag] = (later - bridge.middle) / bridge.half
     bridge.guesses[1], bridge.activity = total / seen, steps / seen + bridge.calm
+    return bool(farthest <= _FAMILIAR * bridge.half)
 
 
 @kernel

@@ -12,7 +12,6 @@ from phasewatch.prediction.forecasting.periods import SHORTEST, find_periods
 from phasewatch.prediction.forecasting.series import Series
 from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.sections import Section
-from phasewatch.signals.clock import Clock
 from phasewatch.signals.samples import Counts, Floats
 
 MAX_STEPS = 20_000
@@ -24,6 +23,7 @@ _LONGEST_WAIT = 4096  # samples between two searches for cycles; until then, hal
 _LEAST_PAST = 8  # samples; with fewer, the standing prediction is repeated
 _DIVERSITY = 0.18  # the models err otherwise than the experts, so they always have a small say
 _LONGEST_FEEDBACK = 1000
+_LONGEST_PERIOD = archive.BLOCK * archive.BLOCKS
 _LARGEST = sys.float_info.max
 _NO_JUMPS = np.zeros(0, np.int64)
 
@@ -41,7 +41,7 @@ class Forecaster:
     def add_channels(self, count: int) -> None:
         self._states = np.concatenate([self._states, np.zeros(count, stream.CHANNEL)])
 
-    def take(self, values: Floats, rows: Floats, skipped: Counts | None, clock: Clock) -> None:
+    def take(self, values: Floats, rows: Floats, skipped: Counts | None) -> None:
         """Turn the models' rows into next, lower, upper and score, in place."""
         jumps, place = _NO_JUMPS if skipped is None else skipped, 0
         while True:
@@ -54,9 +54,13 @@ class Forecaster:
                 self._restart(channel, rows[row, channel, 3])
             elif need == stream.REVIEW:
                 # With no step: the clock has seen the rest of this call, so it depends on the cuts.
-                turns.follow(state["turns"], find_periods(state["archive"], None))
-                count = state["archive"]["count"]
-                state["review"] = count + min(count // 2, _LONGEST_WAIT)
+                if not _is_sparse(state["archive"]):
+                    turns.follow(state["turns"], find_periods(state["archive"], None))
+                count = int(state["archive"]["count"])
+                state["review"] = count + min(max(count // 2, 1), _LONGEST_WAIT)
+            elif _is_sparse(state["archive"]):
+                state["bridge"]["fitted"] = 0
+                state["bridge"]["due"] = state["archive"]["count"] + _FIRST_REVIEW
             else:
                 gaps.fit(state["bridge"], state["archive"], _periods(state), self._coverage)
 
@@ -99,6 +103,10 @@ class Forecaster:
         series = Series(past, gap, find_periods(past, step, _periods(state)))
         *scaled, trust, leeway = outlook(series, steps, self._coverage)
         values, lower, upper = np.array(scaled) * series.scale + series.level
+        # Where too few trials have an outcome, as after a long gap, errors add up as a walk's do.
+        width = np.ptp(state["row"] * state["unit"]) / 2 * np.sqrt(1 + np.arange(steps) / (1 + gap))
+        untried = np.isnan(lower + upper)
+        lower[untried], upper[untried] = (values - width)[untried], (values + width)[untried]
         return Outlook(values, lower, upper, trust, leeway * series.scale)
 
     def latest(self, count: int) -> Floats:
@@ -130,7 +138,17 @@ class Forecaster:
 
     def adopt_uncertainty(self, data: bytes) -> None:
         """Take over the intervals and scores of a predictor saved in format 1."""
+        if len(data) != uncertainty.UNCERTAINTY.itemsize:
+            raise ValueError("the size of its intervals is wrong")
         self._states["uncertainty"][0] = np.frombuffer(data, uncertainty.UNCERTAINTY)[0]
+        _check(self._states)
+
+
+def _is_sparse(past: Record) -> bool:
+    """Whether gaps have left too little to search or fit. Jumps would call for that at each row."""
+    held = past["values"][: past["count"]]
+    missing = np.count_nonzero(np.isnan(held))
+    return bool(len(held) == archive.RECENT and len(held) - missing < _FIRST_REVIEW)
 
 
 def _periods(state: Record) -> list[float]:
@@ -161,7 +179,7 @@ def _check(states: Record) -> None:
     ]
     if not (
         0 <= np.min(counts) <= np.max(counts) <= 2**62
-        and ((periods == 0) | ((periods >= SHORTEST) & (periods <= archive.REACH))).all()
+        and ((periods == 0) | ((periods >= SHORTEST) & (periods <= _LONGEST_PERIOD))).all()
         and all(np.isfinite(field).all() for field in reals)
         and not np.isinf(past["values"]).any()
     ):

@@ -19,6 +19,7 @@ _SPAN = 4000
 _LONGEST_WAIT = 4096  # samples between fits, once a channel is old
 _STEADYING = 0.05  # a ridge, in units of the residuals' power: it keeps the fed-back path stable
 _CALM = 0.5
+_NEARLY_ALL = 0.95
 
 
 def fit(bridge: Record, archive: Record, periods: list[float], coverage: float) -> None:
@@ -34,6 +35,7 @@ def fit(bridge: Record, archive: Record, periods: list[float], coverage: float) 
     bridge["period"] = max((p for p in periods if 2 * p < len(series)), default=0.0)
     bridge["calm"] = _CALM * series.scale * np.abs(np.diff(series.values[seen])).mean() + 1e-100
 
+    seen = _like_gap_starts(seen)
     recent = np.count_nonzero(seen >= max(len(series) - _SPAN, len(series) // 5))
     origins = seen[spread_origins(len(seen), max(int(recent), 2), _TRIALS)]
     trials = Trials(origins, KNOTS, KNOTS)
@@ -68,6 +70,14 @@ def fit(bridge: Record, archive: Record, periods: list[float], coverage: float) 
     )
     bridge["trust"] = np.interp(KNOTS, KNOTS[usable], trusted, right=0.0)
     bridge["fitted"], bridge["origin"] = 1, -1  # the last trial's path is spent
+
+
+def _like_gap_starts(seen: Counts) -> Counts:
+    """The samples to try from. One just after a gap errs more, so is fair only if gaps start so."""
+    whole = np.arange(len(seen)) < BENT
+    whole[BENT:] = seen[BENT:] - seen[:-BENT] == BENT
+    starts = np.append(np.diff(seen) > 1, True)
+    return seen[whole | starts] if whole[starts].mean() > _NEARLY_ALL else seen
 
 
 def _fit_autoregression(bridge: Record, series: Series) -> tuple[Floats, Counts]:

@@ -92,7 +92,7 @@ def _search(samples: Floats, stride: int, calendar: list[float], known: list[flo
         return found
     rest = _standardised(cleaned(samples))
     for period in known:
-        if period >= shortest:
+        if shortest <= period <= longest:
             rest = rest - profile(rest, period / stride).shape[:n]
     while len(taken := known + found) < MOST_CYCLES and (left := rest @ rest / n) > _NEGLIGIBLE:
         candidates = {_snapped(p * stride, calendar, taken) for p in _candidates(rest)}

@@ -92,8 +92,9 @@ def _take_missing(state: Record, row: Floats) -> None:
     following, below = row[0], uncertainty.gap_width(state.uncertainty, state.gap)
     above = below
     if state.bridge.fitted and not math.isnan(below):
-        if state.bridge.origin != state.archive.count - 1 - state.gap:
-            bridge.begin(state.bridge, state.archive, state.archive.count - 1 - state.gap)
+        origin = state.archive.count - 1 - state.gap
+        if state.bridge.origin != origin and not bridge.begin(state.bridge, state.archive, origin):
+            state.bridge.activity = math.nan  # leaves this gap to the models, which screen glitches
         horizon, plain = state.gap + 1, _working(state, following)
         value, lower, upper = bridge.estimate(state.bridge, state.archive, horizon, plain)
         if math.isfinite(upper - lower):
