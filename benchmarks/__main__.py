@@ -3,6 +3,21 @@
 import subprocess
 import sys
 
-for name in ("prediction_speed", "analysis_speed", "service", "clients", "load", "growth"):
-    print(f"\n## python -m benchmarks.{name}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+TIMINGS = """
+prediction_speed
+analysis_speed
+research --only speed
+alarms
+files
+service
+clients
+load
+growth
+cost
+fairness
+plant
+"""
+
+for command in TIMINGS.strip().splitlines():
+    print(f"\n## python -m benchmarks.{command}\n", flush=True)
+    subprocess.run([sys.executable, "-m", *f"benchmarks.{command}".split()], check=True)

@@ -7,7 +7,14 @@ from pydantic import AfterValidator, Field
 
 _UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _PART = rf"(\d{{1,12}}(?:\.\d{{1,12}})?) ?({'|'.join(_UNITS)}) ?"
-_SPOKEN = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 1e-3))
+# Each unit, its seconds, and the shortest duration that is said in it.
+_SPOKEN = (
+    ("day", 86_400, 172_800),
+    ("hour", 3600, 7200),
+    ("minute", 60, 120),
+    ("second", 1, 1),
+    ("millisecond", 1e-3, 0),
+)
 
 
 def seconds(duration: str) -> float:
@@ -31,7 +38,7 @@ def rows(length: int | str, step: float | None) -> int:
 
 def spoken(duration: float) -> str:
     """Seconds as people say them: "12 minutes"."""
-    unit, size = next((pair for pair in _SPOKEN if duration >= 2 * pair[1]), _SPOKEN[-1])
+    unit, size, _ = next((entry for entry in _SPOKEN if duration >= entry[2]), _SPOKEN[-1])
     count = float(f"{duration / size:.2g}") if duration < 10 * size else round(duration / size)
     return f"{count:,g} {unit}{'s' * (count != 1)}"
 
