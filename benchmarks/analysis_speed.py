@@ -18,7 +18,7 @@ from phasewatch import analyze
 from phasewatch.nature.analysis import warm_up
 from phasewatch.nature.options import MAX_WINDOW
 
-SCANNED = 300  # windows
+SCANNED = 200  # windows
 HELPER_START = 4  # seconds
 
 

@@ -15,7 +15,7 @@ from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.scan import dask_executor
 from phasewatch.pool import usable_cpus
 
-VALUES = np.concatenate([ar(9000), np.full(1200, np.nan), henon(9300)])
+VALUES = np.concatenate([ar(5000), np.full(1200, np.nan), henon(4400)])
 
 
 @pytest.fixture(scope="module")

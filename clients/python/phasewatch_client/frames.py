@@ -80,11 +80,12 @@ class Shape:
 
 def with_listed_names(options: Json) -> Json:
     """`channels` and `inputs` may be one name or any collection, such as a data frame's columns."""
-    return options | {
+    listed = {
         key: [names] if isinstance(names, str) else list(map(str, names))
         for key in ("channels", "inputs")
         if (names := options.get(key)) is not None
     }
+    return {**options, **listed}
 
 
 def encode(index: int, values: Block, times: "Floats | None", binary: bool) -> bytes | str:

@@ -90,7 +90,7 @@ def _is_sequence(given: Any) -> bool:
 
 
 def _by_position(items: list[Any], width: int | None) -> Block:
-    if not items or not (_is_sequence(items[0]) or getattr(items[0], "ndim", 0)):
+    if not items or not (_is_sequence(items[0]) or getattr(items[0], "ndim", False)):
         if width and width > 1 and len(items) not in (0, width):
             raise ValueError(f"a row holds {width} samples, not {len(items)}")
         return _numbers(items) if width is None else Rows(_numbers(items), width)
