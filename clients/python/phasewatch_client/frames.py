@@ -5,7 +5,7 @@ import struct
 from array import array
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from phasewatch_client.rows import Block, Floats, block, flat, floats
 
@@ -110,7 +110,7 @@ def decode(message: bytes | str, shape: Shape) -> Json:
             floats(list(chain(*rows)) if shape.channels else rows) for rows in lists
         )
     else:
-        return frame
+        return cast(Json, frame)
     times = floats(frame.pop("times", None) or [])
     frame["predictions"] = shape.predictions(frame["index"], values, *answers, times)
     return frame
