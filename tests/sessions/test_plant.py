@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
-from phasewatch.sessions import memory
+from phasewatch.sessions import batches, memory
 from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.options import SessionFilter, SessionOptions
 from phasewatch.sessions.refusal import Refusal
@@ -70,6 +70,34 @@ def test_a_write_creates_widens_and_skips(tmp_path):
     np.testing.assert_array_equal(log.values.T, [[10, 20, 40, nan, 60], [nan, nan, 5, 6, 7]])
     assert log.times.tolist() == [1, 2, 4, 5, 6]
     assert [(each.channels, each.last_time) for each in sessions] == [(("x", "y"), 6), (("x",), 1)]
+
+
+def test_a_write_may_leave_out_the_inputs(tmp_path):
+    async def scenario():
+        async with running_hub(tmp_path) as hub:
+            await produce(hub, "s", channels=["x"], inputs=["u"])
+            for row in (batch("s", [1], x=[1]), batch("s", [2], x=[2], u=[3])):
+                assert await hub.write([row]) == [(1, 0, None)]
+            return await kept(hub, "s")
+
+    np.testing.assert_array_equal(run(scenario()).values, [[1, np.nan], [2, 3]])
+
+
+def test_a_hand_over_within_a_long_write_doubles_no_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "FRAME_SAMPLES", 100)
+    values = ar(1000)[:, None]
+
+    async def scenario():
+        async with running_hub(tmp_path) as hub:
+            live, _ = await produce(hub, "s", channels=["x"])
+            writing = asyncio.create_task(hub.write([Batch("s", {}, ("x",), values, None)]))
+            while not live.session.count:
+                await asyncio.sleep(0)
+            await hub.residents.hand_over(99, {"id": "s"})
+            await writing
+            return await kept(hub, "s")
+
+    np.testing.assert_array_equal(run(scenario()).values, values)
 
 
 def test_a_commit_is_one_record_that_any_replica_reads_and_recovers(tmp_path):

@@ -113,7 +113,10 @@ class Batches:
         absent: dict[str, list[int]] = defaultdict(list)
         for place, batch in enumerate(batches):
             live = residents.held(batch.id)
-            usual = live and live.session.options.channels == tuple(batch.channels)
+            usual = live and live.session.options.columns == tuple(batch.channels)
+            # Several frames need the gate: were the session to leave between two, all would be
+            # taken again, and rows without times cannot be told from new ones.
+            usual = usual and batch.values.size <= FRAME_SAMPLES
             if not len(batch.values):
                 results[place] = Outcome()
             elif live and usual and batch.id not in absent and batch.id not in residents.gates:
