@@ -7,14 +7,27 @@ import threading
 import numpy as np
 import pytest
 
-from benchmarks.signals import ar
+from benchmarks.signals import ar, henon, with_noise
 from phasewatch import Predictor
+from phasewatch.alarms import detectors
 from phasewatch.api.routes.stream import Stream, StreamAddress
+from phasewatch.prediction.ensemble import layout_of
+from phasewatch.prediction.options import MODELS
 from phasewatch.sessions import judging, metrics
 from phasewatch.sessions.options import Amendment
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.store import appending, database, findings
-from tests.sessions.hubs import frame, kept, open_hub, post, produce, run, running_hub, until
+from tests.sessions.hubs import (
+    alarms_in,
+    frame,
+    kept,
+    open_hub,
+    post,
+    produce,
+    run,
+    running_hub,
+    until,
+)
 
 
 @pytest.fixture
@@ -241,3 +254,39 @@ def test_stored_never_overtakes_the_reply_of_a_slow_reader(hub):
     seen = run(scenario())
     assert [frame["type"] for frame in seen] == ["predictions", "nature", "nature", "predictions"]
     assert seen[-1]["stored"] == 2001
+
+
+@pytest.mark.parametrize("changed", ["member", "detectors", "episodes"])
+def test_a_session_carries_on_quietly_under_a_new_version(tmp_path, monkeypatch, changed):
+    values = with_noise(henon(7000), 25)
+    values[-200:] = values[-200]
+
+    def upgrade():
+        if changed == "member":
+            members = layout_of(MODELS["auto"]()).members
+            for name, part in list(members.items())[1::2]:
+                monkeypatch.setitem(members, name, part._replace(version=part.version + 1))
+        elif changed == "detectors":
+            newer = [each._replace(version=each.version + 1) for each in detectors.DETECTORS]
+            monkeypatch.setattr(detectors, "DETECTORS", newer)
+        else:
+            monkeypatch.setattr(detectors, "_VERSION", detectors._VERSION + 1)
+
+    async def scenario():
+        async with running_hub(tmp_path) as hub:
+            await produce(hub, "s", model={"kind": "auto"})
+            await post(hub, "s", values[:3500])
+            assert not await alarms_in(hub)
+        upgrade()
+        async with running_hub(tmp_path) as hub:
+            posted = await post(hub, "s", values[3500:-200])
+            assert (posted.start, posted.stored) == (3500, 6800)
+            assert not await alarms_in(hub)
+            assert await hub.database.read(findings.all_events, 1) == ([], 0)
+            await post(hub, "s", values[-200:])
+            assert "stuck" in [alarm.kind for alarm in await alarms_in(hub)]
+            return posted.predictions[:500, 0, 0]
+
+    unchanged = Predictor().run(values[:4000]).next[3500:]
+    ours, theirs = (np.std(each - values[3501:4001]) for each in (run(scenario()), unchanged))
+    assert 20 * np.log10(ours / theirs) < 0.5
