@@ -151,6 +151,17 @@ def test_limited_tokens_on_sockets(server, limited):
         assert receive(replay)["code"] == "forbidden"
 
 
+def test_a_token_for_sending_replays_only_its_own_rows(server, limited):
+    server.http.post("/v1/sessions", json={"id": "private"})
+    server.http.post("/v1/sessions/private/samples", json=[1, 2]).raise_for_status()
+    path, headers = "private/stream?producer=p", limited["send"]
+    with server.connect(path, additional_headers=headers) as socket:
+        socket.send("3")
+        receive(socket, "predictions")
+    with server.connect(f"{path}&since=0", additional_headers=headers) as socket:
+        assert receive(socket, "predictions")["values"] == [3]
+
+
 def test_the_interface_documentation_loads_nothing_from_elsewhere(server):
     links = re.findall(r'(?:src|href)="([^"]+)"', server.http.get("/docs").text)
     assert links and all(link.startswith("/") for link in links)

@@ -59,6 +59,16 @@ def test_rows_are_dated_by_their_times_or_the_rate_or_their_arrival():
     assert plain.tail.log().times.tolist() == [100, 100, 100, 200, 300]
 
 
+@pytest.mark.parametrize(("rate", "code"), [(1e-12, "invalid"), (1e9, "out_of_order")])
+def test_rows_that_the_rate_cannot_date_are_refused(rate, code):
+    session = fresh(rate=rate)
+    take(session, [1], [1.8e9])
+    with pytest.raises(Refusal) as refused:
+        take(session, [2, 3])
+    take(session, [2], [1.9e9])
+    assert (refused.value.code, session.count) == (code, 2)
+
+
 def test_samples_taken_during_a_commit_wait_for_the_next():
     session = fresh()
     schedule = Schedule(1, session, Keeping(), 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from phasewatch.sessions.refusal import Refusal
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.times import OutOfOrder, refuse_disorder
+from phasewatch.signals.times import LATEST, OutOfOrder, refuse_disorder
 
 _TIME = struct.Struct("<d")
 _TICK = 1e-6  # between rows that arrive together, where times have to rise
@@ -40,9 +40,12 @@ class Dating:
         """The float64 times of rows that come without any."""
         last = self.last
         if self._rate:
-            if self._anchor is None:
+            if self._anchor is None or last is None:
                 self._anchor = (start, now) if last is None else (start - 1, last)
             row, time = self._anchor
+            if time + (start - row + count - 1) / self._rate > LATEST:
+                message = "at the session's rate these rows would come after the year 9998"
+                raise Refusal("invalid", f"{message}; give their times")
             if count == 1:
                 return _TIME.pack(time + (start - row) / self._rate)
             return (time + np.arange(start - row, start - row + count) / self._rate).tobytes()

@@ -172,7 +172,7 @@ class LiveSession:
 
     def name_producer(self, name: str | None) -> None:
         if self.session.producer != name:
-            self.session.producer = name
+            self.session.producer, self.session.producer_from = name, self.session.count
             self.checkpoint()
 
     def turn(self, event: Turn, reason: Refusal | None = None) -> None:
@@ -242,7 +242,7 @@ class LiveSession:
         """All channels' windows of one place together, so that the store never has only some."""
         try:
             while windows.backlog:
-                cut = [each for _ in windows.progress.channels if (each := windows.cut())]
+                cut = windows.cut_round()
                 self.session.observe(cut, await self._judges.read(self.session.options.id, cut))
                 self._commits.mark(self)
                 self.wake()

@@ -38,6 +38,7 @@ class Saved:
     timed_from: int | None = None
     pace: Pace = field(default_factory=Pace)
     producer: str | None = None
+    producer_from: int = 0
     open_alarms: list[Alarm] = field(default_factory=list)
 
     def restore(self) -> tuple[Monitor, int | None]:
@@ -90,6 +91,7 @@ class Checkpoint:
     timed_from: int | None
     pace: Pace
     producer: str | None
+    producer_from: int
     folds: bool = False
     """Whether the tail becomes a segment."""
     rests: bool = False

@@ -68,6 +68,8 @@ class Session:
         self.pace = saved.pace
         self.producer = saved.producer
         """The name that the latest producer gave."""
+        self.producer_from = saved.producer_from
+        """The first row that came under that name."""
         self.snapshot_at = snapshot_at or 0
         self.report = ""
         self.reported = -1
@@ -104,7 +106,7 @@ class Session:
             return Admitted(values, times, times.tobytes(), True)
         dates = self.dating.times(self.count, len(values), now) if len(values) else b""
         if self.dating.timed_from is not None:
-            times = np.frombuffer(dates).copy()
+            check_order(times := np.frombuffer(dates).copy(), self.dating.last)
         return Admitted(values, times, dates, False)
 
     def take(self, rows: Admitted) -> Floats:
@@ -180,6 +182,7 @@ class Session:
             timed_from=self.dating.timed_from,
             pace=copy(self.pace),
             producer=self.producer,
+            producer_from=self.producer_from,
         )
 
     def confirm(self, checkpoint: Checkpoint) -> None:

@@ -55,9 +55,12 @@ class StreamAddress(Address, Columns):
 async def stream(websocket: WebSocket, service: Served) -> None:
     async with accepted(websocket) as socket:
         address = socket.address(StreamAddress)
-        if websocket.state.right == "send" and address.since is not None and not address.producer:
+        since, sends_only = address.since, websocket.state.right == "send"
+        if sends_only and since is not None and not address.producer:
             raise limited("send")
         live, producer = await service.hub.attach(address.claim())
+        if sends_only and since is not None:  # it may read back only what it sent
+            address = address.model_copy(update={"since": max(since, live.session.producer_from)})
         try:
             await Stream(socket, live, producer).serve(service.hub, address)
         finally:

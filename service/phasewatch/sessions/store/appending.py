@@ -87,6 +87,7 @@ def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, An
         "updated": max(row.updated, arrived),
         "owner": checkpoint.successor if checkpoint.leaves else commit.owner,
         "producer": checkpoint.producer,
+        "producer_from": checkpoint.producer_from,
         "journal": None if checkpoint.rests else position,
         "timed_from": checkpoint.timed_from,
         "judged": judgements[-1].reading.index if judgements else row.judged,

@@ -152,5 +152,6 @@ class StoredSession:
             timed_from=row.timed_from,
             pace=Pace.from_json(row.pace),
             producer=row.producer,
+            producer_from=row.producer_from,
             open_alarms=alarms.open_in_monitor(self.connection, row.key),
         )

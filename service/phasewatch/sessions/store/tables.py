@@ -42,6 +42,7 @@ sessions = Table(
     Column("expires", Double, index=True),
     Column("owner", BigInteger, index=True),
     Column("producer", Text),
+    Column("producer_from", BigInteger, nullable=False, server_default="0"),
     # The rows in segments. Later ones are in the owner's journal, from the position `journal` on.
     Column("folded", BigInteger, nullable=False),
     Column("journal", BigInteger),

@@ -95,6 +95,7 @@ def _upgrade_sessions() -> None:
         ("terms", TEXT, ""),
         ("words", TEXT, ""),
         ("revision", NUMBER, "0"),
+        ("producer_from", NUMBER, "0"),
     ):
         op.add_column("sessions", sa.Column(name, kind, nullable=False, server_default=default))
     for name in ("owner", "journal", "timed_from"):
