@@ -81,7 +81,7 @@ async def paced(socket, values, rate, size):
         await reply(socket)
 
 
-async def fast_sensor(seconds=20):
+async def fast_sensor(seconds=10):
     with fresh_server() as server:
         async with producing(server, "fast") as socket:
             before = written(server.process.pid)
@@ -89,7 +89,7 @@ async def fast_sensor(seconds=20):
             return f"{(written(server.process.pid) - before) / (25_600 * seconds):.0f}"
 
 
-def cold_samples(sessions=50):
+def cold_samples(sessions=30):
     with fresh_server(idle=1) as server:
         body = signal(900).tolist()
         for id in range(sessions):
@@ -119,7 +119,7 @@ def budget(sessions=300):
         )
 
 
-async def viewers(rate=1000, seconds=8):
+async def viewers(rate=1000, seconds=4):
     async def discard(socket):
         async for _ in socket:
             pass

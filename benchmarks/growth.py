@@ -20,6 +20,7 @@ def rows():
             )
             for frame in signal(size).reshape(-1, 10_000):
                 posting = seconds(post, content=frame.tobytes())
+            assert get("/v1/sessions/s").json()["index"] == size
             memory = megabytes(server)
             server.stop()
             server.start()

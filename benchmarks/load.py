@@ -1,13 +1,10 @@
-"""The service under load, and its start. The callers share the machine with it."""
+"""The service under load. The callers share the machine with it."""
 
 import asyncio
 import json
-import os
 import time
 from contextlib import AsyncExitStack
 from multiprocessing import Process
-from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -19,11 +16,11 @@ from benchmarks.measuring import (
     megabytes,
     producing,
     reply,
-    seconds,
     signal,
     unmonitored,
 )
 from benchmarks.publishing import publish
+from phasewatch.monitor.options import DEFAULT_WINDOW
 
 
 def percentiles(delays):
@@ -31,7 +28,12 @@ def percentiles(delays):
     return f"median {median:.1f} ms, 99% within {high:.1f} ms, worst {worst:.0f} ms"
 
 
-async def real_time(server, together, sessions=100, rate=250, size=25, duration=16):
+def windows_behind(session):
+    latest = session["nature"] or {"start": -DEFAULT_WINDOW, "index": 0}
+    return (session["index"] - latest["index"]) // (latest["index"] - latest["start"])
+
+
+async def real_time(server, together, sessions=100, rate=250, size=25, duration=6):
     """Delays count from when a frame was due, so falling behind cannot hide."""
     period, values, delays = size / rate, signal(rate * duration + sessions * 50), []
 
@@ -55,7 +57,7 @@ async def real_time(server, together, sessions=100, rate=250, size=25, duration=
     await asyncio.gather(*map(session, range(sessions)))
     cores = process.cpu_percent() / 100
     listed = server.http.get("/v1/sessions").json()["sessions"]
-    behind = max(each["index"] - each["nature"]["index"] for each in listed) // 1000
+    behind = max(map(windows_behind, listed))
     manner = "started together" if together else "started over 4 s"
     return (
         f"{sessions} default sessions at {rate} Hz in frames of {size}, {manner}",
@@ -63,7 +65,7 @@ async def real_time(server, together, sessions=100, rate=250, size=25, duration=
     )
 
 
-async def wide(server, channels=64, rate=500, size=10, duration=30):
+async def wide(server, channels=64, rate=500, size=10, duration=12):
     """One socket of a monitored table. Each channel mixes its own signal with a common one."""
     rows, source = rate * duration, signal(rate * duration + channels * 97)
     values = np.column_stack([source[n * 97 :][:rows] + source[:rows] / 2 for n in range(channels)])
@@ -79,8 +81,7 @@ async def wide(server, channels=64, rate=500, size=10, duration=30):
             await reply(socket)
             delays.append(time.perf_counter() - due)
         cores = (sum(process.cpu_times()[:2]) - before) / duration
-    latest = server.http.get("/v1/sessions/wide").json()["nature"]
-    behind = (rows - latest["index"]) // (latest["index"] - latest["start"])
+    behind = windows_behind(server.http.get("/v1/sessions/wide").json())
     return (
         f"{channels} channels at {rate} Hz on one socket, in frames of {size} rows",
         f"{percentiles(delays)}; {cores:.1f} cores; monitor {behind} windows behind",
@@ -115,7 +116,7 @@ def flood(server, size):
 def paced_round_trips(server, name, *others):
     async def measure():
         async with producing(server, unmonitored(server)) as socket:
-            for value in signal(2000):
+            for value in signal(600):
                 started = time.perf_counter()
                 await socket.send(json.dumps(value))
                 await reply(socket)
@@ -126,7 +127,7 @@ def paced_round_trips(server, name, *others):
     processes = [Process(target=work, args=arguments) for work, *arguments in others]
     for process in processes:
         process.start()
-    time.sleep(2)
+    time.sleep(1)
     uvloop.run(measure())
     for process in processes:
         process.kill()
@@ -149,15 +150,6 @@ async def open_sessions(server, count):
     )
 
 
-def starts():
-    with fresh_server() as server:
-        server.stop()
-        yield ("Start to ready, kernels cached", f"{seconds(server.start):.1f} s")
-        yield ("SIGTERM to exit", f"{seconds(server.stop):.1f} s")
-        with TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-            yield ("The very first start, which compiles", f"{seconds(server.start):.1f} s")
-
-
 def measurements():
     with fresh_server() as server:
         yield uvloop.run(wide(server))
@@ -169,12 +161,12 @@ def measurements():
             ("beside a flood of the largest frames", (flood, server, 10_000)),
         ):
             yield paced_round_trips(server, name, *others)
-    for together in (False, True):
-        with fresh_server() as server:
-            yield uvloop.run(real_time(server, together))
     with fresh_server() as server:
-        yield uvloop.run(open_sessions(server, 200))
-    yield from starts()
+        for together in (False, True):
+            yield uvloop.run(real_time(server, together))
+            server.http.delete(f"/v1/sessions?text={together}").raise_for_status()
+    with fresh_server() as server:
+        yield uvloop.run(open_sessions(server, 50))
 
 
 def main():

@@ -52,7 +52,7 @@ async def round_trips(server):
                 (binary, np.float64.tobytes, reply),
             ]
             times = []
-            for block in signal(30_000).reshape(30, -1):
+            for block in signal(15_000).reshape(30, -1):
                 for socket, encode, receive in ways:
                     frames = [encode(value) for value in block]
                     started = time.perf_counter()
@@ -82,7 +82,7 @@ async def pipelined(server, frames):
 
 
 def frames_of_a_thousand(server):
-    values = signal(200_000)
+    values = signal(50_000)
     blocks = values.reshape(-1, 1000)
     texts = [json.dumps(block.tolist()) for block in blocks]
 
@@ -98,17 +98,17 @@ def frames_of_a_thousand(server):
         lambda: uvloop.run(pipelined(server, [block.tobytes() for block in blocks])),
         post,
     )
-    yield compare("200 frames of 1,000, socket, JSON", as_text, "`run()`", floor)
-    yield compare("200 frames of 1,000, socket, binary", as_binary, "`run()`", floor)
-    yield compare("200 frames of 1,000, `POST /samples`", posted, "`run()`", floor)
+    yield compare("50 frames of 1,000, socket, JSON", as_text, "`run()`", floor)
+    yield compare("50 frames of 1,000, socket, binary", as_binary, "`run()`", floor)
+    yield compare("50 frames of 1,000, `POST /samples`", posted, "`run()`", floor)
 
 
 def analyses(server):
     for path, function, size, repeats in (
-        ("/v1/dvv", analyze, 1000, 200),
+        ("/v1/dvv", analyze, 1000, 100),
         ("/v1/dvv", analyze, 4096, 20),
         ("/v1/dvv", analyze, 100_000, 3),
-        ("/v1/dvv/scan", scan, 100_000, 3),
+        ("/v1/dvv/scan", scan, 30_000, 3),
     ):
         values = signal(size)
         body = orjson.dumps({"values": values.tolist()})
@@ -130,8 +130,8 @@ def command_line(server):
     yield compare("`phasewatch --help`", ours, "starting Python", floor)
     for command, name, function, sizes in (
         ("analyze", "analyze", analyze, (1000, 100_000)),
-        ("predict", "run", lambda values: Predictor().run(values), (1000, 200_000)),
-        ("scan", "scan", scan, (10_000, 200_000)),
+        ("predict", "run", lambda values: Predictor().run(values), (1000, 100_000)),
+        ("scan", "scan", scan, (100_000,)),
     ):
         for size in sizes:
             values, file = signal(size), server.folder / "signal.csv"
@@ -141,7 +141,7 @@ def command_line(server):
 
 
 def main():
-    Predictor().run(signal(1000)), analyze(signal(1000))
+    scan(signal(2000))  # which loads all the kernels
     with fresh_server() as server:
         trips = uvloop.run(round_trips(server))
         rows = chain(trips, frames_of_a_thousand(server), analyses(server), command_line(server))

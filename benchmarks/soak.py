@@ -1,7 +1,7 @@
-"""A soak on loopback, with reconnecting producers, slow readers and deletions.
+"""A soak on loopback, with reconnecting producers, line protocol, slow readers and deletions.
 
-Each producer checks that what the server kept of its samples, and of their predictions, is what
-the library makes of them.
+Each producer checks that what the server kept of its rows, and of their predictions and alarms, is
+what the library makes of them.
 """
 
 import argparse
@@ -16,43 +16,103 @@ import uvloop
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
-from benchmarks.measuring import fresh_server, megabytes, producing, reply, row, signal, table
-from phasewatch import Predictor
+from benchmarks.measuring import fresh_server, megabytes, producing, reply, signal
+from benchmarks.publishing import publish
+from phasewatch.alarms.alarm import DRIFT_KINDS
+from phasewatch.api.frames import encode
+from phasewatch.monitor.monitor import Monitor
+from phasewatch.monitor.options import Setup
 
-HISTORY, SESSIONS, SHORT_LIVED = 20_000, 12, 4
+HISTORY, SESSIONS, SHORT_LIVED, SENSORS = 20_000, 12, 4, 50
+TANK = {"channels": ["level", "flow"], "inputs": ["pump"]}
+HEADINGS = "Minute", "Samples", "Connections", "Deletions", "Alarms", "Memory", "Store"
+
+
+def tank(values):
+    """Rows and their times. The flow drops out for ever longer, and the clock sometimes jumps."""
+    rows = np.arange(len(values))
+    flow = np.where(rows % 3000 >= 2900 - np.minimum(rows // 30, 2000), np.nan, np.roll(values, 7))
+    times = 1.7e9 + rows / 10 + 5 * (rows // 5000)
+    return np.column_stack([values, flow, np.roll(values, 3)]), times
+
+
+def expected(options, values, times):
+    """The predictions, and the end of each alarm by its kind and index."""
+    monitor = Monitor(Setup(**options))
+    rows = monitor.take(values.reshape(len(values), -1), times)
+    return rows[..., 0], {(alarm.kind, alarm.index): alarm.end for alarm in monitor.alarms()}
 
 
 class Soak:
     def __init__(self, server, minutes):
         self.server = server
         self.minutes = minutes
-        self.end = time.monotonic() + 60 * minutes
         self.values = signal(int(minutes * 60 * 2000) + 10_000)
+        self.tank = tank(self.values)
         self.http = httpx.AsyncClient(base_url=server.url, timeout=60)
         self.chance = random.Random(0)
         self.samples = self.connections = self.deletions = 0
+        self.alarms = set()
+        self.end = time.monotonic() + 60 * minutes
+
+    async def get(self, path, **query):
+        return (await self.http.get(path, params=query)).raise_for_status().json()
 
     async def produce(self, id, lifetime):
-        """Feed a session at about 1,000 samples a second, cutting the connection at random."""
+        """Feed a session at about 1,000 rows a second, cutting the connection at random."""
+        options, (values, times) = (TANK, self.tank) if id % 3 == 0 else ({}, (self.values, None))
+        (await self.http.post("/v1/sessions", json={"id": str(id), **options})).raise_for_status()
         sent = stored = 0
-        while time.monotonic() < self.end and sent < lifetime:
+        while not sent or (time.monotonic() < self.end and sent < lifetime):
             async with producing(self.server, id) as socket:
                 self.connections += 1
                 assert stored <= socket.ready["index"] <= sent, "samples were lost"
                 sent = socket.ready["index"]
                 for _ in range(self.chance.randint(1, 100)):
-                    frame = self.values[sent : sent + self.chance.randint(1, 200)]
-                    await socket.send(json.dumps({"index": sent, "values": frame.tolist()}))
+                    part = slice(sent, sent + self.chance.randint(1, 200))
+                    own = {} if times is None else {"times": times[part]}
+                    await socket.send(encode({"index": sent, "values": values[part], **own}))
                     stored = json.loads(await reply(socket))["stored"]
-                    sent += len(frame)
-                    self.samples += len(frame)
+                    sent = part.stop
+                    self.samples += values[part].size
                     await asyncio.sleep(0.1)
+                    if time.monotonic() > self.end:
+                        break
                 socket.transport.abort()
-        kept = (await self.http.get(f"/v1/sessions/{id}/history?limit=100000")).json()
-        assert min(sent, HISTORY) <= len(kept["values"]) <= HISTORY + 20_000, "out of bounds"
-        expected = await asyncio.to_thread(Predictor().run, self.values[:sent])
-        np.testing.assert_array_equal(kept["values"], self.values[kept["index"] : sent])
-        np.testing.assert_array_equal(kept["next"], expected.next[kept["index"] :])
+        await self.check(id, options, values[:sent], None if times is None else times[:sent])
+
+    async def check(self, id, options, values, times):
+        kept = await self.get(f"/v1/sessions/{id}/history", limit=100_000)
+        assert min(len(values), HISTORY) <= len(kept["values"]) <= HISTORY + 20_000, "out of bounds"
+        predicted, alarms = await asyncio.to_thread(expected, options, values, times)
+        start = kept["index"]
+        np.testing.assert_array_equal(np.array(kept["values"], float), values[start:])
+        np.testing.assert_array_equal(np.array(kept["next"], float).flat, predicted[start:].flat)
+        if times is not None:
+            np.testing.assert_array_equal(kept["times"], times[start:])
+        raised = (await self.get("/v1/alarms", session=id, limit=1000))["alarms"]
+        self.alarms.update(alarm["id"] for alarm in raised)
+        ours = [alarm for alarm in raised if alarm["kind"] not in (*DRIFT_KINDS, "silent")]
+        assert {(alarm["kind"], alarm["index"]): alarm["end"] for alarm in ours} == alarms
+
+    async def write_lines(self):
+        """Slow sensors, two rows a second each. Every fifth write is sent twice."""
+        sent, names = 0, [f"sensor{n}" for n in range(SENSORS)]
+        times = 1.7e9 + np.arange(len(self.values))
+        while time.monotonic() < self.end:
+            lines = "\n".join(
+                f"{name} value={self.values.item(sent + n)} {times[sent]:.0f}"
+                for n, name in enumerate(names)
+            )
+            for _ in range(1 + (sent % 5 == 0)):
+                written = await self.http.post("/api/v2/write?precision=s", content=lines)
+                written.raise_for_status()
+            sent += 1
+            self.samples += SENSORS
+            await asyncio.sleep(0.5)
+        for n, name in enumerate(names):
+            values = self.values[n : n + sent, None]
+            await self.check(name, {"channels": ["value"]}, values, times[:sent])
 
     async def produce_and_delete(self, id):
         while time.monotonic() < self.end:
@@ -73,31 +133,39 @@ class Soak:
                 pass
 
     async def report(self):
-        table("Minute", "Samples", "Connections", "Deletions", "Memory", "Store")
+        rows = []
         for part in range(1, 6):
             await asyncio.sleep(12 * self.minutes)
             store = sum(file.stat().st_size for file in self.server.folder.glob("store.db*")) / 1e6
-            counts = (f"{n:,}" for n in (self.samples, self.connections, self.deletions))
+            raised = (await self.get("/v1/alarms", limit=1000))["alarms"]
+            self.alarms.update(alarm["id"] for alarm in raised)
+            counts = self.samples, self.connections, self.deletions, len(self.alarms)
             sizes = (f"{size:.0f} MB" for size in (megabytes(self.server), store))
-            row(f"{part * self.minutes / 5:g}", *counts, *sizes)
+            rows.append((f"{part * self.minutes / 5:g}", *(f"{n:,}" for n in counts), *sizes))
+        return rows
 
     async def run(self):
-        await asyncio.gather(
+        readers = [asyncio.create_task(self.read_slowly(n)) for n in range(SESSIONS)]
+        rows, *_ = await asyncio.gather(
             self.report(),
+            self.write_lines(),
             *(self.produce_and_delete(n) for n in range(SHORT_LIVED)),
             *(self.produce(n, np.inf) for n in range(SHORT_LIVED, SESSIONS)),
-            *(self.read_slowly(n) for n in range(SESSIONS)),
         )
+        for reader in readers:
+            if not reader.cancel():
+                reader.result()
         assert '"level":"error"' not in self.server.log, self.server.log
-        print("\nNo sample was lost, and every kept prediction equals the library's.")
+        assert self.alarms, "no alarm was raised, so none was checked"
+        return rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=15)
+    parser.add_argument("--minutes", type=float, default=0.5)
     minutes = parser.parse_args().minutes
     with fresh_server(history=HISTORY) as server:
-        uvloop.run(Soak(server, minutes).run())
+        publish("soak", HEADINGS, uvloop.run(Soak(server, minutes).run()))
 
 
 if __name__ == "__main__":
