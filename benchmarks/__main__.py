@@ -12,6 +12,7 @@ files
 service
 clients
 load
+start
 growth
 cost
 fairness

@@ -31,7 +31,7 @@ HEADINGS = "Minute", "Samples", "Connections", "Deletions", "Alarms", "Memory", 
 def tank(values):
     """Rows and their times. The flow drops out for ever longer, and the clock sometimes jumps."""
     rows = np.arange(len(values))
-    flow = np.where(rows % 3000 >= 2900 - np.minimum(rows // 30, 2000), np.nan, np.roll(values, 7))
+    flow = np.where(rows % 1000 >= 950 - np.minimum(rows // 60, 600), np.nan, np.roll(values, 7))
     times = 1.7e9 + rows / 10 + 5 * (rows // 5000)
     return np.column_stack([values, flow, np.roll(values, 3)]), times
 

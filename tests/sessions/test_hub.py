@@ -16,7 +16,7 @@ from phasewatch.prediction.options import MODELS
 from phasewatch.sessions import judging, metrics
 from phasewatch.sessions.options import Amendment
 from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import appending, database, findings
+from phasewatch.sessions.store import alarms, appending, database, findings
 from tests.sessions.hubs import (
     alarms_in,
     frame,
@@ -290,3 +290,21 @@ def test_a_session_carries_on_quietly_under_a_new_version(tmp_path, monkeypatch,
     unchanged = Predictor().run(values[:4000]).next[3500:]
     ours, theirs = (np.std(each - values[3501:4001]) for each in (run(scenario()), unchanged))
     assert 20 * np.log10(ours / theirs) < 0.5
+
+
+def test_a_replay_has_every_alarm_that_can_have_changed(hub):
+    values = np.append(ar(1500), np.zeros(300))
+
+    async def replayed(since):
+        found = await hub.database.read(alarms.above, 1, since)
+        return [alarm.state for alarm in found if alarm.kind == "stuck"]
+
+    async def scenario():
+        await produce(hub, "s")
+        await post(hub, "s", values)
+        assert await replayed(1800) == ["open"]
+        await hub.amend("s", Amendment(monitor=None))
+        assert await replayed(1800) == ["ended"]
+        assert await replayed(1801) == []
+
+    run(scenario())

@@ -30,7 +30,7 @@ class Cursor(NamedTuple):
     rows: int
     judged: int
     revision: int | None = None
-    """Of its alarms. None stands for all those above `rows`."""
+    """Of its alarms. None stands for all that can have changed since `rows`."""
 
     @classmethod
     def at_end(cls, stored: StoredSession) -> "Cursor":

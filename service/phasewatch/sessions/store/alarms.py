@@ -136,9 +136,11 @@ def acknowledge(connection: Connection, id: int) -> StoredAlarm:
 
 
 def above(connection: Connection, key: int, index: int) -> list[StoredAlarm]:
-    """A session's alarms that were raised or ended after a row, or have been silent since it."""
-    silent = (alarms.c.kind == "silent") & (alarms.c.start == index)
-    later = or_(alarms.c.start > index, alarms.c.stop > index, silent)
+    """A session's alarms that can have changed since a row: the open ones, and those ended since.
+
+    One can end at that very row, where a new model or monitor has replaced its detectors.
+    """
+    later = or_(OPEN, alarms.c.start > index, alarms.c.stop >= index)
     query = _LISTED.where(alarms.c.key == key, later, ~alarms.c.name.startswith(SUBMITTED))
     return _listed(connection, query.order_by(alarms.c.id))
 
