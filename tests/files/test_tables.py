@@ -75,6 +75,7 @@ def test_dates_that_leave_their_order_open():
         (256, 200, lambda t: f"{round(t * 256) // 10 * 10 / 256:.3f}"),
         (8, 99, lambda t: f"{START + timedelta(seconds=t)}"),
         (8, 99, lambda t: f"{START + timedelta(seconds=t + 0.125)}".replace("000", "")),
+        (25, 99, lambda t: f"{START + timedelta(seconds=t):%F %T:%f}"[:-3]),
         (700, 900, lambda t: f"{t:.3f}"),
         (360, 900, lambda t: f"{t + 600:.3f}"),
         (50, 3000, lambda t: f"{START + timedelta(seconds=int(t + 0.3))}"),
@@ -227,3 +228,62 @@ def test_the_quick_way_gives_what_the_long_way_does(line, monkeypatch):
 def test_a_fault_deep_in_a_large_file_has_its_line():
     with pytest.raises(UnreadableFile, match="Line 1501: 'ERR'"):
         read(large(f"{START},ERR,,1\n"))
+
+
+@pytest.mark.parametrize("names", ["interval", "x,dt", "x,fs"])
+def test_a_columns_name_and_the_first_sample_state_no_rate(names):
+    template = ",".join(["{v}"] * len(names.split(",")))
+    assert read(f"{names}\n" + rows(template, (0.8 + VALUES / 900).round(3))).rate is None
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda d, i: f"{d} {'CET' if i < 20 else 'CEST'}",
+        lambda d, i: f"{d}Z" if i < 20 else f"{d + timedelta(hours=1)}+01:00",
+        lambda d, i: f"{d}".removesuffix(" 00:00:00"),
+        lambda d, i: f"{d}" if i < 45 else "",
+        lambda d, i: f"{d:%Y%m%d%H}",
+        lambda d, i: f"{d:%Y%m%d%H%M%S}",
+    ],
+)
+def test_dates_in_several_spellings_or_run_together(write):
+    first = START.replace(hour=0, minute=0, second=0)
+    table = read(stamped(write(first + timedelta(hours=i), i) for i in range(60)))
+    assert (table.rate, table.times, table.date(0)) == (1 / 3600, None, ORIGIN - 86370)
+
+
+def test_minutes_and_seconds_where_the_heading_says_so():
+    text = "".join(f"{i // 60:02}:{i % 60:02},{v}\n" for i, v in enumerate(VALUES, 30))
+    assert (read("time (mm:ss),v\n" + text).rate, read("time (hh:mm),v\n" + text).rate) == (
+        1,
+        1 / 60,
+    )
+
+
+def test_times_of_day_from_newest_to_oldest_over_midnight():
+    table = read("".join(reversed(rows("{d:%H:%M:%S},{v}").splitlines(True))))
+    assert (table.values[:, 0].tolist(), table.rate, table.times) == (VALUES.tolist(), 1, None)
+
+
+def test_a_signal_that_runs_one_way_is_not_taken_for_the_time():
+    cooling = "".join(f"{90 * 0.95**i:.2f},{i},{v}\n" for i, v in enumerate(VALUES))
+    table = read("T,time_s,p\n" + cooling)
+    assert (table.channels, table.rate, table.values[0, 1]) == (("T", "p"), 1, VALUES[0])
+    ramp = read("speed (m/s),force\n" + rows("{t},{v}"))
+    assert (ramp.rate, ramp.notes) == (None, ("Took speed (m/s) for a time or an index.",))
+
+
+def test_milliseconds_in_a_column_of_their_own_are_no_tag():
+    lines = (f"10:00:{i // 5:02},{i % 5 * 200},{v}\n" for i, v in enumerate(VALUES))
+    table = read("time,ms,v\n" + "".join(lines), column="v")
+    assert (table.values[:, 0].tolist(), table.rate) == (VALUES.tolist(), 5)
+
+
+def test_states_under_a_tags_name_are_not_split_on_a_guess():
+    states = np.random.default_rng(0).choice(["buy", "sell", "hold"], 60)
+    lines = zip(rows("{d},{v}").splitlines(), states, strict=True)
+    text = "date,price,signal\n" + "".join(f"{line},{state}\n" for line, state in lines)
+    with pytest.raises(UnreadableFile, match="tag option"):
+        read(text)
+    assert read(text, tag="none").values[:, 0].tolist() == VALUES.tolist()

@@ -33,6 +33,8 @@ class Channel:
     role: Role = Role.SIGNAL
     aliases: tuple[str, ...] = ()
     unit: str | None = None
+    guessed: bool = False
+    """Whether it is a clock only for its even steps, as a meter's reading may have too."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,9 @@ def choose(channels: Sequence[Channel], request: Request) -> Choice:
     ]
     if not asked or "*" in request.column:
         notes += [
-            f"Took {labels[i]} for a time or an index." for i in clocks if not channels[i].name
+            f"Took {labels[i]} for a time or an index."
+            for i in clocks
+            if channels[i].guessed or not channels[i].name
         ]
     chosen += inputs
     named = [replace(channels[i], name=labels[i], unit=_unit(channels[i])) for i in chosen]

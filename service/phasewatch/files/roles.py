@@ -51,6 +51,8 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         values = values[np.isfinite(values)]
         words = _words(channel)
         hinted = bool(words & (TIME_WORDS | INDEX_WORDS)) or (bool(words) and words <= set(SECONDS))
+        if re.match(r"T(?![^\W\d_])", channel.name) and not words & set(SECONDS):
+            hinted = len(words & TIME_WORDS) > 1  # a body that cools runs one way too
         calendar = channel.name.lower() in CALENDAR and np.array_equal(values, values.round())
         if calendar or (hinted and _is_ordered(values, both_ways=len(channels) > 1)):
             named.add(position)
@@ -63,7 +65,9 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         if not has_clock and len(signals) > 1:
             steady = set()
     return [
-        replace(channel, role=Role.CLOCK) if i in named | steady else channel
+        replace(channel, role=Role.CLOCK, guessed=i in steady and not is_called_time(channel))
+        if i in named | steady
+        else channel
         for i, channel in enumerate(channels)
     ]
 
@@ -78,6 +82,7 @@ def _words(channel: Channel) -> set[str]:
     text = " ".join((channel.name, *channel.aliases))
     text = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).lower()
     text = re.sub(r"\b(milli|micro|nano)[- ]?sec(ond)?s?\b", r"\1seconds", text)
+    text = re.sub(r"\b(?!t/)\w{1,3}/(s|sec|min|h)\b", "per", text)  # `time/s` is a time, m/s none
     return set(re.findall(r"[^\W\d_]+", text))
 
 
@@ -120,8 +125,10 @@ def is_called_time(channel: Channel) -> bool:
 
 
 def is_called_count(channel: Channel) -> bool:
-    """Whether the name is that of a counter, or of a part of the day or year."""
-    return bool(_words(channel) & (INDEX_WORDS | CALENDAR | {"quarter", "period", "slot"}))
+    """Whether the name is that of a counter, or of a part of the second, day or year."""
+    words = _words(channel)
+    counts = INDEX_WORDS | CALENDAR | {"quarter", "period", "slot"}
+    return bool(words & counts) or (bool(words) and words <= set(SECONDS))
 
 
 def clock_among(channels: Sequence[Channel]) -> int | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from phasewatch.files.block import ENOUGH
 from phasewatch.files.channels import MAX_CHANNELS, Channel, Role, choose
 from phasewatch.files.errors import UnreadableFile, listing
 from phasewatch.files.options import Request
@@ -32,6 +33,11 @@ def find_tags(
     if request.tag:
         asked = Request(column=[request.tag], take="one")
         return [] if request.tag.lower() == "none" else choose(channels, asked).positions
+
+    def is_smoother(tag: int) -> bool:
+        signals = (i for i, c in enumerate(channels) if c.role is Role.SIGNAL and i != tag)
+        return any(_is_smoother_apart(cells[:HEAD, i], cells[:HEAD, tag]) for i in signals)
+
     rising = times is None or bool((times[1:] > times[:-1]).all())
     candidates = sorted(
         (
@@ -50,6 +56,10 @@ def find_tags(
         changes = labels[1:].ne_missing(labels[:-1]).to_numpy()
         mixed = changes.sum() >= labels.n_unique()  # some label comes back
         if _is_named(channels[position]) and (mixed or times is None or not rising):
+            # Labels in no order on one even clock may be states, as `buy` and `sell` are.
+            one_clock = times is not None and rising and _is_even(times[:HEAD])
+            if one_clock and not _takes_turns(labels[:HEAD]) and not is_smoother(position):
+                raise _doubt(labels, position)
             return [position]
         if times is not None and not rising:
             steps = np.diff(times)
@@ -58,20 +68,26 @@ def find_tags(
                 return keys or [position]
         labelling = channels[position].role is Role.OTHER or _may_name(channels[position])
         if keys or _takes_turns(labels[:HEAD]) or (labelling and changes.mean() > OFTEN):
-            signals = (i for i, c in enumerate(channels) if c.role is Role.SIGNAL and i != position)
-            smoother = any(_is_smoother_apart(cells[:HEAD, i], labels[:HEAD]) for i in signals)
+            smoother = is_smoother(position)
             if keys and smoother:
                 return keys
             if keys or smoother:
-                examples = listing(
-                    labels.drop_nulls().unique(maintain_order=True).cast(str).to_list(), 3
-                )
-                raise UnreadableFile(
-                    f"The rows may belong to several signals, which column {position + 1} tells "
-                    f"apart ({examples}). Set the tag option to 'column {position + 1}' if so, or "
-                    "else to none."
-                )
+                raise _doubt(labels, position)
     return []
+
+
+def _doubt(labels: pl.Series, position: int) -> UnreadableFile:
+    examples = listing(labels.drop_nulls().unique(maintain_order=True).cast(str).to_list(), 3)
+    return UnreadableFile(
+        f"The rows may belong to several signals, which column {position + 1} tells apart "
+        f"({examples}). Set the tag option to 'column {position + 1}' if so, or else to none."
+    )
+
+
+def _is_even(times: Floats) -> bool:
+    """Whether most steps are the same, as those of working days are too."""
+    steps = np.diff(times)
+    return steps.size >= ENOUGH and np.isclose(steps, np.median(steps), rtol=0.01).mean() > 0.7
 
 
 def _may_name(channel: Channel) -> bool:

@@ -48,6 +48,9 @@ class Timing:
 def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times:
     """Times from numbers. `stated` is a rate that the file gives elsewhere."""
     known = values[:5000][np.isfinite(values[:5000])]
+    called = is_called_time(clock) or "date" in clock.name.lower()
+    if known.size > 1 and called and np.isfinite(_run_together(known)).all():
+        return Times(_run_together(values), dated=True)
     if known.size > 1 and (unit := tick(clock, known[0])):
         dated = is_unix_time(known[0] * unit)
         return Times(
@@ -62,6 +65,13 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
     if fractional and not stated and not clock.name.endswith((")", "]")):
         return Times(values, notes=("The time column has no unit; it was taken to be in seconds.",))
     return Times(values, "unknown")
+
+
+def _run_together(values: Floats) -> Floats:
+    """The seconds of dates such as 20240329 and 202403291530; NaN for any other number."""
+    digits = pl.Series(values).cast(pl.String).str.strip_suffix(".0")
+    dates = digits.str.extract(r"^((?:19|20)\d\d(?:\d\d){2,5})$").str.pad_end(14, "0")
+    return dates.str.to_datetime("%Y%m%d%H%M%S", strict=False).dt.epoch("s").to_numpy() / 1
 
 
 def calendar_times(channels: Sequence[Channel], cells: pl.DataFrame) -> Times | None:
@@ -88,7 +98,9 @@ def filled(times: Times) -> Times | None:
         return None
     rows = np.arange(known.size)
     note = f"{(~known).sum():,} of the rows have no time; they were put between their neighbours."
-    values = np.interp(rows, rows[known], times.values[known])
+    places, found = rows[known], times.values[known]
+    beyond = rows - rows.clip(places[0], places[-1])  # there, the times go on at their usual pace
+    values = np.interp(rows, places, found) + beyond * np.median(np.diff(found) / np.diff(places))
     return replace(times, values=values, notes=(*times.notes, note))
 
 

@@ -27,6 +27,8 @@ from phasewatch.signals.samples import Counts
 ROLES = {Kind.NUMBER: Role.SIGNAL, Kind.QUANTITY: Role.SIGNAL, Kind.STAMP: Role.CLOCK}
 OFFSET = re.compile(r"(?:GMT|UTC) ?([-+])(\d\d):?(\d\d)")  # in a name, as HOBO's loggers write it
 
+MINUTES = re.compile(r"(?i)(?<![\w:])(mm?|min):(ss?|sec)\b")  # or else 12:30 is half past twelve
+
 
 class Body:
     """What the heading and some of the rows say of a table."""
@@ -111,6 +113,8 @@ class Body:
             except UnreadableFile:  # doubt about the times costs the clock, not the signal
                 return None
         stamps = cells.select(pl.concat_str(pl.nth(clocks), separator=" ")).to_series()
+        if MINUTES.search(" ".join((clock.name, *clock.aliases))):
+            stamps = stamps.str.replace(r"^(\d+:\d\d)$", "0:$1")
         times = read_stamps(stamps, self.request)
         if times and times.dated and not times.zone and (offset := OFFSET.search(clock.name)):
             ahead = int(offset[1] + "60") * (60 * int(offset[2]) + int(offset[3]))

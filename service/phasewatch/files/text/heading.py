@@ -102,7 +102,8 @@ def _spaced_names(line: str, width: int) -> list[str]:
 def stated_rate(layout: Layout, heading: Heading) -> float | None:
     """The sample rate, if the file gives it or the interval above or beside the table."""
     stacked = (" ".join(heading.above(i)) for i in range(len(heading.names)))
-    lines = [*layout.heading, *stacked, *layout.body[:2000].split("\n")]
+    # The mark keeps a column called `interval` from taking the first sample as its value.
+    lines = [*layout.heading, *stacked, "#", *layout.body[:2000].split("\n")]
     text = "\n".join(line[:2000] for line in lines)
     for found in chain(RATE.finditer(text), INTERVAL.finditer(text)):
         value = float(found["value"].replace(",", "."))

@@ -1,24 +1,28 @@
 """Dates and times of day as seconds, parsed by Polars."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import polars as pl
 
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.options import Request
+from phasewatch.files.text.cells import LONGEST
 from phasewatch.files.timing import Times
 from phasewatch.signals.samples import Floats
 
 DATE = re.compile(r"(\d{1,4})([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{1,4})")
 TIME = re.compile(r"(?i)(?<![\d.])\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?")
+COLON_FRACTION = r"(\d:\d\d:\d\d):(\d{3})"
 TRIED = 5000
+SPELLINGS = 4  # in one column
 YEAR = 365 * 86400
 CLEARLY = 1.5  # times as uneven as the best order of day and month, which rules another out
 
 
 def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
-    """The times of cells that are written like the first. Dates with no zone are taken as UTC.
+    """The times of a column of stamps. Dates with no zone are taken as UTC.
 
     01/02/2024 is read in the order of day and month that makes the times run evenly.
     """
@@ -27,15 +31,17 @@ def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
     for written, plain in ((r"(\d),(\d)", "$1.$2"), (r"( \d\d)\.(\d\d)\.(\d\d)$", "$1:$2:$3")):
         if re.search(written, str(first)) and (":" in str(first)) != (":" in plain):
             stamps = stamps.str.replace(written, plain)
+    if re.search(COLON_FRACTION, str(first)):
+        stamps = stamps.str.replace(COLON_FRACTION, "$1.$2")
     first = str(stamps.drop_nulls().first())
     if re.fullmatch(r"\d+(:\d\d?){1,2}(\.\d+)?", first):
         return Times(_elapsed(stamps, first))
     patterns = _patterns(first)
     patterns = {request.dates: patterns[request.dates]} if request.dates in patterns else patterns
     some = stamps.gather_every(len(stamps) // TRIED + 1)
-    readings = _likely({order: _parsed(some, pattern) for order, pattern in patterns.items()})
+    readings = _likely({order: _seconds(some, order, patterns[order]) for order in patterns})
     (order, best), *rivals = readings.items()
-    seconds = _parsed(stamps, pattern := patterns[order])
+    seconds = _seconds(stamps, order, pattern := patterns[order])
     if not re.search("%[Yy]", pattern):
         return Times(seconds)
     if all(np.array_equal(best, rival, equal_nan=True) for _, rival in rivals):
@@ -69,7 +75,9 @@ def _elapsed(stamps: pl.Series, first: str) -> Floats:
     seconds = (second + 60 * minute + 3600 * hour.fill_null(0)).to_numpy(writable=True)
     if first.count(":") == 1 and "." not in first:
         seconds *= 60
-    seconds[1:] += 86400 * np.cumsum(np.diff(seconds) < -80000)
+    steps = np.diff(seconds)
+    way = -1 if (steps < 0).sum() > 9 * (steps > 0).sum() else 1  # the newest may come first
+    seconds[1:] += way * 86400 * np.cumsum(way * steps < -80000)
     return seconds
 
 
@@ -92,6 +100,18 @@ def _patterns(stamp: str) -> dict[str, str]:
     if len(left) == 4 or mark == "." or not middle.isdigit():  # these are written one way only
         orders = ["ymd" if len(left) == 4 else "dmy"]
     return {o: pattern.replace(date[0], mark.join(fields[f] for f in o), 1) for o in orders}
+
+
+def _seconds(stamps: pl.Series, order: str, pattern: str) -> Floats:
+    """The spelling may change: CET becomes CEST, Z an offset, and midnight a bare date."""
+    seconds = _parsed(stamps, pattern)
+    odd = np.flatnonzero(np.isnan(seconds))
+    some = stamps.gather(odd[:: odd.size // 50 + 1]).drop_nulls()
+    others = Counter(_patterns(stamp).get(order, "") for stamp in some if len(stamp) <= LONGEST)
+    for other, _ in others.most_common(SPELLINGS):
+        if other != pattern and re.search("%[Yy]", other) and re.search("%[Yy]", pattern):
+            seconds[odd] = np.fmax(seconds[odd], _parsed(stamps.gather(odd), other))
+    return seconds
 
 
 def _parsed(stamps: pl.Series, pattern: str) -> Floats:
