@@ -152,3 +152,10 @@ def test_stream_keeps_the_files_pace(run, server):
     status, *_ = run("stream", "chaos.csv", "--url", server.url, "--rate", 1000, "--speed", 2)
     assert status == 0 and time.monotonic() - started > 0.499
     assert server.http.get("/v1/sessions/chaos").json()["index"] == 1000
+
+
+def test_stream_keeps_apart_files_whose_names_differ_after_a_point(run, server, tmp_path):
+    for name in ("run-1.5V", "run-1.8V"):
+        (tmp_path / f"{name}.csv").write_text("v\n1.5\n0.5\n2.5\n")
+        assert run("stream", tmp_path / f"{name}.csv", "--url", server.url)[0] == 0
+        assert server.http.get(f"/v1/sessions/{name}").status_code == 200

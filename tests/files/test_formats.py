@@ -4,7 +4,9 @@ import bz2
 import gzip
 import lzma
 import sys
+import zipfile
 
+import h5py
 import numpy as np
 import polars as pl
 import pytest
@@ -145,3 +147,32 @@ def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "phasewatch.files.formats.tdms", raising=False)
     with pytest.raises(UnreadableFile, match=r"TDMS needs nptdms.*phasewatch\[formats\]"):
         read_table(data)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("name", ["a.csv", "a.npy"])
+def test_a_zip_whose_members_could_only_be_unpacked_whole(name, method):
+    with pytest.raises(UnreadableFile, match="not compressed with Deflate"):
+        read_table(zipped({name: CSV}, method))
+
+
+def test_bzip2_of_any_level():
+    assert read_table(bz2.compress(CSV, 1)).values.shape == PAIR.shape
+
+
+def test_the_limit_applies_to_octaves_ranges_together():
+    text = "".join(f"# name: r{i}\n# type: range\n1 900 1\n" for i in range(3))
+    with pytest.raises(UnreadableFile, match="more than 1,000 samples"):
+        read_table(text.encode(), column="r0", limit=1000)
+
+
+def test_an_eeglab_set_in_hdf5_is_not_opened():
+    with pytest.raises(UnreadableFile, match="Save it as version 7"):
+        read_table(written(writers.hdf5, matlab=True), "a.set")
+
+
+def test_packed_values_in_hdf5(tmp_path):
+    with h5py.File(tmp_path / "a.nc", "w") as root:
+        root["x"] = np.array([10, -32767, 4, 30], np.int16)
+        root["x"].attrs.update(scale_factor=[0.5], add_offset=270.0, _FillValue=np.int16(-32767))
+    np.testing.assert_array_equal(read_table(tmp_path / "a.nc").values.T, [[275, np.nan, 272, 285]])

@@ -174,3 +174,9 @@ def test_any_jumble_is_read_or_refused_on_purpose(table, separator, column):
         assert refusal.__cause__ is None
     else:
         assert 0 < signal.values.size <= 4 * len(table)
+
+
+def test_absent_cells_cannot_outgrow_the_file():
+    block = (",".join(["1.5", "0.5", "7.5"] * 20) + "\n") * 30 + "\n" * 1500
+    with pytest.raises(UnreadableFile, match="far fewer fields"):
+        read(block * 100, column=1)

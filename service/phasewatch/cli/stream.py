@@ -12,6 +12,7 @@ import numpy as np
 from phasewatch.cli.progress import Bar
 from phasewatch.cli.sources import STDIN, Source, blaming
 from phasewatch.cli.terminal import USAGE, Failure, show, tell
+from phasewatch.files.archives import ARCHIVE_SUFFIXES
 from phasewatch.files.options import Request
 from phasewatch.signals.samples import Floats
 from phasewatch_client import Client, PhasewatchError
@@ -37,7 +38,7 @@ def stream_file(
     """Send the rows, tell of each alarm, and return once all are stored."""
     if path == STDIN and not target.session:
         raise Failure("give --session, since standard input has no name", USAGE)
-    session = target.session or Path(path).name.partition(".")[0] or Path(path).name
+    session = target.session or _stem(Path(path))
     source = Source(path, reading)
     first = source.first
     if speed and first.clock(0, 1) is None:
@@ -72,6 +73,11 @@ def stream_file(
     except PhasewatchError as error:
         raise Failure(f"{str(error).rstrip('.')}.{HINTS.get(error.code, '')}") from None
     tell(f"Stored {first.total:,} rows in the session '{session}'. Alarms: {len(told):,}.")
+
+
+def _stem(path: Path) -> str:
+    """`run-1.5V` for `run-1.5V.csv.gz`."""
+    return Path(path.stem).stem if path.suffix.lower() in ARCHIVE_SUFFIXES else path.stem
 
 
 def _columns(client: Client, session: str, source: Source) -> dict[str, Any]:

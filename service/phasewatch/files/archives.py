@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import zipfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -12,11 +11,11 @@ from typing import IO, Any
 from phasewatch.files.errors import UnreadableFile, pick, printable
 from phasewatch.files.formats.registry import PART_SUFFIXES, format_of, recordings_among
 from phasewatch.files.options import Request
-from phasewatch.files.source import File, bare
+from phasewatch.files.source import File, bare, open_zip
 
 COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 ZIP = b"PK\x03\x04"
@@ -42,7 +41,7 @@ def unpack(file: File, folder: Path, request: Request) -> File:
             if file.head.startswith(signature):
                 name = Path(file.name).stem if file.suffix in ARCHIVE_SUFFIXES else "data"
                 return _write({name: partial(opener, stream)}, name, folder, request)
-        with zipfile.ZipFile(stream) as archive:
+        with open_zip(stream) as archive:
             names = [member.filename for member in archive.infolist() if not member.is_dir()]
             members: Members = {name: partial(archive.open, name) for name in names}
             return extract(members, folder, request)

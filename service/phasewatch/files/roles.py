@@ -64,10 +64,9 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         steady = {i for i in steady if not channels[i].name and len(channels) > 1}
         if not has_clock and len(signals) > 1:
             steady = set()
+    guessed = {i for i in steady if _words(channels[i]) and not is_called_time(channels[i])}
     return [
-        replace(channel, role=Role.CLOCK, guessed=i in steady and not is_called_time(channel))
-        if i in named | steady
-        else channel
+        replace(channel, role=Role.CLOCK, guessed=i in guessed) if i in named | steady else channel
         for i, channel in enumerate(channels)
     ]
 

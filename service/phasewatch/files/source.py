@@ -1,6 +1,7 @@
 """A file to read: on the disk, or only in memory."""
 
 import io
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -60,6 +61,15 @@ class File:
         if suffix and (renamed := self.sibling(suffix)):
             return renamed.path
         raise lacking(name)
+
+
+def open_zip(stream: BinaryIO) -> zipfile.ZipFile:
+    """Python unpacks a member of another method whole, however little of it is asked for."""
+    archive = zipfile.ZipFile(stream)
+    methods = {member.compress_type for member in archive.infolist()}
+    if methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise UnreadableFile("The ZIP archive is not compressed with Deflate. Unpack it first.")
+    return archive
 
 
 def lacking(name: str) -> UnreadableFile:

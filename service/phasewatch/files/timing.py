@@ -71,7 +71,8 @@ def _run_together(values: Floats) -> Floats:
     """The seconds of dates such as 20240329 and 202403291530; NaN for any other number."""
     digits = pl.Series(values).cast(pl.String).str.strip_suffix(".0")
     dates = digits.str.extract(r"^((?:19|20)\d\d(?:\d\d){2,5})$").str.pad_end(14, "0")
-    return dates.str.to_datetime("%Y%m%d%H%M%S", strict=False).dt.epoch("s").to_numpy() / 1
+    seconds = dates.str.to_datetime("%Y%m%d%H%M%S", strict=False).dt.epoch("s")
+    return seconds.cast(pl.Float64).to_numpy()
 
 
 def calendar_times(channels: Sequence[Channel], cells: pl.DataFrame) -> Times | None:

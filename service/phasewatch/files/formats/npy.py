@@ -1,9 +1,8 @@
 """NumPy's NPY and NPZ files."""
 
 import math
-import zipfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,7 +12,7 @@ from phasewatch.files.block import Block
 from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
 from phasewatch.files.series import read_arrays
-from phasewatch.files.source import File
+from phasewatch.files.source import File, open_zip
 
 
 def read(file: File, request: Request) -> Iterator[Block]:
@@ -25,8 +24,8 @@ def read(file: File, request: Request) -> Iterator[Block]:
     yield read_arrays(arrays, request)
 
 
-def _members(stream: IO[bytes], limit: int) -> Iterator[tuple[str, NDArray[Any]]]:
-    with zipfile.ZipFile(stream) as archive:
+def _members(stream: BinaryIO, limit: int) -> Iterator[tuple[str, NDArray[Any]]]:
+    with open_zip(stream) as archive:
         check_size(sum(max(1, member.file_size // 8 - 16) for member in archive.infolist()), limit)
         for name in archive.namelist():
             with archive.open(name) as member:

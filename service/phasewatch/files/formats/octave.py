@@ -19,7 +19,11 @@ NUMERIC = re.compile(r"(global )?(float |bool |u?int\d+ )?(scalar|matrix)|(doubl
 def read(file: File, request: Request) -> Iterator[Block]:
     check_size(file.size // 32, request.limit)  # Octave writes up to 25 characters a number
     variables = file.read().decode(errors="replace").split("# name: ")[1:]
-    yield read_arrays((array for text in variables for array in _array(text, request)), request)
+    arrays, size = [], 0
+    for name, array in (named for text in variables for named in _array(text, request)):
+        check_size(size := size + array.size, request.limit)  # a range takes only three numbers
+        arrays.append((name, array))
+    yield read_arrays(arrays, request)
 
 
 def _array(variable: str, request: Request) -> Iterator[tuple[str, NDArray[Any]]]:

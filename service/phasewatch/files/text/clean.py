@@ -5,7 +5,7 @@ import polars as pl
 from phasewatch.files.source import File
 from phasewatch.files.text.body import Body
 from phasewatch.files.text.cells import COMMENT, PADDING, Kind
-from phasewatch.files.text.fields import BLOCKS, SPACES, SPARSEST, read_csv, sample, spread
+from phasewatch.files.text.fields import BLOCKS, SPACES, SPARE_CELLS, read_csv, sample, spread
 from phasewatch.files.text.numbers import may_be_thousands
 
 RUN_BYTES = 2**15
@@ -33,7 +33,7 @@ def read_clean(file: File, body: Body) -> pl.DataFrame | None:
     if not numeric or "comma" in marks or any(may_be_thousands(some, marks) for some in cells):
         return None
     types = [pl.Float64 if position in numeric else pl.String for position in range(width)]
-    rest = {"skip_lines": layout.first_line - 1, "n_rows": SPARSEST * file.size // width}
+    rest = {"skip_lines": layout.first_line - 1, "n_rows": (file.size + SPARE_CELLS) // width}
     quote = '"' if '"' in layout.body else None
     try:
         with file.open() as stream:

@@ -16,7 +16,7 @@ SEPARATORS = ("\t", ";", "|", ",", SPACES)  # in order of preference
 BLANK = " \t,;|\0\x1a\x1f\xa0"
 BLOCKS, BLOCK_SIZE, RUN = 8, 6000, 60
 LONGEST_LINE = 2**19  # more than any row within the limit on columns
-SPARSEST = 8  # cells for each character: memory must not grow faster than the file
+SPARE_CELLS = 2**22  # beyond one for each character, since an absent cell takes memory too
 
 
 def split(line: str, separator: str, longest: int | None = LONGEST_LINE) -> list[str]:
@@ -117,7 +117,7 @@ def join_quoted_lines(text: str, separator: str) -> str:
 
 def read_columns(body: str, separator: str, width: int) -> pl.DataFrame:
     """The first columns of a table as text, named by position, with one row for each line."""
-    if body.count("\n") * width > SPARSEST * len(body) + BLOCK_SIZE:
+    if body.count("\n") * (width - 1) > len(body) + SPARE_CELLS:
         raise UnreadableFile(f"Most lines have far fewer fields than the table's {width - 1:,}.")
     if separator == SPACES:
         body = body.replace("\t", " ")

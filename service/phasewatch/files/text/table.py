@@ -104,7 +104,8 @@ def _lying_rows(text: str, separator: str, limit: int) -> list[list[str]]:
     lines = list(filter(has_content, text.split("\n")))
     if not lines:  # one quoted comment held them all
         raise UnreadableFile("The file holds no samples.")
-    check_size(0 if separator == SPACES else lines[-1].count(separator), limit)
+    fields = r"\S+" if separator == SPACES else f"[{separator}]"  # counted before they are split
+    check_size(max(pl.Series(lines).str.count_matches(fields)), limit)
     width = filled_width(split(lines[-1], separator, None))
     if width <= (1 if len(lines) == 1 else max(32, 2 * len(lines))):
         return []
@@ -150,6 +151,7 @@ def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
     if not _wants_all(request):
         block = body.read(clean)
         return replace(block, choice=replace(block.choice, offered=offered))
+    check_size(body.layout.body.count("\n") * len(body.channels), request.limit)
     lines = filter(has_content, body.layout.body.split("\n"))
     cells = [cell or '""' for line in lines for cell in split(line.rstrip(separator), separator)]
     unchosen = request.model_copy(update={"column": []})
