@@ -1,7 +1,7 @@
 """Reading a large CSV beside Polars and pandas, and scanning a day of EEG.
 
-`python -m benchmarks.files RATE` also scans the whole day at that many samples a second, with all
-alarms and every window, which takes minutes for each hertz.
+`python -m benchmarks.files RATE` also scans a day at 256 Hz, and one at RATE samples a second
+with all alarms and every window, which takes minutes for each hertz.
 """
 
 import io
@@ -80,7 +80,8 @@ def scan(path, *words):
 
 
 def scanning(path, whole_rates):
-    cases = [(DAY // 10, 256, SPARSE), (DAY, 256, SPARSE), (DAY // 10, 1, ())]
+    cases = [(DAY // 10, 64, SPARSE), (DAY, 64, SPARSE), (DAY // 40, 1, ())]
+    cases += [(DAY, 256, SPARSE)] if whole_rates else []
     for seconds, rate, words in cases + [(DAY, rate, ()) for rate in whole_rates]:
         write_edf(path, seconds, rate)
         took, peak = scan(path, *words)
@@ -94,4 +95,4 @@ if __name__ == "__main__":
         headings = "Rows", "First column", "`read_table`, ms", "Polars, ms", "pandas, ms"
         publish("files-csv", (*headings, "Times Polars"), reading(Path(folder, "table.csv")))
         headings = "Hours", "Hz", "File, MB", "Options", "Seconds", "Peak memory, MB"
-        publish("files-edf", headings, scanning(Path(folder, "day.edf"), map(int, sys.argv[1:])))
+        publish("files-edf", headings, scanning(Path(folder, "day.edf"), [*map(int, sys.argv[1:])]))
