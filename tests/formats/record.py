@@ -11,13 +11,20 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.signals import ar, henon
 from tests.server import Server
-from tests.streaming import changing_signal, stream
+from tests.streaming import PLANT, alarms_of, changing_signal, plant, stream, stream_table
 
 PARTS = ("", "/history", "/events", "/windows")
+TABLE_ROWS = 1100
 
 
 def contents(server, id):
-    return {part: server.http.get(f"/v1/sessions/{id}{part}").json() for part in PARTS}
+    found = {part: server.http.get(f"/v1/sessions/{id}{part}").json() for part in PARTS}
+    return found | {"alarms": alarms_of(server, id)}
+
+
+def table(rows):
+    """Its first `TABLE_ROWS` hold a dropout and a gap in time."""
+    return (part[700:][:rows] for part in plant(3000))
 
 
 def record(folder):
@@ -30,10 +37,17 @@ def record(folder):
         export = server.http.get("/v1/sessions/logged/export").content
         # An import has a snapshot, which a session this short does not.
         server.http.post("/v1/sessions/import?id=snapshot", content=export)
-        expected = json.dumps(contents(server, "logged")).encode()
+        options = PLANT | {"id": "table", "model": {"kind": "linear"}, "labels": {"site": "north"}}
+        server.http.post("/v1/sessions", json=options)
+        stream_table(server, "table", *table(TABLE_ROWS))
+        files = {"export.zip": export}
+        files["table.zip"] = server.http.get("/v1/sessions/table/export").content
         server.stop()
-        store = server.database.read_bytes()
-    for name, data in (("store.db", store), ("export.zip", export), ("expected.json", expected)):
+        files["store.db"] = server.database.read_bytes()
+        server.start()
+        for name, id in (("expected.json", "logged"), ("table.json", "table")):
+            files[name] = json.dumps(contents(server, id)).encode()
+    for name, data in files.items():
         (folder / f"{name}.xz").write_bytes(lzma.compress(data))
 
 
