@@ -34,7 +34,7 @@ async def write(hub, id, *parts, **labels):
 
 
 async def until(condition, step=None):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300  # the first test to take rows may have to compile the kernels
     while not (result := await _awaited(condition())):
         assert time.monotonic() < deadline, "the condition never held"
         await (step() if step else asyncio.sleep(0))
