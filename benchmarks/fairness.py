@@ -27,12 +27,13 @@ from benchmarks.publishing import publish
 
 CAP = 10**9
 LEAST_SECONDS = 3
+SCAN_SECONDS = 10  # after which the caller of a scan leaves, since the longest takes minutes
 JSON = {"content-type": "application/json"}
 
 
-def post(port, path, body, headers=JSON):
+def post(port, path, body, headers=JSON, timeout=600):
     url = f"http://127.0.0.1:{port}{path}"
-    return httpx.post(url, content=body, headers=headers, timeout=600)
+    return httpx.post(url, content=body, headers=headers, timeout=timeout)
 
 
 def outcome(statuses):
@@ -101,7 +102,11 @@ def dense_monitor(port):
 def scan(port, samples, **options):
     body = orjson.dumps({"values": signal(samples), **options}, option=orjson.OPT_SERIALIZE_NUMPY)
     started = time.monotonic()
-    status = post(port, "/v1/dvv/scan", body).status_code
+    try:
+        timeout = httpx.Timeout(600, read=SCAN_SECONDS)
+        status = post(port, "/v1/dvv/scan", body, timeout=timeout).status_code
+    except httpx.ReadTimeout:
+        return f"at work for {SCAN_SECONDS} s, until its caller leaves"
     return f"{outcome([status])} in {time.monotonic() - started:.1f} s"
 
 
@@ -153,10 +158,11 @@ CASES = {
 }
 
 
-async def round_trips(server, other):
+async def round_trips(server, caller, case):
     """A sample is due 200 times a second, and a stall counts for each one that it holds up."""
     delays, memory, values = [], [], signal(20_000).tolist()
     async with producing(server, "neighbour") as neighbour:
+        other = caller.submit(case, server.port)  # only now, since it may take every connection
         started = time.perf_counter()
         while not other.done() or time.perf_counter() < started + LEAST_SECONDS:
             due = started + len(delays) / 200
@@ -166,7 +172,7 @@ async def round_trips(server, other):
             delays.append(time.perf_counter() - due)
             if len(delays) % 10 == 0:
                 memory.append(megabytes(server))
-    return np.percentile(delays, [99, 100]) * 1e3, max(memory)
+    return other.result(), np.percentile(delays, [99, 100]) * 1e3, max(memory)
 
 
 def measure(cases):
@@ -184,9 +190,8 @@ def measure(cases):
             ).raise_for_status()
         caller.submit(nothing, server.port).result()
         for name, case in cases.items():
-            other = caller.submit(case, server.port)
-            (high, worst), memory = uvloop.run(round_trips(server, other))
-            yield name, other.result(), f"{high:.1f} ms", f"{worst:.0f} ms", f"{memory:.0f} MB"
+            result, (high, worst), memory = uvloop.run(round_trips(server, caller, case))
+            yield name, result, f"{high:.1f} ms", f"{worst:.0f} ms", f"{memory:.0f} MB"
 
 
 def main(cases=CASES):

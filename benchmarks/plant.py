@@ -1,7 +1,7 @@
 """A plant's sensors by line protocol, each a session with everything on. Linux only.
 
-`python -m benchmarks.plant [SESSIONS [SECONDS]]`. Each session first gets a past, so that its
-models and detectors are at work. Then each gets a row a second, in gzipped requests of 1,000 lines
+`python -m benchmarks.plant [SESSIONS [SECONDS]]`. Each session first gets a short past, which
+makes it and starts its models. Then each gets a row a second, in gzipped requests of 1,000 lines
 as Telegraf sends them. Every second one sensor jumps, and a webhook hears of its alarm.
 """
 
@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import cycle
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -22,7 +23,7 @@ from tests.postgres import Postgres
 from tests.server import Server
 
 REQUEST_LINES = 1_000
-PAST = 40
+PAST = 16
 """Rows of every session. The sensors that jump get `LONG_PAST`, which alarms need."""
 LONG_PAST = 1_000
 LAST_ROWS = 2  # that follow the last jump, since a detector may wait to confirm it
@@ -38,7 +39,7 @@ class Plant:
         for second, sensor in enumerate(self.jumping):
             self.values[sensor, LONG_PAST + second :] += 100
         self.first_time = int(time.time()) - LONG_PAST
-        self.requests = 0
+        self.turns = cycle(servers)
 
     def body(self, sensors, rows):
         lines = (
@@ -50,8 +51,7 @@ class Plant:
 
     def send(self, body):
         """To the replicas in turn, as a balancer would."""
-        self.requests += 1
-        server = self.servers[self.requests % len(self.servers)]
+        server = next(self.turns)
         headers = {"content-encoding": "gzip"}
         answer = server.http.post("/api/v2/write?precision=s", content=body, headers=headers)
         assert answer.status_code == 204, answer.text
@@ -62,8 +62,9 @@ class Plant:
 
     def give_past(self):
         self.send(self.body(self.jumping, range(LONG_PAST - PAST)))
-        for group in self.groups():
-            self.send(self.body(group, range(LONG_PAST - PAST, LONG_PAST)))
+        bodies = [self.body(group, range(LONG_PAST - PAST, LONG_PAST)) for group in self.groups()]
+        with ThreadPoolExecutor(len(self.servers)) as agents:
+            list(agents.map(self.send, bodies))
 
     def run(self):
         """Returns each request's delay from when it was due, and when each jump was due."""
@@ -140,7 +141,7 @@ def measure(name, replicas, sessions, seconds):
     )
 
 
-def main(sessions=10_000, seconds=15):
+def main(sessions=10_000, seconds=10):
     stores = {"SQLite": 1, "two replicas and PostgreSQL": 2}
     publish(
         "plant",
