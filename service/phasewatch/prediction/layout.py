@@ -1,7 +1,7 @@
 """Where everything lies in a channel's memory. The members alone decide it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -71,7 +71,7 @@ def aligned(size: int) -> Floats:
 
 
 def _engine_part(name: str, version: int, limits: Mapping[str, int]) -> Part:
-    record, offset = (engine.CHANNEL.fields or {})[name][:2]
+    record, offset = cast(Any, engine.CHANNEL.fields)[name][:2]
     place = slice(offset // 8, (offset + record.itemsize) // 8)
     return Part(name, version, place, record, list(_counts(record, limits)))
 
