@@ -156,3 +156,12 @@ def test_frequent_jumps_do_not_bring_a_search_for_cycles_at_each_row(monkeypatch
     monkeypatch.setattr(forecaster, "find_periods", lambda *_: searches.append(1) or [])
     Predictor("linear", rate=1).run(ar(300), times=5000.0 * np.arange(300))
     assert len(searches) < 3
+
+
+@pytest.mark.parametrize("jump", [6000, 8100, 9000])
+@pytest.mark.parametrize("since", [1, 9, 60, 480])
+def test_a_forecast_after_a_long_jump_stays_near_the_signal(jump, since):
+    values, steps = weekly(1000 + since, 24), np.arange(1000 + since)
+    predictor = Predictor("linear", lags=8, rate=1)
+    predictor.run(values, times=steps + jump * (steps >= 1000))
+    assert_allclose(predictor.forecast(400), values.mean(), atol=2 * np.ptp(values))

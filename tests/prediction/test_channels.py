@@ -201,3 +201,12 @@ def test_several_rows_are_not_taken_for_one_nor_a_name_for_several():
     with pytest.raises(ValueError, match="list"):
         predictor.add_channels("flow")
     assert (predictor.count, predictor.columns.channels) == (0, ("a",))
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_a_named_row_is_matched_by_name(kind):
+    predictor = Predictor("linear", channels=["a", "b"], inputs=["u"])
+    assert predictor.update(kind({"u": 3, "b": 2, "note": "x", "a": 1})).tolist() == [1, 2]
+    assert predictor.update(pd.Series([4, 5, 6])).tolist() == [4, 5]
+    with pytest.raises(ValueError, match="no column 'u'"):
+        predictor.update(kind({"a": 1, "b": 2, "c": 3}))

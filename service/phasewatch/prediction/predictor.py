@@ -21,7 +21,7 @@ from phasewatch.prediction.predictions import Predictions
 from phasewatch.prediction.report import Report, report
 from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock
-from phasewatch.signals.names import Columns
+from phasewatch.signals.names import Columns, positions
 from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
 from phasewatch.signals.table import as_table
 
@@ -73,9 +73,10 @@ class Predictor:
         """Learn one sample and return the prediction of the next.
 
         With named channels, learn one row and return an array of predictions, one a channel.
+        A mapping or a pandas series with names is matched by name.
         """
         if self.columns.channels:
-            rows = as_rows([value], len(self.columns.columns))
+            rows = as_rows([_in_order(value, self.columns.columns)], len(self.columns.columns))
             if len(rows) != 1:
                 raise ValueError("update takes one row; give several to run")
             return self.take(rows)[0, :, 0]
@@ -229,6 +230,13 @@ class Predictor:
         changed = self.options.model_dump(exclude_defaults=True)
         options = "".join(f", {name}={value!r}" for name, value in changed.items())
         return f"<Predictor({self.options.kind!r}{options}) after {self.count:,} samples>"
+
+
+def _in_order(row: Any, columns: Sequence[str]) -> Any:
+    names = list(row.keys()) if hasattr(row, "keys") else []
+    if not any(isinstance(name, str) for name in names):
+        return row
+    return [row[names[place]] for place in positions(columns, names)]
 
 
 def warm_up(channels: bool = True) -> None:

@@ -43,14 +43,16 @@ def outlook(series: Series, steps: int, coverage: float) -> Outlook:
     """The `steps` that follow the series' gap."""
     first, last = series.gap + 1, series.gap + steps
     parts = []
-    for trials in _bands(len(series), first, last):
+    seen = np.append(np.flatnonzero(~np.isnan(series.samples[:-1])), len(series) - 1)
+    for trials in _bands(seen, first, last):
         wanted = (trials.horizons >= first) & (trials.horizons <= last)
         parts.append(_mix(series, trials, coverage)[:, wanted])
     return Outlook(*np.hstack(parts))
 
 
-def _bands(length: int, first: int, last: int) -> Iterator[Trials]:
-    """Up to a quarter of the past, every horizon is tried. Beyond, the trials fall short."""
+def _bands(seen: Counts, first: int, last: int) -> Iterator[Trials]:
+    """Up to a quarter of the samples `seen`, every horizon is tried. Beyond, trials fall short."""
+    length = len(seen)
     tried = max(length // 4, 1)
     edges = sorted({0, min(tried, BANDS[-1]), *BANDS, max(last, BANDS[-1])})
     for start, stop in pairwise(edges):
@@ -62,7 +64,7 @@ def _bands(length: int, first: int, last: int) -> Iterator[Trials]:
             whole = np.array(sorted({min(max(round(knot), 1), top) for knot in knots.tolist()}))
             span = min(_SPAN + 2 * top, max(length * 3 // 4, min(2 * top, length - 1)))
             yield Trials(
-                spread_origins(length, span, _TRIALS), whole, np.arange(start + 1, stop + 1)
+                seen[spread_origins(length, span, _TRIALS)], whole, np.arange(start + 1, stop + 1)
             )
 
 
