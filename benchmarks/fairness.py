@@ -27,7 +27,9 @@ from benchmarks.publishing import publish
 
 CAP = 10**9
 LEAST_SECONDS = 3
-SCAN_SECONDS = 10  # after which the caller of a scan leaves, since the longest takes minutes
+WAIT_SECONDS = 10  # after which the caller of long work leaves, since some takes minutes
+PATIENT = httpx.Timeout(600, read=WAIT_SECONDS)
+LEFT = f"at work for {WAIT_SECONDS} s, until its caller leaves"
 JSON = {"content-type": "application/json"}
 
 
@@ -92,10 +94,12 @@ def tiny_bodies(port):
 def dense_monitor(port):
     options = {"id": "dense", "monitor": {"window": 100_000, "hop": 1}}
     statuses = [post(port, "/v1/sessions", json.dumps(options)).status_code]
-    for frame in signal(110_000).reshape(11, -1) if statuses == [201] else []:
-        statuses.append(
-            post(port, "/v1/sessions/dense/samples", json.dumps(list(frame))).status_code
-        )
+    path = "/v1/sessions/dense/samples"
+    try:
+        for frame in signal(110_000).reshape(11, -1) if statuses == [201] else []:
+            statuses.append(post(port, path, json.dumps(list(frame)), timeout=PATIENT).status_code)
+    except httpx.ReadTimeout:
+        return LEFT
     return outcome([200 if status == 201 else status for status in statuses])
 
 
@@ -103,10 +107,9 @@ def scan(port, samples, **options):
     body = orjson.dumps({"values": signal(samples), **options}, option=orjson.OPT_SERIALIZE_NUMPY)
     started = time.monotonic()
     try:
-        timeout = httpx.Timeout(600, read=SCAN_SECONDS)
-        status = post(port, "/v1/dvv/scan", body, timeout=timeout).status_code
+        status = post(port, "/v1/dvv/scan", body, timeout=PATIENT).status_code
     except httpx.ReadTimeout:
-        return f"at work for {SCAN_SECONDS} s, until its caller leaves"
+        return LEFT
     return f"{outcome([status])} in {time.monotonic() - started:.1f} s"
 
 
