@@ -101,6 +101,14 @@ def test_there_is_no_forecast_before_the_first_sample():
         taught([np.nan]).forecast(3)
 
 
+def test_rows_without_times_move_the_clock_on():
+    predictor = Predictor("linear")
+    predictor.run(ar(100), times=10.0 * np.arange(100))
+    predictor.update(0.5)
+    predictor.run([0.1, 0.2])
+    assert predictor.forecast(2, interval=True).times.tolist() == [1030, 1040]
+
+
 def test_channels_are_forecast_on_their_clock():
     predictor, times = Predictor("linear", channels=["load", "$x^$"]), 60.0 * np.arange(700)
     predictor.run(np.column_stack([weekly(700, 24), ar(700)]), times)

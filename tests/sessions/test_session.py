@@ -39,6 +39,15 @@ def test_an_overlap_is_skipped_and_a_gap_refused():
         session.admit(frame([1], first=4), 0)
 
 
+def test_one_wild_time_does_not_lock_later_rows_out():
+    session, year = fresh(), 365 * 86_400
+    take(session, [1], [100])
+    with pytest.raises(Refusal, match=r"row 1 .* into the future"):
+        take(session, [2, 3], [101, 9 * year])
+    take(session, [2, 3, 4, 5], [101, year, 2 * year, 3 * year])
+    assert session.count == 5
+
+
 @pytest.mark.parametrize("times", [[11, 12], [9], [12, 12], [13, 12]])
 def test_a_late_or_repeated_time_changes_nothing(times):
     session = fresh()

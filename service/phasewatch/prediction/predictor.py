@@ -79,6 +79,7 @@ class Predictor:
             rows = as_rows([_in_order(value, self.columns.columns)], len(self.columns.columns))
             if len(rows) != 1:
                 raise ValueError("update takes one row; give several to run")
+            self.clock.coast(1)
             return self.take(rows)[0, :, 0]
         if not (isinstance(value, (float, int)) and abs(value) <= _LARGEST):
             if np.ndim(value):
@@ -88,6 +89,7 @@ class Predictor:
         self._ensemble.take(self._sample, self._row)
         self._forecaster.take(self._sample, self._row, None)
         self._count += 1
+        self.clock.coast(1)
         return self._row.item(0)
 
     def run(self, values: Any, times: Any = None) -> Predictions:
@@ -105,6 +107,8 @@ class Predictor:
             )
         if table.rate and self.clock.step is None and self.clock.last is None:
             self.clock = Clock(table.rate)
+        if table.times is None:
+            self.clock.coast(len(table))
         skipped = None if table.times is None else self.clock.advance(table.times)
         start, rows = self._count, self.take(table.values, skipped)
         return Predictions(table, rows if channels else rows[:, 0], start)

@@ -11,6 +11,7 @@ from phasewatch.signals.times import LATEST, OutOfOrder, refuse_disorder
 
 _TIME = struct.Struct("<d")
 _TICK = 1e-6  # between rows that arrive together, where times have to rise
+_LEAP = 400 * 86_400  # longer than the step of a yearly series
 
 
 def check_order(times: Floats, last: float | None) -> None:
@@ -35,6 +36,17 @@ class Dating:
     def own_time(self) -> float | None:
         """The last row's time, unless it is only that of its arrival."""
         return self.last if self._rate or self.timed_from is not None else None
+
+    def check_leap(self, times: Floats, now: float) -> None:
+        """One row from a clock that ran wild would make every later row a late one."""
+        if len(times) and times[-1] > now + _LEAP:
+            steps = np.diff(times, prepend=times[0] if self.last is None else self.last)
+            if (wild := (steps > _LEAP) & (times > now + _LEAP)).any():
+                row = wild.argmax()
+                message = (
+                    f"the time of row {row} ({times[row]}) leaps over 400 days into the future"
+                )
+                raise Refusal("invalid", f"{message}; check its source's clock")
 
     def times(self, start: int, count: int, now: float) -> bytes:
         """The float64 times of rows that come without any."""

@@ -103,6 +103,7 @@ class Session:
             raise Refusal("invalid", f"{message}, not {frame.values.shape[1]}")
         values, times = unseen(frame, self.count, self.dating.last)
         if times is not None:
+            self.dating.check_leap(times, now)
             return Admitted(values, times, times.tobytes(), True)
         dates = self.dating.times(self.count, len(values), now) if len(values) else b""
         if self.dating.timed_from is not None:

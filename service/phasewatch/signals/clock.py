@@ -50,6 +50,11 @@ class Clock:
             self.check(times)
         return skipped
 
+    def coast(self, rows: int) -> None:
+        """Take rows that came with no time as having come on time."""
+        if self._state.item(_COUNT):
+            self._state[_LAST] += rows * self._state[_STEP]
+
     def following(self, rows: int) -> Floats | None:
         """The times at which the next rows are due, once that is known."""
         if self.last is None or self.step is None:

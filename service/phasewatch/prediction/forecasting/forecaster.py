@@ -8,8 +8,8 @@ import numpy as np
 from phasewatch.prediction import uncertainty
 from phasewatch.prediction.forecasting import archive, gaps, stream, turns
 from phasewatch.prediction.forecasting.ensemble import Outlook, outlook
-from phasewatch.prediction.forecasting.outages import since_outage
 from phasewatch.prediction.forecasting.periods import SHORTEST, find_periods
+from phasewatch.prediction.forecasting.series import Series
 from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
@@ -99,7 +99,7 @@ class Forecaster:
         past, gap = state["archive"], int(state["gap"])
         series = None
         if steps > 1 and min(past["count"], archive.REACH // 2) - gap >= _LEAST_PAST:
-            series = since_outage(past, gap, find_periods(past, step, _periods(state)))
+            series = Series(past, gap, find_periods(past, step, _periods(state)))
         if series is None or np.count_nonzero(~np.isnan(series.samples)) < _LEAST_PAST:
             values, lower, upper = np.outer(state["row"] * state["unit"], np.ones(steps))
             return Outlook(values, lower, upper, *np.zeros((2, steps)))

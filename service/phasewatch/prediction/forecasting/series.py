@@ -53,7 +53,7 @@ class Series:
     def __init__(self, archive: Record, gap: int, periods: list[float]) -> None:
         wanted = max(archives.RECENT, int(_TURNS * max(periods, default=0)))
         samples = archives.latest(archive, wanted + gap)
-        samples = samples[: len(samples) - gap]
+        samples = _since_outage(samples[: len(samples) - gap])
         values = cleaned(samples)
         if periods and (missing := np.isnan(samples)).any() and 2 * periods[-1] < len(values):
             # A gap takes the shape of the turn before, at the level of the samples around it.
@@ -129,6 +129,13 @@ class Series:
         known = (targets < len(self)) & (targets >= len(self) - self.exact) & ~np.isnan(outcomes)
         known &= ~np.isnan(self.samples[trials.origins, None])
         return np.where(known, outcomes, 0.0), known
+
+
+def _since_outage(samples: Floats) -> Floats:
+    """What follows a gap at the start, or one so long that the experts would fit its filling."""
+    (seen,) = np.nonzero(~np.isnan(samples))
+    outages = np.diff(seen) > max(len(samples), archives.RECENT) // 2
+    return samples[seen[1:][outages].max(initial=seen[0] if len(seen) else 0) :]
 
 
 def _within_turn(horizons: Counts, period: float) -> Counts:
