@@ -74,7 +74,7 @@ def test_rows_that_the_rate_cannot_date_are_refused(rate, code):
     take(session, [1], [1.8e9])
     with pytest.raises(Refusal) as refused:
         take(session, [2, 3])
-    take(session, [2], [1.9e9])
+    take(session, [2], [1.9e9], now=1.9e9)
     assert (refused.value.code, session.count) == (code, 2)
 
 
