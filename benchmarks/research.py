@@ -193,7 +193,7 @@ def speed():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--only", choices=["speed", "rates"])
     arguments = parser.parse_args()
     if arguments.only != "speed":

@@ -27,12 +27,17 @@ from tests.server import PHASEWATCH, Server
         ("mysql://127.0.0.1/db", "SQLite or PostgreSQL"),
         ("sqlite:///{folder}/notes.txt", "not a database"),
         ("sqlite:///{folder}/newer.db", "newer phasewatch"),
+        ("sqlite:///{folder}/foreign.db", "another program's"),
     ],
 )
 def test_a_store_that_cannot_be_used(tmp_path, store, words):
     (tmp_path / "notes.txt").write_text("precious " * 100)
-    with closing(sqlite3.connect(tmp_path / "newer.db")) as newer:
-        newer.executescript("CREATE TABLE alembic_version AS SELECT '999' AS version_num")
+    ours = "CREATE TABLE facts (name); CREATE TABLE chunks (start);"
+    for name, tables in (("newer.db", ours), ("foreign.db", "")):
+        with closing(sqlite3.connect(tmp_path / name)) as db:
+            db.executescript(
+                f"{tables} CREATE TABLE alembic_version AS SELECT '999' AS version_num"
+            )
     with pytest.raises(CannotStart, match=words):
         serve(Settings(port=0, store=store.format(folder=tmp_path)))
     assert (tmp_path / "notes.txt").read_text() == "precious " * 100
