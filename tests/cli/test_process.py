@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -70,3 +71,4 @@ def test_a_scan_on_a_terminal_shows_progress_and_stops_at_ctrl_c(recording):
         process.kill()
         os.close(ours)
     assert b"Traceback" not in screen
+    assert not re.search(rb"9\d%", screen), "the scan ran to its end"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,9 @@ from phasewatch.files.reader import Recording, read_blocks, read_table
 STDIN = "-"
 OPTION = re.compile(rf"the ({'|'.join(Reading.model_fields)}) option")
 NAMED = 4  # channels in a file's first line
+
+if sys.platform != "win32":  # importing Polars makes Ctrl-C wait for the end of any system call
+    signal.siginterrupt(signal.SIGINT, True)
 
 
 class Source:
