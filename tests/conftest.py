@@ -3,16 +3,19 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.forking import Forked
 from tests.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests themselves fill the cores
+Server.launch = Forked  # benchmarks, and servers that set `workers`, start afresh as a user's would
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One default server for all tests that do not disturb it. Each uses its own session ids."""
-    with Server(tmp_path_factory.mktemp("server")) as running:
+    with Server(tmp_path_factory.mktemp("server"), workers=1) as running:
         yield running
 
 

@@ -20,8 +20,17 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def spawned(words, environment, log):
+    with log.open("a") as file:
+        return subprocess.Popen(
+            [*PHASEWATCH, *words], env=environment, stdout=file, stderr=file, start_new_session=True
+        )
+
+
 class Server:
     """Keeps its port and store across restarts. `settings` are those of `phasewatch serve`."""
+
+    launch = staticmethod(spawned)
 
     def __init__(self, folder, **settings):
         self.folder = Path(folder)
@@ -63,14 +72,8 @@ class Server:
 
     def start(self):
         """Start, and wait until ready."""
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                [*PHASEWATCH, "serve"],
-                env=self.environment,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        launch = spawned if "workers" in self.settings else self.launch
+        self.process = launch(["serve"], self.environment, self._log)
         deadline = time.monotonic() + 300
         while not self.is_ready():
             if self.process.poll() is not None or time.monotonic() > deadline:

@@ -56,8 +56,9 @@ def test_messages_and_notifications_outlive_a_kill(plant):
     assert history(plant, "plant%2Fa")["values"] == [[value] for value in range(600)]
     call = wait_for(lambda: [call for call in accepted() if call.json["kind"] == event["kind"]])[0]
     heard = Webhook(plant.secret).verify(call.body, call.headers)
-    first_release = ("changed", "kind", "index", "onset", "before", "after", "summary", "source")
+    first_release = ("changed", "kind", "index", "onset", "before", "after", "source")
     assert [heard[name] for name in first_release] == [event[name] for name in first_release]
+    assert heard["summary"] == plant.http.get(f"/v1/alarms/{heard['id']}").json()["summary"]
     assert heard["url"] == f"{plant.url}/#/alarms/{heard['id']}" and heard["time"]
     assert "secret-path" not in plant.log
 

@@ -24,7 +24,9 @@ def assert_holds(found, expected):
     """Later releases may add fields, but not lose or change any."""
     if isinstance(expected, dict):
         for name in expected.keys() - {"id", "session", "updated"}:
-            assert_holds(found[name], expected[name])
+            # An import works its gains out anew, and processors round logarithms differently.
+            rounded = name.endswith("gain") and expected[name]
+            assert_holds(found[name], pytest.approx(rounded, 1e-12) if rounded else expected[name])
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_holds(*pair)
