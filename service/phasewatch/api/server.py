@@ -1,6 +1,7 @@
 """Starts the service: prepares the store and the token, listens, and runs the workers."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -43,6 +44,7 @@ logger = logging.getLogger(__name__)
 RECEIVE_BUFFER = 64 * 1024
 # A connection may hold a body in a file. The rest are for the store, the libraries and refusals.
 FILES_A_CONNECTION, OTHER_FILES = 2, 256
+YOUNG_OBJECTS = 50_000
 FAILED = "a worker could not start; the log has the cause"
 
 
@@ -164,6 +166,9 @@ def _create_worker(settings: Settings, policy: Policy) -> "FastAPI":
     _stop_at_hangup()
     # The loop gives up the interpreter at each system call, and must soon get it back.
     sys.setswitchinterval(0.0005)
+    # A large write's objects then die before a collection can promote them. Promotions set off full
+    # collections, which walk every session.
+    gc.set_threshold(YOUNG_OBJECTS)
     try:
         from phasewatch.api.app import create_app  # the parent of several does without Numba
 
