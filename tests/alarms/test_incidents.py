@@ -122,6 +122,56 @@ def test_one_outage_does_not_excuse_the_next_but_a_routine_does(recording, noise
     assert alarms[0].summary == "flow went missing, and stayed away for 100 rows."
 
 
+def test_an_outage_during_a_shift_has_its_own_alarm(recording, noise):
+    values = noise(size=4600) + 8 * (np.arange(4600) >= 4000)
+    values[4300:] = np.nan
+    shift, outage = recording(values).alarms()
+    assert (shift.kind, outage.kind, outage.onset) == ("shift", "missing", 4300)
+    assert re.search(r"for (29\d|30\d) rows", shift.summary)
+
+
+@pytest.mark.parametrize(("lost", "kind"), [(np.nan, "missing"), (0.0, "stuck")])
+@pytest.mark.parametrize("offset", [0, 15])
+def test_an_outage_ends_when_the_channel_returns_at_any_level(recording, noise, lost, kind, offset):
+    values = noise(50, 1, 2700)
+    values[ONSET : ONSET + 200] = lost
+    values[ONSET + 200 :] += offset
+    outage, *later = recording(values).alarms()
+    assert (outage.kind, outage.end) == (kind, ONSET + 208)
+    assert outage.summary.endswith("for 200 rows.")
+    assert [alarm.summary[:23] for alarm in later] == ["flow rose from 50 to 65"] * bool(offset)
+
+
+def test_a_gap_that_turns_into_a_freeze_is_two_outages(recording, noise):
+    values = noise(50, 1, 2700)
+    values[ONSET : ONSET + 200], values[ONSET + 200 : ONSET + 500] = np.nan, 0
+    assert [alarm.summary for alarm in recording(values).alarms()] == [
+        "flow went missing, and stayed away for 200 rows.",
+        "flow froze at 0, and stayed there for 300 rows.",
+    ]
+
+
+def test_a_spike_is_not_accepted_with_a_new_normal(recording, noise):
+    values = noise(size=2700) + 10 * (np.arange(2700) >= ONSET)
+    values[2520] += 100
+    shift, spike = recording(values).alarms()
+    assert 2490 < shift.end < spike.onset == 2520
+
+
+def test_a_jolt_in_calm_hours_is_not_hidden_by_the_busy_ones(recording, noise):
+    rows = np.arange(3000)
+    values = noise(size=3000) * (0.1 + 3 * np.sin(np.pi * rows / 500) ** 4)
+    values[2530] += 8
+    assert [alarm.index for alarm in after(recording(values).alarms())] == [2531]
+
+
+def test_high_sensitivity_reports_a_slight_record(recording, noise):
+    values = noise(size=2500)
+    values[2400] = 1.15 * values.max()
+    signal = recording(values)
+    assert [len(after(signal.alarms(level), 2399)) for level in ("normal", "high")] == [0, 1]
+
+
 def test_a_jump_in_time_is_missing_rows(recording, noise):
     times = np.arange(1000.0) + 7200 * (np.arange(1000) >= 600)
     (alarm,) = recording(noise(size=1000), times).alarms()

@@ -141,6 +141,6 @@ DETECTOR = Detector(
     1,
     _RECORD,
     _step,
-    tuple(Gauge(cue, 1, 0.5, 2.0, 0.17, delay=3 * rows) for cue, rows in enumerate(SCALES)),
+    tuple(Gauge(cue, 1, 1.0, 3.0, 0.17, delay=3 * rows) for cue, rows in enumerate(SCALES)),
     brief=_absent,
 )

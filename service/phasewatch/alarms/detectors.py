@@ -16,7 +16,7 @@ from phasewatch.signals.samples import Counts, Floats
 Past = tuple[Floats, Floats, Floats | None]
 """A log's values, the predictor's rows for them, and their times."""
 
-_VERSION = 1  # of the context, the episodes and the incidents
+_VERSION = 2  # of the context, the episodes and the incidents
 _NO_TIMES, _NO_JUMPS = np.empty(0), np.empty(0, np.int64)
 _plans = cache(engine.plans)
 

@@ -87,6 +87,8 @@ def run(
             episodes.advance(channel.episode, channel.context)
             if channel.episode.news and channel.episode.accepted:
                 _accept(channel, plans)
+            if channel.episode.fresh and channel.context.outage:
+                _empty_windows(channel)
             channel.context.expected = rows[row, own, 0]
             news |= channel.episode.news
         if news:
@@ -126,12 +128,21 @@ def _read_gauges(channel: Record, plans: Record, channels: int) -> None:
             peaks.review(gauge.peaks)
         gauge.excess = gauges.excess(gauge, plan, context, channels)
         peaks.add(gauge.peaks, gauge.figure, plan.window, plan.stride)
-        if gauge.excess > episodes.LINGERING and context.row < gauge.accepting:
-            peaks.accept(gauge.peaks)
+        if context.row < gauge.accepting and not episodes.dwarfed(episode, context):
+            gauge.calm_row = context.row + 1
+            if gauge.excess > episodes.LINGERING:
+                peaks.accept(gauge.peaks)
         elif gauge.excess > 0:
             episodes.notice(episode, context, gauge, plan)
         else:
             gauge.calm_row = context.row + 1
+
+
+@kernel
+def _empty_windows(channel: Record) -> None:
+    """The samples that led into an outage must not stand out again once it is over."""
+    for gauge in channel.gauges:
+        gauge.sum, gauge.taken, gauge.moves, gauge.excess = 0.0, 0, 0, 0.0
 
 
 @kernel

@@ -34,17 +34,16 @@ def _moved(seen: Evidence) -> str:
 
 DETECTOR = Detector(
     "level",
-    1,
+    2,
     np.dtype([("course", REAL), ("left", REAL), ("left_at", COUNT)]),
     _step,
     (
-        Gauge(_VALUE, 1, 0.6, None, 0.15, both_sides=True),
+        Gauge(_VALUE, 1, 0.6, None, 0.15, both_sides=True, keen=True),
         Gauge(_TAMED, 16, 1.0, 6.0, 0.04, both_sides=True),
-        Gauge(_TAMED, 64, 0.5, 6.0, 0.02, both_sides=True),
+        Gauge(_TAMED, 64, 0.8, 6.0, 0.02, both_sides=True),
         Gauge(_TAMED, 256, 0.5, 6.0, 0.01, both_sides=True),
         Gauge(_TAMED, 1024, 0.5, 6.0, 0.01, both_sides=True),
         Gauge(_DEPARTURE, 4, 1.2, None, 0.1, both_sides=True),
-        Gauge(_DEPARTURE, 16, 1.2, None, 0.04, both_sides=True),
     ),
     lasting=_moved,
     stays="there",

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from phasewatch.alarms.alarm import INCIDENT_KINDS, Alarm
 from phasewatch.alarms.measures.contract import ANOMALY
-from phasewatch.alarms.sentences import Finding, duration, finding
+from phasewatch.alarms.sentences import Finding, cut_duration, duration, finding
 
 TOGETHER = 128  # rows after an alarm was raised, within which another channel's onset joins it
 WORSE = 2.0  # an open alarm is reported again once it lies this many times as far out
@@ -69,7 +69,8 @@ class Incidents(BaseModel):
         parts = (one.parts[own] for one in self.open if own in one.parts)
         part = next((part for part in parts if part.active), None)
         if part and part.number != episode["number"]:
-            part.active, part = False, None
+            part.active, part.duration = False, cut_duration(channel)
+            part = None
         found = finding(channel, own, names) if active or episode["accepted"] else None
         if part is None:
             if found is None or not episode["fresh"]:
@@ -107,10 +108,10 @@ def _alarm(incident: _Incident, names: tuple[str, ...], count: int) -> Alarm:
 
 
 def _clause(part: _Part) -> str:
-    if part.accepted:
-        return f"{part.finding.clause}, which after {part.duration} is the new normal"
     if part.kind == ANOMALY:
         return part.finding.clause
+    if part.accepted:
+        return f"{part.finding.clause}, which after {part.duration} is the new normal"
     stayed = "has stayed" if part.active else "stayed"
     return f"{part.finding.clause}, and {stayed} {part.finding.stays} for {part.duration}"
 

@@ -58,13 +58,12 @@ def _changed(seen: Evidence) -> str:
 
 DETECTOR = Detector(
     "novelty",
-    1,
+    2,
     _RECORD,
     _step,
     (
-        Gauge(0, 1, None, 2.0, 0.035),
-        Gauge(1, 1, 1.0, None, 0.04),
-        Gauge(1, 64, 0.2, 2.0, 0.005, delay=2 * LONG),
+        Gauge(0, 1, 0.5, 2.0, 0.035, keen=True),
+        Gauge(1, 64, 0.4, 3.0, 0.005, delay=2 * LONG),
     ),
     lasting=_changed,
 )

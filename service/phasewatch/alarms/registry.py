@@ -3,6 +3,7 @@
 from phasewatch.alarms import (
     coupling,
     cycle,
+    jolt,
     level,
     loudness,
     missing,
@@ -23,6 +24,7 @@ GAUGED = (
     cycle.DETECTOR,
     surprise.DETECTOR,
     novelty.DETECTOR,
+    jolt.DETECTOR,
 )
 """In the order they run, which is also from the plainest account of a change to the vaguest."""
 

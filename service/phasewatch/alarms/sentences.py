@@ -11,6 +11,7 @@ from phasewatch.alarms.measures.episodes import BRIEF
 from phasewatch.alarms.registry import GAUGED, OUTAGES
 from phasewatch.signals.durations import spoken
 
+_SLIGHT = 0.02  # spans: an error within it is not what stood out
 _OUTAGES = {INCIDENT_KINDS.index(detector.name): detector for detector in OUTAGES}
 
 
@@ -54,7 +55,8 @@ def finding(channel: Any, own: int, names: tuple[str, ...]) -> Finding | None:
             rank = len(GAUGED) if doubtful else GAUGED.index(detector)
             accounts.append((rank, window, Finding(detector.lasting(seen), detector.stays, rank)))
     if kind == ANOMALY:
-        return Finding(_worst_sample(names[own], value, expected))
+        slight = abs(value - expected) <= _SLIGHT * channel["context"]["span"]
+        return Finding((_odd_stretch if slight else _worst_sample)(names[own], value, expected))
     return min(accounts)[-1] if accounts else None
 
 
@@ -68,7 +70,16 @@ def duration(channel: Any, found: Finding) -> str:
         last = max([*own, episode["onset"]]) if own else last
         last = context["row"] if episode["accepted"] else last
         time = context["time"] - (context["row"] - last) * context["pace"]
-    seconds, rows = float(time - episode["onset_time"]), int(last - episode["onset"]) + 1
+    return _length(float(time - episode["onset_time"]), int(last - episode["onset"]) + 1)
+
+
+def cut_duration(channel: Any) -> str:
+    """The same for the episode that the present one has cut short."""
+    episode = channel["episode"]
+    return _length(float(episode["cut_seconds"]), int(episode["cut_rows"]))
+
+
+def _length(seconds: float, rows: int) -> str:
     return spoken(seconds) if seconds > 0 else f"{rows:,} row{'s' * (rows != 1)}"
 
 
@@ -79,6 +90,10 @@ def _goes_on(channel: Any, detector: Detector) -> bool:
         i for i, (d, g) in enumerate(GAUGES) if d is detector and g.window >= BRIEF and tripped[i]
     ]
     return bool(own) and bool(channel["gauges"]["excess"][own[0]] > 0)
+
+
+def _odd_stretch(name: str, value: float, expected: float) -> str:
+    return f"{name} took an unfamiliar course around {figures(value)[0]}"
 
 
 def _worst_sample(name: str, value: float, expected: float) -> str:

@@ -28,15 +28,12 @@ def _changed(seen: Evidence) -> str:
 
 DETECTOR = Detector(
     "surprise",
-    1,
+    2,
     NO_STATE,
     _step,
     (
-        Gauge(_OUTLYING, 1, None, 2.0, 0.1),
         Gauge(_OUTLYING, 4, None, 3.0, 0.05),
-        Gauge(_UNEXPLAINED, 1, None, 1.6, 0.1),
         Gauge(_UNEXPLAINED, 4, None, 1.0, 0.05),
-        Gauge(_ERROR, 16, 1.0, None, 0.05),
         Gauge(_ERROR, 64, 0.25, None, 0.025),
         Gauge(_ERROR, 256, 0.5, None, 0.01),
     ),

@@ -44,7 +44,9 @@ def plot_alarms(table: Table, alarms: Sequence[Marked]) -> Figure:
         for alarm in (alarm for alarm in alarms if name in alarm.channels):
             kind = alarm.kind if alarm.kind in _COLOURS else "drift"
             colour, last = _COLOURS.get(kind, _DRIFT), (alarm.end or len(table)) - 1
-            panel.axvspan(places[alarm.onset], places[last], color=colour, alpha=0.2, linewidth=0)
+            # Rows that a jump in time left out lie before the onset's.
+            first = max(alarm.onset - (kind == "missing"), 0)
+            panel.axvspan(places[first], places[last], color=colour, alpha=0.2, linewidth=0)
             top = {"transform": panel.get_xaxis_transform(), "clip_on": False}
             (keys[kind],) = panel.plot(places[alarm.index - 1], 1, "v", color=colour, **top)
     panels[-1].set_xlabel(label)

@@ -12,6 +12,9 @@ WARM_UP = 150  # samples before any gauge is believed
 SHORTEST_LULL, LONGEST_LULL, LULL_SHARE = 8, 200, 100
 BRIEF = 16  # the longest window that sees anomalies; longer ones see shifts
 LASTING = 32  # rows after which what still stands out is a shift
+RISE = 8  # rows beyond its window in which a sudden event may build up
+DWARFING = 2.0  # times an episode's largest error: an error beyond it is not more of the same
+TYPICAL = 6.0  # mean swings of an open episode: an error within them is part of it
 LINGERING = 0.6  # the excess that keeps an episode going, once it has begun
 CLEAR = 5.0  # the excess below which a shift wavers, and gets a whole window to show itself again
 # A change is accepted as normal after a quarter of the channel's age, within these rows.
@@ -34,12 +37,15 @@ EPISODE = np.dtype(
         ("last_time", REAL),  # of an outage
         ("sharp", COUNT),  # the last row at which a brief window stood out
         ("number", COUNT),  # of episodes so far
+        ("cut_rows", COUNT),  # how long the one before had lasted, if this one cut it short
+        ("cut_seconds", REAL),
         ("until", COUNT),  # the row at which it is over, unless more stands out
         ("review", COUNT),  # the row of the next look at whether to accept it
         ("reviewed", REAL),  # the excess at the last look, or 0
         ("excess", REAL),  # the largest
         ("value", REAL),  # the sample furthest from what was expected
         ("expected", REAL),
+        ("error", REAL),  # the predictor's largest, before this row
         ("baselines", REAL, 2),
         ("before", REAL),
         ("since", REAL),
@@ -71,13 +77,22 @@ def follow(episode: Record, context: Record) -> None:
 
 
 @kernel
+def dwarfed(episode: Record, context: Record) -> bool:
+    """Whether this sample surprises far more than any of the latest episode."""
+    return bool(abs(context.value - context.expected) > DWARFING * episode.error)
+
+
+@kernel
 def _begin(episode: Record, context: Record, kind: int, onset: int, time: float) -> None:
+    outage = episode.kind > SHIFT
+    episode.cut_rows = (episode.last + 1 if outage else onset) - episode.onset
+    episode.cut_seconds = (episode.last_time if outage else time) - episode.onset_time
     episode.active, episode.fresh, episode.kind, episode.accepted = 1, 1, kind, 0
     episode.number, episode.until = episode.number + 1, context.row
     episode.onset, episode.onset_time, episode.last = onset, time, onset
     episode.excess, episode.samples, episode.reviewed = 1.0, 0, 0.0
     episode.before = episode.baselines[1 if kind == SHIFT else 0]
-    episode.since, episode.swing = context.local, 0.0
+    episode.since, episode.swing, episode.error = context.local, 0.0, 0.0
     wait = min(max(context.seen // 4, SOONEST_ACCEPTANCE), LATEST_ACCEPTANCE)
     episode.review = context.row + wait // 2
 
@@ -87,13 +102,16 @@ def notice(episode: Record, context: Record, gauge: Record, plan: Record) -> Non
     """Take a gauge's new figure, which lies beyond its usual peaks."""
     row, excess, window = context.row, gauge.excess, plan.window
     brief, oldest = window <= BRIEF, row - window - plan.delay
+    if episode.active and episode.kind > SHIFT:
+        return  # what is amiss once an outage is over is another incident
     lull = min(max(context.seen // LULL_SHARE, SHORTEST_LULL), LONGEST_LULL)
     # A sudden event after a lull is an incident of its own, even while a mild shift goes on.
-    sudden = excess > 1 and window < BRIEF and row - gauge.calm_row < window + plan.delay
-    lulled = oldest >= episode.sharp + lull and row - episode.onset > LASTING
+    sudden = excess > 1 and window < BRIEF and gauge.calm_row > oldest - RISE
+    sudden = sudden and abs(context.value - context.expected) >= TYPICAL * episode.swing
+    lulled = oldest >= episode.sharp + lull and oldest > episode.onset + LASTING
     if brief and excess > (1 if lulled or not episode.active else LINGERING):
         episode.sharp = row
-    if episode.active and not (sudden and lulled and episode.kind <= SHIFT):
+    if episode.active and not (sudden and lulled):
         if not _belongs(episode, gauge, window, row):
             return
     elif excess > 1 and context.seen >= WARM_UP and (episode.active or oldest >= episode.last):
@@ -107,9 +125,8 @@ def notice(episode: Record, context: Record, gauge: Record, plan: Record) -> Non
     wavering = episode.kind == SHIFT and tripped and episode.excess < CLEAR
     hold = window if wavering else window // 2 if brief else plan.stride
     episode.until = max(episode.until, row + max(lull, hold) + 1)
-    if episode.kind <= SHIFT:
-        last = row if episode.fresh else row - (window - 1 if brief else window // 2)
-        episode.last = max(episode.last, last)
+    last = row if episode.fresh else row - (window - 1 if brief else window // 2)
+    episode.last = max(episode.last, last)
     if excess > 1 or tripped:
         gauge.tripped, episode.excess = row, max(episode.excess, excess)
     lasting = excess > 1 and window >= BRIEF and oldest >= episode.onset + LASTING
@@ -119,9 +136,16 @@ def notice(episode: Record, context: Record, gauge: Record, plan: Record) -> Non
 
 @kernel
 def _belongs(episode: Record, gauge: Record, window: int, row: int) -> bool:
-    """Whether a figure keeps the episode going. A long window would only echo a short one."""
+    """Whether a figure keeps the episode going. A long window would only echo a short one.
+
+    One that is still moving out may yet show the episode to be the start of a shift.
+    """
+    age, centre = row - episode.onset, gauge.peaks.centre
     if gauge.excess > 1:
-        return bool(window <= BRIEF + 4 * (row - episode.onset))
+        return bool(window <= BRIEF + 4 * age)
+    building = abs(gauge.newest - centre) > abs(gauge.figure - centre)
+    if building and BRIEF < window <= BRIEF + 2 * age:
+        return True
     involved = window <= BRIEF or gauge.tripped >= episode.onset
     fits = window <= BRIEF + 4 * (episode.last - episode.onset)
     return bool(involved and fits and gauge.excess > LINGERING)
@@ -132,7 +156,9 @@ def advance(episode: Record, context: Record) -> None:
     """Finish a row: take in an outage, and end an episode that is over or accepted."""
     row = context.row
     if context.outage:
-        if not episode.active:
+        # An outage that begins well into another kind of episode is an incident of its own.
+        later = context.outage_onset > episode.onset + LASTING
+        if not episode.active or (later and episode.kind != context.outage):
             _begin(episode, context, context.outage, context.outage_onset, context.outage_time)
         elif episode.kind < context.outage:
             episode.kind, episode.fresh = context.outage, 1
@@ -140,10 +166,12 @@ def advance(episode: Record, context: Record) -> None:
     if not episode.active:
         return
     episode.news = episode.fresh
+    if context.watched:
+        episode.error = max(episode.error, abs(context.value - context.expected))
     if context.outage or not context.watched:
         episode.until = max(episode.until, row + SHORTEST_LULL)
         episode.review += 1
-    if row >= episode.review:
+    if row >= episode.review and episode.kind <= SHIFT:
         age = row - episode.onset
         growing = episode.excess > GROWING * episode.reviewed and age < LONGEST_GROWTH
         episode.accepted = episode.reviewed > 0 and not growing

@@ -21,10 +21,10 @@ PARTS = 4  # a window moves on by this share of itself
 
 YOUTH = 5000  # samples up to which the scatter of the peaks is not added to the margins
 MATURITY = 131_072  # and from which no more of it is
-RECORD_SCATTER, USUAL_SCATTER = 1.0, 5.0  # spreads added for each factor of e in age
+RECORD_SCATTER, USUAL_SCATTER = 1.0, 3.0  # spreads added for each factor of e in age
 CHANNEL_MARGIN = 0.5  # share added to the margins for each factor of e in channels
-# What each sensitivity multiplies the margins by, and that of a sample beyond the signal's range.
-CAUTION = {"low": (1.5, 2.0), "normal": (1.0, 1.0), "high": (0.8, 0.05)}
+# What each sensitivity multiplies the margins by, and a keen gauge's record margin besides.
+CAUTION = {"low": (1.5, 1.0), "normal": (1.0, 1.0), "high": (0.9, 0.06)}
 _ECHO = 0.4  # a window whose newest part is less far out than this share of it is only an echo
 _ROUNDING = 1e-9
 
@@ -47,12 +47,14 @@ class Gauge(NamedTuple):
     """Rows for which the cue may still tell of what is over."""
     logarithmic: bool = False
     """Whether the figure is the logarithm of the mean."""
+    keen: bool = False
+    """Whether nearly any new record stands out at high sensitivity."""
 
 
 PLAN = np.dtype(
     [(name, COUNT) for name in ("cue", "window", "delay", "stride")]
     + [(name, COUNT) for name in ("in_units", "both_sides", "logarithmic")]
-    + [(name, REAL) for name in ("record", "usual", "least", "caution")]
+    + [(name, REAL) for name in ("record", "usual", "least", "caution", "keen")]
 )
 GAUGE = np.dtype(
     [
@@ -78,7 +80,8 @@ def plan(gauges: Sequence[Gauge], sensitivity: str) -> NDArray[Any]:
         for name, value in gauge._asdict().items():
             row[name] = math.inf if value is None else value
         row["stride"] = max(1, gauge.window // PARTS)
-        row["caution"] = CAUTION[sensitivity][gauge.window == 1 and gauge.both_sides]
+        row["caution"], keen = CAUTION[sensitivity]
+        row["keen"] = keen if gauge.keen else 1.0
     return plans
 
 
@@ -107,16 +110,16 @@ def excess(gauge: Record, plan: Record, context: Record, channels: int) -> float
         return 0.0
     if (gauge.newest - past.centre) / distance < _ECHO:
         return 0.0
-    caution = plan.caution * (1 + CHANNEL_MARGIN * math.log(channels))
-    caution *= max(1.0, BLOCKS / 2 / past.judged)
+    caution = plan.caution * max(1.0, BLOCKS / 2 / past.judged)
+    crowding = CHANNEL_MARGIN * math.log(channels)
     scatter = past.spread[side] * math.log(min(max(context.seen, YOUTH), MATURITY) / YOUTH)
     least = plan.least * (context.span if plan.in_units else 1.0)
     threshold = math.inf
     if plan.usual < math.inf:
         margin = plan.usual * usual + USUAL_SCATTER * scatter + 2 * least
-        threshold = max(usual + caution * margin, past.habit[side] / ALIKE)
+        threshold = max(usual + caution * (1 + crowding) * margin, past.habit[side] / ALIKE)
     if plan.record < math.inf:
         margin = plan.record * record + RECORD_SCATTER * scatter + least
-        threshold = min(threshold, record + caution * margin)
+        threshold = min(threshold, record + caution * (plan.keen + crowding) * margin)
     rounding = _ROUNDING * (abs(past.centre) + abs(distance))
     return float((abs(distance) - usual) / (threshold - usual + rounding))
