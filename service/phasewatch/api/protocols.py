@@ -6,12 +6,13 @@ Only the callbacks that asyncio and httptools document are overridden.
 import asyncio
 import socket
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from phasewatch.api.bodies import PIECE
+from phasewatch.api.intake import Intake
 
 MAX_HEAD = 256 * 1024
 MAX_UNREAD_PONGS = 4 * 2**20
@@ -76,16 +77,25 @@ class BoundedSocket(WebSocketsSansIOProtocol):
     """Frames wait for a slow reader one at a time, but every ping is answered at once."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
+        self._peer = cast(asyncio.Transport, transport)
+        self._intake = Intake(self._peer, self._parse)
+        super().connection_made(cast(asyncio.Transport, self._intake))
         _limit_unsent(transport, 0)
         self._unread_pongs = 0
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._intake.finish()
+        super().connection_lost(exc)
+
     def data_received(self, data: bytes) -> None:
-        before = self.transport.get_write_buffer_size()
+        self._intake.take(data)
+
+    def _parse(self, data: bytes) -> None:
+        before = self._peer.get_write_buffer_size()
         super().data_received(data)
-        self._unread_pongs += self.transport.get_write_buffer_size() - before
+        self._unread_pongs += self._peer.get_write_buffer_size() - before
         if self._unread_pongs > MAX_UNREAD_PONGS:
-            self.transport.abort()
+            self._peer.abort()
 
     def resume_writing(self) -> None:
         super().resume_writing()
