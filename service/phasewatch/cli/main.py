@@ -34,6 +34,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def main() -> None:
+    # Our own threads fill the cores, and OpenBLAS's would spin while they wait for one.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
