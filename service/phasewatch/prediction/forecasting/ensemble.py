@@ -11,20 +11,24 @@ import numpy as np
 
 from phasewatch.prediction.forecasting import bounds
 from phasewatch.prediction.forecasting.cleaning import running_size
-from phasewatch.prediction.forecasting.experts import analogues, levels, spectral
+from phasewatch.prediction.forecasting.experts import analogues, levels, spectral, weekdays
 from phasewatch.prediction.forecasting.feedback import trust
 from phasewatch.prediction.forecasting.series import Guess, Series, Trials, spread_origins
 from phasewatch.prediction.forecasting.stacking import stack
 from phasewatch.signals.samples import Counts, Floats
 
-EXPERTS = (levels, spectral, analogues)
-"""Each has `guesses(series, trials, season)`, which yields any number of forecasts."""
+EXPERTS = (spectral, analogues, weekdays)
+"""Those besides `levels`, against which they are judged.
+
+Each has `guesses(series, trials, season)`, which yields any number of forecasts.
+"""
 
 BANDS = (48, 384, 3072, 24_576)  # the last horizon of each
 _FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
 _TRIALS = 160
 _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
+_REFINED = 0.5
 _LEEWAY = 2.0  # expected errors
 _RATES = (0.2, 0.02)  # of the running sizes of the one-step errors
 
@@ -71,7 +75,10 @@ def _bands(seen: Counts, first: int, last: int) -> Iterator[Trials]:
 def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     knots, horizons = trials.knots, trials.horizons
     season, spikes = series.seasons(trials)
-    guesses = [guess for expert in EXPERTS for guess in expert.guesses(series, trials, season)]
+    plain = list(levels.guesses(series, trials, season))
+    guesses = plain + [
+        guess for expert in EXPERTS for guess in expert.guesses(series, trials, season)
+    ]
     tried, ahead = np.array([g.tried for g in guesses]), np.array([g.ahead for g in guesses])
     # Trials seldom meet a spike, so they cannot show that only the cycles know of it.
     for guessed, spike in ((tried, spikes.tried != 0), (ahead, spikes.ahead != 0)):
@@ -82,6 +89,10 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     misses = np.einsum("ek,etk->tk", weights, errors)
     shares = _between(weights, knots, horizons)
     values = ahead[0] + np.einsum("eh,eh->h", shares, ahead - ahead[0])
+    losses = np.einsum("etk,etk->ek", errors[: len(plain)], errors[: len(plain)]).min(axis=0)
+    skill = np.maximum(1 - (misses * misses).sum(axis=0) / (losses + 1e-30), 0) * (losses > 0)
+    refinement = _refinement(guesses, shares, values, np.interp(horizons, knots, skill))
+    values += refinement * (spikes.ahead == 0)
     trusted = trust(series, trials, misses, known)
     shown = np.interp(horizons, knots, trusted, right=0.0) * (spikes.ahead == 0)
     if known.sum(axis=0).max() < bounds.LEAST_TRIALS:
@@ -102,6 +113,20 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     size *= _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
     lower, upper = values + size * _between(limits, knots, horizons)
     return np.array([values, lower, upper, shown, leeway])
+
+
+def _refinement(guesses: list[Guess], shares: Floats, values: Floats, skill: Floats) -> Floats:
+    """How far the refined guesses move the mix, though they have no trials of their own.
+
+    Each takes a part of its expert's share, and more where the mix has `skill` over the levels.
+    """
+    change, count = np.zeros(len(values)), sum(guess.refined is not None for guess in guesses)
+    for guess, share in zip(guesses, shares, strict=True):
+        if guess.refined is not None:
+            change += (
+                share * (guess.refined - guess.ahead) + skill * (guess.refined - values) / count
+            )
+    return _REFINED * change
 
 
 def _cues(

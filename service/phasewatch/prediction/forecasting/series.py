@@ -23,6 +23,8 @@ class Guess(NamedTuple):
     ahead: Floats
     spreads: tuple[Floats, Floats] | None = None
     """How far outcomes may lie from each, in any unit, if the expert can tell."""
+    refined: Floats | None = None
+    """A better `ahead`, by a method that costs too much for the trials."""
 
 
 class Trials(NamedTuple):
@@ -41,7 +43,7 @@ def spread_origins(length: int, span: int, count: int) -> Counts:
     """Origins in the last `span` samples, denser of late, and in step with no cycle."""
     places = (np.arange(count - 1) + np.arange(count - 1) * _GOLDEN % 1) / (count - 1)
     ages = (1 + (span - 1) * places * (0.4 + 0.6 * places)).astype(np.int64)
-    return np.array(sorted(length - 1 - age for age in {0, *ages.tolist()}))
+    return length - 1 - np.unique(np.append(ages, 0))[::-1]
 
 
 class Series:

@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.compiling import compiled
-from phasewatch.prediction.forecasting.experts.neighbours import PARTS, Singles, describe, nearest
+from phasewatch.prediction.forecasting.experts import local
+from phasewatch.prediction.forecasting.experts.neighbours import (
+    PARTS,
+    describe,
+    distances_to,
+    nearest,
+)
 from phasewatch.prediction.forecasting.series import Guess, Series, Trials
 from phasewatch.signals.samples import Counts, Floats
 
@@ -25,12 +31,7 @@ _VIEWS = (_View(0.9, 10), _View(3.5, 10), _View(3.0, 10, cycle=0), _View(0.7, 10
 _CANDIDATES = 8192
 _LEVEL = 0.2  # weight of a difference in level, against one in shape
 _POWER = 2.0  # a neighbour's weight falls by this power of its squared distance
-_CROWD = 50  # neighbours in the local regression
-_LOCAL = 0.5  # its share in the forecast
-_LOCAL_POWER = 1.5
-_LOCAL_RIDGE = 0.3
-_FARTHEST = 400  # steps; it is no help beyond
-_LASTING = 100  # steps after which half of a difference in level is left
+_FARTHEST = 400  # steps; the local regression is no help beyond
 _DIFFERENCES = np.array([0, 1, 3, 10, 48])  # edges of the ages over which pasts are compared
 _RIDGE = 1 + 0.05 * np.eye(len(_DIFFERENCES) - 1)
 _FLOOR = 1e-30 * np.eye(len(_DIFFERENCES) - 1)
@@ -54,32 +55,11 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
         weights = ((distances[:, :1] + 1e-12) / (distances + 1e-12)) ** _POWER
         guess = _guess(series, trials, found, weights / weights.sum(axis=1, keepdims=True))
         usable = np.searchsorted(places, n - trials.horizons[-1])
-        if not period and usable > 4 * _CROWD and len(trials.horizons) <= _FARTHEST:
-            local = _local_fit(
-                series.values, library[:, :usable] - wanted[:, -1:], places, trials.horizons
-            )
-            guess = guess._replace(ahead=guess.ahead + _LOCAL * (local - guess.ahead))
+        if not period and usable > 2 * local.CROWD and len(trials.horizons) <= _FARTHEST:
+            distances = distances_to(library, wanted[:, -1].copy())[:usable]
+            crowd = places[distances.argpartition(local.CROWD)[: local.CROWD]]
+            guess = guess._replace(refined=local.fit(series.values, crowd, window, trials.horizons))
         yield guess
-
-
-def _local_fit(values: Floats, offsets: Singles, places: Counts, horizons: Counts) -> Floats:
-    """A linear regression among many neighbours (Farmer and Sidorowich, 1987).
-
-    It is too dear for the trials, so it shares the record of the plain mean of a few.
-    """
-    distances = np.einsum("pi,pi->i", offsets, offsets)
-    crowd = distances.argpartition(_CROWD)[:_CROWD]
-    weights = (distances[crowd] / (float(distances[crowd].mean()) + 1e-30) + 0.1) ** -_LOCAL_POWER
-    weights, inputs = weights.astype(float) / weights.sum(dtype=float), offsets[:, crowd]
-    centre = inputs @ weights
-    weighted = (inputs - centre[:, None]) * weights
-    gram = weighted @ (inputs - centre[:, None]).T
-    gram += (_LOCAL_RIDGE * gram.trace() / PARTS + 1e-20) * np.eye(PARTS)
-    shares = weights - np.linalg.solve(gram, centre) @ weighted
-    level = values[-1] - shares @ values[places[crowd]]
-    return np.asarray(
-        shares @ values[places[crowd, None] + horizons] + level / (1 + horizons / _LASTING)
-    )
 
 
 def _guess(series: Series, trials: Trials, found: Counts, weights: Floats) -> Guess:

@@ -60,6 +60,13 @@ def nearest(
     return found, least
 
 
+@compiled
+def distances_to(library: Singles, point: Singles) -> Singles:
+    distances = np.empty(library.shape[1], np.float32)
+    _measure(library, 0, point, distances)
+    return distances
+
+
 @entry_point
 def _search_turns(
     library: Singles,
@@ -72,10 +79,12 @@ def _search_turns(
 ) -> None:
     for row, origin in enumerate(origins):
         for turn in range(1, min(int((origin - first) / period), _MOST_TURNS) + 1):
-            place, distance = origin - round(turn * period), 0.0
+            place, distance = origin - int(turn * period + 0.5), np.float32(0)
             for part in range(PARTS):
-                distance += (library[part, max(place - first, 0)] - points[row, part]) ** 2
-            _rank(found[row], least[row], place, distance)
+                difference = library[part, np.uint64(max(place - first, 0))] - points[row, part]
+                distance += difference * difference
+            if distance < least[row, -1]:
+                _rank(found[row], least[row], place, distance)
 
 
 @entry_point

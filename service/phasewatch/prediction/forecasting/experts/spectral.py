@@ -17,10 +17,16 @@ _DOUBT = 1.5  # partial correlations shrink by this many times their variance un
 
 
 def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
-    values = series.adjusted[-_SAMPLES:]
-    order, steps = min(ORDER, len(values) // _SAMPLES_PER_LAG), int(trials.knots[-1])
+    if rest := continued(series.adjusted, trials, ORDER, _SAMPLES):
+        yield Guess(season.tried + rest.tried, season.ahead + rest.ahead)
+
+
+def continued(line: Floats, trials: Trials, order: int, samples: int) -> Guess | None:
+    """The autoregression's forecasts of a `line`, unless it is too short or they are too long."""
+    values = line[-samples:]
+    order, steps = min(order, len(values) // _SAMPLES_PER_LAG), int(trials.knots[-1])
     if order < 2 or not trials.horizons[-1] <= steps <= ORDER:
-        return
+        return None
     mean, ends = values.mean(), min(_TAPER, len(values) // 8)
     tapered, ramp = values - mean, np.linspace(0, 1, ends)
     tapered[:ends] *= ramp
@@ -29,12 +35,11 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
     spectrum = fft.rfft(tapered, size)
     covariances = fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[: order + 1]
     weights, luck = _levinson(covariances, _DOUBT / len(values))
-    paths = _feed_back(series.adjusted - mean, trials.origins, weights, steps) + mean
-    tried = paths[trials.knots - 1].T + season.tried
+    paths = _feed_back(line - mean, trials.origins, weights, steps) + mean
+    tried = paths[trials.knots - 1].T
     # The fit has seen the trials' outcomes, so their errors are widened by what it gained thereby.
-    outcomes = series.values.take(trials.targets, mode="clip")
-    tried += (tried - outcomes) * luck / len(values)
-    yield Guess(tried, paths[trials.horizons - 1, -1] + season.ahead)
+    tried += (tried - line.take(trials.targets, mode="clip")) * luck / len(values)
+    return Guess(tried, paths[trials.horizons - 1, -1])
 
 
 @compiled(error_model="numpy", fastmath={"reassoc", "contract"})
