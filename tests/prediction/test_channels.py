@@ -181,7 +181,8 @@ def test_chosen_channels_are_plotted_against_their_dates():
     assert len(result.plot().axes) == 6
     signal, surprise = result.plot("other").axes
     assert (signal.get_ylabel(), surprise.get_xlabel()) == ("other", "time (UTC)")
-    assert_array_equal(signal.lines[1].get_ydata(), result.next[:, 1])
+    drawn = signal.lines[1].get_ydata()  # with a break at each jump in time
+    assert_array_equal(drawn[~np.isnan(drawn)], result.next[:, 1])
 
 
 def test_csv_keeps_names_as_text_and_numbers_exact():

@@ -121,3 +121,14 @@ def test_the_weight_goes_to_the_member_that_earns_it():
     assert members["grbf"].weight > 0.9
     assert members["grbf"].gain > members["prnn"].gain > members["linear"].gain
     assert sum(member.weight for member in members.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", [200, 2000])
+def test_nothing_is_drawn_across_a_jump_in_time(size):
+    times = 1.7e9 + np.arange(size) + 5000.0 * (np.arange(size) >= size - 50)
+    middle = (times[-51] + 2500) / 86_400
+    for panel in Predictor("linear").run(ar(size), times).plot().axes:
+        for band in panel.collections:
+            for path in band.get_paths():
+                assert not path.vertices[:, 0].min() < middle < path.vertices[:, 0].max()
+        assert all(np.isnan(line.get_ydata()[40:]).any() for line in panel.lines)

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phasewatch.plots.figure import Axes, Figure, Sheet
 from phasewatch.signals.samples import Floats
 
 _COLUMNS = 600  # about as many samples as the eye can tell apart across a panel
 _CLOSE_UP = 150
+_JUMP = 3  # usual steps; a line is drawn across less, such as an uneven clock makes
 
 
 class Run(NamedTuple):
@@ -20,10 +22,17 @@ class Run(NamedTuple):
     rows: Floats
 
 
+class _Axis(NamedTuple):
+    places: Any  # where each sample is drawn: numbers or dates
+    step: Any
+    jumps: NDArray[np.bool_]  # whether time jumps after each
+    label: str
+
+
 def draw(runs: Sequence[Run], times: Floats | None, dated: bool) -> Figure:
     """A pair of panels for each channel, against dates, seconds, or the samples' numbers."""
     size = len(runs[0].values)
-    places, label = _axis(size, times, dated)
+    axis = _axis(size, times, dated)
     figure, outlined = Sheet(10, 2 + 2.5 * len(runs) ** 0.85), size > _COLUMNS
     grid = figure.subplots(
         2 * len(runs),
@@ -36,28 +45,29 @@ def draw(runs: Sequence[Run], times: Floats | None, dated: bool) -> Figure:
     for run, signal, surprise in zip(runs, grid[::2], grid[1::2], strict=True):
         if outlined:
             surprise[1].sharey(surprise[0])
-            _draw_outline(signal[0], surprise[0], run, places)
-        _draw_samples(signal[-1], surprise[-1], run, places, size - _CLOSE_UP if outlined else 0)
+            _draw_outline(signal[0], surprise[0], run, axis)
+        _draw_samples(signal[-1], surprise[-1], run, axis, size - _CLOSE_UP if outlined else 0)
         signal[0].set_ylabel(run.name, parse_math=False)
         surprise[0].set(ylabel="surprise", ylim=(0, None))
     if outlined:
         grid[0, 0].set_title(f"All {size:,} samples", loc="left")
         grid[0, 1].set_title(f"The last {_CLOSE_UP}", loc="left")
     for axes in grid[-1]:
-        _label_axis(axes, label, places.dtype.kind == "M")
+        _label_axis(axes, axis.label, axis.places.dtype.kind == "M")
     entries = grid[0, -1].get_legend_handles_labels()
     figure.legend(*entries, loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 
-def _axis(size: int, times: Floats | None, dated: bool) -> tuple[Any, str]:
-    """Where each sample is drawn, and the one after the last."""
+def _axis(size: int, times: Floats | None, dated: bool) -> _Axis:
     if times is None or size < 2:
-        return np.arange(size + 1), "sample"
-    times = np.append(times, times[-1] + np.median(np.diff(times)))
+        return _Axis(np.arange(size), 1, np.zeros(size, bool), "sample")
+    step = np.median(np.diff(times))
+    jumps = np.diff(times, append=times[-1]) > _JUMP * step
     if dated:
-        return np.rint(times * 1e6).astype("datetime64[us]"), "time (UTC)"
-    return times, "time (s)"
+        places = np.rint(times * 1e6).astype("datetime64[us]")
+        return _Axis(places, np.timedelta64(round(step * 1e6), "us"), jumps, "time (UTC)")
+    return _Axis(times, step, jumps, "time (s)")
 
 
 def _label_axis(axes: Axes, label: str, dated: bool) -> None:
@@ -73,22 +83,41 @@ def _label_axis(axes: Axes, label: str, dated: bool) -> None:
         axes.ticklabel_format(axis="x", style="plain", useOffset=False)
 
 
-def _draw_samples(signal: Axes, surprise: Axes, run: Run, places: Any, start: int) -> None:
-    here, after = places[start:-1], places[start + 1 :]
-    following, lower, upper, score = run.rows[start:].T
-    signal.plot(here, run.values[start:], color="0.15", linewidth=1, zorder=3, label="signal")
+def _draw_samples(signal: Axes, surprise: Axes, run: Run, axis: _Axis, start: int) -> None:
+    """A prediction is drawn one step after its row, and every line breaks where time jumps."""
+    here = axis.places[start:]
+    (breaks,) = np.nonzero(axis.jumps[start:])
+    here = np.insert(here, breaks + 1, here[breaks])
+    table = np.insert(np.column_stack([run.values, run.rows])[start:], breaks + 1, np.nan, axis=0)
+    after = here + axis.step
+    after[:-1] = np.where(np.isnan(table[1:, 1]), after[:-1], here[1:])
+    values, following, lower, upper, score = table.T
+    signal.plot(here, values, color="0.15", linewidth=1, zorder=3, label="signal")
     signal.plot(after, following, color="C1", linewidth=1, label="prediction")
     signal.fill_between(after, lower, upper, color="C1", alpha=0.25, linewidth=0, label="interval")
     surprise.plot(here, score, color="C3", linewidth=0.8)
 
 
-def _draw_outline(signal: Axes, surprise: Axes, run: Run, places: Any) -> None:
-    """Each column spans its samples' extremes, so that no spike is lost."""
+def _draw_outline(signal: Axes, surprise: Axes, run: Run, axis: _Axis) -> None:
+    """Each column spans its samples' extremes, so that no spike is lost.
+
+    A jump in time that is wider than a column is left empty.
+    """
+    column = (axis.places[-1] - axis.places[0]) / _COLUMNS
+    (breaks,) = np.nonzero(axis.jumps[:-1] & (np.diff(axis.places) > column))
     starts = np.arange(_COLUMNS) * len(run.values) // _COLUMNS
+    starts = np.union1d(starts, np.append(breaks, breaks + 1))
+    empty = np.searchsorted(starts, breaks + 1)
+    at = np.insert(axis.places[starts], empty, axis.places[breaks])
+
+    def lowest(line: Floats) -> Floats:
+        return np.insert(np.fmin.reduceat(line, starts), empty, np.nan)
+
+    def highest(line: Floats) -> Floats:
+        return -lowest(-line)
+
     _, lower, upper, score = run.rows.T
-    lowest, highest, at = np.fmin.reduceat, np.fmax.reduceat, places[starts]
-    interval = lowest(lower, starts), highest(upper, starts)
-    signal.fill_between(at, *interval, color="C1", alpha=0.25, linewidth=0)
-    extremes = lowest(run.values, starts), highest(run.values, starts)
+    signal.fill_between(at, lowest(lower), highest(upper), color="C1", alpha=0.25, linewidth=0)
+    extremes = lowest(run.values), highest(run.values)
     signal.fill_between(at, *extremes, facecolor="0.55", edgecolor="0.15", linewidth=0.6)
-    surprise.plot(at, highest(score, starts), color="C3", linewidth=0.8)
+    surprise.plot(at, highest(score), color="C3", linewidth=0.8)
