@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.signals import PAPER_AR4, ar, henon, lorenz, mackey_glass, with_noise
+from phasewatch import Predictor
 from tests.prediction.kinds import gain
 
 N = 6000
@@ -52,3 +53,9 @@ def test_plateaus_that_recur_are_not_taken_for_a_stuck_sensor():
 
 def test_the_papers_network_learns():
     assert gain("prnn", ar(N), form="paper", fir_taps=0) > 2
+
+
+def test_the_prnn_keeps_its_gain_while_the_level_drifts():
+    values = mackey_glass(6000, seed=7, tau=21, every=4) + 0.3 * np.sin(np.arange(6000) / 318)
+    errors = Predictor("prnn").run(values).next[1199:-1] - values[1200:]
+    assert 10 * np.log10(values.var() / np.mean(errors**2)) > 35

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch.prediction.companions.drivers import FARTHEST, drive
-from phasewatch.prediction.history import past
+from phasewatch.prediction.history import BLOCK, past
 from phasewatch.prediction.kernels import regression
 from phasewatch.prediction.kernels.arithmetic import clip, padded, uniform
 from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
@@ -31,6 +31,8 @@ PROCESS_NOISE = 2e-4
 FIRST_VARIANCE, MOST_VARIANCE = 2.0, 10.0  # of a weight
 _INPUT_WEIGHT, _FEEDBACK_WEIGHT, _READOUT_WEIGHT = 0.4, 0.2, 0.1  # the largest at the start
 _LARGEST_STEP = 1e4  # spreads
+# A network that meets a far other spread while young has learnt only the calm before the signal.
+_YOUNG, _RESCALED = 2048, 3.0
 
 VERSION = 1
 PLAN = np.dtype([*pipeline.FIELDS, *pipeline.ARRAYS, ("fit", ARRAY)])
@@ -70,7 +72,11 @@ def step(plan: Record, state: Record, memory: Floats, history: Record, context: 
         state.drivers = context.drivers.key
     elif context.learn and state.linearised and _is_in_range(state, values):
         _train(state, weights, fit, n, (values[0] - state.prediction) / scaling.spread)
+    spread = scaling.spread
     rescale(scaling, history)
+    if BLOCK <= state.age < _YOUNG and not 1 / _RESCALED < spread / scaling.spread < _RESCALED:
+        weights[:], fit[:] = 0.0, 0.0
+        _begin(plan, state, weights, fit)
     state.age += 1
 
     _read_inputs(plan, state, fit, values, context)

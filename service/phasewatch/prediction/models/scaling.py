@@ -1,7 +1,8 @@
 """The level and spread by which a network scales its inputs.
 
-Every move changes the function that the network has learnt, so they move only when far off. After
-a change of units they are measured on the new samples alone, and what was learnt applies again.
+Every move changes the function that the network has learnt, so each moves only when it is itself
+far off. After a change of units they are measured on the new samples alone, and what was learnt
+applies again.
 """
 
 import math
@@ -12,6 +13,8 @@ from phasewatch.prediction.companions.drivers import FARTHEST
 from phasewatch.prediction.history import BLOCK, BLOCKS, FRAME_BLOCKS, is_far_off
 from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
+_OFF = 1.5  # deviations; the mean of a chaotic flow wanders by less
+_SETTLED = 256  # samples; before, the level follows more closely
 _QUIETER = 100.0  # a block's deviation this far below the spread is no mere pause
 
 SCALING = np.dtype(
@@ -49,5 +52,7 @@ def rescale(scaling: Record, history: Record) -> None:
                 block = history.blocks[(newest - age) % BLOCKS]
                 squares += block.squares / BLOCK + (block.mean - mean) ** 2
             deviation = math.sqrt(squares / fresh) + 1e-45
-    if is_far_off(scaling.level, scaling.spread, mean, deviation):
-        scaling.level, scaling.spread = mean, deviation
+    if abs(mean - scaling.level) > (_OFF if history.observed > _SETTLED else _OFF / 3) * deviation:
+        scaling.level = mean
+    if is_far_off(mean, scaling.spread, mean, deviation):
+        scaling.spread = deviation
