@@ -5,8 +5,10 @@ import pytest
 
 from benchmarks.signals import ar, weekly
 from phasewatch import Predictor
+from phasewatch.prediction.forecasting.experts import weekdays
 from phasewatch.prediction.forecasting.periods import find_periods
 from phasewatch.prediction.forecasting.profile import profile
+from phasewatch.prediction.forecasting.series import Series, Trials
 
 
 def noise(n, seed=0):
@@ -107,3 +109,12 @@ def test_a_known_cycle_as_long_as_the_outline_is_not_read_beyond_it(monkeypatch)
     archive["count"] = 500_000
     monkeypatch.setattr("phasewatch.prediction.forecasting.periods.profile", checked)
     find_periods(archive, 1.3, [65_500.0])  # which is near a day, of 66,462 samples
+
+
+def test_working_days_pool_their_pasts_and_leave_out_the_weekend():
+    values, monday = weekly(24 * 30, 24), 24 * 28
+    clean, state = values - noise(24 * 30), taught(values[:monday])._forecaster._states[0]
+    series, horizons = Series(state["archive"], 0, [24.0]), np.arange(1, 49)
+    (guess,) = weekdays.guesses(series, Trials(np.array([monday - 1]), horizons, horizons), None)
+    ahead = (guess.ahead * series.scale + series.level) / state["unit"]
+    assert rms(ahead - clean[monday:]) < 0.4  # the mean of four Mondays errs by 0.5

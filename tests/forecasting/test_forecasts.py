@@ -173,3 +173,15 @@ def test_a_forecast_after_a_long_jump_stays_near_the_signal(jump, since):
     predictor = Predictor("linear", lags=8, rate=1)
     predictor.run(values, times=steps + jump * (steps >= 1000))
     assert_allclose(predictor.forecast(400), values.mean(), atol=2 * np.ptp(values))
+
+
+@pytest.mark.parametrize("values", [ar(4100), weekly(4100, 24)], ids=["ar", "weekly"])
+def test_intervals_hold_just_after_a_long_gap(values):
+    gappy = np.where((np.arange(4100) >= 1000) & (np.arange(4100) < 4000), np.nan, values)
+    predictor, held = Predictor("linear", lags=8), []
+    for start in range(4001, 4050, 6):
+        predictor.run(gappy[predictor.count : start])
+        ahead, truth = predictor.forecast(48, interval=True), values[start:][:48]
+        held.append((ahead.lower <= truth) & (truth <= ahead.upper))
+        assert np.ptp([ahead.lower, ahead.upper], axis=0).mean() < 16
+    assert np.mean(held) > 0.88

@@ -51,6 +51,17 @@ def cleaned(samples: Floats) -> Floats:
     return values
 
 
+@compiled(error_model="numpy")
+def turn_before(values: Floats, samples: Floats, period: float) -> Floats:
+    """For each of the `values`, that at the same point of the last turn that was not missing."""
+    before, turns, lag = np.empty(len(values)), np.ones(len(values), np.int64), round(period)
+    for t in range(len(values)):
+        if t >= lag and math.isnan(samples[t - lag]):
+            turns[t] += turns[t - lag]
+        before[t] = values[max(t - round(turns[t] * period), 0)]
+    return before
+
+
 def level_shifts(values: Floats, turns: float) -> Floats:
     """What lifts each sample to the present level, past steps that are far beyond all others.
 
@@ -68,10 +79,15 @@ def level_shifts(values: Floats, turns: float) -> Floats:
 
 @compiled(error_model="numpy")
 def running_size(values: Floats, rate: float) -> Floats:
-    """The exponential average of the absolute values, which starts as their plain average."""
-    sizes, size = np.empty(len(values)), 0.0
+    """The exponential average of the absolute values, which starts as their plain average.
+
+    It stands still over NaN.
+    """
+    sizes, size, seen = np.empty(len(values)), 0.0, 0
     for i in range(len(values)):
-        size += (rate if i * rate > 1 else 1 / (i + 1)) * (abs(values[i]) - size)
+        if not math.isnan(values[i]):
+            size += (rate if seen * rate > 1 else 1 / (seen + 1)) * (abs(values[i]) - size)
+            seen += 1
         sizes[i] = size
     return sizes
 

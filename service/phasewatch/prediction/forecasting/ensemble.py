@@ -25,10 +25,11 @@ Each has `guesses(series, trials, season)`, which yields any number of forecasts
 
 BANDS = (48, 384, 3072, 24_576)  # the last horizon of each
 _FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
-_TRIALS = 160
+_TRIALS = 128
 _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
 _REFINED = 0.5
+_BLIND = 0.4  # how much more a forecast errs if all its recent past is the filling of a gap
 _LEEWAY = 2.0  # expected errors
 _RATES = (0.2, 0.02)  # of the running sizes of the one-step errors
 
@@ -111,6 +112,7 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     size += np.interp(horizons, knots, constant)
     leeway = _LEEWAY * size * (horizons <= BANDS[0]) * (spikes.ahead == 0)
     size *= _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
+    size *= 1 + _BLIND * series.unusually_missing(trials.origins)
     lower, upper = values + size * _between(limits, knots, horizons)
     return np.array([values, lower, upper, shown, leeway])
 
@@ -138,11 +140,11 @@ def _cues(
     if spreads:
         past.append(np.sum([tried for tried, _ in spreads], axis=0))
         present.append(np.sum([ahead for _, ahead in spreads], axis=0))
-    ages = trials.origins - len(series) + len(series.residuals)
-    lines = [
-        running_size(np.append(0.0, series.residuals), rate).take(ages + 1, mode="clip")
-        for rate in _RATES
-    ]
+    errors = np.full(len(series), np.nan)
+    known = min(len(series), len(series.residuals))
+    errors[len(series) - known :] = series.residuals[len(series.residuals) - known :]
+    errors[np.isnan(series.samples)] = np.nan
+    lines = [running_size(errors, rate)[trials.origins] for rate in _RATES]
     for line in [*lines, series.activity[trials.origins]]:
         past.append(np.broadcast_to(line[:, None], disagreement.tried.shape))
         present.append(np.full(len(trials.horizons), line[-1]))

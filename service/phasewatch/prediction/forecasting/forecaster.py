@@ -8,7 +8,7 @@ import numpy as np
 from phasewatch.prediction import uncertainty
 from phasewatch.prediction.forecasting import archive, gaps, stream, turns
 from phasewatch.prediction.forecasting.ensemble import Outlook, outlook
-from phasewatch.prediction.forecasting.periods import SHORTEST, find_periods
+from phasewatch.prediction.forecasting.periods import SHORTEST, find_periods, is_interrupted
 from phasewatch.prediction.forecasting.series import Series
 from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.sections import Section
@@ -25,6 +25,7 @@ _DIVERSITY = 0.1  # the models err otherwise than the experts, so they always ha
 _LONGEST_FEEDBACK = 1000
 _LONGEST_PERIOD = archive.BLOCK * archive.BLOCKS
 _LARGEST = sys.float_info.max
+_FARTHEST = 1e300  # in working units, where sums must stay finite
 _NO_JUMPS = np.zeros(0, np.int64)
 
 
@@ -55,7 +56,8 @@ class Forecaster:
             elif need == stream.REVIEW:
                 # With no step: the clock has seen the rest of this call, so it depends on the cuts.
                 if not _is_sparse(state["archive"]):
-                    turns.follow(state["turns"], find_periods(state["archive"], None))
+                    kept = _periods(state) if is_interrupted(state["archive"]) else None
+                    turns.follow(state["turns"], find_periods(state["archive"], None, kept or None))
                 count = int(state["archive"]["count"])
                 state["review"] = count + min(max(count // 2, 1), _LONGEST_WAIT)
             elif _is_sparse(state["archive"]):
@@ -97,19 +99,23 @@ class Forecaster:
     def _outlook(self, state: Record, steps: int, step: float | None) -> Outlook:
         """In working units."""
         past, gap = state["archive"], int(state["gap"])
+        with np.errstate(over="ignore"):
+            row = (state["row"] * state["unit"]).clip(-_FARTHEST, _FARTHEST)
         series = None
         if steps > 1 and min(past["count"], archive.REACH // 2) - gap >= _LEAST_PAST:
             series = Series(past, gap, find_periods(past, step, _periods(state)))
         if series is None or np.count_nonzero(~np.isnan(series.samples)) < _LEAST_PAST:
-            values, lower, upper = np.outer(state["row"] * state["unit"], np.ones(steps))
-            return Outlook(values, lower, upper, *np.zeros((2, steps)))
-        *scaled, trust, leeway = outlook(series, steps, self._coverage)
-        values, lower, upper = np.array(scaled) * series.scale + series.level
+            values = np.full(steps, row[0])
+            (lower, upper), (trust, leeway) = np.full((2, steps), np.nan), np.zeros((2, steps))
+        else:
+            *scaled, trust, leeway = outlook(series, steps, self._coverage)
+            values, lower, upper = np.array(scaled) * series.scale + series.level
+            leeway = leeway * series.scale
         # Where too few trials have an outcome, as after a long gap, errors add up as a walk's do.
-        width = np.ptp(state["row"] * state["unit"]) / 2 * np.sqrt(1 + np.arange(steps) / (1 + gap))
+        width = np.ptp(row) / 2 * np.sqrt(1 + np.arange(steps) / (1 + gap))
         untried = np.isnan(lower + upper)
         lower[untried], upper[untried] = (values - width)[untried], (values + width)[untried]
-        return Outlook(values, lower, upper, trust, leeway * series.scale)
+        return Outlook(values, lower, upper, trust, leeway)
 
     def latest(self, count: int) -> Floats:
         """Up to `count` of the last samples, as rows by channels."""

@@ -67,6 +67,13 @@ def find_periods(
     return sorted(periods[:MOST_CYCLES])
 
 
+def is_interrupted(archive: Record) -> bool:
+    """Whether one gap takes up half of what is searched, so that known cycles would be lost."""
+    samples = archives.latest(archive, _WINDOW)
+    (seen,) = np.nonzero(~np.isnan(samples))
+    return bool(2 * np.diff(seen, prepend=-1).max(initial=0) > len(samples))
+
+
 def _is_near(period: float, other: float) -> bool:
     return abs(period - other) <= _NEAR * other
 

@@ -7,12 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasewatch.prediction.forecasting import archive as archives
-from phasewatch.prediction.forecasting.cleaning import cleaned, level_shifts, running_size, summed
+from phasewatch.prediction.forecasting.cleaning import (
+    cleaned,
+    level_shifts,
+    running_size,
+    summed,
+    turn_before,
+)
 from phasewatch.prediction.forecasting.profile import profile
 from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.signals.samples import Counts, Floats
 
 _TURNS = 4  # of the longest cycle that are read, if the recent samples hold fewer
+_LATEST = 64  # samples on which a forecast mostly rests
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -43,7 +50,7 @@ def spread_origins(length: int, span: int, count: int) -> Counts:
     """Origins in the last `span` samples, denser of late, and in step with no cycle."""
     places = (np.arange(count - 1) + np.arange(count - 1) * _GOLDEN % 1) / (count - 1)
     ages = (1 + (span - 1) * places * (0.4 + 0.6 * places)).astype(np.int64)
-    return length - 1 - np.unique(np.append(ages, 0))[::-1]
+    return np.asarray(length - 1 - np.unique(np.append(ages, 0))[::-1])
 
 
 class Series:
@@ -59,7 +66,7 @@ class Series:
         values = cleaned(samples)
         if periods and (missing := np.isnan(samples)).any() and 2 * periods[-1] < len(values):
             # A gap takes the shape of the turn before, at the level of the samples around it.
-            before = values[np.maximum(np.arange(len(values)) - round(periods[-1]), 0)]
+            before = turn_before(values, samples, periods[-1])
             values = np.where(missing, before + cleaned(samples - before), values)
         lift = level_shifts(values, len(values) / max(periods, default=1))
         samples, values = samples + lift, values + lift
@@ -110,8 +117,14 @@ class Series:
     @cached_property
     def activity(self) -> Floats:
         """The usual size of a step at each moment, never far below that of the whole."""
-        sizes = running_size(np.diff(self.values, prepend=self.values[0]), 0.01)
+        steps = np.diff(self.values, prepend=self.values[0])
+        sizes = running_size(np.where(np.isnan(self.samples), np.nan, steps), 0.01)
         return sizes + (0.3 * sizes[-archives.RECENT :].mean() or 1.0)
+
+    def unusually_missing(self, origins: Counts) -> float:
+        """The share of the latest samples that is missing, beyond that before the `origins`."""
+        missing = np.isnan(self.samples[np.maximum(origins[:, None] - np.arange(_LATEST), 0)])
+        return max(float(missing[-1].mean() - missing.mean()), 0.0)
 
     def seasons(self, trials: Trials) -> tuple[Guess, Guess]:
         """The cycles' sum as it was known at each origin, and the part of it that is spikes."""

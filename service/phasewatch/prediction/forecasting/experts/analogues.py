@@ -56,8 +56,8 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
         guess = _guess(series, trials, found, weights / weights.sum(axis=1, keepdims=True))
         usable = np.searchsorted(places, n - trials.horizons[-1])
         if not period and usable > 2 * local.CROWD and len(trials.horizons) <= _FARTHEST:
-            distances = distances_to(library, wanted[:, -1].copy())[:usable]
-            crowd = places[distances.argpartition(local.CROWD)[: local.CROWD]]
+            away = distances_to(library, wanted[:, -1].copy())[:usable]
+            crowd = places[away.argpartition(local.CROWD)[: local.CROWD]]
             guess = guess._replace(refined=local.fit(series.values, crowd, window, trials.horizons))
         yield guess
 

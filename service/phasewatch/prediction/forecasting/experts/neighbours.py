@@ -14,8 +14,8 @@ Singles = NDArray[np.float32]
 
 PARTS = 16  # means that describe a stretch
 _CHUNK = 32  # distances that are dismissed at once
-_TRIAL_REACH = 2400  # places
-_MOST_TURNS = 100
+_TRIAL_REACH = 3000  # places
+_MOST_TURNS = 60
 _FAR = 1e30
 _lowest_bit: Any = trailing_zeros
 
@@ -84,7 +84,7 @@ def _search_turns(
                 difference = library[part, np.uint64(max(place - first, 0))] - points[row, part]
                 distance += difference * difference
             if distance < least[row, -1]:
-                _rank(found[row], least[row], place, distance)
+                _rank(found[row], least[row], place, float(distance))
 
 
 @entry_point
