@@ -12,7 +12,7 @@ from phasewatch.signals.samples import Floats
 
 _COURSE = 12  # samples in the mean that a step is measured from
 _MEMORIES = (64, 1024)  # samples in the mean step: of late, and in the long run
-_CALMEST = 0.3  # of the long run's step is added to that of late, or any stir would be a jolt
+_CALMEST = 0.2  # of the long run's step is added to that of late, or any stir would be a jolt
 _REACH = 8.0  # mean steps that one step counts for at most, or a glitch would deafen it
 
 
@@ -40,6 +40,6 @@ DETECTOR = Detector(
     _step,
     (
         Gauge(0, 1, None, 1.8, 1.0, in_units=False, both_sides=True),
-        Gauge(0, 4, 0.4, 1.8, 0.5, in_units=False, both_sides=True),
+        Gauge(0, 4, 0.6, 1.8, 0.5, in_units=False, both_sides=True),
     ),
 )

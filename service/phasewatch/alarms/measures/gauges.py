@@ -19,8 +19,9 @@ from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 PARTS = 4  # a window moves on by this share of itself
 
-YOUTH = 5000  # samples up to which the scatter of the peaks is not added to the margins
+YOUTH = 5000  # samples from which more of the peaks' scatter is added to the margins
 MATURITY = 131_072  # and from which no more of it is
+HEAD_START = 0.1  # factors of e in age that count from the first, for a young heavy tail
 RECORD_SCATTER, USUAL_SCATTER = 1.0, 3.0  # spreads added for each factor of e in age
 CHANNEL_MARGIN = 0.5  # share added to the margins for each factor of e in channels
 # What each sensitivity multiplies the margins by, and a keen gauge's record margin besides.
@@ -112,7 +113,8 @@ def excess(gauge: Record, plan: Record, context: Record, channels: int) -> float
         return 0.0
     caution = plan.caution * max(1.0, BLOCKS / 2 / past.judged)
     crowding = CHANNEL_MARGIN * math.log(channels)
-    scatter = past.spread[side] * math.log(min(max(context.seen, YOUTH), MATURITY) / YOUTH)
+    age = HEAD_START + math.log(min(max(context.seen, YOUTH), MATURITY) / YOUTH)
+    scatter = past.spread[side] * age
     least = plan.least * (context.span if plan.in_units else 1.0)
     threshold = math.inf
     if plan.usual < math.inf:
