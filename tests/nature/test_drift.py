@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.drift import SIGNALS, fading_henon, false_events, scan, standard
+from benchmarks.families import generator_for
 from benchmarks.signals import ar, henon, lorenz, mackey_glass, with_noise
 from phasewatch import analyze
 from phasewatch.alarms.drift import MEMORY, DriftDetector, Reading, compare
@@ -36,6 +37,14 @@ def test_no_event_without_a_change_of_nature(name):
 @pytest.mark.parametrize("source", [ar, henon, heartbeats])
 def test_overlapping_windows_raise_no_event_either(source):
     assert scan(source(20_000), hop=200).events == []
+
+
+def test_a_window_that_passes_for_an_artefact_does_not_end_a_nonlinear_run():
+    values = SIGNALS["Bilinear"](50_000, generator_for("Bilinear", 250, 2027))[:9000]
+    found = scan(values, hop=250)
+    (odd,) = (window for window in found.windows if window.verdict == "linear")
+    assert odd.nonlinearity < 0.1 and odd.nonlinearity_upper > 0.25
+    assert found.events == []
 
 
 @pytest.mark.parametrize("hop", [1000, 300, 1500])

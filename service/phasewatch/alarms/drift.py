@@ -23,13 +23,13 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 THRESHOLD = 4.2  # standard errors
 THRESHOLD_WITH_VERDICTS = 3.3  # when the verdicts of two or more windows have turned as well
-LONE_RISE = 3.3  # of its own standard errors, for one window to end a linear run
+LONE_TURN = 3.3  # of its own standard errors, for one window to end a run of the other verdict
 LEAST_NONLINEARITY_STEP = 0.1
 LEAST_PEAKEDNESS_STEP = 0.2
 LEAST_CHANCE = 0.02  # a long window's surrogates vary less than a real signal does
 PEAKEDNESS_NOISE, PEAKEDNESS_WANDER = 0.03, 0.05  # between steady windows: fixed, and as a share
 # Against a baseline there is one comparison and not an endless run of them, so less is enough.
-BASELINE_TURN = 2.3  # standard errors, between a linear window and a nonlinear one
+BASELINE_TURN = 2.1  # standard errors, between a linear window and a nonlinear one
 BASELINE_DEGREE = 4.0  # between two nonlinear ones
 # Few false verdicts have both the least p of 99 surrogates and this many times their degree.
 SURE, ABOVE_CHANCE = 0.01, 3.4
@@ -232,9 +232,9 @@ def _find_event(marks: list[_Mark], error: float) -> Drift | None:
 
 def _is_no_accident(later: list[_Mark], step: Step, kind: Kind, error: float) -> bool:
     """One odd window can carry a short run's mean. It counts alone only if it is sure of itself."""
-    if kind == "became_nonlinear":
-        return _confirmed(later) or step.after - step.before >= LONE_RISE * error
-    if kind == "more_nonlinear" or not later[-1].nonlinear:
+    if kind in ("became_nonlinear", "became_linear"):
+        return _confirmed(later) or abs(step.after - step.before) >= LONE_TURN * error
+    if kind == "more_nonlinear":
         return True
     fallen = [mark for mark in later if mark.nonlinearity < (step.before + step.after) / 2]
     return later[-1] in fallen and _confirmed(fallen)

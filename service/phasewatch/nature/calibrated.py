@@ -56,6 +56,7 @@ def calibrated_test(
 
     window = conditioned(_AS_MEASURED if options.conditioning is None else options.conditioning)
     ranking = rank(window.stretches, options, generator, cancel)
+    most = ranking.nonlinearity + INTERVAL * ranking.error  # which another account cannot rule out
     doubtful = ranking.nonlinearity - INTERVAL * ranking.error < BEYOND_ARTEFACTS
     if options.conditioning is None and verdict_at(ranking.p_value) == "nonlinear" and doubtful:
         with suppress(Inconclusive):
@@ -71,7 +72,7 @@ def calibrated_test(
         p_value=ranking.p_value,
         nonlinearity=ranking.nonlinearity,
         nonlinearity_lower=max(0, ranking.nonlinearity - INTERVAL * ranking.error),
-        nonlinearity_upper=min(1, ranking.nonlinearity + INTERVAL * ranking.error),
+        nonlinearity_upper=min(1, max(most, ranking.nonlinearity + INTERVAL * ranking.error)),
         chance=ranking.chance,
         determinism=determinism(curve),
         memory=ranking.memory,

@@ -10,7 +10,7 @@ from phasewatch.nature.options import AnalysisOptions
 
 # Of the response's deviation. It buries rounding, which is all that a noise-free plant leaves.
 NOISE_FLOOR = 0.01
-NEGLIGIBLE = 0.002
+NEGLIGIBLE = 0.004  # of the errors' variance: a slow disturbance can outlast the lags by that much
 LOOP_ORDER = 10  # more lags could copy a sticking valve's whole cycle from the half before
 SPAN = 6  # samples over which a difference is taken
 LEAST_INTEGRAL = 0.001  # of the proportional gain, for each sample
