@@ -185,3 +185,12 @@ def test_intervals_hold_just_after_a_long_gap(values):
         held.append((ahead.lower <= truth) & (truth <= ahead.upper))
         assert np.ptp([ahead.lower, ahead.upper], axis=0).mean() < 16
     assert np.mean(held) > 0.88
+
+
+def test_a_fed_back_path_that_leaves_the_attractor_is_dropped():
+    values, predictor, errors = henon(4048), Predictor("grbf"), []
+    for start in range(3000, 4000, 50):
+        predictor.run(values[predictor.count : start])
+        errors.append(predictor.forecast(48) - values[start:][:48])
+    assert np.std(errors, axis=0)[:5].max() < 0.01
+    assert np.sqrt(np.mean(np.square(errors))) < np.std(values)

@@ -12,7 +12,7 @@ import numpy as np
 from phasewatch.prediction.forecasting import bounds
 from phasewatch.prediction.forecasting.cleaning import running_size
 from phasewatch.prediction.forecasting.experts import analogues, levels, spectral, weekdays
-from phasewatch.prediction.forecasting.feedback import trust
+from phasewatch.prediction.forecasting.feedback import corridor, trust
 from phasewatch.prediction.forecasting.series import Guess, Series, Trials, spread_origins
 from phasewatch.prediction.forecasting.stacking import stack
 from phasewatch.signals.samples import Counts, Floats
@@ -40,7 +40,9 @@ class Outlook(NamedTuple):
     values: Floats
     lower: Floats
     upper: Floats
-    trust: Floats  # the share that the one-step models' own forecast should have
+    floor: Floats  # the one-step models' own forecast counts until it leaves these bounds
+    ceiling: Floats
+    trust: Floats  # the share that it should have
     leeway: Floats  # and how far it may pull the values besides
 
 
@@ -93,11 +95,12 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     losses = np.einsum("etk,etk->ek", errors[: len(plain)], errors[: len(plain)]).min(axis=0)
     skill = np.maximum(1 - (misses * misses).sum(axis=0) / (losses + 1e-30), 0) * (losses > 0)
     refinement = _refinement(guesses, shares, values, np.interp(horizons, knots, skill))
-    values += refinement * (spikes.ahead == 0)
+    refinement *= spikes.ahead == 0
     trusted = trust(series, trials, misses, known)
     shown = np.interp(horizons, knots, trusted, right=0.0) * (spikes.ahead == 0)
     if known.sum(axis=0).max() < bounds.LEAST_TRIALS:
-        return np.array([values, values * np.nan, values * np.nan, shown, 0 * shown])
+        unknown = np.full((4, len(horizons)), np.nan)
+        return np.array([values + refinement, *unknown, shown, 0 * shown])
 
     mixed = np.einsum("ek,etk->tk", weights, tried)
     disagreement = Guess(
@@ -113,8 +116,12 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     leeway = _LEEWAY * size * (horizons <= BANDS[0]) * (spikes.ahead == 0)
     size *= _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
     size *= 1 + _BLIND * series.unusually_missing(trials.origins)
-    lower, upper = values + size * _between(limits, knots, horizons)
-    return np.array([values, lower, upper, shown, leeway])
+    # Where the models are trusted, the quantiles have already allowed for a better forecast.
+    lower, upper = values + (1 - shown) * refinement + size * _between(limits, knots, horizons)
+    values += refinement
+    return np.array(
+        [values, lower, upper, *corridor(series, values, size, horizons), shown, leeway]
+    )
 
 
 def _refinement(guesses: list[Guess], shares: Floats, values: Floats, skill: Floats) -> Floats:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from phasewatch.prediction.forecasting.fitting import cross_fit
 from phasewatch.prediction.forecasting.series import Series, Trials
-from phasewatch.signals.samples import Floats
+from phasewatch.signals.samples import Counts, Floats
 
 _SATURATING = 0.3  # of the variance; beyond it an error no longer shows how fast errors grow
 _WANDERING = 1.7  # a fed-back path that has lost the signal errs by up to twice the variance
@@ -21,6 +21,9 @@ _LEAST = 0.01
 _RECENT = 512
 _LAGS = 16
 _EXACT = 0.06  # only on noise-free signals are the models this far ahead, and their flaws slight
+_MARGIN = 0.05  # of the range
+_ASTRAY = 6.0  # expected errors; twice as many at `_SURE` steps, and far more before
+_SURE = 24
 _SLOWER = 0.8  # errors grow fastest at first
 
 
@@ -47,6 +50,22 @@ def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool
     )
     shares = 1 / (1 + (inferred / errors) ** _SHARPNESS)
     return np.where(shares > _LEAST, shares, 0.0)
+
+
+def corridor(series: Series, values: Floats, sizes: Floats, horizons: Counts) -> Floats:
+    """The bounds beyond which a fed-back path has lost the signal, given the experts' forecast.
+
+    Such a path leaves the signal's range, or lies many expected errors (`sizes`) from the experts.
+    In the first steps it is the experts who err by so much.
+    """
+    low, high = series.values.min(), series.values.max()
+    margin, reach = _MARGIN * (high - low), _ASTRAY * sizes * (1 + (_SURE / horizons) ** 3)
+    return np.array(
+        [
+            np.maximum(np.minimum(low, values - sizes) - margin, values - reach),
+            np.minimum(np.maximum(high, values + sizes) + margin, values + reach),
+        ]
+    )
 
 
 def _against_a_filter(series: Series) -> float:

@@ -80,13 +80,17 @@ class Forecaster:
         if not self._states["archive"]["count"].any():
             raise ValueError("there is nothing to forecast from before the first sample")
         outlooks = [self._outlook(state, steps, step) for state in self._states]
-        values, lower, upper, trust, leeway = np.stack(outlooks, axis=-1)
+        values, lower, upper, floor, ceiling, trust, leeway = np.stack(outlooks, axis=-1)
         (trusted,) = np.nonzero(((trust > 0) | (leeway > 0))[:_LONGEST_FEEDBACK].any(axis=1))
         units = np.where(self._states["unit"], self._states["unit"], 1.0)
         with np.errstate(over="ignore"):
             if reach := trusted.max(initial=0):
-                ours, trust, leeway = (a[: reach + 1] for a in (values, trust, leeway))
-                away = (rollout(reach + 1) * units).clip(-archive.LARGEST, archive.LARGEST) - ours
+                ours, trust, leeway, floor, ceiling = (
+                    line[: reach + 1] for line in (values, trust, leeway, floor, ceiling)
+                )
+                path = (rollout(reach + 1) * units).clip(-archive.LARGEST, archive.LARGEST)
+                lost = np.logical_or.accumulate((path < floor) | (path > ceiling))
+                away = np.where(lost, 0.0, path - ours)
                 ours += trust * away + (1 - trust) * _DIVERSITY * away.clip(-leeway, leeway)
             result = (
                 np.stack([values, np.minimum(lower, values), np.maximum(upper, values)]) / units
@@ -106,16 +110,17 @@ class Forecaster:
             series = Series(past, gap, find_periods(past, step, _periods(state)))
         if series is None or np.count_nonzero(~np.isnan(series.samples)) < _LEAST_PAST:
             values = np.full(steps, row[0])
-            (lower, upper), (trust, leeway) = np.full((2, steps), np.nan), np.zeros((2, steps))
+            lower, upper, floor, ceiling = np.full((4, steps), np.nan)
+            trust, leeway = np.zeros((2, steps))
         else:
             *scaled, trust, leeway = outlook(series, steps, self._coverage)
-            values, lower, upper = np.array(scaled) * series.scale + series.level
+            values, lower, upper, floor, ceiling = np.array(scaled) * series.scale + series.level
             leeway = leeway * series.scale
         # Where too few trials have an outcome, as after a long gap, errors add up as a walk's do.
         width = np.ptp(row) / 2 * np.sqrt(1 + np.arange(steps) / (1 + gap))
         untried = np.isnan(lower + upper)
         lower[untried], upper[untried] = (values - width)[untried], (values + width)[untried]
-        return Outlook(values, lower, upper, trust, leeway)
+        return Outlook(values, lower, upper, floor, ceiling, trust, leeway)
 
     def latest(self, count: int) -> Floats:
         """Up to `count` of the last samples, as rows by channels."""
