@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
 
-from benchmarks.measuring import row, table
 from benchmarks.peers import lagged
+from benchmarks.publishing import publish
 from benchmarks.signals import mackey_glass
 
 LAGS, DIMENSION, ALPHA = 50, 6, 1.0
@@ -71,8 +71,7 @@ def trial(series):
 
 
 def reproduce(trials):
-    print("\n### NMSE in dB, median over the trials\n")
-    table(
+    rows, headings = [], (
         "Series", "Model", "Training, 25 terms", "Validation, 10 terms", "25 terms", "50 terms",
         "25 terms, 5 steps", "20 steps",
     )  # fmt: skip
@@ -91,12 +90,12 @@ def reproduce(trials):
             curves = [np.median([run[model][view] for run in runs], axis=0) for view in range(3)]
             fitted, validated, ahead = curves
             picked = (fitted[24], *validated[[9, 24, 49]], *ahead[[4, 19]])
-            row(series, model, *(f"{value:.1f}" for value in picked))
+            rows.append((series, model, *(f"{value:.1f}" for value in picked)))
             for panel, curve, (title, axis, label) in zip(panels, curves, views, strict=True):
                 panel.plot(axis, curve, label=model)
                 panel.set_title(f"{series}, {title}", fontsize=10)
                 panel.set_xlabel(label)
         panels[0].set_ylabel("NMSE, dB")
     grid[0, 0].legend(frameon=False)
-    print()
+    publish("paper: gradient nodes", headings, rows)
     return {"grbf": figure}

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.measuring import row, table
+from benchmarks.publishing import publish
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor, analyze
 from phasewatch.prediction.kernels.compiling import record_at
@@ -60,8 +60,6 @@ def off_bisector(diagram):
 
 
 def experiment(title, cases, trials):
-    print(f"\n### {title}\n")
-    table("Output of", *(f"{s}: {m}" for s in ("AR(4)", "Hénon") for m in ("gain, dB", "gap")))
     figure = Figure(figsize=(9, 5.8), layout="constrained")
     grid = figure.subplots(2, len(cases), sharex=True, sharey=True)
     cells = {label: [] for label in ("the signal itself", *cases)}
@@ -80,8 +78,9 @@ def experiment(title, cases, trials):
     grid[0, 0].legend(frameon=False, loc="lower right")
     figure.supxlabel("target variance", fontsize=10)
     figure.supylabel("target variance of the surrogates", fontsize=10)
-    for label, figures in cells.items():
-        row(label, *figures)
+    headings = (f"{s}: {m}" for s in ("AR(4)", "Hénon") for m in ("gain, dB", "gap"))
+    rows = ((label, *figures) for label, figures in cells.items())
+    publish(f"paper: {title.lower()}", ("Output of", *headings), rows)
     return figure
 
 
