@@ -232,7 +232,7 @@ def _find_event(marks: list[_Mark], error: float) -> Drift | None:
 
 def _is_no_accident(later: list[_Mark], step: Step, kind: Kind, error: float) -> bool:
     """One odd window can carry a short run's mean. It counts alone only if it is sure of itself."""
-    if kind in ("became_nonlinear", "became_linear"):
+    if kind == "became_nonlinear" or not later[-1].nonlinear:
         return _confirmed(later) or abs(step.after - step.before) >= LONE_TURN * error
     if kind == "more_nonlinear":
         return True
