@@ -30,6 +30,7 @@ _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
 _REFINED = 0.5
 _BLIND = 0.4  # how much more a forecast errs if all its recent past is the filling of a gap
+_SOME_SKILL = 0.15  # with less, the models' path is often lost, and saves the interval no misses
 _LEEWAY = 2.0  # expected errors
 _RATES = (0.2, 0.02)  # of the running sizes of the one-step errors
 
@@ -110,7 +111,7 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     past, present = _cues(series, trials, guesses, disagreement)
     factors, constant = bounds.expected_sizes(misses, known, past)
     sizes = np.einsum("ck,ctk->tk", factors, past) + constant
-    limits = bounds.quantiles(misses / sizes, known, coverage, trusted, 0.8)
+    limits = bounds.quantiles(misses / sizes, known, coverage, trusted * (skill > _SOME_SKILL), 0.8)
     size = np.einsum("ch,ch->h", _between(factors, knots, horizons), present)
     size += np.interp(horizons, knots, constant)
     leeway = _LEEWAY * size * (horizons <= BANDS[0]) * (spikes.ahead == 0)
