@@ -95,7 +95,8 @@ def false_events_table(windows, seed):
         for name in SIGNALS
     }
     rows = [[name, *row] for name, row in counts.items() if any(row)]
-    rows.append([f"Each of the other {len(counts) - len(rows)} signals", *[0] * len(HOPS)])
+    quiet = f"Each of the {'other ' * bool(rows)}{len(counts) - len(rows)} signals"
+    rows.append([quiet, *[0] * len(HOPS)])
     publish("false drift", ["False events", *(f"Hop {hop:,}" for hop in HOPS)], rows)
 
 
