@@ -10,8 +10,9 @@ from phasewatch.nature.options import AnalysisOptions
 
 # Of the response's deviation. It buries rounding, which is all that a noise-free plant leaves.
 NOISE_FLOOR = 0.01
-NEGLIGIBLE = 0.004  # of the errors' variance: a slow disturbance can outlast the lags by that much
+NEGLIGIBLE = 0.002
 LOOP_ORDER = 10  # more lags could copy a sticking valve's whole cycle from the half before
+ROWS_A_LAG = 150  # but a long window would show what too few lags leave of a slow disturbance
 SPAN = 6  # samples over which a difference is taken
 LEAST_INTEGRAL = 0.001  # of the proportional gain, for each sample
 CONTROL_LAW = 0.5  # a controller's law leaves at most this share of its output's typical step
@@ -35,9 +36,10 @@ def response_test(
         places += [[(u, lag), (u, lag + 1)] for lag in (first, 2, 4)]
         places += [[(u, 1), (u, 1 + lag)] for lag in (half, 2 * whole)]
         places += [[(u, 1), (0, 1)], [(u, 1), (0, 1), (0, 1 + half)]]
+    order = max(LOOP_ORDER, len(lags.rows) // ROWS_A_LAG) if fed_back else lags.order
     found = dependence(
         lags.at((0, 0)),
-        np.column_stack([lags.past(LOOP_ORDER if fed_back else lags.order), *present]),
+        np.column_stack([lags.past(order), *present]),
         (lags.at(*view) for view in places),
         NEGLIGIBLE,
         options.surrogates,

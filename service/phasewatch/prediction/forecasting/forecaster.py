@@ -59,7 +59,9 @@ class Forecaster:
                     kept = _periods(state) if is_interrupted(state["archive"]) else None
                     turns.follow(state["turns"], find_periods(state["archive"], None, kept or None))
                 count = int(state["archive"]["count"])
-                state["review"] = count + min(max(count // 2, 1), _LONGEST_WAIT)
+                wait = min(max(count // 2, 1), _LONGEST_WAIT)
+                # Up to a quarter sooner, so that one row does not wait for every channel's review.
+                state["review"] = count + wait - wait * (channel % 16) // 64
             elif _is_sparse(state["archive"]):
                 state["bridge"]["fitted"] = 0
                 state["bridge"]["due"] = state["archive"]["count"] + _FIRST_REVIEW
