@@ -1,4 +1,5 @@
 import os
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests themselves fill the cores
 Server.launch = Forked  # benchmarks, and servers that set `workers`, start afresh as a user's would
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """A command that a test runs in this process sets variables for its helper processes."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")
