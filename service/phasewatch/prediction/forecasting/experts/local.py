@@ -5,7 +5,6 @@ horizons: those with which the stretches' pasts add up to the present's.
 """
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from phasewatch.compiling import compiled
 from phasewatch.signals.samples import Counts, Floats
@@ -23,9 +22,8 @@ _RIDGE = 0.5
 def fit(values: Floats, crowd: Counts, window: int, horizons: Counts) -> Floats:
     """The forecast from the stretches that end at the places in `crowd`."""
     offsets, lifts, distances = _offsets(values, crowd, int(_WIDER * window))
-    gram = offsets @ offsets.T
-    gram.flat[:: len(crowd) + 1] += _RIDGE * distances**2 / distances.mean() + 1e-9 * gram.max()
-    shares = dposv(gram.T, np.ones(len(crowd)), overwrite_a=True)[1]
+    floor = 1e-9 * np.einsum("ij,ij->i", offsets, offsets).max()
+    shares = _solve(offsets, _RIDGE * distances**2 / distances.mean() + floor)
     shares /= shares.sum()
     return np.asarray(shares @ values[crowd[:, None] + horizons] + shares @ lifts)
 
@@ -54,3 +52,29 @@ def _offsets(values: Floats, crowd: Counts, length: int) -> tuple[Floats, Floats
         lifts[row] = lift
         distances[row] = (power - (1 - _LEVEL) * mean * mean / squares) / squares + 1e-12
     return offsets, lifts, distances
+
+
+@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
+def _solve(offsets: Floats, ridges: Floats) -> Floats:
+    """The x for which (offsets offsetsᵀ + diag(ridges)) x is all ones, by Cholesky's method.
+
+    LAPACK would start threads for a problem of this size, and take ten times as long.
+    """
+    count, width = offsets.shape
+    lower, shares = np.empty((count, count)), np.ones(count)
+    for i in range(count):
+        for j in range(i + 1):
+            total = ridges[i] if i == j else 0.0
+            for k in range(width):
+                total += offsets[i, k] * offsets[j, k]
+            for k in range(j):
+                total -= lower[i, k] * lower[j, k]
+            lower[i, j] = np.sqrt(total) if i == j else total / lower[j, j]
+        for k in range(i):
+            shares[i] -= lower[i, k] * shares[k]
+        shares[i] /= lower[i, i]
+    for i in range(count - 1, -1, -1):
+        shares[i] /= lower[i, i]
+        for k in range(i):
+            shares[k] -= lower[i, k] * shares[i]
+    return shares
