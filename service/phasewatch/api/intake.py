@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 # One read can hold ten thousand small frames, and parsing them all would hold up every other peer.
@@ -16,7 +15,7 @@ class Intake:
         self._transport, self._parse = transport, parse
         self._waiting = bytearray()
         self._paused = False
-        self.write = transport.write
+        self.write: Callable[[bytes], None] = transport.write
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
@@ -39,9 +38,9 @@ class Intake:
     def finish(self) -> None:
         """The peer has gone, and the frames that it left behind still count."""
         data, self._waiting = bytes(self._waiting), bytearray()
+        self.write = lambda _: None  # answering a ping would raise, and lose the frames after it
         if data:
-            with suppress(RuntimeError):  # from answering a ping or a close among them
-                self._parse(data)
+            self._parse(data)
 
     def _hand_over(self) -> None:
         while self._waiting and not self._paused and not self._transport.is_closing():

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.exceptions import InvalidState
 
 from phasewatch.api.bodies import PIECE
 from phasewatch.api.intake import Intake
@@ -92,7 +93,11 @@ class BoundedSocket(WebSocketsSansIOProtocol):
 
     def _parse(self, data: bytes) -> None:
         before = self._peer.get_write_buffer_size()
-        super().data_received(data)
+        try:
+            super().data_received(data)
+        except InvalidState:  # bad text, then a close. Bytes that waited have no caller to hang up.
+            self._peer.abort()
+            return
         self._unread_pongs += self._peer.get_write_buffer_size() - before
         if self._unread_pongs > MAX_UNREAD_PONGS:
             self._peer.abort()
