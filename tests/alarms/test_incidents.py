@@ -151,6 +151,31 @@ def test_a_gap_that_turns_into_a_freeze_is_two_outages(recording, noise):
     ]
 
 
+def test_a_freeze_after_a_short_gap_is_not_told_as_missing(recording, noise):
+    values = noise(50, 1, 2700)
+    values[ONSET : ONSET + 20], values[ONSET + 20 : ONSET + 320] = np.nan, 0
+    assert [alarm.summary for alarm in recording(values).alarms()] == [
+        "flow went missing, and stayed away for 20 rows.",
+        "flow froze at 0, and stayed there for 300 rows.",
+    ]
+
+
+def test_alarms_end_on_a_channel_that_fills_every_other_row(recording, noise):
+    values = noise(50, 1, 4000)
+    values[[3000, 3500]] += 30, -30
+    values[1::2] = values[ONSET : ONSET + 200] = np.nan
+    alarms = after(recording(values).alarms())
+    assert [alarm.kind for alarm in alarms] == ["missing", "anomaly", "anomaly"]
+    assert all(alarm.end < alarm.onset + 250 for alarm in alarms)
+
+
+def test_an_outage_that_began_with_a_spike_ends_as_soon_as_any(recording, noise):
+    values = noise(50, 1, 8200)
+    values[8000], values[8001:8021] = 90, np.nan
+    (alarm,) = after(recording(values).alarms(), 8000)
+    assert (alarm.kind, alarm.end) == ("missing", 8029)
+
+
 def test_a_spike_is_not_accepted_with_a_new_normal(recording, noise):
     values = noise(size=2700) + 10 * (np.arange(2700) >= ONSET)
     values[2520] += 100

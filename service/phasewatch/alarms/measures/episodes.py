@@ -156,20 +156,21 @@ def advance(episode: Record, context: Record) -> None:
     """Finish a row: take in an outage, and end an episode that is over or accepted."""
     row = context.row
     if context.outage:
-        # An outage that begins well into another kind of episode is an incident of its own.
-        later = context.outage_onset > episode.onset + LASTING
+        # An outage after one of another kind, or well into a shift, is an incident of its own.
+        later = episode.kind > SHIFT or context.outage_onset > episode.onset + LASTING
         if not episode.active or (later and episode.kind != context.outage):
             _begin(episode, context, context.outage, context.outage_onset, context.outage_time)
         elif episode.kind < context.outage:
             episode.kind, episode.fresh = context.outage, 1
-        episode.last, episode.last_time = row, context.time
+        episode.last, episode.last_time, episode.until = row, context.time, row + SHORTEST_LULL
     if not episode.active:
         return
     episode.news = episode.fresh
     if context.watched:
         episode.error = max(episode.error, abs(context.value - context.expected))
-    if context.outage or not context.watched:
-        episode.until = max(episode.until, row + SHORTEST_LULL)
+    else:
+        # The end of a lull is counted in samples, which need not come in every row.
+        episode.until += episode.until < row + SHORTEST_LULL
         episode.review += 1
     if row >= episode.review and episode.kind <= SHIFT:
         age = row - episode.onset
