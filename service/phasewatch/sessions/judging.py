@@ -20,7 +20,7 @@ class Judges:
     """No session has more windows in a queue than there are threads, so sessions take turns."""
 
     def __init__(self) -> None:
-        self._at_once = usable_cpus()
+        self._at_once = max(1, usable_cpus() - 1)  # which leaves one for the replies
         self._usual = Threads("monitor", self._at_once, niceness=5)
         self._long = Threads("monitor-long", max(1, self._at_once // 2), niceness=8)
 

@@ -58,10 +58,7 @@ class Forecaster:
                 if not _is_sparse(state["archive"]):
                     kept = _periods(state) if is_interrupted(state["archive"]) else None
                     turns.follow(state["turns"], find_periods(state["archive"], None, kept or None))
-                count = int(state["archive"]["count"])
-                wait = min(max(count // 2, 1), _LONGEST_WAIT)
-                # Up to a quarter sooner, so that one row does not wait for every channel's review.
-                state["review"] = count + wait - wait * (channel % 16) // 64
+                state["review"] = _next_review(state["archive"])
             elif _is_sparse(state["archive"]):
                 state["bridge"]["fitted"] = 0
                 state["bridge"]["due"] = state["archive"]["count"] + _FIRST_REVIEW
@@ -157,6 +154,17 @@ class Forecaster:
             raise ValueError("the size of its intervals is wrong")
         self._states["uncertainty"][0] = np.frombuffer(data, uncertainty.UNCERTAINTY)[0]
         _check(self._states)
+
+
+def _next_review(past: Record) -> int:
+    """The last rises and falls bring it up to a quarter sooner.
+
+    Channels and sessions that start together would otherwise all hold up the same row.
+    """
+    count = int(past["count"])
+    wait = min(max(count // 2, 1), _LONGEST_WAIT)
+    rises = np.diff(past["values"].take(range(count - 9, count), mode="wrap")) > 0
+    return count + wait - wait * int(np.packbits(rises)[0]) // 1024
 
 
 def _is_sparse(past: Record) -> bool:
