@@ -25,6 +25,12 @@ def test_a_ramp_keeps_rising(length, noise):
     assert_allclose(ahead, ramp[length:], atol=0.1 + 8 * noise)
 
 
+def test_a_cycle_that_was_just_found_does_not_leap_on_smooth_chaos():
+    values = mackey_glass(2500, seed=27)
+    errors = Predictor().run(values).next[1000:-1] - values[1001:]
+    assert np.abs(errors).max() < 0.1 * values.std()
+
+
 def test_noise_free_chaos_is_followed_as_far_as_the_models_reach():
     values = mackey_glass(5048)
     predictor = taught(values[:5000], "auto")

@@ -20,6 +20,7 @@ VERSION = 1
 _SECTION = "forecaster"
 _FIRST_REVIEW = 128
 _LONGEST_WAIT = 4096  # samples between two searches for cycles; until then, half the channel's age
+_LATEST_STEPS = 64
 _LEAST_PAST = 8  # samples; with fewer, the standing prediction is repeated
 _DIVERSITY = 0.1  # the models err otherwise than the experts, so they always have a small say
 _LONGEST_FEEDBACK = 1000
@@ -54,11 +55,7 @@ class Forecaster:
             if need == stream.RESTART:
                 self._restart(channel, rows[row, channel, 3])
             elif need == stream.REVIEW:
-                # With no step: the clock has seen the rest of this call, so it depends on the cuts.
-                if not _is_sparse(state["archive"]):
-                    kept = _periods(state) if is_interrupted(state["archive"]) else None
-                    turns.follow(state["turns"], find_periods(state["archive"], None, kept or None))
-                state["review"] = _next_review(state["archive"])
+                _review(state)
             elif _is_sparse(state["archive"]):
                 state["bridge"]["fitted"] = 0
                 state["bridge"]["due"] = state["archive"]["count"] + _FIRST_REVIEW
@@ -156,15 +153,18 @@ class Forecaster:
         _check(self._states)
 
 
-def _next_review(past: Record) -> int:
-    """The last rises and falls bring it up to a quarter sooner.
-
-    Channels and sessions that start together would otherwise all hold up the same row.
-    """
-    count = int(past["count"])
+def _review(state: Record) -> None:
+    """Seek the cycles, and settle when to do so next."""
+    past, count = state["archive"], int(state["archive"]["count"])
+    steps = np.nan_to_num(np.diff(archive.latest(past, _LATEST_STEPS + 1)))
+    if not _is_sparse(past):
+        kept = _periods(state) if is_interrupted(past) else None
+        # With no step: the clock has seen the rest of this call, so it depends on the cuts.
+        turns.follow(state["turns"], find_periods(past, None, kept or None), np.abs(steps).mean())
+    # The last rises and falls bring it up to a quarter sooner. Channels and sessions that start
+    # together would otherwise all hold up the same row.
     wait = min(max(count // 2, 1), _LONGEST_WAIT)
-    rises = np.diff(past["values"].take(range(count - 9, count), mode="wrap")) > 0
-    return count + wait - wait * int(np.packbits(rises)[0]) // 1024
+    state["review"] = count + wait - wait * int(np.packbits(steps[-8:] > 0)[0]) // 1024
 
 
 def _is_sparse(past: Record) -> bool:

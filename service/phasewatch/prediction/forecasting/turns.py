@@ -59,8 +59,11 @@ TURNS = np.dtype(
 )
 
 
-def follow(turns: Record, periods: list[float]) -> None:
-    """Use these cycles from now on. One that has hardly changed keeps what it has learnt."""
+def follow(turns: Record, periods: list[float], step: float) -> None:
+    """Use these cycles from now on. One that has hardly changed keeps what it has learnt.
+
+    A new one is taken to miss by the signal's usual `step`, until it has shown better.
+    """
     cycles, waiting = turns["cycles"], list(periods)
     for cycle in cycles:
         same = next((p for p in waiting if abs(p - cycle["period"]) < 0.02 * p), 0.0)
@@ -70,6 +73,7 @@ def follow(turns: Record, periods: list[float]) -> None:
     for place, period in zip(np.flatnonzero(cycles["period"] == 0), waiting, strict=False):
         cycles[place], own = 0, slice(2 * place, 2 * place + 2)
         cycles[place]["period"], cycles[place]["values"] = period, np.nan
+        cycles[place]["astray"] = step
         turns["covariance"][own] = turns["covariance"][:, own] = turns["weights"][own] = 0
     diagonal = np.einsum("ii->i", turns["covariance"])
     diagonal[diagonal == 0] = _PRIOR
