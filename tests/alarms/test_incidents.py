@@ -197,6 +197,13 @@ def test_high_sensitivity_reports_a_slight_record(recording, noise):
     assert [len(after(signal.alarms(level), 2399)) for level in ("normal", "high")] == [0, 1]
 
 
+def test_a_spike_within_the_range_of_a_large_cycle_is_an_anomaly(recording, noise):
+    values = 30 * np.sin(np.arange(2600) * 2 * np.pi / 288) + noise(size=2600)
+    values[2500] += 20
+    (alarm,) = after(recording(values).alarms())
+    assert (alarm.kind, alarm.onset) == ("anomaly", 2500)
+
+
 def test_a_jump_in_time_is_missing_rows(recording, noise):
     times = np.arange(1000.0) + 7200 * (np.arange(1000) >= 600)
     (alarm,) = recording(noise(size=1000), times).alarms()

@@ -33,6 +33,7 @@ DETECTOR = Detector(
     _step,
     (
         Gauge(_OUTLYING, 4, None, 3.0, 0.05),
+        Gauge(_UNEXPLAINED, 1, 1.0, None, 0.025),
         Gauge(_UNEXPLAINED, 4, None, 1.0, 0.05),
         Gauge(_ERROR, 64, 0.25, None, 0.025),
         Gauge(_ERROR, 256, 0.5, None, 0.01),
