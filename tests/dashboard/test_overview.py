@@ -70,6 +70,7 @@ def test_sessions_are_searched_filtered_and_paged_by_keyboard(page, server):
     search, names = page.get_by_role("searchbox"), part(page, "sessions").get_by_role("link")
     search.fill("page=paged")
     search.press("Enter")
+    expect(button(page, "Remove the filter page=paged")).to_be_visible()
     expect(names).to_have_text(ids[:50])
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 

@@ -245,7 +245,7 @@ def _in_order(row: Any, columns: Sequence[str]) -> Any:
 
 def warm_up(channels: bool = True) -> None:
     """Compile the kernels or load them from the cache. One loop serves every kind and option."""
-    predictor, steps = Predictor("linear"), np.arange(600)
+    predictor, steps = Predictor("linear"), np.arange(800)
     predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
     predictor.update(None)
     predictor.forecast(2)

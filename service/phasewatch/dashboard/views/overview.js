@@ -79,7 +79,9 @@ export function showOverview(context) {
     refresh();
   }
 
+  let typing;
   function filter(chosen = labels) {
+    clearTimeout(typing); // or it would turn back a page that is turned meanwhile
     if (signal.aborted) return;
     labels = [...new Set(chosen)];
     const address = { text: parts.text.value.trim(), state: parts.state.value, label: labels };
@@ -88,7 +90,6 @@ export function showOverview(context) {
     turnTo([]);
   }
 
-  let typing;
   parts.text.oninput = () => {
     clearTimeout(typing);
     typing = setTimeout(filter, TYPING);

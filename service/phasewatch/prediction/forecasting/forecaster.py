@@ -159,12 +159,13 @@ def _review(state: Record) -> None:
     steps = np.nan_to_num(np.diff(archive.latest(past, _LATEST_STEPS + 1)))
     if not _is_sparse(past):
         kept = _periods(state) if is_interrupted(past) else None
+        usual = np.abs(steps).sum() / _LATEST_STEPS
         # With no step: the clock has seen the rest of this call, so it depends on the cuts.
-        turns.follow(state["turns"], find_periods(past, None, kept or None), np.abs(steps).mean())
+        turns.follow(state["turns"], find_periods(past, None, kept or None), usual)
     # The last rises and falls bring it up to a quarter sooner. Channels and sessions that start
     # together would otherwise all hold up the same row.
     wait = min(max(count // 2, 1), _LONGEST_WAIT)
-    state["review"] = count + wait - wait * int(np.packbits(steps[-8:] > 0)[0]) // 1024
+    state["review"] = count + wait - wait * int(np.packbits(steps[-8:] > 0).sum()) // 1024
 
 
 def _is_sparse(past: Record) -> bool:
