@@ -57,12 +57,3 @@ def medians(repeats, *works):
 
 def megabytes(server):
     return psutil.Process(server.process.pid).memory_info().rss / 1e6
-
-
-def table(*headings):
-    row(*headings)
-    print("|" + "---|" * len(headings))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)

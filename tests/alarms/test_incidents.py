@@ -142,20 +142,12 @@ def test_an_outage_ends_when_the_channel_returns_at_any_level(recording, noise, 
     assert [alarm.summary[:23] for alarm in later] == ["flow rose from 50 to 65"] * bool(offset)
 
 
-def test_a_gap_that_turns_into_a_freeze_is_two_outages(recording, noise):
+@pytest.mark.parametrize("gap", [20, 200])
+def test_a_gap_that_turns_into_a_freeze_is_two_outages(recording, noise, gap):
     values = noise(50, 1, 2700)
-    values[ONSET : ONSET + 200], values[ONSET + 200 : ONSET + 500] = np.nan, 0
+    values[ONSET : ONSET + gap], values[ONSET + gap : ONSET + gap + 300] = np.nan, 0
     assert [alarm.summary for alarm in recording(values).alarms()] == [
-        "flow went missing, and stayed away for 200 rows.",
-        "flow froze at 0, and stayed there for 300 rows.",
-    ]
-
-
-def test_a_freeze_after_a_short_gap_is_not_told_as_missing(recording, noise):
-    values = noise(50, 1, 2700)
-    values[ONSET : ONSET + 20], values[ONSET + 20 : ONSET + 320] = np.nan, 0
-    assert [alarm.summary for alarm in recording(values).alarms()] == [
-        "flow went missing, and stayed away for 20 rows.",
+        f"flow went missing, and stayed away for {gap} rows.",
         "flow froze at 0, and stayed there for 300 rows.",
     ]
 
