@@ -20,11 +20,11 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.sessions import schedule, writer
 from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.store import alarms, catalogue, folding
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.store import alarms, catalogue, folding
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.log import Log
+from phasewatch.store.options import SessionOptions
 from tests.server import Server
 from tests.streaming import metric, wait_for
 

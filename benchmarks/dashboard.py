@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks.measuring import fresh_server
 from benchmarks.publishing import publish
 from benchmarks.signals import ar
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.store import catalogue
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.store import catalogue
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.options import SessionOptions
 from tests.dashboard.browser import chromium
 
 SECONDS, FRAMES_A_SECOND, SESSIONS = 3, 50, 10_000

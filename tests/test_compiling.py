@@ -7,10 +7,10 @@ from pathlib import Path
 import numba
 import pytest
 
-from phasewatch import compiling
+from phasewatch.kernels import cache as compiling
 
 KERNEL = """
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 
 @compiled
 def double(x):
@@ -78,6 +78,6 @@ def test_an_edit_to_a_file_that_is_imported_indirectly_compiles_again(start, tmp
 
 
 def test_every_cached_kernel_uses_this_cache():
-    files = Path(compiling.__file__).parent.rglob("*.py")
+    files = Path(compiling.__file__).parents[1].rglob("*.py")
     plain = [file.name for file in files if re.search(r"@\w*jit\(.*cache=True", file.read_text())]
     assert not plain

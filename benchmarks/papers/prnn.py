@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from benchmarks.publishing import publish
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor, analyze
-from phasewatch.prediction.kernels.compiling import record_at
+from phasewatch.kernels.compiling import record_at
 from phasewatch.prediction.models.prnn_paper import RANGE
 
 LENGTH = 2000

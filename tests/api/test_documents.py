@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phasewatch.api import documents
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 
 LISTS = {"values": documents.samples, "times": documents.moments}
 SAMPLES = st.none() | st.floats(allow_nan=False, allow_infinity=False) | st.integers(-9, 2**53)

@@ -16,7 +16,7 @@ from websockets.uri import parse_uri
 
 from benchmarks.signals import ar
 from phasewatch.api.bodies import Uploads
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 from tests.server import Server
 from tests.streaming import exchange, metric, receive, stream, wait_for
 

@@ -16,9 +16,9 @@ from websockets.exceptions import ConnectionClosed
 from phasewatch import Predictor
 from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.options import SessionFilter
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionFilter
 from tests.postgres import Postgres, find_binaries, find_pgbouncer
 from tests.programs import nginx
 from tests.server import Server

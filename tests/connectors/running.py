@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.signals import ar
 from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.keeping import Keeping
 
 HEALTHY, GAP = ar(400), np.full(100, np.nan)
 

@@ -14,7 +14,7 @@ from influxdb_client.rest import ApiException
 from phasewatch.api.problems import influx_error
 from phasewatch.connectors.inputs.line_protocol import parse
 from phasewatch.connectors.inputs.points import PASSING
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 from tests.streaming import history, metric
 
 START = 1_700_000_000

@@ -10,10 +10,9 @@ from paho.mqtt.publish import multiple
 
 from phasewatch.connectors.inputs import mqtt, payloads
 from phasewatch.connectors.options import BadSetting, ConnectorOptions
-from phasewatch.sessions import metrics
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import appending, listing
+from phasewatch.refusal import Refusal
+from phasewatch.store import appending, listing, metrics
+from phasewatch.store.options import SessionOptions
 from tests.connectors.running import running_hub, until
 from tests.programs import mosquitto
 

@@ -19,9 +19,9 @@ from phasewatch.connectors.options import ConnectorOptions, destinations
 from phasewatch.connectors.outputs.courier import Courier
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
-from phasewatch.sessions.options import Amendment
-from phasewatch.sessions.records import MuteRequest
-from phasewatch.sessions.store import mutes, outbox
+from phasewatch.store import mutes, outbox
+from phasewatch.store.options import Amendment
+from phasewatch.store.records import MuteRequest
 from tests.connectors.receivers import Mailbox, Receiver
 from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
 from tests.programs import alertmanager
@@ -256,7 +256,7 @@ def test_replicas_deliver_each_notification_once(tmp_path, receiver, postgres):
 def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver):
     with create_engine(f"sqlite:///{tmp_path}/store.db").begin() as connection:
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "phasewatch.sessions.store:migrations")
+        config.set_main_option("script_location", "phasewatch.store:migrations")
         command.upgrade(config, "1")
     event = '{"id":"5f","session":"pump","changed":true,"kind":"became_linear","index":7000}'
     with closing(sqlite3.connect(tmp_path / "store.db")) as store, store:

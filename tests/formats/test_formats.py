@@ -90,7 +90,7 @@ def test_a_migration_that_is_cut_short_loses_nothing(tmp_path):
         before = list(connection.iterdump())
     killed = f"""
 import os, sqlalchemy
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.store.database import Database, store_url
 sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute",
     lambda _, __, statement, *___: "CREATE TABLE mutes" in statement and os._exit(9))
 Database(store_url({f"sqlite:///{store}"!r})).migrate()

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor
-from phasewatch.compiling import compiled
+from phasewatch.kernels import regression
+from phasewatch.kernels.cache import compiled
+from phasewatch.kernels.compiling import record_at
 from phasewatch.prediction import engine, history, mixing
 from phasewatch.prediction.companions import screening
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.compiling import record_at
 from phasewatch.prediction.layout import Layout
 from phasewatch.prediction.members import Member
 from phasewatch.prediction.models import (

@@ -10,10 +10,10 @@ from numpy.testing import assert_array_equal
 
 from benchmarks.signals import henon
 from phasewatch import Predictor
+from phasewatch.kernels.compiling import record_at, words
 from phasewatch.prediction import engine, members
 from phasewatch.prediction.companions import correction, lines, screening
 from phasewatch.prediction.companions.panel import Panel
-from phasewatch.prediction.kernels.compiling import record_at, words
 from phasewatch.prediction.models import contract, selection
 from tests.prediction.kinds import VARIANTS, every_variant
 

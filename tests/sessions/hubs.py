@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.options import AlarmFilter, SessionOptions
-from phasewatch.sessions.ownership import Claim
 from phasewatch.sessions.session import Frame
-from phasewatch.sessions.store import alarms
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.store import alarms
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import AlarmFilter, SessionOptions
+from phasewatch.store.ownership import Claim
 
 LINEAR = {"model": {"kind": "linear"}}
 

@@ -13,10 +13,10 @@ from phasewatch.alarms import detectors
 from phasewatch.api.routes.stream import Stream, StreamAddress
 from phasewatch.prediction.ensemble import layout_of
 from phasewatch.prediction.options import MODELS
-from phasewatch.sessions import judging, metrics
-from phasewatch.sessions.options import Amendment
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import alarms, appending, database, findings
+from phasewatch.refusal import Refusal
+from phasewatch.sessions import judging
+from phasewatch.store import alarms, appending, database, findings, metrics
+from phasewatch.store.options import Amendment
 from tests.sessions.hubs import (
     alarms_in,
     frame,

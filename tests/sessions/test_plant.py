@@ -8,11 +8,11 @@ from sqlalchemy import func, select
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
+from phasewatch.refusal import Refusal
 from phasewatch.sessions import batches, memory
 from phasewatch.sessions.batches import Batch
-from phasewatch.sessions.options import SessionFilter, SessionOptions
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import owners, tables
+from phasewatch.store import owners, tables
+from phasewatch.store.options import SessionFilter, SessionOptions
 from tests.sessions.hubs import (
     alarms_in,
     frame,

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from benchmarks.signals import ar
 from phasewatch import Predictor
 from phasewatch.alarms.drift import Reading
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.log import Log, Shape
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.ownership import Claim, Standing, Tenure, Turn, Vigil
-from phasewatch.sessions.pace import Pace
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.saved import Saved, Snapshot
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Session
-from phasewatch.sessions.store.packing import pack_floats, pack_times, unpack_floats, unpack_times
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.log import Log, Shape
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.ownership import Claim, Standing, Tenure, Turn, Vigil
+from phasewatch.store.pace import Pace
+from phasewatch.store.packing import pack_floats, pack_times, unpack_floats, unpack_times
+from phasewatch.store.saved import Saved, Snapshot
 from tests.sessions.hubs import LINEAR, frame
 
 

@@ -12,12 +12,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from benchmarks.signals import ar
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import appending, catalogue, folding, statements, tables
-from phasewatch.sessions.store.backup import backup
-from phasewatch.sessions.store.database import Database, store_url
-from phasewatch.sessions.store.envelope import envelope
+from phasewatch.refusal import Refusal
+from phasewatch.store import appending, catalogue, folding, statements, tables
+from phasewatch.store.backup import backup
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.envelope import envelope
+from phasewatch.store.log import Log
 from tests.sessions.hubs import alarms_in, frame, kept, open_hub, post, produce, run, running_hub
 
 

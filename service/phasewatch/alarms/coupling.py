@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.alarms.measures.contract import Detector, Evidence
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import COUNT, Record, kernel
+from phasewatch.kernels.compiling import COUNT, Record, kernel
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.samples import Floats
 

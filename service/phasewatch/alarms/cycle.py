@@ -13,7 +13,7 @@ from phasewatch.alarms.measures.context import largest_difference, scaled
 from phasewatch.alarms.measures.contract import Detector, Evidence, figures
 from phasewatch.alarms.measures.gauges import Gauge
 from phasewatch.alarms.measures.history import history_of, latest, push
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 SCALES = (1, 12, 144)  # rows in a bin

@@ -10,7 +10,7 @@ from phasewatch.alarms.measures import episodes, gauges, peaks
 from phasewatch.alarms.measures.context import CONTEXT, admit, arrive, review
 from phasewatch.alarms.measures.contract import Detector
 from phasewatch.alarms.registry import DETECTORS, GAUGED, OUTAGES
-from phasewatch.prediction.kernels.compiling import REAL, Record, entry_point, inlined, kernel
+from phasewatch.kernels.compiling import REAL, Record, entry_point, inlined, kernel
 from phasewatch.signals.samples import Counts, Floats
 
 MOST_CUES = 3  # of one detector

@@ -7,7 +7,7 @@ import numpy as np
 
 from phasewatch.alarms.measures.contract import Detector
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
+from phasewatch.kernels.compiling import REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 _COURSE = 12  # samples in the mean that a step is measured from

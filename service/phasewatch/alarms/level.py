@@ -6,7 +6,7 @@ from phasewatch.alarms.measures.context import long_mean
 from phasewatch.alarms.measures.contract import Detector, Evidence, figures
 from phasewatch.alarms.measures.episodes import LATEST_ACCEPTANCE
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 _VALUE, _TAMED, _DEPARTURE = range(3)

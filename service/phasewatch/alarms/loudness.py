@@ -4,7 +4,7 @@ import math
 
 from phasewatch.alarms.measures.contract import NO_STATE, Detector, Evidence, figures
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import Record, kernel
+from phasewatch.kernels.compiling import Record, kernel
 from phasewatch.signals.samples import Floats
 
 QUIETEST = 1e-3  # of the span: all that is quieter counts alike, so a logarithm stays in bounds

@@ -2,7 +2,7 @@
 
 from phasewatch.alarms.measures import runs
 from phasewatch.alarms.measures.contract import MISSING, Detector
-from phasewatch.prediction.kernels.compiling import Record, kernel
+from phasewatch.kernels.compiling import Record, kernel
 from phasewatch.signals.samples import Floats
 
 LEAST_ROWS = 16

@@ -10,7 +10,7 @@ from phasewatch.alarms.measures.context import largest_difference, scaled
 from phasewatch.alarms.measures.contract import Detector, Evidence, figures
 from phasewatch.alarms.measures.gauges import Gauge
 from phasewatch.alarms.measures.history import LENGTH, history_of, latest, push
-from phasewatch.prediction.kernels.compiling import Record, kernel
+from phasewatch.kernels.compiling import Record, kernel
 from phasewatch.signals.samples import Floats
 
 SHORT, LONG = 8, 32  # samples in a stretch

@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.alarms.measures.contract import Detector, Evidence, figures
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
+from phasewatch.kernels.compiling import REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 _TURNS, _CROSSINGS = range(2)

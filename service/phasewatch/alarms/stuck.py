@@ -4,7 +4,7 @@ import numpy as np
 
 from phasewatch.alarms.measures import runs
 from phasewatch.alarms.measures.contract import STUCK, Detector, Evidence
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 LEAST_ROWS = 32

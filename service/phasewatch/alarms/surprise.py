@@ -6,7 +6,7 @@ that is where it was a period or two ago is excused, so a spike that always come
 
 from phasewatch.alarms.measures.contract import NO_STATE, Detector, Evidence, figures
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import Record, kernel
+from phasewatch.kernels.compiling import Record, kernel
 from phasewatch.signals.samples import Floats
 
 _ERROR, _UNEXPLAINED, _OUTLYING = range(3)

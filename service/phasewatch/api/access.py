@@ -12,7 +12,7 @@ from phasewatch.api.accounts import account_of
 from phasewatch.api.problems import answer
 from phasewatch.api.tokens import LIMITS, Right
 from phasewatch.connectors.options import is_loopback
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 
 # The page and its scripts hold no data, and must load before they can ask for the token.
 PUBLIC_PATHS = ("/", "/healthz", "/readyz", "/ping", "/docs", "/openapi.json")

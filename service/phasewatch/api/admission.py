@@ -6,7 +6,7 @@ from phasewatch.api.access import is_public
 from phasewatch.api.bodies import Uploads
 from phasewatch.api.problems import answer
 from phasewatch.api.service import Service
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 
 
 class Admission:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from phasewatch.pool import usable_cpus
-from phasewatch.sessions import metrics
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.threads import Threads
+from phasewatch.refusal import Refusal
 from phasewatch.signals.times import OutOfOrder
+from phasewatch.store import metrics
+from phasewatch.store.threads import Threads
 
 Result = TypeVar("Result")
 

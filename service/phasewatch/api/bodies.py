@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from phasewatch.api.turnstile import Turnstile
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 
 # What one request may hold in memory while it waits for its caller.
 PIECE = 64 * 1024

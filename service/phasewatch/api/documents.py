@@ -14,7 +14,7 @@ import orjson
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import as_times
 

@@ -17,16 +17,16 @@ from phasewatch.api import documents
 from phasewatch.api.documents import Samples
 from phasewatch.api.problems import invalid
 from phasewatch.prediction.table import FIELDS
-from phasewatch.sessions import metrics
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.following import Page
-from phasewatch.sessions.log import SAMPLE_BYTES, Log
-from phasewatch.sessions.options import Index, SessionOptions
-from phasewatch.sessions.records import Finding, StoredAlarm
-from phasewatch.sessions.refusal import Refusal
 from phasewatch.sessions.session import Frame
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats, as_rows
 from phasewatch.signals.times import as_date, as_times
+from phasewatch.store import metrics
+from phasewatch.store.log import SAMPLE_BYTES, Log
+from phasewatch.store.options import Index, SessionOptions
+from phasewatch.store.records import Finding, StoredAlarm
 
 MAX_ROWS = 10_000
 MAX_VALUES = 100_000

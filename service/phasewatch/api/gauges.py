@@ -9,9 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.metrics import label_name
-from phasewatch.sessions.options import SessionFilter
-from phasewatch.sessions.records import SessionInfo
+from phasewatch.store.metrics import label_name
+from phasewatch.store.options import SessionFilter
+from phasewatch.store.records import SessionInfo
 
 PAGE = 500
 # Prometheus adds the last two to each series that it scrapes.

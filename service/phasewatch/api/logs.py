@@ -9,7 +9,7 @@ import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from phasewatch.api.access import is_public
-from phasewatch.sessions import metrics
+from phasewatch.store import metrics
 
 logger = logging.getLogger("phasewatch.access")
 

@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 
 
 class EncodedPaths:

@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from phasewatch.files.errors import UnreadableFile
-from phasewatch.sessions import metrics
-from phasewatch.sessions.refusal import Code, Refusal
+from phasewatch.refusal import Code, Refusal
+from phasewatch.store import metrics
 
 MEDIA_TYPE = "application/problem+json"
 

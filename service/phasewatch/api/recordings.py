@@ -26,12 +26,12 @@ from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptio
 from phasewatch.nature.analysis import analyze
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions
 from phasewatch.nature.results import Nature
-from phasewatch.sessions.options import Index, SessionId
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 from phasewatch.signals import durations
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
+from phasewatch.store.options import Index, SessionId
 
 MAX_SCAN_WINDOWS = 20_000
 

@@ -14,7 +14,7 @@ from phasewatch.api import problems
 from phasewatch.api.bodies import PIECE, receive_file
 from phasewatch.api.documents import MAX_OPTIONS, encode, parse_options
 from phasewatch.api.paths import path_parameters
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 
 ORDINARY_BODY = 8 * 2**20
 MAX_RECORDING = 2_000_000

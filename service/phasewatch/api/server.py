@@ -31,9 +31,9 @@ from phasewatch.connectors.inputs.registry import sources
 from phasewatch.connectors.options import BadSetting, is_loopback
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Target
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import shared_facts
-from phasewatch.sessions.store.database import Database, store_url
+from phasewatch.refusal import Refusal
+from phasewatch.store import shared_facts
+from phasewatch.store.database import Database, store_url
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

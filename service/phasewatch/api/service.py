@@ -20,11 +20,11 @@ from phasewatch.connectors.outputs.registry import targets
 from phasewatch.sessions import memory
 from phasewatch.sessions.following import Viewers
 from phasewatch.sessions.hub import Hub, repeat
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.store.database import Database, store_url
-from phasewatch.sessions.threads import Threads
 from phasewatch.sessions.writer import COMMIT_SECONDS
 from phasewatch.signals import durations
+from phasewatch.store.database import Database, store_url
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.threads import Threads
 
 logger = logging.getLogger(__name__)
 

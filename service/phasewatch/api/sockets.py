@@ -12,9 +12,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from phasewatch.api import frames
 from phasewatch.api.paths import path_parameters
 from phasewatch.api.problems import invalid
-from phasewatch.sessions import metrics
-from phasewatch.sessions.options import Index, SessionId
-from phasewatch.sessions.refusal import Code, Refusal
+from phasewatch.refusal import Code, Refusal
+from phasewatch.store import metrics
+from phasewatch.store.options import Index, SessionId
 
 logger = logging.getLogger("phasewatch.access")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.signals.samples import Floats
 
 MAX_ORDER = 16

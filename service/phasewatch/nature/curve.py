@@ -14,7 +14,7 @@ from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.nature.options import CurveOptions
 from phasewatch.nature.results import Curve
 from phasewatch.nature.surrogates.fourier import Singles

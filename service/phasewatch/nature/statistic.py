@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 from scipy.special import chdtri
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.nature.autoregression import Autoregression
 from phasewatch.nature.results import Embedding
 from phasewatch.nature.surrogates.fourier import Singles

@@ -5,10 +5,8 @@ import sys
 
 import numpy as np
 
-from phasewatch.prediction import gate, history, losses, members, mixing
-from phasewatch.prediction.companions.drivers import DRIVERS
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import (
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import (
     COUNT,
     REAL,
     Record,
@@ -17,7 +15,9 @@ from phasewatch.prediction.kernels.compiling import (
     kernel,
     overlay,
 )
-from phasewatch.prediction.kernels.lanes import WIDTH
+from phasewatch.kernels.lanes import WIDTH
+from phasewatch.prediction import gate, history, losses, members, mixing
+from phasewatch.prediction.companions.drivers import DRIVERS
 from phasewatch.prediction.models.contract import Context
 from phasewatch.signals.samples import Floats
 

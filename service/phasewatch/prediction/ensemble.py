@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from phasewatch.kernels.compiling import Vector, record_at
 from phasewatch.pool import share_out
 from phasewatch.prediction import engine, members
 from phasewatch.prediction.companions import lines
 from phasewatch.prediction.companions.panel import Panel
-from phasewatch.prediction.kernels.compiling import Vector, record_at
 from phasewatch.prediction.layout import Layout, aligned
 from phasewatch.prediction.models.contract import WORKSPACE
 from phasewatch.prediction.options import ModelOptions

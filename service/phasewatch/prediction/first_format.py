@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from phasewatch.kernels.arithmetic import padded
+from phasewatch.kernels.compiling import record_at
 from phasewatch.prediction import history
 from phasewatch.prediction.ensemble import layout_of
-from phasewatch.prediction.kernels.arithmetic import padded
-from phasewatch.prediction.kernels.compiling import record_at
 from phasewatch.prediction.layout import Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import uniform
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.history import in_spreads, note_step, observe, past, recent, shift
-from phasewatch.prediction.kernels.arithmetic import uniform
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 LEARN = 0  # a sound sample
 FOLLOW = 1  # a sound sample after a break, whose error says nothing about the models

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import (
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import (
     COUNT,
     REAL,
     SINGLE,
@@ -18,7 +18,7 @@ from phasewatch.prediction.kernels.compiling import (
     inlined,
     kernel,
 )
-from phasewatch.prediction.kernels.lanes import WIDTH, load, store
+from phasewatch.kernels.lanes import WIDTH, load, store
 from phasewatch.signals.samples import Floats
 
 LENGTH = 4096 + 64

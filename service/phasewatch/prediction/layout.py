@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import padded
+from phasewatch.kernels.compiling import Vector, record_at, words
+from phasewatch.kernels.lanes import WIDTH
 from phasewatch.prediction import engine, gate
-from phasewatch.prediction.kernels.arithmetic import padded
-from phasewatch.prediction.kernels.compiling import Vector, record_at, words
-from phasewatch.prediction.kernels.lanes import WIDTH
 from phasewatch.prediction.members import MODELS, PLACE, SETTINGS_AT, Member
 from phasewatch.signals.samples import Floats
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.history import BLOCK
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 MOST_MEMBERS = 12
 MIX = MOST_MEMBERS

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, inlined, overlay
+from phasewatch.kernels.compiling import COUNT, REAL, Record, inlined, overlay
 from phasewatch.prediction.models import analogue, echo, grbf, last_value, linear, prnn, prnn_paper
 from phasewatch.prediction.models.contract import Context, Model
 from phasewatch.signals.samples import Floats

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import REAL, Record, kernel
 from phasewatch.prediction.losses import MOST_MEMBERS
 from phasewatch.signals.samples import Floats
 

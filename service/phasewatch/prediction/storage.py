@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from phasewatch import sections
+from phasewatch.kernels.compiling import Record, Vector
 from phasewatch.prediction import engine, first_format, history, losses
 from phasewatch.prediction.companions import lines
 from phasewatch.prediction.ensemble import Ensemble
 from phasewatch.prediction.gate import LONGEST_GAP, OPENING
 from phasewatch.prediction.jumps import Jumps
-from phasewatch.prediction.kernels.compiling import Record, Vector
 from phasewatch.prediction.layout import Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, load, splat, store
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.lanes import WIDTH, load, splat, store
 
 WARM_UP = 32
 _RATES = (0.5, 0.1, 0.01)  # of the running absolute errors

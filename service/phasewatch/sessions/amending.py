@@ -7,19 +7,19 @@ from typing import Any
 from sqlalchemy import Connection
 
 from phasewatch.monitor.monitor import Monitor
+from phasewatch.refusal import Refusal, cause, reading_state_of
 from phasewatch.sessions import memory
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.options import Amendment, SessionOptions
-from phasewatch.sessions.ownership import Claim
 from phasewatch.sessions.peers import Gone, Peers
-from phasewatch.sessions.refusal import Refusal, cause, reading_state_of
 from phasewatch.sessions.residents import Residents
-from phasewatch.sessions.saved import RELEARNT_ROWS, Snapshot, past_of
-from phasewatch.sessions.store import catalogue
-from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.store.reading import StoredSession
 from phasewatch.sessions.writer import Writer
+from phasewatch.store import catalogue
+from phasewatch.store.database import Database
+from phasewatch.store.log import Log
+from phasewatch.store.options import Amendment, SessionOptions
+from phasewatch.store.ownership import Claim
+from phasewatch.store.reading import StoredSession
+from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
 
 # A new model learns from this many samples of the log, while the session's rows wait.
 LEARNT_SAMPLES = 100_000

@@ -21,18 +21,18 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.monitor import Monitor, joined_snapshot, split_snapshot
 from phasewatch.monitor.progress import Progress, Series
+from phasewatch.refusal import Refusal, cause, reading_state_of
 from phasewatch.sessions import memory
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.log import SAMPLE_BYTES, Log, Shape, Tail
-from phasewatch.sessions.options import Index, SessionOptions
-from phasewatch.sessions.records import Event
-from phasewatch.sessions.refusal import Refusal, cause, reading_state_of
-from phasewatch.sessions.saved import RELEARNT_ROWS, Snapshot, past_of
-from phasewatch.sessions.store import alarms, appending, catalogue, findings, segments, tables
-from phasewatch.sessions.store.reading import StoredSession
-from phasewatch.sessions.store.statements import insert, update
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.times import EARLIEST, LATEST
+from phasewatch.store import alarms, appending, catalogue, findings, segments, tables
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.log import SAMPLE_BYTES, Log, Shape, Tail
+from phasewatch.store.options import Index, SessionOptions
+from phasewatch.store.reading import StoredSession
+from phasewatch.store.records import Event
+from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
+from phasewatch.store.statements import insert, update
 
 LOG = ("times", "values", "predictions")
 MAX_MANIFEST = 64 * 2**20

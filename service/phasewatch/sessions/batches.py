@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phasewatch.refusal import Refusal, cause, superseded
 from phasewatch.sessions import memory
-from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.ownership import Claim
 from phasewatch.sessions.peers import Gone, Peers
-from phasewatch.sessions.refusal import Refusal, cause, superseded
 from phasewatch.sessions.residents import Residents
 from phasewatch.sessions.session import Frame
-from phasewatch.sessions.threads import Turns
 from phasewatch.sessions.writer import Writer
 from phasewatch.signals.samples import Floats
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.ownership import Claim
+from phasewatch.store.threads import Turns
 
 CLAIMED_AT_ONCE = 100
 FRAME_SAMPLES = 100_000

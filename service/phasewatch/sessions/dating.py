@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import LATEST, OutOfOrder, refuse_disorder
 

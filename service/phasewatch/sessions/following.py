@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.log import Log, Tail
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.records import Finding
-from phasewatch.sessions.refusal import Refusal, deleted
-from phasewatch.sessions.store import alarms, findings, journal
-from phasewatch.sessions.store.reading import Recent, StoredSession
+from phasewatch.store import alarms, findings, journal
+from phasewatch.store.log import Log, Tail
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.reading import Recent, StoredSession
+from phasewatch.store.records import Finding
 
 # With their values and times, this many predictions stay under 1 MiB as JSON.
 PAGE_SAMPLES = 5_000

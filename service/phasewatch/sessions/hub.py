@@ -14,24 +14,24 @@ from phasewatch.alarms.drift import Drift
 from phasewatch.nature.results import Nature
 from phasewatch.pool import usable_cpus
 from phasewatch.prediction.predictor import Predictor
+from phasewatch.refusal import Refusal, reading_state_of, superseded
 from phasewatch.sessions import amending, posting
 from phasewatch.sessions.batches import Batch, Batches, Outcome
 from phasewatch.sessions.judging import Judges
-from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.live import LiveSession, Producer, Surroundings
-from phasewatch.sessions.options import Amendment, SessionFilter
-from phasewatch.sessions.ownership import Claim
 from phasewatch.sessions.peers import POLL_SECONDS, Gone, Peers
-from phasewatch.sessions.records import DamagedSession, SessionInfo
-from phasewatch.sessions.refusal import Refusal, reading_state_of, superseded
 from phasewatch.sessions.residents import LEAVING_AT_ONCE, Residents
-from phasewatch.sessions.saved import TRACE_ROWS
-from phasewatch.sessions.store import catalogue, findings, listing
-from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.store.reading import Recent, StoredSession
-from phasewatch.sessions.threads import Threads
 from phasewatch.sessions.upkeep import Upkeep
 from phasewatch.sessions.writer import COMMIT_SECONDS, Writer, announce
+from phasewatch.store import catalogue, findings, listing
+from phasewatch.store.database import Database
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import Amendment, SessionFilter
+from phasewatch.store.ownership import Claim
+from phasewatch.store.reading import Recent, StoredSession
+from phasewatch.store.records import DamagedSession, SessionInfo
+from phasewatch.store.saved import TRACE_ROWS
+from phasewatch.store.threads import Threads
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.windows import Window, read_window
 from phasewatch.pool import usable_cpus
-from phasewatch.sessions import metrics
-from phasewatch.sessions.threads import Threads
+from phasewatch.store import metrics
+from phasewatch.store.threads import Threads
 
 logger = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.windows import Windows
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.judging import Judges
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.ownership import Tenure, Turn
-from phasewatch.sessions.records import Finding
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.saved import Snapshot
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Admitted, Frame, Session
-from phasewatch.sessions.threads import Threads
 from phasewatch.signals.samples import Floats
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.ownership import Tenure, Turn
+from phasewatch.store.records import Finding
+from phasewatch.store.saved import Snapshot
+from phasewatch.store.threads import Threads
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -9,11 +9,11 @@ from typing import Any
 
 import orjson
 
-from phasewatch.sessions.ownership import Vigil
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import journal, mail, owners
-from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.store.mail import Letter
+from phasewatch.refusal import Refusal
+from phasewatch.store import journal, mail, owners
+from phasewatch.store.database import Database
+from phasewatch.store.mail import Letter
+from phasewatch.store.ownership import Vigil
 
 logger = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phasewatch.refusal import Refusal, superseded
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.ownership import Claim, Turn
-from phasewatch.sessions.refusal import Refusal, superseded
 from phasewatch.sessions.residents import Residents
 from phasewatch.sessions.session import Frame, unseen
-from phasewatch.sessions.store.reading import StoredSession
 from phasewatch.sessions.writer import Writer
 from phasewatch.signals.samples import Floats
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.ownership import Claim, Turn
+from phasewatch.store.reading import StoredSession
 
 Parser = Callable[[SessionOptions], Frame]
 Reader = Callable[[Callable[[StoredSession], Any]], Awaitable[Any]]

@@ -8,16 +8,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 from weakref import WeakValueDictionary
 
-from phasewatch.sessions import memory, metrics
+from phasewatch.refusal import Refusal, deleted, reading_state_of, superseded
+from phasewatch.sessions import memory
 from phasewatch.sessions.live import LiveSession, Surroundings
-from phasewatch.sessions.ownership import Claim, Tenure, Turn
 from phasewatch.sessions.peers import Gone, Peers
-from phasewatch.sessions.refusal import Refusal, deleted, reading_state_of, superseded
 from phasewatch.sessions.session import Session
-from phasewatch.sessions.store import claiming, mail
-from phasewatch.sessions.store.claiming import Claimed
-from phasewatch.sessions.store.database import Database
 from phasewatch.sessions.writer import Writer
+from phasewatch.store import claiming, mail, metrics
+from phasewatch.store.claiming import Claimed
+from phasewatch.store.database import Database
+from phasewatch.store.ownership import Claim, Tenure, Turn
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ A checkpoint costs several pages of disk and a snapshot a megabyte a channel, so
 import math
 from typing import NamedTuple
 
-from phasewatch.sessions.keeping import Keeping
-from phasewatch.sessions.saved import Checkpoint, Entry
 from phasewatch.sessions.session import Session
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.saved import Checkpoint, Entry
 
 # The tail becomes a segment at these rows or bytes, or at this age, which bounds the journal.
 FOLD_ROWS = 512

@@ -17,13 +17,13 @@ from phasewatch.alarms.drift import Reading
 from phasewatch.monitor.monitor import Monitor
 from phasewatch.monitor.progress import Judgement, Progress
 from phasewatch.monitor.windows import Window
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.dating import Dating, check_order
-from phasewatch.sessions.log import Shape, Tail
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.ownership import Standing, refuse_gap
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.saved import Checkpoint, Saved, Snapshot
 from phasewatch.signals.samples import Floats
+from phasewatch.store.log import Shape, Tail
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.ownership import Standing, refuse_gap
+from phasewatch.store.saved import Checkpoint, Saved, Snapshot
 
 
 class Frame(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from phasewatch.sessions.keeping import Keeping
 from phasewatch.sessions.peers import Peers
 from phasewatch.sessions.residents import Residents
-from phasewatch.sessions.store import claiming, deleting, journal, retention, silence
-from phasewatch.sessions.store.database import Database
 from phasewatch.sessions.writer import announce
+from phasewatch.store import claiming, deleting, journal, retention, silence
+from phasewatch.store.database import Database
+from phasewatch.store.keeping import Keeping
 
 SWEEP_SECONDS = 1.0
 DELETED_AT_ONCE = 100

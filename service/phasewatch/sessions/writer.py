@@ -7,18 +7,17 @@ import time
 from sqlalchemy.exc import IntegrityError
 
 from phasewatch.alarms.drift import Drift
-from phasewatch.sessions import metrics
-from phasewatch.sessions.keeping import Keeping
+from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.ownership import Tenure, Turn
 from phasewatch.sessions.peers import Peers
-from phasewatch.sessions.records import Finding, StoredAlarm
-from phasewatch.sessions.refusal import Refusal, deleted
 from phasewatch.sessions.schedule import Changes
-from phasewatch.sessions.store import appending, shared_facts
-from phasewatch.sessions.store.appending import Commit
-from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.threads import Turns
+from phasewatch.store import appending, metrics, shared_facts
+from phasewatch.store.appending import Commit
+from phasewatch.store.database import Database
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.ownership import Tenure, Turn
+from phasewatch.store.records import Finding, StoredAlarm
+from phasewatch.store.threads import Turns
 
 logger = logging.getLogger(__name__)
 

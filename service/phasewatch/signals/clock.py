@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.times import refuse_disorder
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from phasewatch.alarms.measures import peaks
 from phasewatch.alarms.measures.peaks import DOWN, PEAKS, UP
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 
 LOCAL = 64  # samples in the local mean
 WARM_UP = 32  # samples in which the predictor's errors say nothing of the signal

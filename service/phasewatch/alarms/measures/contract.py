@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phasewatch.alarms.measures.gauges import Gauge
-from phasewatch.prediction.kernels.compiling import COUNT
+from phasewatch.kernels.compiling import COUNT
 
 ANOMALY, SHIFT, STUCK, MISSING = range(4)  # as in `INCIDENT_KINDS`; a later one outranks
 NO_STATE = np.dtype([("unused", COUNT)])

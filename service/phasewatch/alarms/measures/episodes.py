@@ -4,7 +4,7 @@ import numpy as np
 
 from phasewatch.alarms.measures.context import long_mean
 from phasewatch.alarms.measures.contract import ANOMALY, SHIFT
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 
 WARM_UP = 150  # samples before any gauge is believed
 # An episode is over after a lull of a hundredth of the channel's age, within these rows: among

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasewatch.alarms.measures.peaks import ALIKE, BLOCKS, DOWN, PEAKS, UP
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 
 PARTS = 4  # a window moves on by this share of itself
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.prediction.kernels.compiling import COUNT, Record, inlined, kernel
+from phasewatch.kernels.compiling import COUNT, Record, inlined, kernel
 
 LENGTH = 2048
 _SLACK = 64  # samples that are written between two moves of the whole history

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.signals.samples import Floats
 
 BLOCKS = 32

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 
 MEMORY = 2**21  # rows; a run is remembered for between one and two of these
 LEAST_RUNS = 8  # ended, of any length, before one can be too long

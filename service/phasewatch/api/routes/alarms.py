@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 
 from phasewatch.api.routing import example, json_response, rest_router
 from phasewatch.api.service import Served
-from phasewatch.sessions.options import AlarmFilter, Index
-from phasewatch.sessions.records import Mute, MuteRequest, StoredAlarm
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import alarms, mutes
+from phasewatch.refusal import Refusal
 from phasewatch.signals.names import Name
+from phasewatch.store import alarms, mutes
+from phasewatch.store.options import AlarmFilter, Index
+from phasewatch.store.records import Mute, MuteRequest, StoredAlarm
 
 router = rest_router("alarms")
 

@@ -13,9 +13,9 @@ from phasewatch.api.routing import MAX_RECORDING, ORDINARY_BODY, request_body, r
 from phasewatch.api.service import Served
 from phasewatch.connectors.inputs import line_protocol
 from phasewatch.connectors.inputs.line_protocol import Lines, Precision
-from phasewatch.sessions import metrics
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.batches import Batch
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.store import metrics
 
 router = rest_router("connectors", INFLUX_PREFIX, {"model": InfluxError})
 

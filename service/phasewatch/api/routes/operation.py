@@ -13,8 +13,8 @@ from psutil import pid_exists
 from phasewatch.api.gauges import SessionGauges
 from phasewatch.api.routing import BoundedRoute
 from phasewatch.api.service import Served
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import shared_facts
+from phasewatch.refusal import Refusal
+from phasewatch.store import shared_facts
 
 router = APIRouter(tags=["operation"], route_class=BoundedRoute)
 

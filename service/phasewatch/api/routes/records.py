@@ -16,16 +16,16 @@ from phasewatch.api.routing import json_response, rest_router
 from phasewatch.api.service import Served
 from phasewatch.nature.fidelity import Fidelity, fidelity
 from phasewatch.prediction.table import csv_header, csv_rows
-from phasewatch.sessions.log import Log
-from phasewatch.sessions.options import Index, Moment, SessionId
-from phasewatch.sessions.records import Event
-from phasewatch.sessions.refusal import Refusal, reading_state_of
-from phasewatch.sessions.store import findings
-from phasewatch.sessions.store.envelope import envelope
-from phasewatch.sessions.store.reading import StoredSession
+from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals import durations
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Columns, Name, positions
+from phasewatch.store import findings
+from phasewatch.store.envelope import envelope
+from phasewatch.store.log import Log
+from phasewatch.store.options import Index, Moment, SessionId
+from phasewatch.store.reading import StoredSession
+from phasewatch.store.records import Event
 
 router = rest_router("records")
 

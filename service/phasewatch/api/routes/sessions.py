@@ -15,11 +15,11 @@ from phasewatch.api.documents import Samples
 from phasewatch.api.paths import segment
 from phasewatch.api.routing import BINARY, OCTETS, example, json_response, request_body, rest_router
 from phasewatch.api.service import Served
+from phasewatch.refusal import Refusal
 from phasewatch.sessions import archive
-from phasewatch.sessions.options import Amendment, SessionFilter, SessionId, SessionOptions
-from phasewatch.sessions.records import DamagedSession, SessionInfo
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import listing
+from phasewatch.store import listing
+from phasewatch.store.options import Amendment, SessionFilter, SessionId, SessionOptions
+from phasewatch.store.records import DamagedSession, SessionInfo
 
 router = rest_router("sessions")
 

@@ -12,13 +12,13 @@ from phasewatch.api.access import limited
 from phasewatch.api.service import Served
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.following import Cursor, replay
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.live import LiveSession, Producer
-from phasewatch.sessions.options import SessionOptions
-from phasewatch.sessions.ownership import Claim
-from phasewatch.sessions.refusal import Refusal
 from phasewatch.signals.names import Columns
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.ownership import Claim
 
 router = APIRouter()
 

@@ -9,9 +9,9 @@ from pydantic import Field
 from phasewatch.api import frames
 from phasewatch.api.service import Served
 from phasewatch.api.sockets import Address, Socket, accepted
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.following import Cursor, Viewers
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store.reading import StoredSession
+from phasewatch.store.reading import StoredSession
 
 router = APIRouter()
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from phasewatch.connectors.inputs.points import Fields, Points, Series, session_id
-from phasewatch.sessions.refusal import Refusal
+from phasewatch.refusal import Refusal
 from phasewatch.signals.times import EARLIEST, LATEST
 
 Precision = Literal["ns", "us", "ms", "s"]

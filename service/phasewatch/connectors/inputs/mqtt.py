@@ -26,11 +26,10 @@ from phasewatch.connectors.inputs import payloads
 from phasewatch.connectors.inputs.points import Points, Series, session_id
 from phasewatch.connectors.inputs.receipts import Receipts
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, words
-from phasewatch.sessions import metrics
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import leases
-from phasewatch.sessions.threads import Turns
+from phasewatch.store import leases, metrics
+from phasewatch.store.threads import Turns
 
 logger = logging.getLogger(__name__)
 

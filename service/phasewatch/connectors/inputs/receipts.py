@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
+from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store.reading import StoredSession
+from phasewatch.store.reading import StoredSession
 
 # Acknowledgements can be lost with the connection for this many commits.
 COMMITS_IN_DOUBT = 2

@@ -9,8 +9,8 @@ import orjson
 
 from phasewatch.connectors.options import ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Endpoint, Target
-from phasewatch.sessions.metrics import label_name
-from phasewatch.sessions.store.outbox import Message
+from phasewatch.store.metrics import label_name
+from phasewatch.store.outbox import Message
 
 PATH = "/api/v2/alerts"
 # An alert that is no longer repeated resolves after this long. It outlasts a restart.

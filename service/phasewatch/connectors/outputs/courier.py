@@ -10,11 +10,11 @@ import orjson
 from sqlalchemy import Connection, select
 
 from phasewatch.connectors.outputs.target import Target, Undelivered
-from phasewatch.sessions.options import AlarmFilter
-from phasewatch.sessions.refusal import Refusal
-from phasewatch.sessions.store import alarms, catalogue, outbox, tables
-from phasewatch.sessions.store.database import Database
-from phasewatch.sessions.store.outbox import Fields, Message
+from phasewatch.refusal import Refusal
+from phasewatch.store import alarms, catalogue, outbox, tables
+from phasewatch.store.database import Database
+from phasewatch.store.options import AlarmFilter
+from phasewatch.store.outbox import Fields, Message
 
 logger = logging.getLogger(__name__)
 

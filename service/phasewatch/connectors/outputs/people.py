@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Target, Undelivered
-from phasewatch.sessions.store.outbox import Fields, Message
+from phasewatch.store.outbox import Fields, Message
 
 LISTED = 10
 LONGEST_NAME = 80

@@ -12,8 +12,8 @@ from typing import ClassVar
 import httpx
 
 from phasewatch.connectors.options import ConnectorOptions, Destination, is_loopback
-from phasewatch.sessions import metrics
-from phasewatch.sessions.store.outbox import Fields, Message, Route
+from phasewatch.store import metrics
+from phasewatch.store.outbox import Fields, Message, Route
 
 TIMEOUT_SECONDS = 10
 LONGEST_RETRY_AFTER = 86_400

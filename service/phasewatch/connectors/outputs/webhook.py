@@ -11,8 +11,8 @@ import orjson
 
 from phasewatch.connectors.options import ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Endpoint, Target
-from phasewatch.sessions import metrics
-from phasewatch.sessions.store.outbox import Message
+from phasewatch.store import metrics
+from phasewatch.store.outbox import Message
 
 
 class Webhook(Target):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtr, ndtri
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.nature.autoregression import fit, order_for, solve
 from phasewatch.signals.samples import Floats
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.window import deviation
 from phasewatch.signals.samples import Counts, Floats

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.conditioning.repeats import deadband
 from phasewatch.signals.samples import Counts, Floats

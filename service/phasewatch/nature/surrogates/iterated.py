@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.nature.surrogates.fourier import Singles, random_phases
 
 Spectra = NDArray[np.complex64]

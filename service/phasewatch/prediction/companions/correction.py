@@ -12,12 +12,9 @@ from itertools import count, islice
 
 import numpy as np
 
-from phasewatch.prediction import gate
-from phasewatch.prediction.companions import lines
-from phasewatch.prediction.companions.drivers import FARTHEST
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import (
+from phasewatch.kernels import regression
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import (
     COUNT,
     REAL,
     SINGLE,
@@ -26,6 +23,9 @@ from phasewatch.prediction.kernels.compiling import (
     entry_point,
     kernel,
 )
+from phasewatch.prediction import gate
+from phasewatch.prediction.companions import lines
+from phasewatch.prediction.companions.drivers import FARTHEST
 from phasewatch.signals.samples import Floats
 
 TERMS = 64

@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import COUNT, REAL, Vector, entry_point
 from phasewatch.prediction import gate
 from phasewatch.prediction.companions.drivers import REACH
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Vector, entry_point
 from phasewatch.signals.samples import Floats
 
 PAGE = 256

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels.compiling import Vector
 from phasewatch.prediction.companions import correction, lines, screening
 from phasewatch.prediction.companions.drivers import MOST_DRIVERS
 from phasewatch.prediction.companions.lines import PAGE
-from phasewatch.prediction.kernels.compiling import Vector
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Floats
 

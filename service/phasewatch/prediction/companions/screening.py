@@ -7,11 +7,11 @@ the products themselves, so that neither a glitch nor a shared burst can raise i
 
 import numpy as np
 
+from phasewatch.kernels.compiling import Vector, entry_point
+from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, total
 from phasewatch.prediction.companions import lines
 from phasewatch.prediction.companions.drivers import FARTHEST, MOST_DRIVERS
 from phasewatch.prediction.companions.lines import LAGS
-from phasewatch.prediction.kernels.compiling import Vector, entry_point
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat_like, total
 
 MOST_COMPANIONS = 8
 LINK = np.dtype([("evidence", "<f4"), ("delay", "u1"), ("companion", "?"), ("driver", "?")])

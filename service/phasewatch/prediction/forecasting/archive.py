@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from phasewatch.compiling import compiled
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, Vector, kernel
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.cache import compiled
+from phasewatch.kernels.compiling import COUNT, REAL, Record, Vector, kernel
 from phasewatch.signals.samples import Floats
 
 RECENT = 8192

@@ -6,7 +6,7 @@ An error is divided by the size that was expected of it, and each side has its o
 import numpy as np
 from numpy.typing import NDArray
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.prediction.forecasting.stacking import kinship, least_squares
 from phasewatch.signals.samples import Counts, Floats
 

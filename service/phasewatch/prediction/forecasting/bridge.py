@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.forecasting.archive import sample_at
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 FED_BACK = 48  # steps for which the autoregression runs
 KNOTS = np.concatenate([np.arange(1, FED_BACK), FED_BACK * 1.5 ** np.arange(10)]).astype(np.int64)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.signals.samples import Floats
 
 _STRETCHES = 16

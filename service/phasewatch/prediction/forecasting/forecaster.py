@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from phasewatch.kernels.compiling import Record
 from phasewatch.prediction import uncertainty
 from phasewatch.prediction.forecasting import archive, gaps, stream, turns
 from phasewatch.prediction.forecasting.ensemble import Outlook, outlook
 from phasewatch.prediction.forecasting.periods import SHORTEST, find_periods, is_interrupted
 from phasewatch.prediction.forecasting.series import Series
-from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
+from phasewatch.kernels.compiling import Record
 from phasewatch.prediction.forecasting import bridge as bridges
 from phasewatch.prediction.forecasting.bounds import LEAST_TRIALS, quantiles
 from phasewatch.prediction.forecasting.bridge import BENT, EXPERTS, KNOTS, LAGS, TERMS
@@ -10,7 +11,6 @@ from phasewatch.prediction.forecasting.feedback import trust
 from phasewatch.prediction.forecasting.fitting import cross_fit, fold_of
 from phasewatch.prediction.forecasting.series import Series, Trials, spread_origins
 from phasewatch.prediction.forecasting.stacking import stack
-from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.signals.samples import Counts, Floats
 
 _MOMENTS = 2048

@@ -11,13 +11,13 @@ import math
 import numpy as np
 from scipy import fft
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
+from phasewatch.kernels.compiling import Record
 from phasewatch.prediction.forecasting import archive as archives
 from phasewatch.prediction.forecasting.archive import BLOCK
 from phasewatch.prediction.forecasting.cleaning import cleaned, summed
 from phasewatch.prediction.forecasting.profile import profile
 from phasewatch.prediction.forecasting.turns import MOST_CYCLES
-from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.signals.samples import Floats
 
 SHORTEST = 4  # samples; the one-step models need no help with less

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.prediction.forecasting.cleaning import summed
 from phasewatch.signals.samples import Floats
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phasewatch.kernels.compiling import Record
 from phasewatch.prediction.forecasting import archive as archives
 from phasewatch.prediction.forecasting.cleaning import (
     cleaned,
@@ -15,7 +16,6 @@ from phasewatch.prediction.forecasting.cleaning import (
     turn_before,
 )
 from phasewatch.prediction.forecasting.profile import profile
-from phasewatch.prediction.kernels.compiling import Record
 from phasewatch.signals.samples import Counts, Floats
 
 _TURNS = 4  # of the longest cycle that are read, if the recent samples hold fewer

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.signals.samples import Floats
 
 _RIDGE = 0.08  # as if a part of each expert's error were its own, which spreads the weight

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import COUNT, REAL, Record, entry_point, kernel
 from phasewatch.prediction import gate, uncertainty
 from phasewatch.prediction.forecasting import archive, bridge, turns
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, entry_point, kernel
 from phasewatch.signals.samples import Counts, Floats
 
 DONE, RESTART, REVIEW, FIT = range(4)

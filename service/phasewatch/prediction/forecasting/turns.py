@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import REAL, Record, kernel
 from phasewatch.prediction.forecasting.archive import RESIDUALS, sample_at
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import REAL, Record, kernel
 
 MOST_CYCLES = 3
 _TURNS = 8

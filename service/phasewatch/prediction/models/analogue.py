@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.prediction.history import past, recent
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
-from phasewatch.prediction.kernels.lanes import (
+from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
+from phasewatch.kernels.lanes import (
     WIDTH,
     any_below,
     fma,
@@ -23,6 +22,7 @@ from phasewatch.prediction.kernels.lanes import (
     splat_like,
     store,
 )
+from phasewatch.prediction.history import past, recent
 from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, singles
 from phasewatch.signals.samples import Floats
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from phasewatch.prediction.kernels.compiling import COUNT, Record, Vector, inlined
+from phasewatch.kernels.compiling import COUNT, Record, Vector, inlined
 from phasewatch.signals.samples import Floats
 
 ARRAY = np.dtype([("start", COUNT), ("stop", COUNT)])

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
+from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, store, total
 from phasewatch.prediction.history import SLACK, push, recent
-from phasewatch.prediction.kernels.arithmetic import clip
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat_like, store, total
 from phasewatch.prediction.models.contract import Blueprint, Context
 from phasewatch.signals.samples import Floats
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels import regression
+from phasewatch.kernels.arithmetic import clip, padded, uniform
+from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel, overlay
+from phasewatch.kernels.lanes import WIDTH
 from phasewatch.prediction.companions.drivers import MOST_DRIVERS
 from phasewatch.prediction.history import BLOCK, FRAME_BLOCKS, past
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.arithmetic import clip, padded, uniform
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel, overlay
-from phasewatch.prediction.kernels.lanes import WIDTH
 from phasewatch.prediction.models import nodes, selection
 from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, doubles, singles
 from phasewatch.prediction.models.selection import FORGETTING, LOSS_MEMORY, WINDOW

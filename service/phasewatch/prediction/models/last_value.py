@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels.compiling import COUNT, Record, kernel
 from phasewatch.prediction.history import past
-from phasewatch.prediction.kernels.compiling import COUNT, Record, kernel
 from phasewatch.prediction.models.contract import Blueprint, Context
 from phasewatch.signals.samples import Floats
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels import regression
+from phasewatch.kernels.arithmetic import clip, padded
+from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
 from phasewatch.prediction.history import past
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.arithmetic import clip, padded
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
 from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, singles
 from phasewatch.signals.samples import Floats
 

@@ -16,10 +16,10 @@ past with theirs, and their latest values replace the oldest linear lags.
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import uniform
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
+from phasewatch.kernels.lanes import WIDTH, fma, load, minimum, splat, store
 from phasewatch.prediction.companions.drivers import drive
-from phasewatch.prediction.kernels.arithmetic import uniform
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, minimum, splat, store
 from phasewatch.signals.samples import Floats
 
 MOST_ORDER = 3

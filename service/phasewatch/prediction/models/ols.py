@@ -11,10 +11,10 @@ triangle of tiles, as in `regression`.
 
 import numpy as np
 
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, Vector, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat, store
-from phasewatch.prediction.kernels.regression import TILE, cell
+from phasewatch.kernels import regression
+from phasewatch.kernels.compiling import COUNT, REAL, Record, Vector, kernel
+from phasewatch.kernels.lanes import WIDTH, fma, load, splat, store
+from phasewatch.kernels.regression import TILE, cell
 from phasewatch.prediction.models.nodes import TARGET, TERMS
 
 MOST_CHOSEN = 128

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from phasewatch.prediction.kernels.arithmetic import padded
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, minimum, splat, splat_like, store
+from phasewatch.kernels.arithmetic import padded
+from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
+from phasewatch.kernels.lanes import WIDTH, fma, load, minimum, splat, splat_like, store
 from phasewatch.prediction.models.contract import ARRAY
 from phasewatch.signals.samples import Floats
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels import regression
+from phasewatch.kernels.arithmetic import clip, padded, uniform
+from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
+from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, store
 from phasewatch.prediction.companions.drivers import FARTHEST, drive
 from phasewatch.prediction.history import BLOCK, past
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.arithmetic import clip, padded, uniform
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, SINGLE, Record, Vector, kernel
-from phasewatch.prediction.kernels.lanes import WIDTH, fma, load, splat_like, store
 from phasewatch.prediction.models import pipeline
 from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, doubles, singles
 from phasewatch.prediction.models.scaling import LIMITS, SCALING, rescale

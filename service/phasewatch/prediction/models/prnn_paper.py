@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import clip, uniform
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.history import past
-from phasewatch.prediction.kernels.arithmetic import clip, uniform
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.models import pipeline
 from phasewatch.prediction.models.contract import Blueprint, Context, doubles, singles
 from phasewatch.prediction.models.scaling import LIMITS, SCALING, rescale

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
+from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
 from phasewatch.prediction.companions.drivers import FARTHEST
 from phasewatch.prediction.history import BLOCK, BLOCKS, FRAME_BLOCKS, is_far_off
-from phasewatch.prediction.kernels.compiling import COUNT, REAL, Record, kernel
 
 _OFF = 1.5  # deviations; the mean of a chaotic flow wanders by less
 _SETTLED = 256  # samples; before, the level follows more closely

@@ -12,10 +12,9 @@ import math
 
 import numpy as np
 
-from phasewatch.prediction.history import EXACT, past, recent
-from phasewatch.prediction.kernels import regression
-from phasewatch.prediction.kernels.arithmetic import padded, uniform
-from phasewatch.prediction.kernels.compiling import (
+from phasewatch.kernels import regression
+from phasewatch.kernels.arithmetic import padded, uniform
+from phasewatch.kernels.compiling import (
     COUNT,
     REAL,
     SINGLE,
@@ -24,7 +23,8 @@ from phasewatch.prediction.kernels.compiling import (
     kernel,
     overlay,
 )
-from phasewatch.prediction.kernels.lanes import WIDTH
+from phasewatch.kernels.lanes import WIDTH
+from phasewatch.prediction.history import EXACT, past, recent
 from phasewatch.prediction.models import nodes, ols
 from phasewatch.prediction.models.contract import Context
 from phasewatch.signals.samples import Floats

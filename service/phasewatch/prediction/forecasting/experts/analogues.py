@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.prediction.forecasting.experts import local
 from phasewatch.prediction.forecasting.experts.neighbours import (
     PARTS,

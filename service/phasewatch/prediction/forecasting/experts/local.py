@@ -6,7 +6,7 @@ horizons: those with which the stretches' pasts add up to the present's.
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.signals.samples import Counts, Floats
 
 CROWD = 128  # stretches

@@ -6,8 +6,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from phasewatch.compiling import compiled
-from phasewatch.prediction.kernels.compiling import entry_point, kernel
+from phasewatch.kernels.cache import compiled
+from phasewatch.kernels.compiling import entry_point, kernel
 from phasewatch.signals.samples import Counts, Floats
 
 Singles = NDArray[np.float32]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.prediction.forecasting.series import Guess, Series, Trials
 from phasewatch.signals.samples import Counts, Floats
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phasewatch.compiling import compiled
+from phasewatch.kernels.cache import compiled
 from phasewatch.prediction.forecasting.experts.spectral import continued
 from phasewatch.prediction.forecasting.series import Guess, Series, Trials
 from phasewatch.signals.samples import Counts, Floats

@@ -1,0 +1,1 @@
+"""What every kernel shares: compiling, vector arithmetic and small solvers."""

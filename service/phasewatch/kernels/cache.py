@@ -1,0 +1,97 @@
+"""Numba's compiler with a disk cache that can be damaged, stale, full or absent.
+
+Numba's own cache trusts its files, fails where it cannot write, and notices edits only to a
+function's own file. Here an entry carries a hash of its code and of every source file that the
+function's module imports. An entry that does not match is compiled again.
+
+This leans on Numba's private cache classes, which is why `pyproject.toml` bounds its version.
+"""
+
+import hashlib
+import inspect
+import pickle
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+from uuid import uuid4
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from phasewatch([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_SEAL = hashlib.sha256().digest_size
+
+
+@overload
+def compiled(function: Function, /, **flags: Any) -> Function: ...
+@overload
+def compiled(**flags: Any) -> Callable[[Function], Function]: ...
+def compiled(function: Any = None, /, **flags: Any) -> Any:
+    """`njit(cache=True, nogil=True, **flags)`, as `@compiled` or `@compiled(fastmath=...)`."""
+    if function is None:
+        return partial(compiled, **flags)
+    dispatcher = cast(Any, numba.njit(nogil=True, **flags)(function))
+    with suppress(RuntimeError, OSError):  # no folder can be written, so every start compiles
+        dispatcher._cache = _SealedCache(function)
+    return dispatcher
+
+
+@cache
+def source_digest(file: Path) -> bytes:
+    """A hash of a source file and of all that it imports from this package, however indirectly."""
+    texts, waiting = {}, [file]
+    while waiting:
+        if (path := waiting.pop()) not in texts and path.is_file():
+            texts[path] = path.read_text("utf-8")
+            for module, names in _IMPORT.findall(texts[path]):
+                place = _ROOT.joinpath(*module.split("."))
+                waiting.append(place.with_suffix(".py"))
+                waiting += [place / f"{name}.py" for name in re.findall(r"\w+", names)]
+    return hashlib.sha256("".join(texts.values()).encode()).digest()
+
+
+class _SealedCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        source = Path(inspect.getfile(function))
+        self._cache_file: Any = _Entries(Path(self.cache_path, self._impl.filename_base), source)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full or read-only disk
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
+class _Entries:
+    """One file for each signature and kind of CPU: a seal, then the pickled code."""
+
+    def __init__(self, stem: Path, source: Path) -> None:
+        self._stem, self._source = stem, source
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            entry = self._path(key).read_bytes()
+            if entry[:_SEAL] == self._seal(entry[_SEAL:]):
+                return pickle.loads(entry[_SEAL:])
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        code, draft = dumps(data), Path(f"{self._stem}.{uuid4().hex}.tmp")
+        try:
+            draft.write_bytes(self._seal(code) + code)
+            draft.replace(self._path(key))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _path(self, key: Any) -> Path:
+        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+
+    def _seal(self, code: bytes) -> bytes:
+        origin = numba.__version__.encode() + source_digest(self._source)
+        return hashlib.sha256(origin + code).digest()

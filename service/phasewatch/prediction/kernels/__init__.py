@@ -1,1 +1,0 @@
-"""What the compiled models share: compiling, vector arithmetic and regression."""

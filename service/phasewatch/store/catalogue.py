@@ -1,0 +1,132 @@
+"""Creating and finding sessions."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from phasewatch.monitor.progress import Progress, Series
+from phasewatch.prediction.options import ModelOptions
+from phasewatch.prediction.predictor import Predictor
+from phasewatch.refusal import Refusal, no_session, reading_state_of
+from phasewatch.signals import durations
+from phasewatch.signals.names import ONLY_CHANNEL
+from phasewatch.store import statements
+from phasewatch.store.options import SessionOptions
+from phasewatch.store.tables import sessions, summaries
+
+SessionRow = Row[Any]
+"""A row of `sessions` with that of `summaries`."""
+
+WHOLE = select(sessions, *summaries.c["pace", "trace", "report", "progress", "submitted"]).join(
+    summaries, sessions.c.key == summaries.c.key, isouter=True
+)
+_BY_ID = WHOLE.where(sessions.c.id == bindparam("id"))
+_LOCK = (
+    select(sessions)
+    .where(sessions.c.key.in_(statements.KEYS))
+    .order_by(sessions.c.key)  # in one order, so that two replicas cannot lock each other out
+    .with_for_update()
+)
+
+
+def find(connection: Connection, id: str) -> SessionRow:
+    if (row := connection.execute(_BY_ID, {"id": id}).first()) is None:
+        raise no_session(id)
+    return row
+
+
+def key_of(connection: Connection, id: str) -> int:
+    return int(find(connection, id).key)
+
+
+def lock(connection: Connection, keys: Iterable[int]) -> dict[int, Row[Any]]:
+    """The rows of `sessions` that still exist."""
+    return {row.key: row for row in connection.execute(_LOCK, {"keys": list(keys)})}
+
+
+def create(connection: Connection, options: SessionOptions, limit: int) -> SessionRow:
+    """Add a session that has taken no rows, unless the store holds `limit` already."""
+    if not create_all(connection, [options], limit):
+        exists = select(sessions.c.key).where(sessions.c.id == options.id)
+        if connection.scalar(exists) is None:
+            raise too_many(limit)
+        raise Refusal("session_exists", f"session '{options.id}' exists already")
+    return find(connection, options.id)
+
+
+def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: int) -> int:
+    """Add those that do not exist, as far as the limit allows, and return how many."""
+    room = limit - connection.execute(select(func.count()).select_from(sessions)).scalar_one()
+    chosen, now = {options.id: options for options in wanted[: max(0, room)]}, time.time()
+    rows: statements.Rows = [
+        {
+            "id": id,
+            "options": options_text(options),
+            "created": now,
+            "updated": now,
+            "expires": options.expires and durations.seconds(options.expires),
+            "folded": 0,
+            "judged": 0,
+            **_label_columns(id, options.labels),
+        }
+        for id, options in sorted(chosen.items())
+    ]
+    added = statements.insert_new(connection, sessions, rows, "key", "id")
+    fresh = {"progress": Progress().model_dump_json(), "submitted": Series().model_dump_json()}
+    rows = [
+        {"key": key, "report": _first_report(chosen[id].model), "trace": b"", **fresh}
+        for key, id in added
+    ]
+    statements.insert(connection, summaries, rows)
+    return len(added)
+
+
+def too_many(limit: int) -> Refusal:
+    message = f"the store holds its limit of {limit:,} sessions; delete one or raise max_sessions"
+    return Refusal("too_many_sessions", message)
+
+
+def relabel(connection: Connection, id: str, labels: Mapping[str, str]) -> None:
+    update = sessions.update().where(sessions.c.id == id).values(_label_columns(id, labels))
+    if not connection.execute(update).rowcount:
+        raise no_session(id)
+
+
+def options_text(options: SessionOptions) -> str:
+    """Without the labels, which any process may change while another holds the session."""
+    return options.model_dump_json(exclude={"id", "labels"})
+
+
+def options_of(row: Row[Any]) -> SessionOptions:
+    with reading_state_of(row.id):
+        own = {"id": row.id, "labels": orjson.loads(row.labels)}
+        return _parsed(row.options).model_copy(update=own)
+
+
+@lru_cache(maxsize=256)
+def _parsed(options: str) -> SessionOptions:
+    return SessionOptions.model_validate_json(options)
+
+
+def progress_of(stored: Any) -> Progress:
+    """From parsed JSON. 0.1.0 stored the series of its only channel."""
+    one = isinstance(stored, dict) and "start" in stored
+    return Progress.model_validate({"channels": {ONLY_CHANNEL: stored}} if one else stored)
+
+
+def _label_columns(id: str, labels: Mapping[str, str]) -> dict[str, str]:
+    terms = "\n" + "".join(f"{name}={value}\n" for name, value in labels.items())
+    return {
+        "labels": orjson.dumps(labels).decode(),
+        "terms": terms,
+        "words": (id + terms).casefold(),
+    }
+
+
+@lru_cache(maxsize=64)
+def _first_report(model: ModelOptions) -> str:
+    return Predictor(**model.model_dump()).report().model_dump_json(exclude={"channels"})

@@ -1,0 +1,107 @@
+"""The rows of many sessions in one record, so that a commit writes a few pages, not a few each.
+
+Each owner appends to a range of positions of its own. A session's rows stay here until they are
+folded into a segment, and a record is dropped once that is true of all its rows.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
+
+import numpy as np
+from sqlalchemy import Connection, func, select
+
+from phasewatch.store import statements
+from phasewatch.store.log import Tail
+from phasewatch.store.packing import pack_integers, unpack_integers
+from phasewatch.store.saved import Entry
+from phasewatch.store.tables import journal, sessions
+
+POSITIONS = 2**40  # of each owner
+# Records are cut at this size, so that a reader passes over most of a large commit.
+RECORD_BYTES = 32 * 1024
+_FIELDS = 6  # key, start, rows, channels, inputs, bytes
+
+
+def first_position(owner: int) -> int:
+    return owner * POSITIONS
+
+
+def append(connection: Connection, position: int, entries: Sequence[Entry], now: float) -> None:
+    """Uses at most as many positions as there are entries."""
+    rows = []
+    for place, group in enumerate(_records(entries)):
+        contents = np.array([(*each[:3], *each.shape, len(each.data)) for each in group], np.int64)
+        steps = np.diff(contents, axis=0, prepend=0)
+        rows.append(
+            {
+                "position": position + place,
+                "low": group[0].key,
+                "high": group[-1].key,
+                "written": now,
+                "contents": pack_integers(steps.T.ravel()),
+                "data": b"".join([each.data for each in group]),
+            }
+        )
+    statements.insert(connection, journal, rows)
+
+
+def _records(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    group, size = [], 0
+    for entry in sorted(entries, key=attrgetter("key")):
+        group.append(entry)
+        if (size := size + len(entry.data)) >= RECORD_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def replay(
+    connection: Connection, position: int, tails: Mapping[int, Tail]
+) -> tuple[dict[int, float], int]:
+    """Add to each key's tail what one owner's journal has from `position` on.
+
+    Returns when each last got rows, and the position to go on from.
+    """
+    keys = np.array(sorted(tails))
+    query = select(*journal.c["position", "written", "contents", "data"]).where(
+        journal.c.position.between(position, _last_beside(position)),
+        journal.c.low <= int(keys[-1]),
+        journal.c.high >= int(keys[0]),
+    )
+    written = {}
+    query = query.order_by(journal.c.position).execution_options(yield_per=100)
+    for place, time, packed, data in connection.execute(query):
+        contents = unpack_integers(packed).reshape(_FIELDS, -1).cumsum(axis=1)
+        wanted = keys[np.searchsorted(keys, contents[0]).clip(max=len(keys) - 1)] == contents[0]
+        found = np.vstack([contents, contents[-1].cumsum()])[:, wanted].T.tolist()
+        for key, start, rows, channels, inputs, size, end in found:
+            tails[key].add_packed(start, rows, (channels, inputs), data[end - size : end])
+            written[key] = time
+        position = place + 1
+    return written, position
+
+
+def spent(connection: Connection) -> list[tuple[int, int]]:
+    """For each owner, the first and last of the records that no session needs."""
+    spans, start = [], 0
+    position = journal.c.position
+    while (
+        first := connection.scalar(select(func.min(position)).where(position >= start))
+    ) is not None:
+        last = _last_beside(first)
+        needed = select(func.min(sessions.c.journal)).where(sessions.c.owner == first // POSITIONS)
+        below = connection.scalar(needed) or last + 1
+        if first < below:
+            newest = select(func.max(position)).where(position < below)
+            spans.append((first, connection.execute(newest).scalar_one()))
+        start = last + 1
+    return spans
+
+
+def drop(connection: Connection, first: int, last: int) -> None:
+    connection.execute(journal.delete().where(journal.c.position.between(first, last)))
+
+
+def _last_beside(position: int) -> int:
+    return position | (POSITIONS - 1)

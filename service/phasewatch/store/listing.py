@@ -1,0 +1,151 @@
+"""Describing sessions, and picking them out by label, text, state and need of attention."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import orjson
+from sqlalchemy import Connection, and_, func, or_, select
+
+from phasewatch.refusal import Refusal, reading_state_of
+from phasewatch.signals.times import as_date
+from phasewatch.store import catalogue, folding, journal, mutes, selecting
+from phasewatch.store.alarms import OPEN
+from phasewatch.store.catalogue import SessionRow
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.log import Shape, Tail
+from phasewatch.store.options import SessionFilter, SessionOptions, State
+from phasewatch.store.reading import Recent, StoredSession
+from phasewatch.store.records import DamagedSession, SessionInfo
+from phasewatch.store.saved import TRACE_ROWS
+from phasewatch.store.selecting import Condition
+from phasewatch.store.silence import SILENT
+from phasewatch.store.tables import alarms, sessions
+
+
+def page(
+    connection: Connection, chosen: SessionFilter, after: str | None, limit: int
+) -> tuple[Sequence[SessionRow], int]:
+    """The first that follow the id `after`, and how many match in all."""
+    conditions = _conditions(connection, chosen)
+    count = select(func.count()).select_from(sessions).where(*conditions)
+    if after:
+        conditions.append(sessions.c.id > after)
+    query = catalogue.WHOLE.where(*conditions).order_by(sessions.c.id).limit(limit)
+    return connection.execute(query).all(), connection.execute(count).scalar_one()
+
+
+def keys(connection: Connection, chosen: SessionFilter) -> Sequence[int]:
+    return connection.scalars(select(sessions.c.key).where(*_conditions(connection, chosen))).all()
+
+
+def _conditions(connection: Connection, chosen: SessionFilter) -> list[Condition]:
+    conditions = selecting.selected(connection, chosen)
+    if chosen.state:
+        silent = sessions.c.key.in_(select(alarms.c.key).where(SILENT))
+        expected = or_(
+            sessions.c.journal.is_not(None), func.coalesce(sessions.c.due, 0) > time.time()
+        )
+        states = {"silent": silent, "active": ~silent & expected, "idle": ~silent & ~expected}
+        conditions.append(states[chosen.state])
+    if chosen.attention is not None:
+        unheeded = sessions.c.key.in_(select(alarms.c.key).where(OPEN, ~alarms.c.acknowledged))
+        needed = and_(unheeded, ~selecting.muted(connection, mutes.active(connection)))
+        conditions.append(needed if chosen.attention else ~needed)
+    return conditions
+
+
+def create(connection: Connection, options: SessionOptions, keeping: Keeping) -> SessionInfo:
+    row = catalogue.create(connection, options, keeping.max_sessions)
+    return _describe(StoredSession(connection, row), [], False)
+
+
+def describe(stored: StoredSession) -> SessionInfo:
+    return _describe(
+        stored, _open_kinds(stored.connection, [stored.row.key])[stored.row.key], False
+    )
+
+
+def describe_all(
+    connection: Connection, rows: Sequence[SessionRow], known: Mapping[int, Recent], trace: bool
+) -> list[SessionInfo | DamagedSession]:
+    """`known` is what this process has in memory; the journals are searched for the rest."""
+    kinds = _open_kinds(connection, [row.key for row in rows])
+    recent = {**_journaled(connection, [row for row in rows if row.key not in known]), **known}
+    found: list[SessionInfo | DamagedSession] = []
+    for row in rows:
+        try:
+            stored = StoredSession(connection, row, recent.get(row.key))
+            found.append(_describe(stored, kinds[row.key], trace))
+        except Refusal as refusal:
+            found.append(DamagedSession(id=row.id, damaged=refusal.message))
+    return found
+
+
+def _open_kinds(connection: Connection, keys: Sequence[int]) -> dict[int, list[str]]:
+    kinds = defaultdict(list)
+    query = select(alarms.c.key, alarms.c.kind).where(OPEN, alarms.c.key.in_(keys))
+    for key, kind in connection.execute(query):
+        kinds[key].append(kind)
+    return kinds
+
+
+def _journaled(connection: Connection, rows: Sequence[SessionRow]) -> dict[int, Recent]:
+    """One pass over each owner's journal. Where it fails, each session reads for itself."""
+    by_owner = defaultdict(list)
+    recent: dict[int, Recent] = {}
+    for row in rows:
+        if row.journal is not None:
+            by_owner[row.owner].append(row)
+    for group in by_owner.values():
+        with suppress(Refusal, ValueError):
+            tails = {
+                row.key: Tail(row.folded, Shape.of(catalogue.options_of(row))) for row in group
+            }
+            written, _ = journal.replay(connection, min(row.journal for row in group), tails)
+            recent |= {k: Recent(k, tail.log(), written.get(k, 0.0)) for k, tail in tails.items()}
+    return recent
+
+
+def _describe(stored: StoredSession, open_kinds: list[str], trace: bool) -> SessionInfo:
+    row = stored.row
+    with reading_state_of(row.id):
+        options, recent = stored.options, stored.recent
+        report = orjson.loads(recent.report or row.report)
+        reports = report.pop("channels", None) or [
+            report | {"name": name} for name in options.channels or ()
+        ]
+        expected = row.journal is not None or (row.due or 0) > time.time()
+        state: State = "silent" if "silent" in open_kinds else "active" if expected else "idle"
+        timed = row.timed_from is not None
+        return SessionInfo(
+            **dict(options),
+            **report,
+            reports=reports,
+            index=stored.count,
+            nature=_latest_reading(orjson.loads(row.progress)),
+            created=as_date(row.created),
+            updated=as_date(max(row.updated, recent.arrived)),
+            last_time=stored.last_time,
+            clock="times" if timed else "rate" if options.rate else "arrival",
+            state=state,
+            open_alarms=len(open_kinds),
+            trace=_trace(stored) if trace else None,
+        )
+
+
+def _latest_reading(progress: Any) -> Any:
+    series = progress["channels"].values() if "channels" in progress else [progress]
+    readings = [each["latest"] for each in series if each["latest"]]
+    return max(readings, key=lambda reading: reading["nonlinearity"] or 0, default=None)
+
+
+def _trace(stored: StoredSession) -> list[float | None]:
+    if stored.row.trace is None:  # from 0.1.0 or an import
+        values = stored.log(stored.count - TRACE_ROWS, stored.count).values[:, 0]
+    else:
+        values = np.frombuffer(folding.trace(stored.row.trace, stored.tail))
+    return [None if value != value else value for value in values.tolist()]

@@ -1,0 +1,33 @@
+"""Dropping what was stored too long ago. Age counts from storing, whatever a row's own time."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, exists, func, or_, select
+
+from phasewatch.store import catalogue, segments, tables
+from phasewatch.store.tables import alarms, chunks, events, sessions, snapshots, windows
+
+
+def holding_older(connection: Connection, before: float) -> Sequence[int]:
+    table = tables.segments
+    oldest = select(table.c.written).where(table.c.key == sessions.c.key).order_by(table.c.stop)
+    first_format = exists().where(chunks.c.key == sessions.c.key) & (sessions.c.updated < before)
+    ended = select(alarms.c.key).where(alarms.c.stop.is_not(None), alarms.c.written < before)
+    old = oldest.limit(1).scalar_subquery() < before, first_format, sessions.c.key.in_(ended)
+    return connection.scalars(select(sessions.c.key).where(or_(*old))).all()
+
+
+def drop_older(connection: Connection, keys: Sequence[int], before: float) -> None:
+    """The rows after a session's snapshot stay until it has a later one, which it soon takes."""
+    table = tables.segments
+    for key, row in catalogue.lock(connection, keys).items():
+        aged = select(func.max(table.c.stop)).where(table.c.key == key, table.c.written < before)
+        stop = row.folded if row.updated < before else connection.scalar(aged) or 0
+        stop = min(stop, connection.scalar(select(snapshots.c.at).filter_by(key=key)) or 0)
+        segments.trim(connection, key, stop)
+        connection.execute(windows.delete().where(windows.c.key == key, windows.c.stop <= stop))
+        connection.execute(events.delete().where(events.c.key == key, events.c.time < before))
+        ended = alarms.c.key == key, alarms.c.stop.is_not(None), alarms.c.written < before
+        connection.execute(alarms.delete().where(*ended))
+        if stop == row.folded:
+            connection.execute(tables.summaries.update().filter_by(key=key).values(trace=b""))

@@ -1,0 +1,66 @@
+"""The alarm for rows that stop coming. It lives in the store, so no session need be in memory."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sqlalchemy import Connection, or_, select
+
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.refusal import Refusal
+from phasewatch.signals.times import as_date
+from phasewatch.store import alarms, catalogue, statements, tables
+from phasewatch.store.keeping import Keeping
+from phasewatch.store.pace import Pace, silent_alarm
+from phasewatch.store.records import StoredAlarm
+from phasewatch.store.tables import sessions
+
+RAISED_AT_ONCE = 100
+# After an outage of the service, producers get this many times their patience to come back.
+GRACE = 2
+
+SILENT = alarms.OPEN & (tables.alarms.c.kind == "silent")
+_OPEN = select(*tables.alarms.c["key", "alarm"]).where(
+    SILENT, tables.alarms.c.key.in_(statements.KEYS)
+)
+
+
+def overdue(connection: Connection, me: int | None, listening: float) -> Sequence[int]:
+    """`listening` is for how many seconds rows could have been taken."""
+    now, patience = time.time(), sessions.c.patience
+    query = select(sessions.c.key).where(
+        sessions.c.due < now,
+        or_(sessions.c.updated > now - listening, GRACE * patience < listening),
+        or_(sessions.c.owner.is_(None), sessions.c.owner == me),
+    )
+    return connection.scalars(query.limit(RAISED_AT_ONCE)).all()
+
+
+def raise_alarms(
+    connection: Connection, keys: Sequence[int], keeping: Keeping
+) -> list[StoredAlarm]:
+    now, raised = time.time(), []
+    due = [
+        key for key, row in catalogue.lock(connection, keys).items() if row.due and row.due < now
+    ]
+    silent = open_alarms(connection, due)
+    for row in connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(due))).all():
+        with suppress(Refusal):  # a damaged session is not watched
+            if row.key not in silent:
+                channels = catalogue.options_of(row).watched
+                alarm = silent_alarm(channels, row.folded, Pace.from_json(row.pace), now)
+                raised += alarms.put(connection, row, [alarm], keeping)
+    statements.update(connection, sessions, [{"which": key, "due": None} for key in due])
+    return raised
+
+
+def open_alarms(connection: Connection, keys: Sequence[int]) -> dict[int, Alarm]:
+    found = connection.execute(_OPEN, {"keys": keys})
+    return {key: Alarm.model_validate_json(text) for key, text in found}
+
+
+def ended(alarm: Alarm | None, count: int, now: float) -> list[Alarm]:
+    """The end of a silence, if rows have come since."""
+    if alarm is None or count <= alarm.index:
+        return []
+    return [alarm.model_copy(update={"end": alarm.index + 1, "end_time": as_date(now)})]
