@@ -6,7 +6,7 @@ from benchmarks.signals import ar, henon
 from phasewatch import scan
 from phasewatch.monitor.monitor import Monitor, Past
 from phasewatch.monitor.options import Setup
-from phasewatch.monitor.windows import read_window
+from phasewatch.monitor.windows import judge_window
 from phasewatch.signals.table import Table
 from phasewatch.signals.times import OutOfOrder
 
@@ -25,7 +25,7 @@ def feed(monitor, start, stop, size):
         rows.append(monitor.take(VALUES[part], TIMES[part]))
         news = monitor.alarms()
         while window := monitor.windows.cut():
-            judgement = monitor.windows.observe(window, read_window(window))
+            judgement = monitor.windows.observe(window, judge_window(window))
             readings.append(judgement.reading)
             news += judgement.alarms
         alarms |= {alarm.key: alarm for alarm in news}

@@ -7,7 +7,7 @@ from benchmarks.drift import SIGNALS, fading_henon, false_events, scan, standard
 from benchmarks.families import generator_for
 from benchmarks.signals import ar, henon, lorenz, mackey_glass, with_noise
 from phasewatch import analyze
-from phasewatch.alarms.drift import MEMORY, DriftDetector, Reading, compare
+from phasewatch.alarms.drift import MEMORY, DriftDetector, WindowVerdict, compare
 from tests.nature.shapes import heartbeats
 
 
@@ -96,7 +96,7 @@ def test_a_window_against_a_baseline(baseline, current, kind):
 
 def test_single_glaring_windows_fire_at_once_and_unjudged_ones_are_passed_over():
     windows = [ar(1000), np.zeros(1000), henon(1000), ar(1000, seed=1)]
-    readings = [Reading.of(analyze(window), 1000 * k) for k, window in enumerate(windows)]
+    readings = [WindowVerdict.of(analyze(window), 1000 * k) for k, window in enumerate(windows)]
     drifts = map(DriftDetector().observe, readings)
     assert kinds(drifts) == [None, None, "became_nonlinear", "became_linear"]
 
@@ -107,7 +107,7 @@ def events_of(degrees, peaks):
         verdict = "nonlinear" if degree else "linear"
         figures = {"nonlinearity": degree, "chance": 0.025, "peakedness": peakedness}
         drift = detector.observe(
-            Reading(start=1000 * k, index=1000 * (k + 1), verdict=verdict, **figures)
+            WindowVerdict(start=1000 * k, index=1000 * (k + 1), verdict=verdict, **figures)
         )
         if drift.changed:
             yield drift
@@ -148,7 +148,7 @@ marks = st.tuples(index, index, st.booleans(), fraction, fraction, fraction, fra
 @given(st.lists(marks, max_size=MEMORY), st.none() | index, index, fraction)
 def test_any_state_that_validates_can_go_on(marks, settling_until, start, degree):
     detector = DriftDetector(marks=marks, settling_until=settling_until)
-    reading = Reading(start=start, index=start, verdict="nonlinear", nonlinearity=degree)
+    reading = WindowVerdict(start=start, index=start, verdict="nonlinear", nonlinearity=degree)
     assert detector.observe(reading).index == start
     assert DriftDetector.model_validate_json(detector.model_dump_json()) == detector
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.drift import scan
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import analyze
-from phasewatch.alarms.drift import DriftDetector, Reading, compare
+from phasewatch.alarms.drift import DriftDetector, WindowVerdict, compare
 from phasewatch.nature import reporting
 
 WALK = ar(1000, (1.0,), seed=3)
@@ -24,14 +24,14 @@ def test_dimension_and_delay_fix_the_view_of_the_calibrated_test():
 
 def test_the_curves_options_leave_the_verdict_alone():
     plain, shaped = analyze(WALK), analyze(WALK, span=3, points=9, references=30)
-    assert Reading.of(plain, 0) == Reading.of(shaped, 0)
+    assert WindowVerdict.of(plain, 0) == WindowVerdict.of(shaped, 0)
     assert shaped.curve.distance.tolist() == np.linspace(-3, 3, 9).tolist()
 
 
 @pytest.mark.parametrize("options", [{"dimension": 1}, {"method": "textbook"}, {"decimation": 2}])
 def test_a_scan_reads_its_windows_as_analyze_does(options):
     (reading,) = scan(henon(500), window=500, **options).windows
-    assert reading == Reading.of(analyze(henon(500), **options), 0)
+    assert reading == WindowVerdict.of(analyze(henon(500), **options), 0)
 
 
 @pytest.mark.parametrize("options", [{"dimension": 3}, {"method": "textbook"}, {"skip": "trend"}])
@@ -44,16 +44,16 @@ def test_figures_of_other_options_are_not_compared(options):
 
 def test_a_new_version_of_the_statistic_raises_no_event(monkeypatch):
     detector = DriftDetector()
-    detector.observe(Reading.of(analyze(ar(1000)), 0))
+    detector.observe(WindowVerdict.of(analyze(ar(1000)), 0))
     monkeypatch.setitem(reporting.STATISTIC_VERSIONS, "calibrated", 99)
-    assert not detector.observe(Reading.of(analyze(henon(1000)), 1000)).changed
-    assert detector.observe(Reading.of(analyze(ar(1000)), 2000)).kind == "became_linear"
+    assert not detector.observe(WindowVerdict.of(analyze(henon(1000)), 1000)).changed
+    assert detector.observe(WindowVerdict.of(analyze(ar(1000)), 2000)).kind == "became_linear"
 
 
 def test_a_detector_of_the_first_release_carries_on_without_an_event():
     marks = [[k * 1000, k * 1000 + 1000, False, 0.0, 0.03, 0.03, 0.0] for k in range(4)]
     detector = DriftDetector.model_validate({"marks": marks, "settling_until": None, "rose": False})
-    assert not detector.observe(Reading.of(analyze(henon(1000)), 4000)).changed
+    assert not detector.observe(WindowVerdict.of(analyze(henon(1000)), 4000)).changed
 
 
 def test_the_interval_holds_the_usual_degree_and_narrows_with_length():

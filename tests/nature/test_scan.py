@@ -11,7 +11,7 @@ from distributed import LocalCluster
 from benchmarks.drift import scan
 from benchmarks.signals import ar, henon
 from phasewatch import analyze
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.scan import dask_executor
 from phasewatch.pool import usable_cpus
 
@@ -31,7 +31,9 @@ def test_each_window_and_the_end_get_the_figures_of_analyze(window, hop):
     starts = range(0, VALUES.size - window + 1, hop or window)
     if (hop or window) <= window:
         starts = [*starts, VALUES.size - window]
-    readings = [Reading.of(analyze(VALUES[start : start + window]), start) for start in starts]
+    readings = [
+        WindowVerdict.of(analyze(VALUES[start : start + window]), start) for start in starts
+    ]
     assert scan(VALUES, window=window, hop=hop).windows == readings
 
 

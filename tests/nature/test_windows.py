@@ -7,7 +7,7 @@ from scipy.signal import resample_poly
 from benchmarks.drift import scan
 from benchmarks.signals import ar, henon, lorenz
 from phasewatch import analyze
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.options import MAX_OVERLAP, MonitorOptions
 from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.windows import Windows
@@ -30,7 +30,9 @@ def places(values, frame, **options):
         while windows.backlog:
             (window,) = windows.cut_round()
             end = window.start + len(window.values)
-            windows.observe(window, Reading(verdict="inconclusive", start=window.start, index=end))
+            windows.observe(
+                window, WindowVerdict(verdict="inconclusive", start=window.start, index=end)
+            )
             found.append((window.start, end, window.options.decimation or 1))
         stored = progress.model_dump_json()
     return found
@@ -43,7 +45,7 @@ def test_an_ecg_is_steadily_nonlinear_at_any_rate(rate):
     assert {window.verdict for window in found.windows} == {"nonlinear"} and found.events == []
     last = found.windows[-1]
     again = analyze(values[last.start : last.index], decimation=last.decimation)
-    assert Reading.of(again, last.start) == last
+    assert WindowVerdict.of(again, last.start) == last
 
 
 @pytest.mark.parametrize("values", [ar(6000), ar(6000, (1.0,)), lorenz(6000), np.zeros(6000)])

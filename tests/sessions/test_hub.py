@@ -94,7 +94,7 @@ def test_deleting_does_not_wait_for_posts_that_the_monitor_holds_back(hub, monke
 
 
 def test_a_window_that_fails_is_inconclusive_and_the_session_goes_on(hub, monkeypatch):
-    monkeypatch.setattr(judging, "read_window", lambda _: np.linalg.inv(np.zeros((2, 2))))
+    monkeypatch.setattr(judging, "judge_window", lambda _: np.linalg.inv(np.zeros((2, 2))))
 
     async def scenario():
         await produce(hub, "s", monitor={"window": 128})
@@ -107,9 +107,9 @@ def test_a_window_that_fails_is_inconclusive_and_the_session_goes_on(hub, monkey
 
 
 def test_long_windows_do_not_hold_up_those_of_other_sessions(hub, monkeypatch):
-    done, read = threading.Event(), judging.read_window
+    done, read = threading.Event(), judging.judge_window
     monkeypatch.setattr(
-        judging, "read_window", lambda w: (len(w.values) == 128 or done.wait(200)) and read(w)
+        judging, "judge_window", lambda w: (len(w.values) == 128 or done.wait(200)) and read(w)
     )
 
     async def scenario():

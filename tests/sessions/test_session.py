@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Session
@@ -111,7 +111,7 @@ def test_stored_stops_short_of_a_window_that_is_not_judged():
     take(session, ar(1500))
     assert session.settled == 999
     window = session.monitor.windows.cut()
-    session.observe([window], [Reading(start=0, index=1000, verdict="inconclusive")])
+    session.observe([window], [WindowVerdict(start=0, index=1000, verdict="inconclusive")])
     assert session.settled == 1500
 
 
@@ -128,7 +128,9 @@ def test_the_monitor_cuts_the_same_windows_from_any_frames(hop, frames):
         while catch_up and windows.backlog:
             start = (window := windows.cut()).start
             assert window.values.tolist() == list(range(start, start + 256))
-            session.observe([window], [Reading(start=start, index=start + 256, verdict="linear")])
+            session.observe(
+                [window], [WindowVerdict(start=start, index=start + 256, verdict="linear")]
+            )
             starts.append(start)
     assert starts == list(range(0, session.count - 255, hop))
 

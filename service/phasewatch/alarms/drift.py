@@ -42,7 +42,7 @@ _UNJUDGED = "This window could not be judged, so it was not compared."
 _UNLIKE = "The earlier figures come from other options or another version, so were not compared."
 
 
-class Reading(Figures):
+class WindowVerdict(Figures):
     """One analysed window of a longer signal."""
 
     start: Index = Field(description="The window's first sample")
@@ -91,7 +91,7 @@ class _Mark(NamedTuple):
     peakedness: Fraction
 
 
-def _mark(reading: Reading) -> _Mark:
+def _mark(reading: WindowVerdict) -> _Mark:
     return _Mark(
         reading.start,
         reading.index,
@@ -115,7 +115,7 @@ class DriftDetector(BaseModel):
     rose: bool = Field(False, description="Whether that event was a rise")
     statistic: str = Field(UNVERSIONED, max_length=300, description="That of the marks' readings")
 
-    def observe(self, reading: Reading, *, last: bool = False) -> Drift:
+    def observe(self, reading: WindowVerdict, *, last: bool = False) -> Drift:
         """Take the next window into account. The `last` one need not be half new."""
         if reading.nonlinearity is None:
             return _unchanged(reading, _UNJUDGED)
@@ -149,13 +149,13 @@ class DriftDetector(BaseModel):
 
 def compare(baseline: Nature, current: Nature) -> Drift:
     """Compare two windows, by their own uncertainty, as if `current` followed `baseline`."""
-    earlier, later = Reading.of(baseline, 0), Reading.of(current, baseline.samples)
+    earlier, later = WindowVerdict.of(baseline, 0), WindowVerdict.of(current, baseline.samples)
     if baseline.verdict == "inconclusive":
         return _unchanged(later, f"The baseline could not be judged. {baseline.summary}")
     return compare_readings(earlier, later)
 
 
-def compare_readings(earlier: Reading, later: Reading) -> Drift:
+def compare_readings(earlier: WindowVerdict, later: WindowVerdict) -> Drift:
     """`compare`, for a baseline that was judged."""
     if later.nonlinearity is None:
         return _unchanged(later, _UNJUDGED)
@@ -183,7 +183,7 @@ def named(kind: str) -> str:
     return kind.replace("_", " ").removeprefix("became ")
 
 
-def _error(reading: Reading) -> float:
+def _error(reading: WindowVerdict) -> float:
     """The standard error of its degree: from its interval, or else what is usual for its like."""
     degree, chance = reading.nonlinearity or 0, max(reading.chance or 0, LEAST_CHANCE)
     if reading.nonlinearity_lower is None or reading.nonlinearity_upper is None:
@@ -192,7 +192,7 @@ def _error(reading: Reading) -> float:
     return max(reach / INTERVAL, chance / 2)
 
 
-def _wander(reading: Reading) -> float:
+def _wander(reading: WindowVerdict) -> float:
     """A window holds few slow cycles or sharp peaks, so its degree depends on which it caught.
 
     The form is empirical: about 3% for the Hénon map and 30% for an oversampled Lorenz flow.
@@ -202,7 +202,7 @@ def _wander(reading: Reading) -> float:
     return min(0.3, math.hypot(slowness, 0.5 * (reading.peakedness or 0)))
 
 
-def _unchanged(reading: Reading, summary: str = "No change of nature.") -> Drift:
+def _unchanged(reading: WindowVerdict, summary: str = "No change of nature.") -> Drift:
     return Drift(changed=False, index=reading.index, summary=summary)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.api import documents
 from phasewatch.api.documents import Samples
 from phasewatch.api.problems import invalid
@@ -217,7 +217,7 @@ def finding(found: Finding) -> str:
         "alarm"
         if isinstance(found, StoredAlarm)
         else "nature"
-        if isinstance(found, Reading)
+        if isinstance(found, WindowVerdict)
         else "drift"
     )
     return encode({"type": kind, **found.model_dump(mode="json", exclude={"source"})})

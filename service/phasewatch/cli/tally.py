@@ -6,7 +6,7 @@ from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.cli.moments import Axis
 from phasewatch.monitor.timeline import Scan, WindowNotes
 
@@ -35,7 +35,7 @@ class Tally:
         self._nonlinearity: dict[str, float] = defaultdict(float)
         self._json = SpooledTemporaryFile(CHUNK) if with_json else None  # noqa: SIM115
 
-    def add(self, window: Reading) -> None:
+    def add(self, window: WindowVerdict) -> None:
         if self._json is not None:
             self._json.write(b"," * bool(self.marks) + window.model_dump_json().encode())
         self.notes.add(window)

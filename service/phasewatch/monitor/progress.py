@@ -5,30 +5,30 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Drift, DriftDetector, Index, Reading, named
+from phasewatch.alarms.drift import Drift, DriftDetector, Index, WindowVerdict, named
 from phasewatch.nature.options import MAX_DECIMATION
 
 # A drift's alarm stays open for this many window lengths. Then the new nature is the normal one.
 ACCEPTED_AFTER = 8
 
 
-class Judgement(NamedTuple):
+class WindowFindings(NamedTuple):
     """What one window brought."""
 
-    reading: Reading
+    reading: WindowVerdict
     drift: Drift
     alarms: list[Alarm]
     """Those that it ended, and then the one that it opened."""
 
 
-class Series(BaseModel):
+class ChannelProgress(BaseModel):
     """One channel's windows."""
 
     model_config = ConfigDict(extra="forbid")
 
     start: Index = Field(0, description="Where the next window starts.")
     detector: DriftDetector = Field(default_factory=DriftDetector)
-    latest: Reading | None = None
+    latest: WindowVerdict | None = None
     alarm: Alarm | None = Field(None, description="That of the last drift, while it is open.")
 
     @property
@@ -36,7 +36,7 @@ class Series(BaseModel):
         """Where the latest window ended."""
         return self.latest.index if self.latest else 0
 
-    def observe(self, reading: Reading, following: int, last: bool = False) -> Judgement:
+    def observe(self, reading: WindowVerdict, following: int, last: bool = False) -> WindowFindings:
         """Take the next window's reading. The window after it starts at row `following`."""
         drift = self.detector.observe(reading, last=last)
         drift = drift.model_copy(update={"channel": reading.channel})
@@ -49,7 +49,7 @@ class Series(BaseModel):
         if drift.changed:
             self.alarm = alarm_of(drift)
             alarms.append(self.alarm)
-        return Judgement(reading, drift, alarms)
+        return WindowFindings(reading, drift, alarms)
 
 
 class Scaling(BaseModel):
@@ -71,7 +71,7 @@ class Progress(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    channels: dict[str, Series] = {}
+    channels: dict[str, ChannelProgress] = {}
     scaling: Scaling = Field(default_factory=Scaling)
     step: float | None = Field(
         None, gt=0, description="The seconds a row by which durations were turned into rows."

@@ -9,12 +9,12 @@ from itertools import chain
 from typing import Any
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.monitor.monitor import Monitor
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.timeline import Scan
-from phasewatch.monitor.windows import Window, Windows, read_window
+from phasewatch.monitor.windows import Window, Windows, judge_window
 from phasewatch.pool import spread
 from phasewatch.signals import durations
 from phasewatch.signals.names import MAX_COLUMNS, as_names
@@ -55,7 +55,7 @@ def scan(
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
-    on_window: Callable[[Reading], None] | None = None,
+    on_window: Callable[[WindowVerdict], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Scan:
@@ -114,9 +114,9 @@ class _Run:
         pool: Executor | None,
         progress: Callable[[int], None] | None,
         cancel: threading.Event | None,
-        on_window: Callable[[Reading], None] | None,
+        on_window: Callable[[WindowVerdict], None] | None,
     ) -> None:
-        self.pending: deque[tuple[list[Window], Future[list[Reading]]]] = deque()
+        self.pending: deque[tuple[list[Window], Future[list[WindowVerdict]]]] = deque()
         assert setup.monitor
         self._monitor = Monitor(setup) if alarms else None
         self.predicting = ThreadPoolExecutor(1, thread_name_prefix="phasewatch-predictor")
@@ -126,7 +126,7 @@ class _Run:
         self._channels, self._count = setup.watched, 0
         self._pool, self._progress, self._cancel = pool, progress, cancel
         self._calendar = Calendar()
-        self._readings: list[Reading] = []
+        self._readings: list[WindowVerdict] = []
         self._keep = on_window or self._readings.append
         self._events: list[Drift] = []
         self._alarms: dict[str, Alarm] = {}
@@ -209,5 +209,5 @@ def _next_batch(windows: Windows) -> list[Window]:
     return batch
 
 
-def _read_batch(windows: list[Window]) -> list[Reading]:
-    return [read_window(window) for window in windows]
+def _read_batch(windows: list[Window]) -> list[WindowVerdict]:
+    return [judge_window(window) for window in windows]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel, Field, computed_field
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
-from phasewatch.alarms.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.nature.results import Result
 from phasewatch.signals.frames import records_frame
 from phasewatch.signals.names import as_names, positions
@@ -22,7 +22,7 @@ class WindowNotes:
     def __init__(self) -> None:
         self._gridded, self._first, self._factor, self._length = 0, "", 1, 0
 
-    def add(self, window: Reading) -> None:
+    def add(self, window: WindowVerdict) -> None:
         if window.note:
             self._gridded, self._first = self._gridded + 1, self._first or window.note
         if window.decimation > self._factor:
@@ -39,7 +39,7 @@ class Scan(Result):
 
     samples: int = Field(description="Length of the recording")
     channels: list[str] = Field(description="Those that were watched")
-    windows: list[Reading]
+    windows: list[WindowVerdict]
     events: list[Drift]
     alarms: list[Alarm] = Field(description="In the order they were raised; drift is among them")
 
@@ -65,7 +65,11 @@ class Scan(Result):
         self, library: str | None = None, of: Literal["windows", "events", "alarms"] = "windows"
     ) -> Any:
         """One row a window, or else a drift event or an alarm."""
-        kinds: dict[str, type[BaseModel]] = {"windows": Reading, "events": Drift, "alarms": Alarm}
+        kinds: dict[str, type[BaseModel]] = {
+            "windows": WindowVerdict,
+            "events": Drift,
+            "alarms": Alarm,
+        }
         if of not in kinds:
             raise ValueError(f"a scan has tables of {', '.join(kinds)}, not of {of!r}")
         return records_frame(kinds[of], getattr(self, of), library)

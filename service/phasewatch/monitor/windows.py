@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions
-from phasewatch.monitor.progress import Judgement, Progress, Series
+from phasewatch.monitor.progress import ChannelProgress, Progress, WindowFindings
 from phasewatch.monitor.scale import choose_scale
 from phasewatch.nature.analysis import figures_of
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, MethodOptions
@@ -22,7 +22,7 @@ _UNTIMED = np.float64(np.nan).tobytes()
 
 
 class Window(NamedTuple):
-    """A piece of work that any thread or machine can do, with `read_window`."""
+    """A piece of work that any thread or machine can do, with `judge_window`."""
 
     channel: str
     start: int
@@ -34,10 +34,10 @@ class Window(NamedTuple):
     last: bool = False
 
 
-def read_window(window: Window) -> Reading:
+def judge_window(window: Window) -> WindowVerdict:
     values, times = window.values, window.times
     samples, note = (values, None) if times is None else on_grid(values, times)
-    return Reading(
+    return WindowVerdict(
         channel=window.channel,
         start=window.start,
         index=window.start + len(values),
@@ -103,7 +103,7 @@ class Windows:
         held[:, : len(self._uncut)] = self._held()
         start = min(self._uncut.values(), default=self._first)
         for name in names:
-            series = self.progress.channels.setdefault(name, Series(start=start))
+            series = self.progress.channels.setdefault(name, ChannelProgress(start=start))
             self._uncut[name] = series.start = max(series.start, self._first)
         self._values = bytearray(held.tobytes())
         self._settle()
@@ -137,7 +137,7 @@ class Windows:
         ends = (self._window(name, first, self._count, self._count) for name in self._uncut)
         return [window._replace(last=True) for window in ends]
 
-    def observe(self, window: Window, reading: Reading) -> Judgement:
+    def observe(self, window: Window, reading: WindowVerdict) -> WindowFindings:
         series = self.progress.channels[window.channel]
         judgement = series.observe(reading, window.following, window.last)
         self._settle()

@@ -19,7 +19,7 @@ Verdict = Literal["linear", "nonlinear", "inconclusive"]
 Share = Annotated[float | None, Field(ge=0, le=1)]
 
 # A NumPy array in Python and a list in JSON, where NaN is null.
-Series = Annotated[
+JsonArray = Annotated[
     Floats,
     PlainValidator(lambda v: np.array(v, np.float64), json_schema_input_type=list[float | None]),
     PlainSerializer(lambda a: np.ma.masked_invalid(a).tolist(), list[float | None]),
@@ -47,8 +47,10 @@ class Result(BaseModel):
 class Curve(Result):
     """A DVV curve: how much the targets of nearby delay vectors vary, against how near they are."""
 
-    distance: Series = Field(description="Radius, in deviations from the mean pairwise distance")
-    variance: Series = Field(description="Target variance; undefined where no set has 30 members")
+    distance: JsonArray = Field(description="Radius, in deviations from the mean pairwise distance")
+    variance: JsonArray = Field(
+        description="Target variance; undefined where no set has 30 members"
+    )
 
     def __str__(self) -> str:
         rows = (f"{d:8.2f}  {v:8.4f}" for d, v in zip(self.distance, self.variance, strict=True))
@@ -68,8 +70,8 @@ class Curve(Result):
 class ComparedCurve(Curve):
     """A window's DVV curve beside its surrogates': the data of the DVV plot and scatter diagram."""
 
-    surrogate_mean: Series = Field(description="Mean target variance of the surrogates")
-    surrogate_std: Series = Field(description="Its standard deviation: the error bars")
+    surrogate_mean: JsonArray = Field(description="Mean target variance of the surrogates")
+    surrogate_std: JsonArray = Field(description="Its standard deviation: the error bars")
 
 
 class Embedding(Result):
@@ -112,7 +114,7 @@ class Nature(Figures):
     curve: ComparedCurve | None = Field(None, description="The DVV curve in that embedding")
     notes: list[str] = Field(description="What was done to the window, or why it was not judged")
     steps: list[Step] = Field([], description="The steps of conditioning that were taken")
-    conditioned: list[Series] = Field([], description="The stretches as tested, longest first")
+    conditioned: list[JsonArray] = Field([], description="The stretches as tested, longest first")
     version: str = Field(description="Of phasewatch")
     options: AnalysisOptions = Field(description="All options as used, the seed among them")
     methods: str = Field(description="A paragraph that says how this result was reached")

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from phasewatch.nature.reporting import VERSION
-from phasewatch.nature.results import Result, Series
+from phasewatch.nature.results import JsonArray, Result
 from phasewatch.nature.surrogates.kinds import KINDS, Source, checked_count
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class SurrogateTest(Result):
 
     p_value: float
     statistic: float = Field(description="That of the series")
-    distribution: Series = Field(description="That of each surrogate")
+    distribution: JsonArray = Field(description="That of each surrogate")
     alternative: Alternative
     kind: str
     null: str = Field(description="The null hypothesis")

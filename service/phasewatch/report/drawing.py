@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.nature.results import ComparedCurve
 from phasewatch.report.excerpts import Axis, Excerpt
 from phasewatch.signals.samples import Floats
@@ -71,7 +71,7 @@ def lane(excerpt: Excerpt, channel: str, alarms: Sequence[Alarm], axis: Axis) ->
     return Picture({"ink": _path(x, y)}, upright.ticks(5), ticks, marks)
 
 
-def timeline(overview: Excerpt, readings: Sequence[Reading], axis: Axis) -> Picture:
+def timeline(overview: Excerpt, readings: Sequence[WindowVerdict], axis: Axis) -> Picture:
     """A point at the middle of each window, at its nonlinearity."""
     across, upright = _across(overview), Scale(-0.08, 1.08)
     points: dict[str, dict[str, None]] = {}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.timeline import Scan
 from phasewatch.nature.analysis import analyze
@@ -41,7 +41,7 @@ class Channel(BaseModel):
 class Evidence(NamedTuple):
     alarm: Alarm
     signal: Excerpt
-    sides: list[tuple[str, Reading, Nature]]
+    sides: list[tuple[str, WindowVerdict, Nature]]
     """For drift, the windows before and after the onset."""
 
 
@@ -110,7 +110,7 @@ def gather(
     return Findings(name, [*notes, *scan.notes], options, scan, axis, overview, channels, evidence)
 
 
-def by_channel(scan: Scan) -> dict[str, list[Reading]]:
+def by_channel(scan: Scan) -> dict[str, list[WindowVerdict]]:
     readings = defaultdict(list)
     for reading in scan.windows:
         readings[reading.channel].append(reading)
@@ -125,7 +125,9 @@ def _around(alarm: Alarm, length: int) -> Excerpt:
     return Excerpt(alarm.channels[:MOST_INVOLVED], start, stop, STRETCHES)
 
 
-def _sides(alarm: Alarm, readings: dict[str, list[Reading]]) -> list[tuple[str, Reading, Excerpt]]:
+def _sides(
+    alarm: Alarm, readings: dict[str, list[WindowVerdict]]
+) -> list[tuple[str, WindowVerdict, Excerpt]]:
     if alarm.kind not in DRIFT_KINDS:
         return []
     channel, sides = alarm.channels[0], []
@@ -136,7 +138,7 @@ def _sides(alarm: Alarm, readings: dict[str, list[Reading]]) -> list[tuple[str, 
 
 
 def _describe(
-    name: str, unit: str | None, whole: Nature | None, readings: list[Reading], scan: Scan
+    name: str, unit: str | None, whole: Nature | None, readings: list[WindowVerdict], scan: Scan
 ) -> Channel:
     conclusive = [reading for reading in readings if reading.verdict != "inconclusive"]
     judged = _covered(conclusive) if len(conclusive) > 1 else 0
@@ -166,7 +168,7 @@ def _describe(
     )
 
 
-def _covered(readings: list[Reading]) -> int:
+def _covered(readings: list[WindowVerdict]) -> int:
     """The samples in at least one of these windows, which are in order."""
     total = reached = 0
     for reading in readings:

@@ -18,9 +18,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from sqlalchemy import Connection, select
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.monitor import Monitor, joined_snapshot, split_snapshot
-from phasewatch.monitor.progress import Progress, Series
+from phasewatch.monitor.progress import ChannelProgress, Progress
 from phasewatch.refusal import Refusal, cause, reading_state_of
 from phasewatch.sessions import memory
 from phasewatch.signals.names import MAX_COLUMNS
@@ -57,8 +57,8 @@ class Manifest(BaseModel):
     stop: Index | None = Field(None, description="That of the row after its last.")
     timed_from: Index | None = Field(None, description="The first row that brought its own time.")
     progress: Progress
-    submitted: Series
-    windows: list[Reading] = Field(fail_fast=True)
+    submitted: ChannelProgress
+    windows: list[WindowVerdict] = Field(fail_fast=True)
     events: list[Event] = Field(fail_fast=True)
     alarms: list[KeptAlarm] = Field([], fail_fast=True)
 
@@ -97,7 +97,9 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
             stop=stored.count,
             timed_from=row.timed_from,
             progress=monitor.windows.progress if monitor.windows else Progress(),
-            submitted=_or(lambda: Series.model_validate_json(row.submitted), Series()),
+            submitted=_or(
+                lambda: ChannelProgress.model_validate_json(row.submitted), ChannelProgress()
+            ),
             windows=_or(lambda: findings.readings(connection, row.key, 0, row.judged), []),
             events=_or(lambda: findings.all_events(connection, row.key)[0], []),
             alarms=_or(lambda: _kept_alarms(connection, row.key), []),

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from phasewatch.alarms.drift import Reading
-from phasewatch.monitor.windows import Window, read_window
+from phasewatch.alarms.drift import WindowVerdict
+from phasewatch.monitor.windows import Window, judge_window
 from phasewatch.pool import usable_cpus
 from phasewatch.store import metrics
 from phasewatch.store.threads import Threads
@@ -24,11 +24,11 @@ class Judges:
         self._usual = Threads("monitor", self._at_once, niceness=5)
         self._long = Threads("monitor-long", max(1, self._at_once // 2), niceness=8)
 
-    async def read(self, session: str, windows: Sequence[Window]) -> list[Reading]:
+    async def read(self, session: str, windows: Sequence[Window]) -> list[WindowVerdict]:
         threads = self._long if len(windows[0].values) > LONG_WINDOW else self._usual
         turns = asyncio.Semaphore(self._at_once)
 
-        async def read(window: Window) -> Reading:
+        async def read(window: Window) -> WindowVerdict:
             async with turns:
                 return await threads.run(_read, session, window)
 
@@ -39,14 +39,14 @@ class Judges:
         self._long.close()
 
 
-def _read(session: str, window: Window) -> Reading:
+def _read(session: str, window: Window) -> WindowVerdict:
     index = window.start + len(window.values)
     try:
-        reading = read_window(window)
+        reading = judge_window(window)
     except Exception:
         logger.exception("a window could not be judged", extra={"session": session, "index": index})
         metrics.WINDOW_FAILURES.inc()
         place = {"channel": window.channel, "start": window.start, "index": index}
-        reading = Reading.model_validate(place | {"verdict": "inconclusive"})
+        reading = WindowVerdict.model_validate(place | {"verdict": "inconclusive"})
     metrics.WINDOWS.labels(reading.verdict).inc()
     return reading

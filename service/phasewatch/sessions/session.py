@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.monitor import Monitor
-from phasewatch.monitor.progress import Judgement, Progress
+from phasewatch.monitor.progress import Progress, WindowFindings
 from phasewatch.monitor.windows import Window
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.dating import Dating, check_order
@@ -74,7 +74,7 @@ class Session:
         self.report = ""
         self.reported = -1
         self._snapshot: Snapshot | None = None
-        self._judgements: list[Judgement] = []
+        self._judgements: list[WindowFindings] = []
         self._alarms: list[Alarm] = []
         self._unannounced: set[str] = set()
         self._reconcile(saved.open_alarms)
@@ -130,7 +130,7 @@ class Session:
         """Take what `monitor.alarms` gave."""
         self._alarms += (alarm for alarm in alarms if alarm.key not in self._unannounced)
 
-    def observe(self, windows: Sequence[Window], readings: Sequence[Reading]) -> None:
+    def observe(self, windows: Sequence[Window], readings: Sequence[WindowVerdict]) -> None:
         """Take the readings of all channels' next windows."""
         assert self.monitor.windows
         for window, reading in zip(windows, readings, strict=True):

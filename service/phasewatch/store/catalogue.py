@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, bindparam, func, select
 
-from phasewatch.monitor.progress import Progress, Series
+from phasewatch.monitor.progress import ChannelProgress, Progress
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, no_session, reading_state_of
@@ -76,7 +76,10 @@ def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: 
         for id, options in sorted(chosen.items())
     ]
     added = statements.insert_new(connection, sessions, rows, "key", "id")
-    fresh = {"progress": Progress().model_dump_json(), "submitted": Series().model_dump_json()}
+    fresh = {
+        "progress": Progress().model_dump_json(),
+        "submitted": ChannelProgress().model_dump_json(),
+    }
     rows = [
         {"key": key, "report": _first_report(chosen[id].model), "trace": b"", **fresh}
         for key, id in added

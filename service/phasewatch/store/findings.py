@@ -10,8 +10,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from phasewatch.alarms.drift import Drift, Reading
-from phasewatch.monitor.progress import Series, alarm_of
+from phasewatch.alarms.drift import Drift, WindowVerdict
+from phasewatch.monitor.progress import ChannelProgress, alarm_of
 from phasewatch.nature.results import Nature
 from phasewatch.refusal import reading_state_of
 from phasewatch.signals.times import as_date, dated
@@ -65,8 +65,10 @@ def submit(
     catalogue.lock(connection, [catalogue.key_of(connection, id)])
     row, now = catalogue.find(connection, id), time.time()
     with reading_state_of(id):
-        series = Series.model_validate_json(row.submitted)
-    drift = series.observe(Reading.of(nature, series.start), series.start + nature.samples).drift
+        series = ChannelProgress.model_validate_json(row.submitted)
+    drift = series.observe(
+        WindowVerdict.of(nature, series.start), series.start + nature.samples
+    ).drift
     series.alarm = None
     submitted = series.model_dump_json()
     statements.update(connection, summaries, [{"which": row.key, "submitted": submitted}])
@@ -85,7 +87,7 @@ def _event(drift: Drift, source: Source) -> Event:
     return Event(**dict(drift) | {"time": drift.time or as_date(time.time())}, source=source)
 
 
-def add_windows(connection: Connection, key: int, readings: Iterable[Reading]) -> None:
+def add_windows(connection: Connection, key: int, readings: Iterable[WindowVerdict]) -> None:
     rows = [
         {"key": key, "stop": index, "reading": _lines(same)}
         for index, same in groupby(readings, attrgetter("index"))
@@ -102,7 +104,7 @@ def add_events(connection: Connection, key: int, raised: Iterable[Event]) -> Non
     statements.insert(connection, events, rows)
 
 
-def _lines(results: Iterable[Reading | Event]) -> str:
+def _lines(results: Iterable[WindowVerdict | Event]) -> str:
     return "\n".join(each.model_dump_json() for each in results)
 
 
@@ -121,7 +123,7 @@ def readings(
     limit: int | None = None,
     channel: int | None = None,
     newest: bool = False,
-) -> list[Reading]:
+) -> list[WindowVerdict]:
     """Those with an index in (after, until], oldest first; of one `channel`, by its position.
 
     Where `limit` cuts them short, it is between two indices, and keeps the `newest` or the oldest.
@@ -142,7 +144,7 @@ def readings(
             groups.append(lines)
             count += len(lines)
     ordered = reversed(groups) if newest else groups
-    return [Reading.model_validate_json(line) for lines in ordered for line in lines]
+    return [WindowVerdict.model_validate_json(line) for lines in ordered for line in lines]
 
 
 def monitor_events(connection: Connection, key: int, after: int, until: int) -> list[Event]:

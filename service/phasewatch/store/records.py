@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.prediction.report import ChannelReport, Gains
 from phasewatch.signals.durations import Duration
 from phasewatch.store.options import Labels, SessionId, SessionOptions, State
@@ -17,7 +17,9 @@ Source = Literal["monitor", "submitted"]
 class SessionInfo(Gains, SessionOptions):
     index: int = Field(description="The number of rows taken.")
     reports: list[ChannelReport] = Field(description="Each named channel's gains.")
-    nature: Reading | None = Field(description="The latest reading of its most nonlinear channel.")
+    nature: WindowVerdict | None = Field(
+        description="The latest reading of its most nonlinear channel."
+    )
     created: datetime
     updated: datetime
     last_time: float | None = Field(description="The last row's time, in Unix seconds.")
@@ -47,7 +49,7 @@ class StoredAlarm(Alarm):
     muted: bool = Field(description="Whether a mute covers the session now.")
 
 
-Finding = Reading | Drift | StoredAlarm
+Finding = WindowVerdict | Drift | StoredAlarm
 
 
 class _Scope(BaseModel):

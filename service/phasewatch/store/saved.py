@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.monitor import Monitor, Past
-from phasewatch.monitor.progress import Judgement, Progress
+from phasewatch.monitor.progress import Progress, WindowFindings
 from phasewatch.store.log import Buffer, Log, Shape
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.pace import Pace
@@ -81,7 +81,7 @@ class Checkpoint:
     options: SessionOptions
     tail: Log
     """The rows that are in no segment yet."""
-    judgements: list[Judgement]
+    judgements: list[WindowFindings]
     alarms: list[Alarm]
     snapshot: Snapshot | None
     needed_from: int

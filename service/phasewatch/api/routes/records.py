@@ -8,7 +8,7 @@ import numpy as np
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from phasewatch.alarms.drift import Reading
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.api import frames
 from phasewatch.api.documents import Samples
 from phasewatch.api.routes.sessions import Predicted, Table
@@ -81,7 +81,7 @@ class Events(BaseModel):
 
 
 class Windows(BaseModel):
-    windows: list[Reading]
+    windows: list[WindowVerdict]
 
 
 class Forecast(BaseModel):

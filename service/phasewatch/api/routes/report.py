@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from phasewatch.alarms.alarm import Alarm, Sensitivity
-from phasewatch.alarms.drift import Drift, Reading
+from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.api.routes.files import UPLOAD, FileQuery, receive_upload
 from phasewatch.api.routing import json_response, rest_router
 from phasewatch.api.service import Served
@@ -41,7 +41,7 @@ class ScanQuery(FileQuery):
 
 class FileScan(BaseModel):
     channels: list[Channel]
-    windows: list[Reading]
+    windows: list[WindowVerdict]
     events: list[Drift]
     alarms: list[Alarm]
     notes: list[str] = Field(description="How the file was read and cut into windows.")
