@@ -20,8 +20,8 @@ from phasewatch.connectors.outputs.courier import Courier
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
 from phasewatch.store import mutes, outbox
+from phasewatch.store.mutes import MuteRequest
 from phasewatch.store.options import Amendment
-from phasewatch.store.records import MuteRequest
 from tests.connectors.receivers import Mailbox, Receiver
 from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
 from tests.programs import alertmanager

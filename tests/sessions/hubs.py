@@ -8,9 +8,10 @@ import numpy as np
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.session import Frame
 from phasewatch.store import alarms
+from phasewatch.store.alarm_records import AlarmFilter
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import AlarmFilter, SessionOptions
+from phasewatch.store.options import SessionOptions
 from phasewatch.store.ownership import Claim
 
 LINEAR = {"model": {"kind": "linear"}}

@@ -24,9 +24,10 @@ from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats, as_rows
 from phasewatch.signals.times import as_date, as_times
 from phasewatch.store import metrics
+from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.log import SAMPLE_BYTES, Log
 from phasewatch.store.options import Index, SessionOptions
-from phasewatch.store.records import Finding, StoredAlarm
+from phasewatch.store.records import Finding
 
 MAX_ROWS = 10_000
 MAX_VALUES = 100_000

@@ -17,7 +17,6 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from sqlalchemy import Connection, select
 
-from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.monitor import Monitor, joined_snapshot, split_snapshot
 from phasewatch.monitor.progress import ChannelProgress, Progress
@@ -26,25 +25,18 @@ from phasewatch.sessions import memory
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.times import EARLIEST, LATEST
 from phasewatch.store import alarms, appending, catalogue, findings, segments, tables
+from phasewatch.store.alarm_records import ExportedAlarm
 from phasewatch.store.keeping import Keeping
 from phasewatch.store.log import SAMPLE_BYTES, Log, Shape, Tail
 from phasewatch.store.options import Index, SessionOptions
 from phasewatch.store.reading import StoredSession
 from phasewatch.store.records import Event
 from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
-from phasewatch.store.statements import insert, update
+from phasewatch.store.statements import update
 
 LOG = ("times", "values", "predictions")
 MAX_MANIFEST = 64 * 2**20
 MAX_PARTS = 2_500_000  # of its JSON, which is parsed whole before any of it is checked
-
-
-class KeptAlarm(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    alarm: Alarm
-    name: str = Field(max_length=1000, pattern=r"^[^\x00]*$")
-    acknowledged: bool
 
 
 class Manifest(BaseModel):
@@ -60,7 +52,7 @@ class Manifest(BaseModel):
     submitted: ChannelProgress
     windows: list[WindowVerdict] = Field(fail_fast=True)
     events: list[Event] = Field(fail_fast=True)
-    alarms: list[KeptAlarm] = Field([], fail_fast=True)
+    alarms: list[ExportedAlarm] = Field([], fail_fast=True)
 
     _either_format = field_validator("progress", mode="before")(catalogue.progress_of)
 
@@ -102,7 +94,7 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
             ),
             windows=_or(lambda: findings.readings(connection, row.key, 0, row.judged), []),
             events=_or(lambda: findings.all_events(connection, row.key)[0], []),
-            alarms=_or(lambda: _kept_alarms(connection, row.key), []),
+            alarms=_or(lambda: alarms.exported(connection, row.key), []),
         )
         packed.writestr("session.json", manifest.model_dump_json())
         for name, data in zip(
@@ -134,15 +126,6 @@ def _plain_options(stored: StoredSession) -> SessionOptions:
     if len(names) <= 1:
         return SessionOptions(id=stored.row.id)
     return SessionOptions(id=stored.row.id, channels=names[:channels], inputs=names[channels:])
-
-
-def _kept_alarms(connection: Connection, key: int) -> list[KeptAlarm]:
-    table = tables.alarms
-    query = select(*table.c["alarm", "name", "acknowledged"]).where(table.c.key == key)
-    return [
-        KeptAlarm(alarm=Alarm.model_validate_json(text), name=name, acknowledged=acknowledged)
-        for text, name, acknowledged in connection.execute(query.order_by(table.c.id))
-    ]
 
 
 def unpack(file: IO[bytes], id: str | None) -> Checked:
@@ -275,5 +258,4 @@ def store(connection: Connection, checked: Checked, keeping: Keeping) -> None:
         segments.append(connection, {key: piece}, time.time(), 0)
     findings.add_windows(connection, key, manifest.windows)
     findings.add_events(connection, key, manifest.events)
-    rows = [alarms.row_of(each.alarm, each.name, each.acknowledged) for each in manifest.alarms]
-    insert(connection, tables.alarms, [row | {"key": key, "revision": 0} for row in rows])
+    alarms.restore(connection, key, manifest.alarms)

@@ -12,11 +12,12 @@ from phasewatch.sessions.live import LiveSession
 from phasewatch.sessions.peers import Peers
 from phasewatch.sessions.schedule import Changes
 from phasewatch.store import appending, metrics, shared_facts
+from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.appending import Commit
 from phasewatch.store.database import Database
 from phasewatch.store.keeping import Keeping
 from phasewatch.store.ownership import Tenure, Turn
-from phasewatch.store.records import Finding, StoredAlarm
+from phasewatch.store.records import Finding
 from phasewatch.store.threads import Turns
 
 logger = logging.getLogger(__name__)

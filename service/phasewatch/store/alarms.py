@@ -10,10 +10,11 @@ from sqlalchemy import Connection, Row, func, or_, select
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
-from phasewatch.store import catalogue, mutes, outbox, selecting
+from phasewatch.store import catalogue, mutes, outbox, selecting, statements
+from phasewatch.store.alarm_records import AlarmFilter, ExportedAlarm, Handling, StoredAlarm
 from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import AlarmFilter
-from phasewatch.store.records import Event, Mute, StoredAlarm
+from phasewatch.store.mutes import Mute
+from phasewatch.store.records import Event
 from phasewatch.store.selecting import Condition
 from phasewatch.store.statements import WHICH, Query
 from phasewatch.store.tables import alarms, sessions
@@ -81,6 +82,26 @@ def _upsert(
         update = alarms.update().where(alarms.c.id == known.id)
         connection.execute(update.values(row_of(alarm, name, known.acknowledged) | place))
     return alarm, known.id, known.acknowledged, fresh
+
+
+def exported(connection: Connection, key: int) -> list[ExportedAlarm]:
+    query = select(*alarms.c["alarm", "handling", "name", "acknowledged"]).filter_by(key=key)
+    return [
+        ExportedAlarm(
+            alarm=orjson.loads(text), name=name, acknowledged=acknowledged, **orjson.loads(handling)
+        )
+        for text, handling, name, acknowledged in connection.execute(query.order_by(alarms.c.id))
+    ]
+
+
+def restore(connection: Connection, key: int, kept: Iterable[ExportedAlarm]) -> None:
+    rows = [
+        row_of(each.alarm, each.name, each.acknowledged)
+        | {"key": key, "revision": 0}
+        | {"handling": each.model_dump_json(include=set(Handling.model_fields))}
+        for each in kept
+    ]
+    statements.insert(connection, alarms, rows)
 
 
 def row_of(alarm: Alarm, name: str, acknowledged: bool) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def _conditions(connection: Connection, chosen: SessionFilter) -> list[Condition
         conditions.append(states[chosen.state])
     if chosen.attention is not None:
         unheeded = sessions.c.key.in_(select(alarms.c.key).where(OPEN, ~alarms.c.acknowledged))
-        needed = and_(unheeded, ~selecting.muted(connection, mutes.active(connection)))
+        needed = and_(unheeded, ~mutes.covered(connection))
         conditions.append(needed if chosen.attention else ~needed)
     return conditions
 

@@ -1,4 +1,4 @@
-"""What a caller chooses for a session, and how sessions and alarms are picked out."""
+"""What a caller chooses for a session, and how sessions are picked out."""
 
 from contextlib import suppress
 from secrets import token_hex
@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from phasewatch.alarms.alarm import Kind
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.signals.durations import Duration
@@ -102,10 +101,3 @@ class SessionFilter(Selection):
     attention: bool | None = Field(
         None, description="Whether an alarm is open, and neither acknowledged nor muted."
     )
-
-
-class AlarmFilter(Selection):
-    state: Literal["open", "ended", "acknowledged"] | None = None
-    kind: Kind | None = None
-    session: SessionId | None = None
-    since: Moment | None = Field(None, description="Raised at this time or later.")

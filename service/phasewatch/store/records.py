@@ -1,15 +1,14 @@
-"""What callers are told about stored sessions, alarms and mutes."""
+"""What callers are told about stored sessions."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field
 
-from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.prediction.report import ChannelReport, Gains
-from phasewatch.signals.durations import Duration
-from phasewatch.store.options import Labels, SessionId, SessionOptions, State
+from phasewatch.store.alarm_records import StoredAlarm
+from phasewatch.store.options import SessionOptions, State
 
 Source = Literal["monitor", "submitted"]
 
@@ -40,38 +39,4 @@ class Event(Drift):
     source: Source = Field(description="The live monitor, or windows submitted to /v1/dvv.")
 
 
-class StoredAlarm(Alarm):
-    id: str
-    session: str
-    labels: dict[str, str] = Field(description="The session's, as they are now.")
-    state: Literal["open", "ended"]
-    acknowledged: bool
-    muted: bool = Field(description="Whether a mute covers the session now.")
-
-
 Finding = WindowVerdict | Drift | StoredAlarm
-
-
-class _Scope(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    labels: Labels = Field({}, description="Covers the sessions that have all of these.")
-    session: SessionId | None = Field(None, description="Covers this session only.")
-
-    def covers(self, session: str, labels: dict[str, str]) -> bool:
-        return self.session in (None, session) and self.labels.items() <= labels.items()
-
-
-class MuteRequest(_Scope):
-    duration: Duration
-
-    @model_validator(mode="after")
-    def _not_everything(self) -> Self:
-        if not (self.labels or self.session):
-            raise ValueError("give the labels or the session to mute")
-        return self
-
-
-class Mute(_Scope):
-    id: str
-    until: AwareDatetime

@@ -10,9 +10,9 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.refusal import Refusal
 from phasewatch.signals.times import as_date
 from phasewatch.store import alarms, catalogue, statements, tables
+from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.keeping import Keeping
 from phasewatch.store.pace import Pace, silent_alarm
-from phasewatch.store.records import StoredAlarm
 from phasewatch.store.tables import sessions
 
 RAISED_AT_ONCE = 100

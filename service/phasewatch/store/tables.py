@@ -156,6 +156,14 @@ alarms = Table(
     Column("written", Double, nullable=False),
     Column("revision", BigInteger, nullable=False),
     Column("alarm", Text, nullable=False),
+    Column("handling", Text, nullable=False, server_default="{}"),
+    Column("severity", Double, nullable=False, server_default="0"),
+    # Its channels between line breaks; and these with its kind, folded to one case.
+    Column("channels", Text, nullable=False, server_default=""),
+    Column("words", Text, nullable=False, server_default=""),
+    # When the rows stopped in the first of the sessions that fell silent with this one.
+    Column("outage", Double, index=True),
+    Index("alarms_by_time", "time", "id"),
     UniqueConstraint("key", "name", name="alarms_by_name"),
     Index("alarms_by_stop", "stop", "key"),
     sqlite_autoincrement=True,

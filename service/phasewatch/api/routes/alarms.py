@@ -10,8 +10,9 @@ from phasewatch.api.service import Served
 from phasewatch.refusal import Refusal
 from phasewatch.signals.names import Name
 from phasewatch.store import alarms, mutes
-from phasewatch.store.options import AlarmFilter, Index
-from phasewatch.store.records import Mute, MuteRequest, StoredAlarm
+from phasewatch.store.alarm_records import AlarmFilter, StoredAlarm
+from phasewatch.store.mutes import Mute, MuteRequest
+from phasewatch.store.options import Index
 
 router = rest_router("alarms")
 

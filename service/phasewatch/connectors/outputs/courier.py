@@ -12,8 +12,8 @@ from sqlalchemy import Connection, select
 from phasewatch.connectors.outputs.target import Target, Undelivered
 from phasewatch.refusal import Refusal
 from phasewatch.store import alarms, catalogue, outbox, tables
+from phasewatch.store.alarm_records import AlarmFilter
 from phasewatch.store.database import Database
-from phasewatch.store.options import AlarmFilter
 from phasewatch.store.outbox import Fields, Message
 
 logger = logging.getLogger(__name__)

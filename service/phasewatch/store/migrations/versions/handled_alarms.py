@@ -1,0 +1,39 @@
+"""Who handled an alarm, its outage, and the columns that alarms are searched by."""
+
+import orjson
+import sqlalchemy as sa
+from alembic import op
+
+revision = "4"
+down_revision = "3"
+
+AT_ONCE = 5000
+
+
+def upgrade() -> None:
+    for name, default in (("handling", "{}"), ("channels", ""), ("words", "")):
+        op.add_column("alarms", sa.Column(name, sa.Text, nullable=False, server_default=default))
+    op.add_column("alarms", sa.Column("severity", sa.Double, nullable=False, server_default="0"))
+    op.add_column("alarms", sa.Column("outage", sa.Double))
+    op.create_index("ix_alarms_outage", "alarms", ["outage"])
+    op.create_index("alarms_by_time", "alarms", ["time", "id"])
+
+    read = sa.text(f"SELECT id, alarm FROM alarms WHERE id > :last ORDER BY id LIMIT {AT_ONCE}")
+    write = sa.text(
+        "UPDATE alarms SET severity = :severity, channels = :channels, words = :words "
+        "WHERE id = :id"
+    )
+    connection, last = op.get_bind(), 0
+    while found := connection.execute(read, {"last": last}).all():
+        connection.execute(write, [{"id": id, **_searched(text)} for id, text in found])
+        last = found[-1].id
+
+
+def _searched(text: str) -> dict[str, object]:
+    try:
+        alarm = orjson.loads(text)
+        channels = "\n".join(["", *alarm["channels"], ""])
+        words = (alarm["kind"] + channels).casefold()
+        return {"severity": float(alarm["severity"]), "channels": channels, "words": words}
+    except (ValueError, LookupError, TypeError):  # one damaged alarm must not stop the upgrade
+        return {"severity": 0.0, "channels": "", "words": ""}
