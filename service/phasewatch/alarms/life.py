@@ -4,12 +4,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from phasewatch.alarms.alarm import INCIDENT_KINDS, Alarm
+from phasewatch.alarms.alarm import Alarm, IncidentKind
 from phasewatch.alarms.measures.contract import ANOMALY
 from phasewatch.alarms.sentences import Finding, cut_duration, duration, finding
 
 TOGETHER = 128  # rows after an alarm was raised, within which another channel's onset joins it
 WORSE = 2.0  # an open alarm is reported again once it lies this many times as far out
+_KINDS: tuple[IncidentKind, ...] = ("anomaly", "shift", "stuck", "missing")
 _NAMED = 3  # other channels in a sentence
 _LEAST_SEVERITY = (0.2, 0.4, 0.7, 0.7)  # of each kind, at its threshold
 
@@ -17,7 +18,7 @@ _LEAST_SEVERITY = (0.2, 0.4, 0.7, 0.7)  # of each kind, at its threshold
 class _Part(BaseModel):
     """One channel's episode, as it was when it last had news."""
 
-    kind: int = Field(ge=0, lt=len(INCIDENT_KINDS))
+    kind: int = Field(ge=0, lt=len(_KINDS))
     finding: Finding
     number: int
     """Which of the channel's episodes it is."""
@@ -97,13 +98,13 @@ def _alarm(incident: _Incident, names: tuple[str, ...], count: int) -> Alarm:
     excess = max(part.excess for part in parts.values())
     others = [names[own] for own in sorted(parts) if own != lead]
     return Alarm(
-        kind=INCIDENT_KINDS[parts[lead].kind],
+        kind=_KINDS[parts[lead].kind],
         channels=tuple(names[own] for own in sorted(parts)),
         index=incident.index,
         onset=incident.onset,
         end=None if active else count,
         severity=round(1 - (1 - _LEAST_SEVERITY[parts[lead].kind]) / excess**0.5, 3),
-        summary=f"{_clause(parts[lead])}{_company(others)}.",
+        text=f"{_clause(parts[lead])}{_company(others)}.",
     )
 
 

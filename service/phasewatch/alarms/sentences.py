@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phasewatch.alarms.alarm import INCIDENT_KINDS
 from phasewatch.alarms.engine import GAUGES
 from phasewatch.alarms.measures.contract import ANOMALY, SHIFT, Detector, Evidence, figures
 from phasewatch.alarms.measures.episodes import BRIEF
@@ -12,7 +11,9 @@ from phasewatch.alarms.registry import GAUGED, OUTAGES
 from phasewatch.signals.durations import spoken
 
 _SLIGHT = 0.02  # spans: an error within it is not what stood out
-_OUTAGES = {INCIDENT_KINDS.index(detector.name): detector for detector in OUTAGES}
+_OUTAGES = {
+    ("anomaly", "shift", "stuck", "missing").index(detector.name): detector for detector in OUTAGES
+}
 
 
 class Finding(NamedTuple):

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
 
 from phasewatch.alarms.alarm import Alarm, Sensitivity
 from phasewatch.monitor.scan import scan
@@ -15,6 +18,26 @@ if TYPE_CHECKING:
 
 _PRINTED = 40  # alarms
 _DRAWN = 8  # channels
+
+
+class _Row(BaseModel):
+    """The columns of a frame of alarms."""
+
+    kind: str
+    channels: tuple[str, ...]
+    index: int
+    onset: int
+    end: int | None
+    time: datetime | None
+    onset_time: datetime | None
+    end_time: datetime | None
+    severity: float
+    summary: str
+    outcome: str | None
+    duration: float | None
+    repeats: int
+    eta: int | None
+    eta_time: datetime | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +67,8 @@ class Detection:
 
     def to_frame(self, library: str | None = None) -> Any:
         """One row an alarm: in "pandas" or "polars", by default that of the recording."""
-        return records_frame(Alarm, self.alarms, library or self.table.library)
+        rows = [_Row.model_validate(alarm, from_attributes=True) for alarm in self.alarms]
+        return records_frame(_Row, rows, library or self.table.library)
 
     def plot(self, channels: Sequence[str] | None = None) -> "Figure":
         """Draw the signal with its alarms. Of many channels, the eight with the gravest."""

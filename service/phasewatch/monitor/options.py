@@ -1,17 +1,65 @@
 """What a caller chooses for a monitor."""
 
+from datetime import UTC, datetime
+from numbers import Integral, Real
 from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from phasewatch.alarms.alarm import Sensitivity
+from phasewatch.alarms.alarm import Feedback, Sensitivity
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, MethodOptions
 from phasewatch.prediction.options import MODELS, ModelOptions
 from phasewatch.signals.durations import Duration
-from phasewatch.signals.names import Columns
+from phasewatch.signals.names import MAX_COLUMNS, Columns, Name
+from phasewatch.signals.times import as_date, as_times
 
 DEFAULT_WINDOW = 1000
 MAX_OVERLAP = 32  # windows that hold any one sample, which bounds the work that it causes
+MAX_FEEDBACK = 1000
+_FIRST_TIME = 10**9  # a whole number from here on is Unix seconds, and not a row
+
+
+def _row_or_time(given: Any) -> Any:
+    if isinstance(given, Integral) and int(given) < _FIRST_TIME:
+        return int(given)
+    if isinstance(given, Real) or hasattr(given, "dtype"):
+        return as_date(as_times([given]).item())
+    return given
+
+
+def _in_order(period: tuple[Any, Any]) -> tuple[Any, Any]:
+    if isinstance(period[0], int) != isinstance(period[1], int):
+        raise ValueError("give two rows or two times")
+    start, stop = (
+        end if isinstance(end, int) else end.replace(tzinfo=end.tzinfo or UTC).timestamp()
+        for end in period
+    )
+    if start >= stop:
+        raise ValueError("a reference must start before it stops")
+    return period
+
+
+def _low_then_high(limit: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = limit
+    if low is not None and high is not None and low >= high:
+        raise ValueError(f"the low limit {low:g} is not below the high limit {high:g}")
+    return limit
+
+
+def _known_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{zone[:40]!r} is not a time zone such as "Europe/Berlin"') from None
+    return zone
+
+
+Rows = Annotated[int, Field(ge=1, le=2**53)]
+Place = Annotated[Annotated[int, Field(ge=0)] | datetime, BeforeValidator(_row_or_time)]
+Period = Annotated[tuple[Place, Place], AfterValidator(_in_order)]
+Level = Annotated[float, Field(allow_inf_nan=False)]
+Limit = Annotated[tuple[Level | None, Level | None], AfterValidator(_low_then_high)]
 
 
 class MonitorOptions(MethodOptions):
@@ -26,6 +74,20 @@ class MonitorOptions(MethodOptions):
         "if shorter; unset means one window",
     )
     sensitivity: Sensitivity = Field("normal", description="How readily alarms are raised")
+    reference: Rows | Duration | Period | None = Field(
+        None,
+        description="What was healthy: so many first rows or so long, or a start and a stop as "
+        "rows or times; unset keeps learning",
+    )
+    limits: dict[Name, Limit] = Field(
+        {}, max_length=MAX_COLUMNS, description="The low and high limit of a channel, or null"
+    )
+    accept_after: Rows | Duration | None = Field(
+        None, description="Rows or time after which a lasting change is normal; unset means never"
+    )
+    zone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
+        None, description="The time zone whose days and weeks the signal follows"
+    )
 
     @model_validator(mode="after")
     def _enough_after_decimation(self) -> Self:
@@ -35,7 +97,8 @@ class MonitorOptions(MethodOptions):
 
     def cuts_like(self, other: "MonitorOptions") -> bool:
         """Whether the readings under both options can be compared."""
-        return self == other.model_copy(update={"sensitivity": self.sensitivity})
+        names = *MethodOptions.model_fields, "window", "hop"
+        return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
 class Setup(Columns):
@@ -44,6 +107,15 @@ class Setup(Columns):
     model: ModelOptions = Field(MODELS["auto"](), description="The predictor and its options.")
     monitor: MonitorOptions | None = Field(
         MonitorOptions(), description="Alarms and drift windows; null for neither."
+    )
+    feedback: tuple[Feedback, ...] = Field(
+        (), max_length=MAX_FEEDBACK, description="What people have said of its alarms."
+    )
+    retired: tuple[Name, ...] = Field(
+        (), max_length=MAX_COLUMNS, description="Channels that are no longer watched."
+    )
+    kinds: dict[Name, str] = Field(
+        {}, max_length=MAX_COLUMNS, description="A channel's kind, in place of the one found."
     )
 
     @field_validator("model", mode="before")

@@ -165,7 +165,7 @@ class _Run:
             channels=list(self._channels),
             windows=self._readings,
             events=[dated(event, date) for event in self._events],
-            alarms=[dated(alarm, date) for alarm in alarms],
+            alarms=[alarm.dated(date) for alarm in alarms],
         )
 
     def _submit(self, batch: list[Window]) -> None:
