@@ -11,9 +11,9 @@ import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from phasewatch.api.accounts import account_of
+from phasewatch.api.auth import account_of
+from phasewatch.api.auth import tokens as tokens_of
 from phasewatch.api.settings import Settings
-from phasewatch.api.tokens import tokens as tokens_of
 from tests.server import Server
 from tests.streaming import receive
 

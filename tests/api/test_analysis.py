@@ -45,7 +45,7 @@ def test_drift_against_a_sessions_earlier_windows(server):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ({"values": [1, "2"]}, "values.1"),
+        ({"values": [1, "2"]}, "values[1]"),
         ({"values": LINEAR, "surrogates": 10**6}, "surrogates"),
         ({"values": LINEAR, "surogates": 19}, "surogates"),
         ({"values": [0] * 100_001}, "100,000"),

@@ -6,11 +6,8 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from phasewatch.api.access import Access, Policy
-from phasewatch.api.admission import Admission
-from phasewatch.api.bodies import Bodies, Uploads
+from phasewatch.api.auth import Authentication, Policy
 from phasewatch.api.logs import AccessLog
-from phasewatch.api.paths import EncodedPaths
 from phasewatch.api.problems import answer_errors_with_problems
 from phasewatch.api.routes import (
     alarms,
@@ -20,16 +17,17 @@ from phasewatch.api.routes import (
     operation,
     page,
     records,
-    report,
     sessions,
     stream,
     watch,
 )
+from phasewatch.api.routing import EncodedPaths
 from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
-from phasewatch.api.turnstile import OneAtATime
+from phasewatch.api.transport.admission import Admission, Staggered
+from phasewatch.api.transport.bodies import Bodies, Uploads
 
-ROUTES = stream, watch, analysis, files, report, sessions, records, alarms, influx, operation, page
+ROUTES = stream, watch, analysis, files, sessions, records, alarms, influx, operation, page
 
 
 def create_app(settings: Settings, policy: Policy) -> FastAPI:
@@ -54,13 +52,15 @@ def create_app(settings: Settings, policy: Policy) -> FastAPI:
     # The last one added sees a request first.
     uploads = Uploads(settings.patience)
     app.add_middleware(Bodies, uploads=uploads)
-    app.add_middleware(Admission, service=service, uploads=uploads)
-    app.add_middleware(Access, policy=policy)
+    app.add_middleware(
+        Admission, compiled=service.compiled, limit=settings.max_connections, uploads=uploads
+    )
+    app.add_middleware(Authentication, policy=policy)
     if origins := settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
         )
     app.add_middleware(AccessLog)
     app.add_middleware(EncodedPaths)
-    app.add_middleware(OneAtATime)
+    app.add_middleware(Staggered)
     return app

@@ -14,7 +14,7 @@ import orjson
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from phasewatch.refusal import Refusal
+from phasewatch.refusal import Refusal, explain
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import as_times
 
@@ -115,8 +115,8 @@ class _Reader:
                     raise ValueError("the rows differ in length")
             except ValidationError as error:
                 fault = error.errors(include_input=False)[0]
-                place = ".".join(map(str, (name, count + int(fault["loc"][0]), *fault["loc"][1:])))
-                raise Refusal("invalid", f"{place}: {fault['msg']}") from None
+                place = (name, count + int(fault["loc"][0]), *fault["loc"][1:])
+                raise Refusal("invalid", explain([{**fault, "loc": place}])) from None
             except ValueError as error:
                 where = f", counted from item {count:,}" if count else ""
                 raise Refusal("invalid", f"{name}{where}: {error}") from None

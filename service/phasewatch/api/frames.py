@@ -15,9 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, Strict, TypeAdapter, Validati
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.api import documents
 from phasewatch.api.documents import Samples
-from phasewatch.api.problems import invalid
 from phasewatch.prediction.table import FIELDS
-from phasewatch.refusal import Refusal
+from phasewatch.refusal import Refusal, cause, invalid
 from phasewatch.sessions.following import Page
 from phasewatch.sessions.session import Frame
 from phasewatch.signals.names import Columns
@@ -67,7 +66,7 @@ def parse_text(text: str | bytes) -> Frame:
             try:
                 content[name] = convert(items) if items else np.empty(0)
             except ValidationError as error:
-                raise Refusal("invalid", f"{name}.{invalid(error.errors())} ({_FORMS})") from None
+                raise Refusal("invalid", f"{cause(error, name)} ({_FORMS})") from None
             except ValueError as error:
                 raise Refusal("invalid", f"{name}: {error}") from None
     return _frame(content)
@@ -94,7 +93,7 @@ def _frame(content: dict[str, Any]) -> Frame:
     try:
         index = _INDEX.validate_python(content.pop("index", None))
     except ValidationError as error:
-        raise Refusal("invalid", f"index: {invalid(error.errors())}") from None
+        raise invalid(error, "index") from None
     if content:
         raise Refusal("invalid", f"{next(iter(content))[:40]}: no such field ({_FORMS})")
     if not isinstance(values, np.ndarray) or not isinstance(times, np.ndarray | None):

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from phasewatch.api.access import is_public
+from phasewatch.api.auth import is_public
 from phasewatch.store import metrics
 
 logger = logging.getLogger("phasewatch.access")

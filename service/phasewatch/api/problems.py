@@ -1,8 +1,7 @@
 """Refusals as RFC 9457 problem documents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from phasewatch.files.errors import UnreadableFile
-from phasewatch.refusal import Code, Refusal
+from phasewatch.refusal import Code, Refusal, explain
 from phasewatch.store import metrics
 
 MEDIA_TYPE = "application/problem+json"
@@ -114,18 +113,6 @@ def answer(refusal: Refusal, scope: Scope) -> Response:
     return influx_error(refusal) if scope["path"].startswith(INFLUX_PREFIX) else problem(refusal)
 
 
-def invalid(errors: Sequence[Any]) -> Refusal:
-    """Name the first few faults that pydantic found, without echoing the input."""
-    faults = []
-    for error in errors[:3]:
-        place = ".".join(str(part)[:40] for part in error["loc"] if part not in ("body", "query"))
-        message = error["msg"][:200]
-        if error["type"] == "finite_number" and place.startswith(("values", "baseline")):
-            message += "; null marks a missing sample"
-        faults.append(f"{place}: {message}" if place else message)
-    return Refusal("invalid", "; ".join(faults))
-
-
 def require_json(request: Request) -> None:
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if not (media_type.startswith("application/") and media_type.endswith(("/json", "+json"))):
@@ -139,7 +126,9 @@ def answer_errors_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        return answer(invalid(error.errors()), request.scope)
+        # Each place begins with the part of the request: body, query, path or header.
+        faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
+        return answer(Refusal("invalid", explain(faults, whole="the body")), request.scope)
 
     @app.exception_handler(UnreadableFile)
     async def unreadable(request: Request, error: UnreadableFile) -> Response:

@@ -1,19 +1,20 @@
-"""What the REST routes share: known parameters, bounded bodies, and their OpenAPI entries."""
+"""What the routes share: ids in paths, known parameters, bounded bodies and OpenAPI entries."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
+from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, Request, Response, Security
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import Cookie, Header, Path
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from phasewatch.api import problems
-from phasewatch.api.bodies import PIECE, receive_file
 from phasewatch.api.documents import MAX_OPTIONS, encode, parse_options
-from phasewatch.api.paths import path_parameters
+from phasewatch.api.transport.bodies import PIECE, receive_file
 from phasewatch.refusal import Refusal
 
 ORDINARY_BODY = 8 * 2**20
@@ -32,7 +33,7 @@ def rest_router(tag: str, prefix: str = "/v1", refused: dict[str, Any] = REFUSED
         tags=[tag],
         route_class=BoundedRoute,
         responses={"4XX": refused, "5XX": refused},
-        dependencies=[Security(HTTPBearer(auto_error=False))],  # for /docs; `Access` checks it
+        dependencies=[Security(HTTPBearer(auto_error=False))],  # only for /docs
     )
 
 
@@ -97,3 +98,26 @@ class _Request(Request):
 
     async def json(self) -> Any:
         return self.options
+
+
+class EncodedPaths:
+    """Has the interface routed on the path as it was sent; `path_parameters` decodes the parts."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path", "").startswith("/v1/"):
+            scope["path"] = scope["raw_path"].decode("ascii")
+        await self._app(scope, receive, send)
+
+
+def path_parameters(scope: Scope) -> dict[str, Any]:
+    try:
+        return {name: unquote(text, errors="strict") for name, text in scope["path_params"].items()}
+    except UnicodeDecodeError:
+        raise Refusal("invalid", "the path is not percent-encoded UTF-8") from None
+
+
+def segment(text: str) -> str:
+    return quote(text, safe="")

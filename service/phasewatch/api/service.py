@@ -3,35 +3,96 @@
 import asyncio
 import gc
 import logging
+import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 
-from phasewatch.api.analyses import Analyses
 from phasewatch.api.settings import Settings
 from phasewatch.api.warming import warm_up
 from phasewatch.connectors.inputs.registry import Source, sources
 from phasewatch.connectors.outputs import courier
 from phasewatch.connectors.outputs.registry import targets
+from phasewatch.pool import usable_cpus
+from phasewatch.refusal import Refusal
 from phasewatch.sessions import memory
 from phasewatch.sessions.following import Viewers
 from phasewatch.sessions.hub import Hub, repeat
 from phasewatch.sessions.writer import COMMIT_SECONDS
 from phasewatch.signals import durations
+from phasewatch.signals.times import OutOfOrder
+from phasewatch.store import metrics
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.keeping import Keeping
 from phasewatch.store.threads import Threads
 
 logger = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 QUIET_START_SECONDS = 5
 RECOMPILE_SECONDS = 5
 # Writes of many lines that are in memory at once. The others wait in their files.
 LARGE_WRITES = 4
+# Lower in priority than the monitors, whose producers have to keep up with real time.
+NICENESS = 10
+
+
+class Analyses:
+    """The bounded queue of work that callers wait for: analyses, scans, forecasts and files."""
+
+    def __init__(self, limit: int) -> None:
+        self.short = Threads("analysis", usable_cpus(), NICENESS)
+        # Long jobs have threads of their own, so that one recording cannot hold up every window.
+        self.long = Threads("recording", usable_cpus(), NICENESS)
+        self.windows = Threads("scan", usable_cpus(), NICENESS)
+        self.forecasts = Threads("forecast", usable_cpus(), NICENESS)
+        self._limit = limit
+        self._count = 0
+
+    async def run(
+        self, request: Request, threads: Threads, work: Callable[[threading.Event], Result]
+    ) -> Result:
+        """Run `work` for as long as its caller waits; its argument is set when to stop."""
+        if self._count >= self._limit:
+            message = f"the server has its limit of {self._limit} queued analyses (max_analyses)"
+            raise Refusal("too_many_analyses", message)
+        cancel = threading.Event()
+        job = threads.run(work, cancel)
+        departure = asyncio.create_task(_departure(request))
+        either: list[asyncio.Future[Any]] = [job, departure]
+        self._count += 1
+        metrics.ANALYSES.inc()
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not job.done():
+                raise Refusal("invalid", "the caller left before the answer")
+            return job.result()
+        except asyncio.CancelledError:  # by uvicorn, which would answer with a bare 500
+            raise Refusal("stopping", "the server is shutting down; send this again") from None
+        except ValueError as error:
+            if type(error) not in (ValueError, OutOfOrder):  # the others are ours, or have handlers
+                raise
+            raise Refusal("invalid", str(error)) from error
+        finally:
+            cancel.set()
+            job.cancel()
+            departure.cancel()
+            self._count -= 1
+            metrics.ANALYSES.dec()
+
+    def close(self) -> None:
+        for threads in (self.short, self.long, self.windows, self.forecasts):
+            threads.close()
+
+
+async def _departure(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 class Service:
@@ -110,4 +171,4 @@ async def _service_of(connection: HTTPConnection) -> Service:
     return service
 
 
-Served = Annotated[Service, Depends(_service_of)]
+ServiceDep = Annotated[Service, Depends(_service_of)]

@@ -10,9 +10,8 @@ from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from phasewatch.api import frames
-from phasewatch.api.paths import path_parameters
-from phasewatch.api.problems import invalid
-from phasewatch.refusal import Code, Refusal
+from phasewatch.api.routing import path_parameters
+from phasewatch.refusal import Code, Refusal, invalid
 from phasewatch.store import metrics
 from phasewatch.store.options import Index, SessionId
 
@@ -59,7 +58,7 @@ class Socket:
         try:
             return shape(**given | path_parameters(self._websocket.scope))
         except ValidationError as error:
-            raise invalid(error.errors()) from None
+            raise invalid(error) from None
 
     async def greet(self, ready: str) -> None:
         self.greeted = True

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from phasewatch.cli.terminal import USAGE, Failure
+from phasewatch.refusal import explain
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -51,16 +52,19 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
     try:
         return model(**given)
     except ValidationError as error:
-        problems: dict[str, str] = {}  # of a union, the first kind's complaint
-        for problem in error.errors():
-            name, reason = str(next(iter(problem["loc"]), "")), problem["msg"]
-            if problem["type"] == "extra_forbidden":
-                reason = "the chosen model has no such option"
+
+        def source(name: str) -> str:
             variable = f"{model.model_config.get('env_prefix', '')}{name}".upper()
-            source = _flag(name, title) if name in given else variable
-            reason = reason.removeprefix("Value error, ")
-            problems[name] = problems.get(name) or (f"{source}: {reason}" if name else reason)
-        raise Failure("; ".join(problems.values()), USAGE) from None
+            return _flag(name, title) if name in given else variable
+
+        faults: list[dict[str, Any]] = [
+            {**fault, "loc": (*map(source, map(str, fault["loc"][:1])), *fault["loc"][1:])}
+            for fault in error.errors()
+        ]
+        for fault in faults:
+            if fault["type"] == "extra_forbidden":
+                fault |= {"type": "value_error", "msg": "the chosen model has no such option"}
+        raise Failure(explain(faults), USAGE) from None
 
 
 def _flag(name: str, title: str) -> str:

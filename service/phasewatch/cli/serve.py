@@ -28,7 +28,7 @@ def token(parser: ArgumentParser, words: list[str]) -> None:
     )
     choice.add_argument("--webhook", action="store_true", help="the secret that signs webhooks")
     with _settings(parser, words, ["store"]) as (settings, given):
-        from phasewatch.api.tokens import tokens, webhook_secret
+        from phasewatch.api.auth import tokens, webhook_secret
 
         own = _token(settings)
         show(

@@ -20,6 +20,7 @@ from phasewatch.files.errors import SeveralClocks, UnreadableFile
 from phasewatch.files.formats.registry import PART_SUFFIXES, recordings_among
 from phasewatch.files.options import Reading, Request
 from phasewatch.files.reader import Recording, read_blocks, read_table
+from phasewatch.refusal import cause
 
 STDIN = "-"
 OPTION = re.compile(rf"the ({'|'.join(Reading.model_fields)}) option")
@@ -138,11 +139,7 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise Failure(
-            f"{name}: {''.join(f'{at}: ' for at in problem['loc'][:1])}{reason}."
-        ) from None
+        raise Failure(f"{name}: {cause(error)}.") from None
     except ValueError as error:
         raise Failure(f"{name}: {_with_flags(str(error)).rstrip('.')}.") from None
 

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Kind
+from phasewatch.refusal import cause
 
 KIND_GROUPS = {kind: (kind,) for kind in get_args(Kind)} | {"drift": DRIFT_KINDS}
 LIMITS = "kind=A,B or severity=0.5 or label=NAME=VALUE"
@@ -89,7 +90,7 @@ def _checked(kind: Any, value: str, name: str) -> Any:
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
-        raise ValueError(f"{name}: {error.errors()[0]['msg']}") from None
+        raise ValueError(cause(error, name)) from None
 
 
 def _any_targets(setting: str) -> str:

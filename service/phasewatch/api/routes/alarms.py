@@ -6,7 +6,7 @@ from fastapi import Path, Query, Response
 from pydantic import BaseModel, Field
 
 from phasewatch.api.routing import example, json_response, rest_router
-from phasewatch.api.service import Served
+from phasewatch.api.service import ServiceDep
 from phasewatch.refusal import Refusal
 from phasewatch.signals.names import Name
 from phasewatch.store import alarms, mutes
@@ -35,7 +35,7 @@ class Mutes(BaseModel):
 
 
 @router.get("/alarms", response_model=AlarmPage)
-async def list_alarms(query: Annotated[AlarmQuery, Query()], service: Served) -> Response:
+async def list_alarms(query: Annotated[AlarmQuery, Query()], service: ServiceDep) -> Response:
     """The alarms of all sessions, newest first."""
     await service.hub.settle()
     limit = query.limit
@@ -45,12 +45,12 @@ async def list_alarms(query: Annotated[AlarmQuery, Query()], service: Served) ->
 
 
 @router.get("/alarms/{id}")
-async def inspect_alarm(id: AlarmId, service: Served) -> StoredAlarm:
+async def inspect_alarm(id: AlarmId, service: ServiceDep) -> StoredAlarm:
     return await service.database.read(alarms.find, _number(id))
 
 
 @router.post("/alarms/{id}/acknowledge")
-async def acknowledge_alarm(id: AlarmId, service: Served) -> StoredAlarm:
+async def acknowledge_alarm(id: AlarmId, service: ServiceDep) -> StoredAlarm:
     """Mark an alarm as seen. It stays open for as long as its cause lasts."""
     return await service.database.write(alarms.acknowledge, _number(id))
 
@@ -58,18 +58,18 @@ async def acknowledge_alarm(id: AlarmId, service: Served) -> StoredAlarm:
 @router.post(
     "/mutes", status_code=201, openapi_extra=example({"session": "pump-7", "duration": "2h"})
 )
-async def create_mute(wish: MuteRequest, service: Served) -> Mute:
+async def create_mute(wish: MuteRequest, service: ServiceDep) -> Mute:
     """For a time, notify nobody of the alarms of one session, or of all with some labels."""
     return await service.database.write(mutes.add, wish)
 
 
 @router.get("/mutes")
-async def list_mutes(service: Served) -> Mutes:
+async def list_mutes(service: ServiceDep) -> Mutes:
     return Mutes(mutes=await service.database.read(mutes.active))
 
 
 @router.delete("/mutes/{id}", status_code=204)
-async def lift_mute(id: Name, service: Served) -> None:
+async def lift_mute(id: Name, service: ServiceDep) -> None:
     await service.database.write(mutes.lift, id)
 
 

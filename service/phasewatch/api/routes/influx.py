@@ -7,10 +7,10 @@ from typing import IO, Annotated, Any, Literal
 
 from fastapi import Header, Query, Request, Response
 
-from phasewatch.api.bodies import PIECE, receive_file
 from phasewatch.api.problems import INFLUX_PREFIX, InfluxError, influx_error
 from phasewatch.api.routing import MAX_RECORDING, ORDINARY_BODY, request_body, rest_router
-from phasewatch.api.service import Served
+from phasewatch.api.service import ServiceDep
+from phasewatch.api.transport.bodies import PIECE, receive_file
 from phasewatch.connectors.inputs import line_protocol
 from phasewatch.connectors.inputs.line_protocol import Lines, Precision
 from phasewatch.refusal import Refusal
@@ -28,7 +28,7 @@ Ignored = Annotated[str | None, Query(description="Taken for InfluxDB's clients,
 @router.post("/write", status_code=204, openapi_extra=request_body({"text/plain": _EXAMPLE}))
 async def write_lines(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     precision: Precision = "ns",
     content_encoding: Annotated[Literal["gzip", "identity"], Header()] = "identity",
     bucket: Ignored = None,

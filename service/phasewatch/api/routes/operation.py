@@ -12,7 +12,7 @@ from psutil import pid_exists
 
 from phasewatch.api.gauges import SessionGauges
 from phasewatch.api.routing import BoundedRoute
-from phasewatch.api.service import Served
+from phasewatch.api.service import ServiceDep
 from phasewatch.refusal import Refusal
 from phasewatch.store import shared_facts
 
@@ -33,7 +33,7 @@ async def ping() -> None:
 
 
 @router.get("/readyz", responses={503: {"description": "Compiling, or the store is away."}})
-async def readiness(service: Served) -> dict[str, str]:
+async def readiness(service: ServiceDep) -> dict[str, str]:
     """Whether the kernels are compiled and the store works."""
     if not service.compiled.is_set():
         raise Refusal("starting", service.delay)
@@ -51,7 +51,7 @@ async def readiness(service: Served) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=Response)
-async def prometheus_metrics(service: Served) -> Response:
+async def prometheus_metrics(service: ServiceDep) -> Response:
     own = CollectorRegistry()
     with suppress(Refusal, TimeoutError):  # the process's own figures matter most just then
         async with asyncio.timeout(GAUGE_SECONDS), service.scraping:

@@ -13,7 +13,7 @@ from phasewatch.api import frames
 from phasewatch.api.documents import Samples
 from phasewatch.api.routes.sessions import Predicted, Table
 from phasewatch.api.routing import json_response, rest_router
-from phasewatch.api.service import Served
+from phasewatch.api.service import ServiceDep
 from phasewatch.nature.fidelity import Fidelity, fidelity
 from phasewatch.prediction.table import csv_header, csv_rows
 from phasewatch.refusal import Refusal, reading_state_of
@@ -98,7 +98,7 @@ class Forecast(BaseModel):
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
 async def history(
-    id: SessionId, query: Annotated[HistoryQuery, Query()], service: Served
+    id: SessionId, query: Annotated[HistoryQuery, Query()], service: ServiceDep
 ) -> Response:
     """Rows and their predictions, or the least and greatest values of a long range."""
     if query.points and query.format == "csv":
@@ -150,7 +150,7 @@ def _positions(wanted: list[str], names: tuple[str, ...]) -> list[int]:
 
 @router.get("/sessions/{id}/events")
 async def events(
-    id: SessionId, service: Served, offset: Index = 0, limit: Limit = 10_000
+    id: SessionId, service: ServiceDep, offset: Index = 0, limit: Limit = 10_000
 ) -> Events:
     """The session's drift events, oldest first."""
     found, total = await service.hub.read(
@@ -162,7 +162,7 @@ async def events(
 @router.get("/sessions/{id}/windows", response_model=Windows)
 async def windows(
     id: SessionId,
-    service: Served,
+    service: ServiceDep,
     after: Index = 0,
     before: Annotated[Index | None, Query(description="The last that end by this row.")] = None,
     channel: Name | None = None,
@@ -185,7 +185,7 @@ async def windows(
 async def forecast(
     id: SessionId,
     request: Request,
-    service: Served,
+    service: ServiceDep,
     steps: Annotated[Annotated[int, Field(ge=1)] | Duration, Query()] = 10,
 ) -> Response:
     """Predict several rows ahead, or a duration such as `10s`, and leave the session as it is."""
@@ -212,7 +212,7 @@ async def forecast(
 
 @router.get("/sessions/{id}/fidelity", response_model=Fidelity)
 async def session_fidelity(
-    id: SessionId, request: Request, service: Served, channel: Name | None = None
+    id: SessionId, request: Request, service: ServiceDep, channel: Name | None = None
 ) -> Response:
     """Whether the recent predictions of a channel, by default the first, keep its nature."""
 

@@ -10,11 +10,18 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, TypeAdapter
 
 from phasewatch.api import frames
-from phasewatch.api.bodies import PIECE, receive_file, temporary_file
 from phasewatch.api.documents import Samples
-from phasewatch.api.paths import segment
-from phasewatch.api.routing import BINARY, OCTETS, example, json_response, request_body, rest_router
-from phasewatch.api.service import Served
+from phasewatch.api.routing import (
+    BINARY,
+    OCTETS,
+    example,
+    json_response,
+    request_body,
+    rest_router,
+    segment,
+)
+from phasewatch.api.service import ServiceDep
+from phasewatch.api.transport.bodies import PIECE, receive_file, temporary_file
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import archive
 from phasewatch.store import listing
@@ -60,7 +67,9 @@ class Reply(Predicted):
 
 @router.post("/sessions", status_code=201, openapi_extra=example({"id": "pump-7"}))
 async def create_session(
-    service: Served, response: Response, options: Annotated[SessionOptions | None, Body()] = None
+    service: ServiceDep,
+    response: Response,
+    options: Annotated[SessionOptions | None, Body()] = None,
 ) -> SessionInfo:
     info = await service.database.write(
         listing.create, options or SessionOptions(), service.hub.keeping
@@ -70,14 +79,16 @@ async def create_session(
 
 
 @router.get("/sessions", response_model=SessionPage)
-async def list_sessions(query: Annotated[SessionQuery, Query()], service: Served) -> Response:
+async def list_sessions(query: Annotated[SessionQuery, Query()], service: ServiceDep) -> Response:
     found, more, total = await service.hub.page(query, query.after, query.limit, query.trace)
     page = SessionPage(sessions=list(found), more=more, total=total)
     return json_response(page.model_dump_json())
 
 
 @router.delete("/sessions")
-async def delete_sessions(chosen: Annotated[SessionFilter, Query()], service: Served) -> Deleted:
+async def delete_sessions(
+    chosen: Annotated[SessionFilter, Query()], service: ServiceDep
+) -> Deleted:
     """Delete every session that the same filters would list."""
     if not (chosen.label or chosen.text or chosen.state or chosen.attention is not None):
         raise Refusal("invalid", "give at least one of label, text, state and attention")
@@ -86,7 +97,7 @@ async def delete_sessions(chosen: Annotated[SessionFilter, Query()], service: Se
 
 @router.post("/sessions/import", status_code=201, openapi_extra=request_body({OCTETS: BINARY}))
 async def import_session(
-    request: Request, service: Served, id: SessionId | None = None
+    request: Request, service: ServiceDep, id: SessionId | None = None
 ) -> SessionInfo:
     """Add a session from an export, under its own id or the one given."""
     settings, analyses = service.settings, service.analyses
@@ -97,19 +108,19 @@ async def import_session(
 
 
 @router.get("/sessions/{id}")
-async def inspect_session(id: SessionId, service: Served) -> SessionInfo:
+async def inspect_session(id: SessionId, service: ServiceDep) -> SessionInfo:
     return await service.hub.read(id, listing.describe)
 
 
 @router.patch("/sessions/{id}", openapi_extra=example({"labels": {"site": "north"}}))
-async def amend_session(id: SessionId, amendment: Amendment, service: Served) -> SessionInfo:
+async def amend_session(id: SessionId, amendment: Amendment, service: ServiceDep) -> SessionInfo:
     """Change the labels, the monitor or the model. The session's producer carries on."""
     await service.hub.amend(id, amendment)
     return await service.hub.read(id, listing.describe)
 
 
 @router.delete("/sessions/{id}", status_code=204)
-async def delete_session(id: SessionId, service: Served) -> None:
+async def delete_session(id: SessionId, service: ServiceDep) -> None:
     """Delete a session with its history, events and alarms."""
     await service.hub.delete(id)
 
@@ -130,7 +141,7 @@ _FRAME = {
         {"application/json": {"schema": _FRAME, "example": [0.42, 0.4]}, OCTETS: BINARY}
     ),
 )
-async def post_samples(id: SessionId, request: Request, service: Served) -> Response:
+async def post_samples(id: SessionId, request: Request, service: ServiceDep) -> Response:
     """Take one socket frame, and answer once it is stored."""
     body = await request.body()
     if request.headers.get("content-type", "").startswith(OCTETS):
@@ -146,7 +157,7 @@ async def post_samples(id: SessionId, request: Request, service: Served) -> Resp
 @router.get(
     "/sessions/{id}/export", response_class=Response, responses={200: {"content": {ZIP: BINARY}}}
 )
-async def export_session(id: SessionId, request: Request, service: Served) -> Response:
+async def export_session(id: SessionId, request: Request, service: ServiceDep) -> Response:
     """The session's options, learned state, history, events and alarms as one file."""
     await service.hub.read(id, lambda _: None)
     file, analyses = temporary_file(request.state.files), service.analyses

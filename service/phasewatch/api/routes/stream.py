@@ -8,8 +8,8 @@ from fastapi import APIRouter, WebSocket
 from pydantic import Field, field_validator
 
 from phasewatch.api import frames
-from phasewatch.api.access import limited
-from phasewatch.api.service import Served
+from phasewatch.api.auth import limited
+from phasewatch.api.service import ServiceDep
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
@@ -52,7 +52,7 @@ class StreamAddress(Address, Columns):
 
 
 @router.websocket("/v1/sessions/{id}/stream")
-async def stream(websocket: WebSocket, service: Served) -> None:
+async def stream(websocket: WebSocket, service: ServiceDep) -> None:
     async with accepted(websocket) as socket:
         address = socket.address(StreamAddress)
         since, sends_only = address.since, websocket.state.right == "send"

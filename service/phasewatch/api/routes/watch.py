@@ -7,7 +7,7 @@ from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
 from phasewatch.api import frames
-from phasewatch.api.service import Served
+from phasewatch.api.service import ServiceDep
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.following import Cursor, Viewers
@@ -23,7 +23,7 @@ class WatchAddress(Address):
 
 
 @router.websocket("/v1/sessions/{id}/watch")
-async def watch(websocket: WebSocket, service: Served) -> None:
+async def watch(websocket: WebSocket, service: ServiceDep) -> None:
     async with accepted(websocket) as socket:
         address = socket.address(WatchAddress)
         greeting, cursor = await service.hub.peek(address.id, _greeting)

@@ -1,18 +1,25 @@
 """Who may call: holders of a token and, on loopback, the programs and pages of our own account."""
 
+import hmac
 import os
-from base64 import urlsafe_b64encode
+import re
+import socket
+import struct
+import sys
+from base64 import b64encode, urlsafe_b64encode
+from collections.abc import Sequence
 from secrets import compare_digest
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from phasewatch.api.accounts import account_of
 from phasewatch.api.problems import answer
-from phasewatch.api.tokens import LIMITS, Right
+from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import is_loopback
 from phasewatch.refusal import Refusal
+
+Right = Literal["all", "read", "send"]
 
 # The page and its scripts hold no data, and must load before they can ask for the token.
 PUBLIC_PATHS = ("/", "/healthz", "/readyz", "/ping", "/docs", "/openapi.json")
@@ -20,6 +27,61 @@ PUBLIC_FOLDERS = ("/static/", "/docs-assets/")
 SCHEMES = ("bearer", "token")  # the second is InfluxDB's
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 ROOT = 0
+
+# See sock_diag(7).
+NETLINK_SOCK_DIAG = 4
+SOCK_DIAG_BY_FAMILY = 20
+NLM_F_REQUEST = 1
+ANY = 0xFFFFFFFF
+
+_HEADER = struct.Struct("=IHHII")  # nlmsghdr
+_REQUEST = struct.Struct("=BBxxI36sIII")  # inet_diag_req_v2
+_ENDS = struct.Struct("!HH16s16s")  # the head of inet_diag_sockid
+_REPLY = struct.Struct("=64xII")  # the account and the inode in inet_diag_msg
+
+
+class Limit(NamedTuple):
+    words: str
+    calls: re.Pattern[str]
+    """Matches "METHOD PATH", with ids still encoded. A socket's method is SOCKET."""
+
+
+LIMITS: dict[Right, Limit] = {
+    "read": Limit(
+        "reading",
+        re.compile(
+            r"(GET|HEAD) .*|SOCKET /v1/sessions/[^/]+/watch|POST /v1/(dvv(/scan)?|files/\w+)"
+        ),
+    ),
+    "send": Limit(
+        "sending samples",
+        re.compile(
+            r"SOCKET /v1/sessions/[^/]+/stream|POST (/api/v2/write|/v1/sessions(/[^/]+/samples)?)"
+        ),
+    ),
+}
+
+
+def tokens(token: str, settings: Settings) -> dict[Right, str]:
+    """The limited ones follow from the server's, so replicas agree, unless they are set."""
+
+    def derived(right: Right) -> str:
+        return f"{right}-{_key(token, right).hex()[:48]}"
+
+    # The limited come first: a token that was set for two rights gets the lesser.
+    return {
+        "read": settings.read_token or derived("read"),
+        "send": settings.send_token or derived("send"),
+        "all": token,
+    }
+
+
+def webhook_secret(token: str, settings: Settings) -> str:
+    return settings.webhook_secret or f"whsec_{b64encode(_key(token, 'webhook')).decode()}"
+
+
+def _key(token: str, purpose: str) -> bytes:
+    return hmac.digest(token.encode(), purpose.encode(), "sha256")
 
 
 class Policy(NamedTuple):
@@ -39,7 +101,7 @@ def limited(right: Right) -> Refusal:
     return Refusal("forbidden", f"this token is limited to {LIMITS[right].words}")
 
 
-class Access:
+class Authentication:
     """Leaves the caller's `right` in the request's state."""
 
     def __init__(self, app: ASGIApp, policy: Policy) -> None:
@@ -114,3 +176,37 @@ def _split(authority: str) -> tuple[str, str]:
     if not (colon and port.isdigit()):
         name, port = authority.lower(), ""
     return name.removeprefix("[").removesuffix("]"), port
+
+
+def account_of(client: Sequence[Any], server: Sequence[Any]) -> int | None:
+    """The user id of the caller, given each end as (address, port); None if there is none."""
+    if sys.platform != "linux":
+        return None
+    family = socket.AF_INET6 if ":" in client[0] else socket.AF_INET
+    try:
+        addresses = (socket.inet_pton(family, end[0]) for end in (client, server))
+        ends = _ENDS.pack(client[1], server[1], *addresses)
+        request = _REQUEST.pack(family, socket.IPPROTO_TCP, ANY, ends, 0, ANY, ANY)
+        size = _HEADER.size + _REQUEST.size
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, NETLINK_SOCK_DIAG) as kernel:
+            kernel.send(_HEADER.pack(size, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0) + request)
+            reply = kernel.recv(4096, socket.MSG_DONTWAIT)
+    except OSError:
+        return None
+    if _HEADER.unpack_from(reply)[1] != SOCK_DIAG_BY_FAMILY:
+        return None
+    account, inode = _REPLY.unpack_from(reply, _HEADER.size)
+    # A socket that its program has closed has no inode, and reads as root's whoever opened it.
+    # And for one that is gone, the kernel answers with whatever listens on its port.
+    connected = _ENDS.unpack_from(reply, _HEADER.size + 4)[1] == server[1]
+    return int(account) if inode and connected else None
+
+
+def can_tell_accounts(address: str) -> bool:
+    """Whether this system names the account of a connection to a loopback address."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    with (
+        socket.create_server((address, 0), family=family) as listener,
+        socket.create_connection(listener.getsockname()[:2]) as caller,
+    ):
+        return account_of(caller.getsockname(), caller.getpeername()) is not None

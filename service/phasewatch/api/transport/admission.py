@@ -1,19 +1,20 @@
-"""Holds callers to the limit on connections, and back until the kernels are compiled."""
+"""When a caller is let in: one at a time, within the limit, and once the kernels are compiled."""
+
+import asyncio
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from phasewatch.api.access import is_public
-from phasewatch.api.bodies import Uploads
+from phasewatch.api.auth import is_public
 from phasewatch.api.problems import answer
-from phasewatch.api.service import Service
+from phasewatch.api.transport.bodies import Turnstile, Uploads
 from phasewatch.refusal import Refusal
 
 
 class Admission:
-    def __init__(self, app: ASGIApp, service: Service, uploads: Uploads) -> None:
+    def __init__(self, app: ASGIApp, compiled: asyncio.Event, limit: int, uploads: Uploads) -> None:
         self._app = app
-        self._compiled = service.compiled
-        self._limit = service.settings.max_connections
+        self._compiled = compiled
+        self._limit = limit
         self._uploads = uploads
         self._open = 0
 
@@ -30,3 +31,13 @@ class Admission:
                 await self._app(scope, receive, send)
             finally:
                 self._open -= 1
+
+
+class Staggered:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._turnstile = Turnstile()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._turnstile.wait()
+        await self._app(scope, receive, send)

@@ -8,7 +8,6 @@ from typing import IO
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from phasewatch.api.turnstile import Turnstile
 from phasewatch.refusal import Refusal
 
 # What one request may hold in memory while it waits for its caller.
@@ -34,6 +33,17 @@ async def receive_file(request: Request, limit: int) -> IO[bytes]:
         raise Refusal("invalid", "the caller left before the end of the body") from None
     file.seek(0)
     return file
+
+
+class Turnstile:
+    """Spreads a crowd over turns of the event loop, so that streams get theirs between."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+
+    async def wait(self) -> None:
+        async with self._lock:
+            await asyncio.sleep(0)
 
 
 class Uploads:
@@ -99,7 +109,7 @@ class Bodies:
         with ExitStack() as files:
             scope.setdefault("state", {})["files"] = files
             answer = _Answer(send, files)
-            await self._app(scope, self._uploads.paced(receive), answer.take)
+            await self._app(scope, self._uploads.paced(receive), answer.send)
             await answer.finish()
 
 
@@ -110,7 +120,7 @@ class _Answer:
         self._head: Message | None = None
         self._rest: IO[bytes] | None = None
 
-    async def take(self, message: Message) -> None:
+    async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self._head = message  # held, so that a full disk can still be answered as such
             return

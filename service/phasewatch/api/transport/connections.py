@@ -5,6 +5,7 @@ Only the callbacks that asyncio and httptools document are overridden.
 
 import asyncio
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -12,11 +13,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.exceptions import InvalidState
 
-from phasewatch.api.bodies import PIECE
-from phasewatch.api.intake import Intake
+from phasewatch.api.transport.bodies import PIECE
 
 MAX_HEAD = 256 * 1024
 MAX_UNREAD_PONGS = 4 * 2**20
+# One read can hold ten thousand small frames, and parsing them all would hold up every other peer.
+PARSED_AT_ONCE = 4096
 
 
 class BoundedHttp(HttpToolsProtocol):
@@ -79,17 +81,17 @@ class BoundedSocket(WebSocketsSansIOProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._peer = cast(asyncio.Transport, transport)
-        self._intake = Intake(self._peer, self._parse)
-        super().connection_made(cast(asyncio.Transport, self._intake))
+        self._paced = PacedTransport(self._peer, self._parse)
+        super().connection_made(cast(asyncio.Transport, self._paced))
         _limit_unsent(transport, 0)
         self._unread_pongs = 0
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._intake.finish()
+        self._paced.finish()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._intake.take(data)
+        self._paced.feed(data)
 
     def _parse(self, data: bytes) -> None:
         before = self._peer.get_write_buffer_size()
@@ -113,3 +115,49 @@ def _limit_unsent(transport: asyncio.BaseTransport, size: int) -> None:
         with suppress(OSError):  # the peer has gone already
             peer = transport.get_extra_info("socket")
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, size)
+
+
+class PacedTransport:
+    """Stands in for a transport, and hands its bytes to the parser a little at a time.
+
+    Pausing it stops the parser, and the socket only if bytes wait.
+    """
+
+    def __init__(self, transport: asyncio.Transport, parse: Callable[[bytes], None]) -> None:
+        self._transport, self._parse = transport, parse
+        self._waiting = bytearray()
+        self._paused = False
+        self.write: Callable[[bytes], None] = transport.write
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def feed(self, data: bytes) -> None:
+        if self._paused or self._waiting or len(data) > PARSED_AT_ONCE:
+            self._waiting += data
+            self._hand_over()
+        else:
+            self._parse(data)
+
+    def pause_reading(self) -> None:
+        self._paused = True
+
+    def resume_reading(self) -> None:
+        self._paused = False
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+
+    def finish(self) -> None:
+        """The peer has gone, and the frames that it left behind still count."""
+        data, self._waiting = bytes(self._waiting), bytearray()
+        self.write = lambda _: None  # answering a ping would raise, and lose the frames after it
+        if data:
+            self._parse(data)
+
+    def _hand_over(self) -> None:
+        while self._waiting and not self._paused and not self._transport.is_closing():
+            piece = bytes(self._waiting[:PARSED_AT_ONCE])
+            del self._waiting[:PARSED_AT_ONCE]
+            self._parse(piece)
+        if not self._transport.is_closing():
+            (self._transport.pause_reading if self._waiting else self._transport.resume_reading)()

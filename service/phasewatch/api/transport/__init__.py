@@ -1,0 +1,1 @@
+"""Bounds on what a slow, silent or hasty peer can take from the server."""
