@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from phasewatch import Predictor
-from phasewatch.alarms.detectors import Detectors
+from phasewatch.alarms.legacy_detectors import Detectors
 
 
 class Recording:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from phasewatch.alarms.detectors import Detectors
+from phasewatch.alarms.legacy_detectors import Detectors
 from phasewatch.alarms.measures import peaks
 from phasewatch.alarms.registry import DETECTORS
 from phasewatch.sections import Section

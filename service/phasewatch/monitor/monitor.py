@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.detectors import Detectors
+from phasewatch.alarms.legacy_detectors import Detectors
 from phasewatch.monitor.options import Setup
 from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.windows import Windows
