@@ -17,14 +17,13 @@ from websockets.asyncio.client import connect
 from benchmarks.measuring import fresh_server, medians, megabytes, producing, reply, signal
 from benchmarks.publishing import publish
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.sessions import schedule, writer
-from phasewatch.sessions.batches import Batch
+from phasewatch.sessions import commit, schedule
 from phasewatch.sessions.hub import Hub
-from phasewatch.store import alarms, catalogue, folding
+from phasewatch.sessions.ingest import Batch
+from phasewatch.store import alarms, catalogue, segments
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.keeping import Keeping
 from phasewatch.store.log import Log
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.options import SessionLimits, SessionOptions
 from tests.server import Server
 from tests.streaming import metric, wait_for
 
@@ -48,7 +47,7 @@ async def slow_sensors(sessions=1000, rounds=512):
     with TemporaryDirectory() as folder:
         database = Database(store_url(f"sqlite:///{folder}/store.db"))
         database.migrate()
-        hub = Hub(database, Keeping(silence=1e6))
+        hub = Hub(database, SessionLimits(silence=1e6))
 
         async def write(chosen, start, stop):
             rows, times = values[start:stop, None], 1.8e9 + np.arange(start, stop)
@@ -58,17 +57,17 @@ async def slow_sensors(sessions=1000, rounds=512):
             await write(names, 0, 600)
             before, made = written(), 0.0
             for row in range(600, 600 + rounds):
-                commits = int(made + 1 / writer.CROWDED_SECONDS) - int(made)
-                made += 1 / writer.CROWDED_SECONDS
+                commits = int(made + 1 / commit.CROWDED_SECONDS) - int(made)
+                made += 1 / commit.CROWDED_SECONDS
                 for part in range(commits):
                     await write(names[part::commits], row, row + 1)
                 if row % 10 == 0:
                     await hub.upkeep.trim_journal()
             log = (written() - before) / (sessions * rounds)
-            before, some = written(), list(hub.residents.live.values())[:64]
-            await hub.residents.release(some)
+            before, some = written(), list(hub.cache.live.values())[:64]
+            await hub.cache.release(some)
             snapshots = (written() - before) / len(some) / (schedule.SNAPSHOT_ROWS * 5 / 6)
-            hub.residents.lose_all()
+            hub.cache.lose_all()
         database.close()
     return f"{log + snapshots:.0f}, of which snapshots {snapshots:.0f}"
 
@@ -150,11 +149,11 @@ def queries(sessions=10_000):
         catalogue.create_all(connection, wanted, sessions)
         alarm = Alarm(kind="stuck", channels=("value",), index=1, onset=0, severity=1, summary="x")
         for row in catalogue.lock(connection, range(1, sessions, 20)).values():
-            alarms.put(connection, row, [alarm], Keeping())
+            alarms.put(connection, row, [alarm], SessionLimits())
         for start in range(0, 604_800, 432):
             values = np.sin(np.arange(start, start + 432.0))[:, None]
             log = Log(start, 1.8e9 + np.arange(start, start + 432.0), values, np.zeros((432, 1, 4)))
-            folding.fold(connection, catalogue.lock(connection, [1]), {1: log}, 0, Keeping())
+            segments.fold(connection, catalogue.lock(connection, [1]), {1: log}, 0, SessionLimits())
 
     with fresh_server() as server:
         database = Database(store_url(server.settings["store"]))

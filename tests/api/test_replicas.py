@@ -14,11 +14,10 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from phasewatch import Predictor
-from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.ingest import Batch
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import SessionFilter
+from phasewatch.store.options import SessionFilter, SessionLimits
 from tests.postgres import Postgres, find_binaries, find_pgbouncer
 from tests.programs import nginx
 from tests.server import Server
@@ -129,7 +128,7 @@ def test_a_pooler_in_transaction_mode_and_a_database_with_no_encoding(postgres):
     async def scenario(url):
         database = Database(store_url(url))
         database.migrate()
-        async with (hub := Hub(database, Keeping())).running():
+        async with (hub := Hub(database, SessionLimits())).running():
             for row in range(12):
                 rows = np.ones((1, 1)), np.array([float(row)])
                 batches = [Batch(f"Größe {n}", {"ort": "Köln"}, ["x"], *rows) for n in range(3)]

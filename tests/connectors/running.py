@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from benchmarks.signals import ar
-from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.ingest import Batch
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 
 HEALTHY, GAP = ar(400), np.full(100, np.nan)
 
@@ -19,7 +19,7 @@ HEALTHY, GAP = ar(400), np.full(100, np.nan)
 async def running_hub(folder, url=None):
     database = Database(store_url(url or f"sqlite:///{folder}/store.db"))
     database.migrate()
-    hub = Hub(database, Keeping(deliveries=True, silence=3600))
+    hub = Hub(database, SessionLimits(deliveries=True, silence=3600))
     try:
         async with hub.running():
             yield hub

@@ -8,10 +8,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import pytest
 from paho.mqtt.publish import multiple
 
+from phasewatch import metrics
 from phasewatch.connectors.inputs import mqtt, payloads
 from phasewatch.connectors.options import BadSetting, ConnectorOptions
 from phasewatch.refusal import Refusal
-from phasewatch.store import appending, listing, metrics
+from phasewatch.store import commits, listing
 from phasewatch.store.options import SessionOptions
 from tests.connectors.running import running_hub, until
 from tests.programs import mosquitto
@@ -135,7 +136,7 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
                     await write(batches)
                 else:
                     await hub.database.write(
-                        listing.create, SessionOptions(id="plant/new"), hub.keeping
+                        listing.create, SessionOptions(id="plant/new"), hub.limits
                     )
                 died.set()
                 await asyncio.Future()
@@ -160,7 +161,7 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
 
 
 def test_a_commit_that_fails_and_then_succeeds_doubles_nothing(tmp_path, broker, monkeypatch):
-    append, failures = appending.append, []
+    append, failures = commits.append, []
 
     def append_after_failing(*arguments):
         if len(failures) < 12:
@@ -172,7 +173,7 @@ def test_a_commit_that_fails_and_then_succeeds_doubles_nothing(tmp_path, broker,
         async with running_hub(tmp_path) as hub, subscribed(hub, broker):
             await publish(broker, "plant/a", [1])
             await stored(hub, "plant/a", 1)
-            monkeypatch.setattr(appending, "append", append_after_failing)
+            monkeypatch.setattr(commits, "append", append_after_failing)
             await publish(broker, "plant/a", [2])
             await until(lambda: len(failures) == 12)
             await publish(broker, "plant/a", [3])

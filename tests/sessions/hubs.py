@@ -10,8 +10,7 @@ from phasewatch.sessions.session import Frame
 from phasewatch.store import alarms
 from phasewatch.store.alarm_records import AlarmFilter
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.ownership import Claim
 
 LINEAR = {"model": {"kind": "linear"}}
@@ -21,16 +20,16 @@ def run(scenario):
     return asyncio.run(asyncio.wait_for(scenario, 120))
 
 
-def open_hub(folder, **keeping):
+def open_hub(folder, **limits):
     """One whose chores do not run, so that a test decides when it commits."""
     database = Database(store_url(f"sqlite:///{folder}/store.db"))
     database.migrate()
-    return Hub(database, Keeping(**keeping))
+    return Hub(database, SessionLimits(**limits))
 
 
 @asynccontextmanager
-async def running_hub(folder, **keeping):
-    hub = open_hub(folder, **keeping)
+async def running_hub(folder, **limits):
+    hub = open_hub(folder, **limits)
     async with hub.running():
         yield hub
     hub.database.close()

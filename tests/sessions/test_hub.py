@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from benchmarks.signals import ar, henon, with_noise
-from phasewatch import Predictor
+from phasewatch import Predictor, metrics
 from phasewatch.alarms import detectors
 from phasewatch.api.routes.stream import Stream, StreamAddress
 from phasewatch.prediction.ensemble import layout_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import judging
-from phasewatch.store import alarms, appending, database, findings, metrics
+from phasewatch.store import alarms, commits, database, findings
 from phasewatch.store.options import Amendment
 from tests.sessions.hubs import (
     alarms_in,
@@ -126,14 +126,14 @@ def test_long_windows_do_not_hold_up_those_of_other_sessions(hub, monkeypatch):
 
 
 def test_a_post_that_timed_out_is_not_stored_later(hub, monkeypatch):
-    stalled, append = threading.Event(), appending.append
+    stalled, append = threading.Event(), commits.append
 
     async def scenario():
         await produce(hub, "s")
         await post(hub, "s", [1])
         with monkeypatch.context() as patch, pytest.raises(Refusal) as refused:
             patch.setattr(database, "PATIENCE_SECONDS", 0.2)
-            patch.setattr(appending, "append", lambda *given: stalled.wait() and append(*given))
+            patch.setattr(commits, "append", lambda *given: stalled.wait() and append(*given))
             await post(hub, "s", [2])
         stalled.set()
         assert refused.value.code == "store_unavailable"
@@ -155,7 +155,7 @@ def test_a_post_of_unknown_outcome_says_how_to_repeat_it(hub, cut):
                 raise Refusal("outcome_unknown", "the connection broke")
             posting.cancel()
             await asyncio.sleep(0.01)
-            return appending.Outcome({}, set())
+            return commits.Outcome({}, set())
 
         await produce(hub, "s")
         await post(hub, "s", [1])

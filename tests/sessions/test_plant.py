@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 from benchmarks.signals import ar
 from phasewatch import Predictor
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import batches, memory
-from phasewatch.sessions.batches import Batch
-from phasewatch.store import owners, tables
+from phasewatch.sessions import cache, ingest
+from phasewatch.sessions.ingest import Batch
+from phasewatch.store import replicas, tables
 from phasewatch.store.options import SessionFilter, SessionOptions
 from tests.sessions.hubs import (
     alarms_in,
@@ -84,7 +84,7 @@ def test_a_write_may_leave_out_the_inputs(tmp_path):
 
 
 def test_a_hand_over_within_a_long_write_doubles_no_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "FRAME_SAMPLES", 100)
+    monkeypatch.setattr(ingest, "FRAME_SAMPLES", 100)
     values = ar(1000)[:, None]
 
     async def scenario():
@@ -93,7 +93,7 @@ def test_a_hand_over_within_a_long_write_doubles_no_row(tmp_path, monkeypatch):
             writing = asyncio.create_task(hub.write([Batch("s", {}, ("x",), values, None)]))
             while not live.session.count:
                 await asyncio.sleep(0)
-            await hub.residents.hand_over(99, {"id": "s"})
+            await hub.cache.hand_over(99, {"id": "s"})
             await writing
             return await kept(hub, "s")
 
@@ -116,7 +116,7 @@ def test_a_commit_is_one_record_that_any_replica_reads_and_recovers(tmp_path):
             assert [(each.index, each.trace[-1]) for each in seen] == [
                 (30, values[29] + n) for n in range(20)
             ]
-            await second.database.write(owners.fence, first.peers.me, None)
+            await second.database.write(replicas.fence, first.peers.me, None)
             await write(second, 30)
             await second.upkeep.trim_journal()
             assert await count(second, tables.journal) == 1
@@ -131,7 +131,7 @@ def test_rows_are_passed_on_to_the_replica_that_holds_their_session(tmp_path):
         async with running_hub(tmp_path) as owner, running_hub(tmp_path) as other:
             await owner.write([batch("s", [1], x=[1])])
             (outcome,) = await other.write([batch("s", [1, 2, 3], x=[1, np.nan, 3])])
-            assert (outcome, list(other.residents.live)) == ((2, 1, None), [])
+            assert (outcome, list(other.cache.live)) == ((2, 1, None), [])
             np.testing.assert_array_equal((await kept(other, "s")).values.T, [[1, np.nan, 3]])
             await other.delete("s")
             await owner.write([batch("s", [1], x=[9])])
@@ -141,13 +141,13 @@ def test_rows_are_passed_on_to_the_replica_that_holds_their_session(tmp_path):
 
 
 def test_sessions_beyond_the_memory_budget_take_turns(tmp_path):
-    size, values = memory.size_of(SessionOptions(channels=["x"])), ar(240)
+    size, values = cache.size_of(SessionOptions(channels=["x"])), ar(240)
 
     async def scenario():
         async with running_hub(tmp_path, memory=3.5 * size) as hub:
             for rows in np.arange(240).reshape(3, -1):
                 outcomes = await hub.write([batch(f"{n}", rows, x=values[rows]) for n in range(7)])
-                assert outcomes == [(80, 0, None)] * 7 and len(hub.residents.live) <= 3
+                assert outcomes == [(80, 0, None)] * 7 and len(hub.cache.live) <= 3
             for id in "abc":
                 await produce(hub, id, model={})
             with pytest.raises(Refusal, match="does not fit in memory"):
@@ -176,7 +176,7 @@ def test_silence_is_one_alarm_across_replicas_and_ends_with_the_next_row(tmp_pat
             await post(a, "upload", ar(900))
             live, producer = await trickle(a, "live")
             live.detach(producer)
-            await a.residents.release([live])
+            await a.cache.release([live])
             await until(lambda: alarms_in(b))
             await asyncio.sleep(0.3)
             (alarm,) = await alarms_in(b)

@@ -11,12 +11,10 @@ from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Session
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.log import Log, Shape
-from phasewatch.store.options import SessionOptions
-from phasewatch.store.ownership import Claim, Standing, Tenure, Turn, Vigil
+from phasewatch.store.log import Log, Shape, pack_floats, pack_times, unpack_floats, unpack_times
+from phasewatch.store.options import SessionLimits, SessionOptions
+from phasewatch.store.ownership import Claim, FailureDetector, Standing, Tenure, Turn
 from phasewatch.store.pace import Pace
-from phasewatch.store.packing import pack_floats, pack_times, unpack_floats, unpack_times
 from phasewatch.store.saved import Saved, Snapshot
 from tests.sessions.hubs import LINEAR, frame
 
@@ -80,7 +78,7 @@ def test_rows_that_the_rate_cannot_date_are_refused(rate, code):
 
 def test_samples_taken_during_a_commit_wait_for_the_next():
     session = fresh()
-    schedule = Schedule(1, session, Keeping(), 0)
+    schedule = Schedule(1, session, SessionLimits(), 0)
     take(session, [1, 2])
     changes = schedule.changes(0, True, False, False)
     take(session, [3])
@@ -199,7 +197,7 @@ def test_claims_that_do_not_fit_are_refused(wish, code):
 
 
 def test_an_owner_is_dead_only_after_a_lease_of_being_watched():
-    vigil = Vigil(lease=5, interval=0.25)
-    assert not any(vigil.dead(now // 4, now) for now in range(100))
-    assert not vigil.dead(24, 1000), "the store was away, so it could not show signs of life"
-    assert vigil.dead(24, 1001)
+    detector = FailureDetector(lease=5, interval=0.25)
+    assert not any(detector.dead(now // 4, now) for now in range(100))
+    assert not detector.dead(24, 1000), "the store was away, so it could not show signs of life"
+    assert detector.dead(24, 1001)

@@ -13,10 +13,9 @@ from alembic.migration import MigrationContext
 
 from benchmarks.signals import ar
 from phasewatch.refusal import Refusal
-from phasewatch.store import appending, catalogue, folding, statements, tables
-from phasewatch.store.backup import backup
-from phasewatch.store.database import Database, store_url
-from phasewatch.store.envelope import envelope
+from phasewatch.store import catalogue, commits, segments, tables
+from phasewatch.store.database import Database, backup, store_url
+from phasewatch.store.history import envelope
 from phasewatch.store.log import Log
 from tests.sessions.hubs import alarms_in, frame, kept, open_hub, post, produce, run, running_hub
 
@@ -61,7 +60,7 @@ def test_a_commit_of_unknown_outcome_can_be_repeated(hub):
 
     async def commit_and_fail(work, *arguments):
         result = await write(work, *arguments)
-        if work is appending.append:
+        if work is commits.append:
             hub.database.write = write
             raise Refusal("outcome_unknown", "the connection broke")
         return result
@@ -113,7 +112,7 @@ def test_contradictory_rows_end_only_their_own_session(hub):
             await produce(hub, id)
         stray = dict.fromkeys(("extremes", "times", "samples", "predictions"), b"")
         stray |= {"key": 1, "start": 0, "stop": 600, "channels": 1, "written": 0}
-        await hub.database.write(statements.insert, tables.segments, [stray])
+        await hub.database.write(tables.insert, tables.segments, [stray])
         posts = (post(hub, id, np.ones(600)) for id in ("bad", "good"))
         return await asyncio.gather(*posts, return_exceptions=True)
 
@@ -130,9 +129,9 @@ def test_a_log_with_a_row_for_each_sample_is_read_compactly_and_checked_for_hole
 
     async def scenario():
         write = hub.database.write
-        await hub.residents.release([(await produce(hub, "s"))[0]])
-        await write(statements.insert, tables.chunks, rows)
-        await write(statements.update, tables.sessions, [{"which": 1, "folded": len(values)}])
+        await hub.cache.release([(await produce(hub, "s"))[0]])
+        await write(tables.insert, tables.chunks, rows)
+        await write(tables.update, tables.sessions, [{"which": 1, "folded": len(values)}])
         await hub.peek("s", lambda stored: stored.log(0, 10))
         tracemalloc.start()
         try:
@@ -156,10 +155,10 @@ def test_stretches_hold_the_extremes_of_their_rows(hub, start, stop, points):
     def fill(connection):
         for first in range(0, 3000, 150):
             rows = catalogue.lock(connection, [1])
-            folding.fold(connection, rows, {1: log.between(first, first + 150)}, 0, hub.keeping)
+            segments.fold(connection, rows, {1: log.between(first, first + 150)}, 0, hub.limits)
 
     async def scenario():
-        await hub.residents.release([(await produce(hub, "s"))[0]])
+        await hub.cache.release([(await produce(hub, "s"))[0]])
         await hub.database.write(fill)
         return await hub.read("s", lambda stored: envelope(stored, start, stop, points))
 

@@ -12,17 +12,17 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
+from phasewatch import metrics
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.api import documents
 from phasewatch.api.documents import Samples
 from phasewatch.prediction.table import FIELDS
 from phasewatch.refusal import Refusal, cause, invalid
-from phasewatch.sessions.following import Page
 from phasewatch.sessions.session import Frame
+from phasewatch.sessions.viewers import Page
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats, as_rows
 from phasewatch.signals.times import as_date, as_times
-from phasewatch.store import metrics
 from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.log import SAMPLE_BYTES, Log
 from phasewatch.store.options import Index, SessionOptions

@@ -8,8 +8,8 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from phasewatch.metrics import label_name
 from phasewatch.sessions.hub import Hub
-from phasewatch.store.metrics import label_name
 from phasewatch.store.options import SessionFilter
 from phasewatch.store.records import SessionInfo
 

@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from phasewatch import metrics
 from phasewatch.api.auth import is_public
-from phasewatch.store import metrics
 
 logger = logging.getLogger("phasewatch.access")
 

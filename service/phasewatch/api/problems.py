@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
+from phasewatch import metrics
 from phasewatch.files.errors import UnreadableFile
 from phasewatch.refusal import Code, Refusal, explain
-from phasewatch.store import metrics
 
 MEDIA_TYPE = "application/problem+json"
 

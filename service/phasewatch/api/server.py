@@ -30,7 +30,7 @@ from phasewatch.connectors.options import BadSetting, is_loopback
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Target
 from phasewatch.refusal import Refusal
-from phasewatch.store import shared_facts
+from phasewatch.store import replicas
 from phasewatch.store.database import Database, store_url
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def missing_store(settings: Settings) -> Path | None:
 
 
 def server_token(settings: Settings, database: Database) -> str:
-    return settings.token or asyncio.run(database.write(shared_facts.token))
+    return settings.token or asyncio.run(database.write(replicas.token))
 
 
 def completed(settings: Settings, token: str) -> Settings:

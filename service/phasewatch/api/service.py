@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends
 from starlette.requests import HTTPConnection, Request
 
+from phasewatch import metrics
 from phasewatch.api.settings import Settings
 from phasewatch.api.warming import warm_up
 from phasewatch.connectors.inputs.registry import Source, sources
@@ -19,16 +20,15 @@ from phasewatch.connectors.outputs import courier
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.pool import usable_cpus
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import memory
-from phasewatch.sessions.following import Viewers
+from phasewatch.sessions import cache
+from phasewatch.sessions.commit import COMMIT_SECONDS
 from phasewatch.sessions.hub import Hub, repeat
-from phasewatch.sessions.writer import COMMIT_SECONDS
+from phasewatch.sessions.viewers import Viewers
 from phasewatch.signals import durations
 from phasewatch.signals.times import OutOfOrder
-from phasewatch.store import metrics
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.threads import Threads
+from phasewatch.store.options import SessionLimits
+from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 
@@ -157,12 +157,12 @@ class Service:
         logger.info("ready", extra={"seconds": round(time.monotonic() - started, 1)})
 
 
-def _keeping(settings: Settings, deliveries: bool) -> Keeping:
-    return Keeping(
+def _keeping(settings: Settings, deliveries: bool) -> SessionLimits:
+    return SessionLimits(
         **settings.model_dump(include={"history", "max_sessions", "idle", "silence", "lease"}),
         deliveries=deliveries,
         retention=durations.seconds(settings.retention) if settings.retention else None,
-        memory=(settings.memory or memory.available() / 2) / settings.workers,
+        memory=(settings.memory or cache.available() / 2) / settings.workers,
     )
 
 

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from phasewatch import metrics
 from phasewatch.api import frames
 from phasewatch.api.routing import path_parameters
 from phasewatch.refusal import Code, Refusal, invalid
-from phasewatch.store import metrics
 from phasewatch.store.options import Index, SessionId
 
 logger = logging.getLogger("phasewatch.access")

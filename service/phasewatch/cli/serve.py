@@ -44,8 +44,7 @@ def backup(parser: ArgumentParser, words: list[str]) -> None:
     with _settings(parser, words, ["store"]) as (settings, given):
         from sqlalchemy.exc import ArgumentError
 
-        from phasewatch.store.backup import backup
-        from phasewatch.store.database import store_url
+        from phasewatch.store.database import backup, store_url
 
         try:
             backup(store_url(settings.store), given.file)

@@ -8,17 +8,16 @@ from sqlalchemy import Connection
 
 from phasewatch.monitor.monitor import Monitor
 from phasewatch.refusal import Refusal, cause, reading_state_of
-from phasewatch.sessions import memory
+from phasewatch.sessions.cache import SessionCache, size_of
+from phasewatch.sessions.cluster import Gone, Peers
+from phasewatch.sessions.commit import Writer
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.peers import Gone, Peers
-from phasewatch.sessions.residents import Residents
-from phasewatch.sessions.writer import Writer
 from phasewatch.store import catalogue
 from phasewatch.store.database import Database
+from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Log
 from phasewatch.store.options import Amendment, SessionOptions
 from phasewatch.store.ownership import Claim
-from phasewatch.store.reading import StoredSession
 from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
 
 # A new model learns from this many samples of the log, while the session's rows wait.
@@ -26,27 +25,27 @@ LEARNT_SAMPLES = 100_000
 
 
 async def amend(
-    residents: Residents, writer: Writer, database: Database, peers: Peers, id: str, wish: Amendment
+    cache: SessionCache, writer: Writer, database: Database, peers: Peers, id: str, wish: Amendment
 ) -> None:
-    while (owner := await _amend_here(residents, writer, database, id, wish)) is not None:
+    while (owner := await _amend_here(cache, writer, database, id, wish)) is not None:
         with suppress(Gone):
             if await peers.ask(owner, "amend", [id, wish.to_json()]):
                 return
 
 
 async def amend_forwarded(
-    residents: Residents, writer: Writer, database: Database, _: int, body: Any
+    cache: SessionCache, writer: Writer, database: Database, _: int, body: Any
 ) -> bool:
     id, wish = body
-    return await _amend_here(residents, writer, database, id, Amendment(**wish)) is None
+    return await _amend_here(cache, writer, database, id, Amendment(**wish)) is None
 
 
 async def _amend_here(
-    residents: Residents, writer: Writer, database: Database, id: str, wish: Amendment
+    cache: SessionCache, writer: Writer, database: Database, id: str, wish: Amendment
 ) -> int | None:
     """Returns the process that holds the session, if that is another."""
-    async with residents.gate(id):
-        (live,) = await residents.claim([Claim(id=id)])
+    async with cache.gate(id):
+        (live,) = await cache.claim([Claim(id=id)])
         if isinstance(live, Refusal):
             raise live
         if isinstance(live, int):
@@ -57,7 +56,7 @@ async def _amend_here(
             raise Refusal("invalid", cause(error)) from None
         if options == live.session.options:
             return None
-        await residents.make_room(id, memory.size_of(options))
+        await cache.make_room(id, size_of(options))
         await asyncio.shield(_replace(live, writer, database, options))
     try:
         await writer.flush()

@@ -16,22 +16,21 @@ from phasewatch.pool import usable_cpus
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, reading_state_of, superseded
 from phasewatch.sessions import amending, posting
-from phasewatch.sessions.batches import Batch, Batches, Outcome
+from phasewatch.sessions.cache import LEAVING_AT_ONCE, SessionCache
+from phasewatch.sessions.cluster import POLL_SECONDS, Gone, Peers
+from phasewatch.sessions.commit import COMMIT_SECONDS, Writer, announce
+from phasewatch.sessions.ingest import Batch, Batches, Outcome
 from phasewatch.sessions.judging import Judges
 from phasewatch.sessions.live import LiveSession, Producer, Surroundings
-from phasewatch.sessions.peers import POLL_SECONDS, Gone, Peers
-from phasewatch.sessions.residents import LEAVING_AT_ONCE, Residents
 from phasewatch.sessions.upkeep import Upkeep
-from phasewatch.sessions.writer import COMMIT_SECONDS, Writer, announce
 from phasewatch.store import catalogue, findings, listing
 from phasewatch.store.database import Database
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import Amendment, SessionFilter
+from phasewatch.store.history import Recent, StoredSession
+from phasewatch.store.options import Amendment, SessionFilter, SessionLimits
 from phasewatch.store.ownership import Claim
-from phasewatch.store.reading import Recent, StoredSession
 from phasewatch.store.records import DamagedSession, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
-from phasewatch.store.threads import Threads
+from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -44,22 +43,22 @@ REVIEW_SECONDS = 0.01  # that a listing spends on bringing gains up to date
 
 
 class Hub:
-    def __init__(self, database: Database, keeping: Keeping) -> None:
-        self.database, self.keeping = database, keeping
-        self.peers = Peers(database, keeping.lease)
-        self.writer = Writer(database, self.peers, keeping)
+    def __init__(self, database: Database, limits: SessionLimits) -> None:
+        self.database, self.limits = database, limits
+        self.peers = Peers(database, limits.lease)
+        self.writer = Writer(database, self.peers, limits)
         predicting = Threads("predict", usable_cpus(), niceness=2)
-        self._surroundings = Surroundings(self.writer, predicting, Judges(), keeping)
-        self.residents = Residents(database, self.peers, self.writer, self._surroundings)
-        self._batches = Batches(self.residents, self.writer, self.peers, keeping)
-        self.upkeep = Upkeep(database, self.peers, self.residents, keeping)
-        self.peers.on_fenced = self.residents.lose_all
+        self._surroundings = Surroundings(self.writer, predicting, Judges(), limits)
+        self.cache = SessionCache(database, self.peers, self.writer, self._surroundings)
+        self._batches = Batches(self.cache, self.writer, self.peers, limits)
+        self.upkeep = Upkeep(database, self.peers, self.cache, limits)
+        self.peers.on_fenced = self.cache.lose_all
         self.peers.handlers = {
-            "hand_over": self.residents.hand_over,
-            "deleted": self.residents.forget,
+            "hand_over": self.cache.hand_over,
+            "deleted": self.cache.forget,
             "write": self._batches.write_forwarded,
             "review": lambda _, id: self._review(id),
-            "amend": partial(amending.amend_forwarded, self.residents, self.writer, database),
+            "amend": partial(amending.amend_forwarded, self.cache, self.writer, database),
         }
 
     @asynccontextmanager
@@ -68,7 +67,7 @@ class Hub:
         chores = [
             repeat(self.writer.tick, COMMIT_SECONDS),
             repeat(self.peers.poll, POLL_SECONDS),
-            repeat(self.residents.tidy, TIDY_SECONDS),
+            repeat(self.cache.tidy, TIDY_SECONDS),
             *(repeat(chore, seconds) for chore, seconds in self.upkeep.chores()),
         ]
         tasks = [asyncio.create_task(chore) for chore in chores]
@@ -83,10 +82,10 @@ class Hub:
 
     async def attach(self, claim: Claim) -> tuple[LiveSession, Producer]:
         """Become a session's producer. All that it has taken is on disk by then."""
-        async with self.residents.gate(claim.id):
+        async with self.cache.gate(claim.id):
             if self.writer.failure:
                 await self.writer.flush()
-            live = await self.residents.own(claim)
+            live = await self.cache.own(claim)
             live.dismiss_producer(superseded(claim.id))
             async with live.paused():  # the last producer's frame may still be with the monitor
                 live.name_producer(claim.producer)
@@ -95,7 +94,7 @@ class Hub:
 
     async def post(self, id: str, parse: posting.Parser) -> posting.Posted:
         """Take one frame, and answer once it is stored."""
-        return await posting.post(self.residents, self.writer, id, parse, partial(self.read, id))
+        return await posting.post(self.cache, self.writer, id, parse, partial(self.read, id))
 
     async def write(self, batches: Sequence[Batch]) -> list[Outcome]:
         """Take rows for many sessions, which are created and widened as needed."""
@@ -103,15 +102,13 @@ class Hub:
 
     async def submit(self, id: str, nature: Nature) -> Drift:
         """Compare an analysed window with those submitted under the same id before it."""
-        drift, found = await self.database.write(findings.submit, id, nature, self.keeping)
+        drift, found = await self.database.write(findings.submit, id, nature, self.limits)
         announce(id, found)
         return drift
 
     async def amend(self, id: str, amendment: Amendment) -> None:
         if amendment.relearns:
-            await amending.amend(
-                self.residents, self.writer, self.database, self.peers, id, amendment
-            )
+            await amending.amend(self.cache, self.writer, self.database, self.peers, id, amendment)
         if amendment.labels is not None:
             await self.database.write(catalogue.relabel, id, amendment.labels)
 
@@ -155,7 +152,7 @@ class Hub:
 
     def recent(self, id: str, rows: int = 2**53) -> Recent | None:
         """What the journal holds of a session in memory, which saves searching it."""
-        if (live := self.residents.held(id)) is None:
+        if (live := self.cache.held(id)) is None:
             return None
         session = live.session
         log = session.tail.log(session.durable - rows).between(0, session.durable)
@@ -168,7 +165,7 @@ class Hub:
         await self.settle()
         rows, total = await self.database.read(listing.page, chosen, after, limit + 1)
         more, rows = (rows[limit - 1].id if len(rows) > limit else None), rows[:limit]
-        lives = [live for row in rows if (live := self.residents.held(row.id))]
+        lives = [live for row in rows if (live := self.cache.held(row.id))]
         deadline = time.perf_counter() + REVIEW_SECONDS
         for live in sorted(lives, key=lambda live: live.session.reported - live.session.count):
             if time.perf_counter() < deadline and not live.lent:
@@ -178,7 +175,7 @@ class Hub:
 
     async def copier(self, id: str) -> Callable[[], tuple[Predictor, int, float | None]]:
         """Builds, on any thread, a copy of the predictor as it is now, its count and last time."""
-        if live := self.residents.held(id):
+        if live := self.cache.held(id):
             session = live.session
             data, count, last = await live.aside(
                 lambda: (session.monitor.predictor.to_bytes(), session.count, session.dating.last)
@@ -194,13 +191,13 @@ class Hub:
         return await self.upkeep.delete(lambda connection: [catalogue.key_of(connection, chosen)])
 
     async def _review(self, id: str) -> None:
-        if live := self.residents.held(id):
+        if live := self.cache.held(id):
             await live.review()
             await self.settle()
 
     async def _close(self) -> None:
         """Store everything; then judge waiting windows and take snapshots, as time allows."""
-        lives = list(self.residents.live.values())
+        lives = list(self.cache.live.values())
         deadline = asyncio.get_running_loop().time() + CLOSING_SECONDS
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline - 3):
@@ -213,8 +210,8 @@ class Hub:
                 await _until_it_works(self.writer.flush)
                 for first in range(0, len(lives), LEAVING_AT_ONCE):
                     group = lives[first : first + LEAVING_AT_ONCE]
-                    await _until_it_works(partial(self.residents.release, group))
-        self.residents.lose_all()
+                    await _until_it_works(partial(self.cache.release, group))
+        self.cache.lose_all()
         with suppress(TimeoutError, Refusal):
             async with asyncio.timeout_at(deadline):
                 await self.peers.resign()

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
+from phasewatch import metrics
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.windows import Window, judge_window
 from phasewatch.pool import usable_cpus
-from phasewatch.store import metrics
-from phasewatch.store.threads import Threads
+from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 

@@ -15,11 +15,11 @@ from phasewatch.sessions.judging import Judges
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Admitted, Frame, Session
 from phasewatch.signals.samples import Floats
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.ownership import Tenure, Turn
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Snapshot
-from phasewatch.store.threads import Threads
+from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -42,7 +42,7 @@ class Surroundings(NamedTuple):
     commits: Commits
     predicting: Threads
     judges: Judges
-    keeping: Keeping
+    limits: SessionLimits
 
 
 class Producer:
@@ -67,8 +67,8 @@ class LiveSession:
         self.lent = False
         """Whether another thread is using the monitor."""
         self._borrowers = 0
-        self._commits, self.predicting, self._judges, keeping = surroundings
-        self.schedule = Schedule(key, session, keeping, time.time())
+        self._commits, self.predicting, self._judges, limits = surroundings
+        self.schedule = Schedule(key, session, limits, time.time())
         self._judging: asyncio.Task[None] | None = None
         self._moved = asyncio.Event()
         self._start_judging()

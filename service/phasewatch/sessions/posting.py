@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phasewatch.refusal import Refusal, superseded
+from phasewatch.sessions.cache import SessionCache
+from phasewatch.sessions.commit import Writer
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.residents import Residents
 from phasewatch.sessions.session import Frame, unseen
-from phasewatch.sessions.writer import Writer
 from phasewatch.signals.samples import Floats
+from phasewatch.store.history import StoredSession
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.ownership import Claim, Turn
-from phasewatch.store.reading import StoredSession
 
 Parser = Callable[[SessionOptions], Frame]
 Reader = Callable[[Callable[[StoredSession], Any]], Awaitable[Any]]
@@ -28,19 +28,17 @@ class Posted(NamedTuple):
     options: SessionOptions
 
 
-async def post(
-    residents: Residents, writer: Writer, id: str, parse: Parser, read: Reader
-) -> Posted:
+async def post(cache: SessionCache, writer: Writer, id: str, parse: Parser, read: Reader) -> Posted:
     """A frame that is refused, or has no new row, leaves the session with its producer."""
     try:
-        async with residents.gate(id):
-            (live,) = await residents.claim([claim := Claim(id=id)])
+        async with cache.gate(id):
+            (live,) = await cache.claim([claim := Claim(id=id)])
             if isinstance(live, Refusal):
                 raise live
             if isinstance(live, int):
                 if unmoved := await read(lambda stored: _vet(stored, parse)):
                     return Posted(*unmoved)
-                live = await residents.own(claim)
+                live = await cache.own(claim)
             session = live.session
             frame = parse(session.options)
             if not len(unseen(frame, session.count, session.dating.last)[0]):

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from phasewatch.sessions.session import Session
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import Checkpoint, Entry
 
 # The tail becomes a segment at these rows or bytes, or at this age, which bounds the journal.
@@ -40,7 +40,7 @@ def _spread(most: int, number: int) -> int:
 
 
 class Schedule:
-    def __init__(self, key: int, session: Session, keeping: Keeping, now: float) -> None:
+    def __init__(self, key: int, session: Session, limits: SessionLimits, now: float) -> None:
         self.wanted = session.has_news
         """Whether the next commit must hold a checkpoint."""
         self.rested = True
@@ -48,7 +48,7 @@ class Schedule:
         self.stored_report = ""
         self.waited = 0.0
         """Seconds that frames have waited for the server since the last commit."""
-        self._key, self._session, self._keeping = key, session, keeping
+        self._key, self._session, self._limits = key, session, limits
         self._fold_rows = _spread(FOLD_ROWS, key // NEIGHBOURS)
         self._snapshot_rows = _spread(SNAPSHOT_ROWS, key)
         self._replayed = session.count - session.snapshot_at > LONG_REPLAY
@@ -61,9 +61,9 @@ class Schedule:
     def snapshot_due(self, now: float) -> bool:
         """Whoever is told so takes the snapshot."""
         rows = self._session.monitor.count - self._session.snapshot_at
-        due = self._replayed or rows >= min(MOST_SNAPSHOT_ROWS, self._keeping.history)
+        due = self._replayed or rows >= min(MOST_SNAPSHOT_ROWS, self._limits.history)
         # Retention has to keep the rows after the snapshot.
-        due |= rows > 0 and now - self._snapshotted > (self._keeping.retention or math.inf) / 2
+        due |= rows > 0 and now - self._snapshotted > (self._limits.retention or math.inf) / 2
         if due or (rows >= self._snapshot_rows and now - self._snapshotted >= SNAPSHOT_SECONDS):
             self._replayed, self._snapshotted = False, now
             return True
@@ -79,8 +79,8 @@ class Schedule:
         """Whether rows have paused, or the tail or the snapshot has waited long enough."""
         if self.rested:
             unsaved = self._session.count > self._session.snapshot_at
-            return unsaved and now - self._snapshotted > (self._keeping.retention or math.inf) / 2
-        pace, least = self._session.pace, self._keeping.silence
+            return unsaved and now - self._snapshotted > (self._limits.retention or math.inf) / 2
+        pace, least = self._session.pace, self._limits.silence
         pause = now - pace.arrived
         paused = pause > least / 2 and pause > pace.expected(least) / 2
         return paused or now - self._folded > 2 * FOLD_SECONDS
@@ -97,7 +97,7 @@ class Schedule:
                 session.note(alarms)
             replay = count - session.snapshot_at
             if leaves:
-                due = replay > (0 if self._keeping.retention else SHORT_REPLAY)
+                due = replay > (0 if self._limits.retention else SHORT_REPLAY)
             else:
                 due = not thrifty and self.snapshot_due(now)
             if due:
@@ -138,4 +138,4 @@ class Schedule:
     def _silent_after(self) -> float | None:
         options = self._session.options
         watched = options.monitor and not options.expires
-        return self._session.pace.patience(self._keeping.silence) if watched else None
+        return self._session.pace.patience(self._limits.silence) if watched else None

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from phasewatch.sessions.peers import Peers
-from phasewatch.sessions.residents import Residents
-from phasewatch.sessions.writer import announce
-from phasewatch.store import claiming, deleting, journal, retention, silence
+from phasewatch.sessions.cache import SessionCache
+from phasewatch.sessions.cluster import Peers
+from phasewatch.sessions.commit import announce
+from phasewatch.store import claims, journal, retention, silence
 from phasewatch.store.database import Database
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 
 SWEEP_SECONDS = 1.0
 DELETED_AT_ONCE = 100
@@ -20,70 +20,70 @@ RECOVERED_AT_ONCE = 250
 
 class Upkeep:
     def __init__(
-        self, database: Database, peers: Peers, residents: Residents, keeping: Keeping
+        self, database: Database, peers: Peers, cache: SessionCache, limits: SessionLimits
     ) -> None:
-        self._database, self._peers, self._residents = database, peers, residents
-        self._keeping = keeping
+        self._database, self._peers, self._cache = database, peers, cache
+        self._limits = limits
 
     def chores(self) -> list[tuple[Callable[[], Awaitable[Any]], float]]:
         """Each with the seconds between its turns."""
-        keeping = self._keeping
+        limits = self._limits
         chores: list[tuple[Callable[[], Awaitable[Any]], float]] = [
-            (self.raise_silences, min(SWEEP_SECONDS, keeping.silence / 4)),
+            (self.raise_silences, min(SWEEP_SECONDS, limits.silence / 4)),
             (self.expire, SWEEP_SECONDS),
             (self.recover, SWEEP_SECONDS),
             (self.trim_journal, 10 * SWEEP_SECONDS),
         ]
-        if keeping.retention:
-            chores.append((self.retain, min(600, keeping.retention / 10)))
+        if limits.retention:
+            chores.append((self.retain, min(600, limits.retention / 10)))
         return chores
 
     async def raise_silences(self) -> None:
         """Rows cannot be missed for longer than this process has been there to take them."""
         me, listening = self._peers.me, time.monotonic() - self._database.working_since
         while keys := await self._database.read(silence.overdue, me, listening):
-            raised = await self._database.write(silence.raise_alarms, keys, self._keeping)
+            raised = await self._database.write(silence.raise_alarms, keys, self._limits)
             for alarm in raised:
                 announce(alarm.session, [alarm])
-                if live := self._residents.held(alarm.session):
+                if live := self._cache.held(alarm.session):
                     live.tell([alarm])
             if not raised:
                 return
 
     async def expire(self) -> None:
-        await self.delete(deleting.expired)
+        await self.delete(retention.expired)
 
     async def delete(self, choose: Callable[[Connection], Sequence[int]]) -> int:
         keys, count = await self._database.read(choose), 0
         for first in range(0, len(keys), DELETED_AT_ONCE):
             some = keys[first : first + DELETED_AT_ONCE]
-            gone = await self._database.erase(deleting.delete, some, self._peers.me)
-            await self._residents.forget(0, gone)
+            gone = await self._database.erase(retention.delete, some, self._peers.me)
+            await self._cache.forget(0, gone)
             count += len(gone)
         return count
 
     async def recover(self) -> None:
         """Free the sessions of dead processes, with the rows that their journals hold."""
         await self._peers.fence_the_dead(SWEEP_SECONDS)
-        while found := await self._database.read(claiming.abandoned, RECOVERED_AT_ONCE):
-            await self._database.write(claiming.free, *found, self._keeping)
+        while found := await self._database.read(claims.abandoned, RECOVERED_AT_ONCE):
+            await self._database.write(claims.free, *found, self._limits)
 
     async def trim_journal(self) -> None:
         """Free the sessions that this process owns but has let go of, and drop folded records."""
-        residents, me = self._residents, self._peers.me
+        cache, me = self._cache, self._peers.me
         if me is not None:
-            owned = await self._database.read(claiming.owned, me)
-            stray = [id for id in owned if id not in residents.live and id not in residents.gates]
+            owned = await self._database.read(claims.owned, me)
+            stray = [id for id in owned if id not in cache.live and id not in cache.gates]
             if stray := stray[:RECOVERED_AT_ONCE]:
-                async with residents.gated(stray):
-                    ids = [id for id in stray if id not in residents.live]
-                    await self._database.write(claiming.free, me, ids, self._keeping)
+                async with cache.gated(stray):
+                    ids = [id for id in stray if id not in cache.live]
+                    await self._database.write(claims.free, me, ids, self._limits)
         for span in await self._database.read(journal.spent):
             await self._database.write(journal.drop, *span)
 
     async def retain(self) -> None:
-        assert self._keeping.retention
-        before = time.time() - self._keeping.retention
+        assert self._limits.retention
+        before = time.time() - self._limits.retention
         keys = await self._database.read(retention.holding_older, before)
         for first in range(0, len(keys), DELETED_AT_ONCE):
             some = keys[first : first + DELETED_AT_ONCE]

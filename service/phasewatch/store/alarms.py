@@ -10,14 +10,13 @@ from sqlalchemy import Connection, Row, func, or_, select
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
-from phasewatch.store import catalogue, mutes, outbox, selecting, statements
+from phasewatch.store import catalogue, mutes, outbox, selecting, tables
 from phasewatch.store.alarm_records import AlarmFilter, ExportedAlarm, Handling, StoredAlarm
-from phasewatch.store.keeping import Keeping
 from phasewatch.store.mutes import Mute
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Event
 from phasewatch.store.selecting import Condition
-from phasewatch.store.statements import WHICH, Query
-from phasewatch.store.tables import alarms, sessions
+from phasewatch.store.tables import WHICH, Query, alarms, sessions
 
 OPEN = alarms.c.stop.is_(None)
 SUBMITTED = "submitted:"
@@ -37,7 +36,7 @@ def put(
     connection: Connection,
     session: Row[Any],
     changed: Sequence[Alarm],
-    keeping: Keeping,
+    keeping: SessionLimits,
     events: Sequence[Event] = (),
 ) -> list[StoredAlarm]:
     """Store a locked session's alarms, and queue those that are news for notification.
@@ -101,7 +100,7 @@ def restore(connection: Connection, key: int, kept: Iterable[ExportedAlarm]) -> 
         | {"handling": each.model_dump_json(include=set(Handling.model_fields))}
         for each in kept
     ]
-    statements.insert(connection, alarms, rows)
+    tables.insert(connection, alarms, rows)
 
 
 def row_of(alarm: Alarm, name: str, acknowledged: bool) -> dict[str, Any]:

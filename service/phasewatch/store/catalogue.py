@@ -14,7 +14,7 @@ from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, no_session, reading_state_of
 from phasewatch.signals import durations
 from phasewatch.signals.names import ONLY_CHANNEL
-from phasewatch.store import statements
+from phasewatch.store import tables
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.tables import sessions, summaries
 
@@ -27,7 +27,7 @@ WHOLE = select(sessions, *summaries.c["pace", "trace", "report", "progress", "su
 _BY_ID = WHOLE.where(sessions.c.id == bindparam("id"))
 _LOCK = (
     select(sessions)
-    .where(sessions.c.key.in_(statements.KEYS))
+    .where(sessions.c.key.in_(tables.KEYS))
     .order_by(sessions.c.key)  # in one order, so that two replicas cannot lock each other out
     .with_for_update()
 )
@@ -62,7 +62,7 @@ def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: 
     """Add those that do not exist, as far as the limit allows, and return how many."""
     room = limit - connection.execute(select(func.count()).select_from(sessions)).scalar_one()
     chosen, now = {options.id: options for options in wanted[: max(0, room)]}, time.time()
-    rows: statements.Rows = [
+    rows: tables.Rows = [
         {
             "id": id,
             "options": options_text(options),
@@ -75,7 +75,7 @@ def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: 
         }
         for id, options in sorted(chosen.items())
     ]
-    added = statements.insert_new(connection, sessions, rows, "key", "id")
+    added = tables.insert_new(connection, sessions, rows, "key", "id")
     fresh = {
         "progress": Progress().model_dump_json(),
         "submitted": ChannelProgress().model_dump_json(),
@@ -84,7 +84,7 @@ def create_all(connection: Connection, wanted: Sequence[SessionOptions], limit: 
         {"key": key, "report": _first_report(chosen[id].model), "trace": b"", **fresh}
         for key, id in added
     ]
-    statements.insert(connection, summaries, rows)
+    tables.insert(connection, summaries, rows)
     return len(added)
 
 

@@ -1,26 +1,219 @@
-"""Transactions, on threads of their own, whose callers always learn what became of them."""
+"""Transactions on SQLite or PostgreSQL, whose callers always learn what became of them."""
 
 import asyncio
+import os
+import sqlite3
+import sys
 import threading
 import time
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, inspect, make_url
+from sqlalchemy import URL, Connection, create_engine, event, func, inspect, make_url, select
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
+from phasewatch import metrics
 from phasewatch.refusal import Code, Refusal
-from phasewatch.store import metrics
-from phasewatch.store.postgresql import PostgreSQL
-from phasewatch.store.sqlite import SQLite
-from phasewatch.store.threads import Threads
+from phasewatch.threads import Threads
+
+Result = TypeVar("Result")
+
+POLL_SECONDS = 0.002
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _set(descriptor: int, held: bool) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if held else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _set(descriptor: int, held: bool) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN)
+
+
+class FileLock:
+    """For one thread of a process at a time. The system releases it if the process dies."""
+
+    def __init__(self, path: Path, patience: float) -> None:
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        weakref.finalize(self, os.close, self._descriptor)
+        self._patience = patience
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Raises TimeoutError if another process keeps it."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                _set(self._descriptor, True)
+                break
+            except (BlockingIOError, PermissionError):
+                if time.monotonic() > deadline:
+                    raise TimeoutError from None
+                time.sleep(POLL_SECONDS)
+        try:
+            yield
+        finally:
+            _set(self._descriptor, False)
+
+
+BUSY_SECONDS = 5
+# Deleting has to write before it frees anything, so this much of the disk is kept back for it.
+RESERVE_BYTES = 6 * 2**20
+FREED_AT_ONCE = 256  # pages, so that giving space back needs little of it
+# A file of 0.1.0 cannot shrink until it is rewritten, which is done once it holds this little.
+REWRITTEN_BYTES = 256 * 2**20
+
+
+class SQLite:
+    writers = 1  # a queue is quicker than polling for the lock
+
+    def __init__(self, url: URL, connections: int) -> None:
+        # The store holds people's signals and the token.
+        self._path = path = Path(url.database or "")
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        self._reserve = Path(f"{path}-reserve")
+        # Before 3.51.3, a checkpoint beside another process's commit can corrupt the file.
+        self._lock = FileLock(Path(f"{path}-lock"), BUSY_SECONDS)
+        arguments = {"timeout": BUSY_SECONDS, "isolation_level": None}
+        self.engine = create_engine(
+            url, connect_args=arguments, pool_size=connections, hide_parameters=True
+        )
+        event.listen(self.engine, "connect", _configure)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._lock.held(), self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def prepare(self, connection: Connection) -> None:
+        self._keep_reserve()
+
+    def surely_failed(self, error: BaseException) -> bool:
+        """Whether a commit that raised this has left nothing behind."""
+        code = getattr(getattr(error, "orig", None), "sqlite_errorcode", sqlite3.SQLITE_IOERR_FSYNC)
+        return bool(code != sqlite3.SQLITE_IOERR_FSYNC)
+
+    def erase(self, transaction: Callable[[], Result]) -> Result:
+        """Run a transaction that deletes, also on a full disk, and give the space back."""
+        try:
+            result = transaction()
+        except DBAPIError:
+            self._reserve.unlink(missing_ok=True)
+            result = transaction()
+        with (
+            suppress(sqlite3.Error, TimeoutError),
+            self._lock.held(),
+            closing(self.engine.raw_connection()) as connection,
+        ):
+            self._shrink(connection.driver_connection)
+        self._keep_reserve()
+        return result
+
+    def _shrink(self, connection: Any) -> None:
+        def pragma(name: str) -> int:
+            return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
+
+        free = pragma("freelist_count")
+        if free < FREED_AT_ONCE // 4:
+            return
+        used = pragma("page_count") - free
+        connection.execute("PRAGMA busy_timeout=100")  # a long reader only puts this off
+        try:
+            if pragma("auto_vacuum"):
+                for _ in range(0, free, FREED_AT_ONCE):
+                    connection.executescript(f"PRAGMA incremental_vacuum({FREED_AT_ONCE})")
+            elif free > used and used * pragma("page_size") < REWRITTEN_BYTES:
+                connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+            pragma("wal_checkpoint(TRUNCATE)")
+        finally:
+            connection.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+
+    def _keep_reserve(self) -> None:
+        with suppress(OSError):
+            self._reserve.touch(mode=0o600)
+            if (lacking := RESERVE_BYTES - self._reserve.stat().st_size) > 0:
+                with self._reserve.open("ab") as file:
+                    file.write(os.urandom(lacking))  # which no file system can compress
+
+
+def _configure(connection: Any, _: object) -> None:
+    if not connection.execute("PRAGMA page_count").fetchone()[0]:
+        connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+    # macOS leaves a plain fsync in the drive's cache. Overwriting deleted pages doubles the writes.
+    connection.executescript(
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;"
+        "PRAGMA checkpoint_fullfsync=ON; PRAGMA foreign_keys=ON; PRAGMA secure_delete=FAST;"
+        "PRAGMA journal_size_limit=33554432"
+    )
+
+
+MIGRATION_LOCK = int.from_bytes(b"phasew")
+# A replica that is paused inside a transaction must not keep its locks, and a statement whose
+# caller has given up must not keep its thread.
+_LIMITS = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '5s', true),"
+    " set_config('lock_timeout', '25s', true)"
+)
+
+
+class PostgreSQL:
+    writers = 4
+
+    def __init__(self, url: URL, connections: int) -> None:
+        defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000", "client_encoding": "utf8"}
+        self.engine = create_engine(
+            url.set(query={**defaults, **url.query}),
+            connect_args={"prepare_threshold": None},
+            pool_pre_ping=True,
+            pool_size=connections,
+            hide_parameters=True,
+        )
+        self._reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._reading.begin()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql(_LIMITS)
+            yield connection
+
+    def prepare(self, connection: Connection) -> None:
+        """Replicas that start together take turns, for as long as that takes."""
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+
+    def surely_failed(self, error: BaseException) -> bool:
+        """A commit may have been made although its answer was lost."""
+        return False
+
+    def erase(self, transaction: Callable[[], Result]) -> Result:
+        """The server's own vacuum reuses the space."""
+        return transaction()
+
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 Work = Callable[Concatenate[Connection, Arguments], Result]
 
 PATIENCE_SECONDS = 30
@@ -159,3 +352,32 @@ class Database:
 
 def _call(transaction: Callable[[], Result]) -> Result:
     return transaction()
+
+
+def backup(url: URL, target: Path) -> None:
+    """Write the store as it is at one moment to a file that only its owner can read.
+
+    An earlier file there survives if this fails. Raises ValueError or OSError.
+    """
+    if url.get_backend_name() != "sqlite":
+        raise ValueError("this store is PostgreSQL; back it up with pg_dump")
+    source, target = Path(url.database or "").resolve(), target.resolve()
+    if not source.is_file():
+        raise ValueError(f"there is no store at {source}")
+    if str(target) in (f"{source}{ending}" for ending in ("", "-wal", "-shm", "-lock", "-reserve")):
+        raise ValueError("that file is part of the store itself")
+    with TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        draft.touch(mode=0o600)
+        try:
+            with closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as store:
+                store.execute("VACUUM INTO ?", [str(draft)])  # one read, which no writer restarts
+            with closing(sqlite3.connect(draft)) as copy:
+                # The processes that hold sessions in the original hold none in the copy.
+                if copy.execute("SELECT 1 FROM sqlite_master WHERE name = 'owners'").fetchone():
+                    copy.executescript("DELETE FROM pulses; DELETE FROM owners; DELETE FROM mail")
+        except sqlite3.Error as error:
+            raise OSError(f"the store cannot be copied: {error}") from error
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)

@@ -15,9 +15,8 @@ from phasewatch.monitor.progress import ChannelProgress, alarm_of
 from phasewatch.nature.results import Nature
 from phasewatch.refusal import reading_state_of
 from phasewatch.signals.times import as_date, dated
-from phasewatch.store import alarms, catalogue, segments, statements
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import SessionOptions
+from phasewatch.store import alarms, catalogue, segments, tables
+from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.records import Event, Finding, Source
 from phasewatch.store.saved import Checkpoint
 from phasewatch.store.tables import events, sessions, summaries, windows
@@ -27,7 +26,7 @@ MOST_READINGS = 40_000  # and of all a session's channels together
 
 
 def add(
-    connection: Connection, row: Row[Any], checkpoint: Checkpoint, keeping: Keeping
+    connection: Connection, row: Row[Any], checkpoint: Checkpoint, limits: SessionLimits
 ) -> list[Finding]:
     if not (checkpoint.judgements or checkpoint.alarms):
         return []
@@ -51,17 +50,17 @@ def add(
     add_windows(connection, row.key, (each for each in readings if each.index > row.judged))
     add_events(connection, row.key, (each for each in raised if each.index > row.judged))
     changed = [dated(alarm, date) for alarm in checkpoint.alarms]
-    return found + list(alarms.put(connection, row, changed, keeping, raised))
+    return found + list(alarms.put(connection, row, changed, limits, raised))
 
 
 def submit(
-    connection: Connection, id: str, nature: Nature, keeping: Keeping
+    connection: Connection, id: str, nature: Nature, limits: SessionLimits
 ) -> tuple[Drift, list[Finding]]:
     """Compare an analysed window with those submitted under the same id before it."""
     if connection.scalar(select(sessions.c.key).where(sessions.c.id == id)) is None:
-        catalogue.create_all(connection, [SessionOptions(id=id)], keeping.max_sessions)
+        catalogue.create_all(connection, [SessionOptions(id=id)], limits.max_sessions)
         if connection.scalar(select(sessions.c.key).where(sessions.c.id == id)) is None:
-            raise catalogue.too_many(keeping.max_sessions)
+            raise catalogue.too_many(limits.max_sessions)
     catalogue.lock(connection, [catalogue.key_of(connection, id)])
     row, now = catalogue.find(connection, id), time.time()
     with reading_state_of(id):
@@ -71,8 +70,8 @@ def submit(
     ).drift
     series.alarm = None
     submitted = series.model_dump_json()
-    statements.update(connection, summaries, [{"which": row.key, "submitted": submitted}])
-    statements.update(connection, sessions, [{"which": row.key, "updated": now}])
+    tables.update(connection, summaries, [{"which": row.key, "submitted": submitted}])
+    tables.update(connection, sessions, [{"which": row.key, "updated": now}])
     if not drift.changed:
         return drift, []
     event = _event(drift, "submitted")
@@ -80,7 +79,7 @@ def submit(
     # No later window need ever come, so its alarm cannot wait for one to end it.
     opened = alarm_of(drift).model_copy(update={"time": event.time})
     ended = opened.model_copy(update={"end": drift.index, "end_time": event.time})
-    return drift, [event, *alarms.put(connection, row, [opened, ended], keeping, [event])]
+    return drift, [event, *alarms.put(connection, row, [opened, ended], limits, [event])]
 
 
 def _event(drift: Drift, source: Source) -> Event:
@@ -92,7 +91,7 @@ def add_windows(connection: Connection, key: int, readings: Iterable[WindowVerdi
         {"key": key, "stop": index, "reading": _lines(same)}
         for index, same in groupby(readings, attrgetter("index"))
     ]
-    statements.insert(connection, windows, rows)
+    tables.insert(connection, windows, rows)
 
 
 def add_events(connection: Connection, key: int, raised: Iterable[Event]) -> None:
@@ -101,7 +100,7 @@ def add_events(connection: Connection, key: int, raised: Iterable[Event]) -> Non
         {"key": key, "source": source, "stop": index, "time": now + n * 1e-6, "event": _lines(same)}
         for n, ((source, index), same) in enumerate(groupby(raised, attrgetter("source", "index")))
     ]
-    statements.insert(connection, events, rows)
+    tables.insert(connection, events, rows)
 
 
 def _lines(results: Iterable[WindowVerdict | Event]) -> str:

@@ -10,9 +10,8 @@ from operator import attrgetter
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from phasewatch.store import statements
-from phasewatch.store.log import Tail
-from phasewatch.store.packing import pack_integers, unpack_integers
+from phasewatch.store import tables
+from phasewatch.store.log import Tail, pack_integers, unpack_integers
 from phasewatch.store.saved import Entry
 from phasewatch.store.tables import journal, sessions
 
@@ -42,7 +41,7 @@ def append(connection: Connection, position: int, entries: Sequence[Entry], now:
                 "data": b"".join([each.data for each in group]),
             }
         )
-    statements.insert(connection, journal, rows)
+    tables.insert(connection, journal, rows)
 
 
 def _records(entries: Sequence[Entry]) -> Iterator[list[Entry]]:

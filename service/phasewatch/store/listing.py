@@ -12,13 +12,12 @@ from sqlalchemy import Connection, and_, func, or_, select
 
 from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals.times import as_date
-from phasewatch.store import catalogue, folding, journal, mutes, selecting
+from phasewatch.store import catalogue, journal, mutes, segments, selecting
 from phasewatch.store.alarms import OPEN
 from phasewatch.store.catalogue import SessionRow
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.log import Shape, Tail
-from phasewatch.store.options import SessionFilter, SessionOptions, State
-from phasewatch.store.reading import Recent, StoredSession
+from phasewatch.store.options import SessionFilter, SessionLimits, SessionOptions, State
 from phasewatch.store.records import DamagedSession, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
 from phasewatch.store.selecting import Condition
@@ -58,8 +57,8 @@ def _conditions(connection: Connection, chosen: SessionFilter) -> list[Condition
     return conditions
 
 
-def create(connection: Connection, options: SessionOptions, keeping: Keeping) -> SessionInfo:
-    row = catalogue.create(connection, options, keeping.max_sessions)
+def create(connection: Connection, options: SessionOptions, limits: SessionLimits) -> SessionInfo:
+    row = catalogue.create(connection, options, limits.max_sessions)
     return _describe(StoredSession(connection, row), [], False)
 
 
@@ -147,5 +146,5 @@ def _trace(stored: StoredSession) -> list[float | None]:
     if stored.row.trace is None:  # from 0.1.0 or an import
         values = stored.log(stored.count - TRACE_ROWS, stored.count).values[:, 0]
     else:
-        values = np.frombuffer(folding.trace(stored.row.trace, stored.tail))
+        values = np.frombuffer(segments.trace(stored.row.trace, stored.tail))
     return [None if value != value else value for value in values.tolist()]

@@ -1,8 +1,9 @@
 """What a caller chooses for a session, and how sessions are picked out."""
 
+import math
 from contextlib import suppress
 from secrets import token_hex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
@@ -101,3 +102,21 @@ class SessionFilter(Selection):
     attention: bool | None = Field(
         None, description="Whether an alarm is open, and neither acknowledged nor muted."
     )
+
+
+class SessionLimits(NamedTuple):
+    history: int = 1_000_000
+    """Rows kept of each session."""
+    max_sessions: int = 100_000
+    deliveries: bool = False
+    """Whether alarms are queued for notification."""
+    retention: float | None = None
+    """Seconds that rows and ended alarms are kept."""
+    idle: float = 60
+    """Seconds until an unused session leaves memory."""
+    memory: float = math.inf
+    """Bytes of sessions in this process."""
+    silence: float = 10
+    """The shortest pause that raises an alarm."""
+    lease: float = 5
+    """Seconds without a sign of life after which another process counts as dead."""

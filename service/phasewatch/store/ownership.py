@@ -95,7 +95,7 @@ def refuse_gap(index: int, count: int) -> None:
         raise Refusal("gap", f"the frame starts at sample {index}, but the next sample is {count}")
 
 
-class Vigil:
+class FailureDetector:
     """Decides from another process's pulse whether it is dead.
 
     Only time in which the watcher could see the store counts, so an outage kills nobody, and

@@ -7,11 +7,19 @@ from typing import Any
 import numpy as np
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, func, select
 
-from phasewatch.store import statements
-from phasewatch.store.log import SAMPLE_BYTES, Log, Shape
-from phasewatch.store.packing import pack_floats, pack_times, unpack_floats, unpack_times
-from phasewatch.store.statements import WHICH, Query, Row
-from phasewatch.store.tables import chunks, segments
+from phasewatch.store import tables
+from phasewatch.store.log import (
+    SAMPLE_BYTES,
+    Log,
+    Shape,
+    pack_floats,
+    pack_times,
+    unpack_floats,
+    unpack_times,
+)
+from phasewatch.store.options import SessionLimits
+from phasewatch.store.saved import TRACE_ROWS
+from phasewatch.store.tables import WHICH, Query, Row, chunks, segments, sessions, summaries
 
 MOST_ROWS = 10_000
 MOST_BYTES = 2 * 2**20
@@ -31,7 +39,7 @@ _SHORT = select(*_LOG).where(
 
 def append(connection: Connection, logs: Mapping[int, Log], now: float, span: float) -> None:
     """Add rows to each key's log. A segment that covers more than `span` seconds is left alone."""
-    rows: statements.Rows = []
+    rows: tables.Rows = []
     for key, log in logs.items():
         if 0 < len(log) < FEW_ROWS and log.start:
             place = {"which": key, "at": log.start}
@@ -44,7 +52,7 @@ def append(connection: Connection, logs: Mapping[int, Log], now: float, span: fl
                 log = Log(earlier.start, *parts)
         step = min(MOST_ROWS, max(1, MOST_BYTES // sum(log.shape.widths)))
         rows += (_row(key, log.between(i, i + step), now) for i in range(log.start, log.stop, step))
-    statements.insert(connection, segments, rows)
+    tables.insert(connection, segments, rows)
 
 
 def _row(key: int, log: Log, now: float) -> dict[str, Any]:
@@ -141,3 +149,38 @@ def trim(connection: Connection, key: int, stop: int) -> None:
     """Drop the pieces that end at or before row `stop`."""
     for table in (chunks, segments):
         connection.execute(table.delete().where(table.c.key == key, table.c.stop <= stop))
+
+
+# The log is trimmed each time that it has grown by this many rows.
+TRIM_ROWS = 5_000
+
+_TRACES = select(summaries.c.key, summaries.c.trace).where(summaries.c.key.in_(tables.KEYS))
+
+
+def fold(
+    connection: Connection,
+    rows: Mapping[int, Row],
+    tails: Mapping[int, Log],
+    now: float,
+    limits: SessionLimits,
+) -> None:
+    """`rows` are the sessions', locked. What their segments have already is passed over."""
+    parts = {key: tail.between(rows[key].folded, tail.stop) for key, tail in tails.items()}
+    if not (logs := {key: log for key, log in parts.items() if len(log)}):
+        return
+    # Retention drops whole segments, so none may be kept open for much of it.
+    append(connection, logs, now, (limits.retention or math.inf) / 10)
+    short = [key for key, log in logs.items() if len(log) < TRACE_ROWS]
+    earlier = dict(connection.execute(_TRACES, {"keys": short}).all()) if short else {}
+    traces = [{"which": key, "trace": trace(earlier.get(key), log)} for key, log in logs.items()]
+    tables.update(connection, summaries, traces)
+    ends = [
+        {"which": key, "folded": log.stop, "last_time": log.times.item(-1)}
+        for key, log in logs.items()
+    ]
+    tables.update(connection, sessions, ends)
+
+
+def trace(earlier: bytes | None, log: Log) -> bytes:
+    """The first channel's latest values."""
+    return ((earlier or b"") + log.values[-TRACE_ROWS:, 0].tobytes())[-TRACE_ROWS * SAMPLE_BYTES :]

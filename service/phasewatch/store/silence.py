@@ -9,9 +9,9 @@ from sqlalchemy import Connection, or_, select
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.refusal import Refusal
 from phasewatch.signals.times import as_date
-from phasewatch.store import alarms, catalogue, statements, tables
+from phasewatch.store import alarms, catalogue, tables
 from phasewatch.store.alarm_records import StoredAlarm
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.pace import Pace, silent_alarm
 from phasewatch.store.tables import sessions
 
@@ -20,9 +20,7 @@ RAISED_AT_ONCE = 100
 GRACE = 2
 
 SILENT = alarms.OPEN & (tables.alarms.c.kind == "silent")
-_OPEN = select(*tables.alarms.c["key", "alarm"]).where(
-    SILENT, tables.alarms.c.key.in_(statements.KEYS)
-)
+_OPEN = select(*tables.alarms.c["key", "alarm"]).where(SILENT, tables.alarms.c.key.in_(tables.KEYS))
 
 
 def overdue(connection: Connection, me: int | None, listening: float) -> Sequence[int]:
@@ -37,7 +35,7 @@ def overdue(connection: Connection, me: int | None, listening: float) -> Sequenc
 
 
 def raise_alarms(
-    connection: Connection, keys: Sequence[int], keeping: Keeping
+    connection: Connection, keys: Sequence[int], keeping: SessionLimits
 ) -> list[StoredAlarm]:
     now, raised = time.time(), []
     due = [
@@ -50,7 +48,7 @@ def raise_alarms(
                 channels = catalogue.options_of(row).watched
                 alarm = silent_alarm(channels, row.folded, Pace.from_json(row.pace), now)
                 raised += alarms.put(connection, row, [alarm], keeping)
-    statements.update(connection, sessions, [{"which": key, "due": None} for key in due])
+    tables.update(connection, sessions, [{"which": key, "due": None} for key in due])
     return raised
 
 

@@ -7,6 +7,7 @@ from typing import IO, Annotated, Any, Literal
 
 from fastapi import Header, Query, Request, Response
 
+from phasewatch import metrics
 from phasewatch.api.problems import INFLUX_PREFIX, InfluxError, influx_error
 from phasewatch.api.routing import MAX_RECORDING, ORDINARY_BODY, request_body, rest_router
 from phasewatch.api.service import ServiceDep
@@ -14,8 +15,7 @@ from phasewatch.api.transport.bodies import PIECE, receive_file
 from phasewatch.connectors.inputs import line_protocol
 from phasewatch.connectors.inputs.line_protocol import Lines, Precision
 from phasewatch.refusal import Refusal
-from phasewatch.sessions.batches import Batch
-from phasewatch.store import metrics
+from phasewatch.sessions.ingest import Batch
 
 router = rest_router("connectors", INFLUX_PREFIX, {"model": InfluxError})
 

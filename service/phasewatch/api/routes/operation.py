@@ -14,7 +14,7 @@ from phasewatch.api.gauges import SessionGauges
 from phasewatch.api.routing import BoundedRoute
 from phasewatch.api.service import ServiceDep
 from phasewatch.refusal import Refusal
-from phasewatch.store import shared_facts
+from phasewatch.store import replicas
 
 router = APIRouter(tags=["operation"], route_class=BoundedRoute)
 
@@ -40,8 +40,8 @@ async def readiness(service: ServiceDep) -> dict[str, str]:
     try:
         async with asyncio.timeout(PING_SECONDS):
             if service.database.write_failed:  # a full disk can still be read
-                await service.database.write(shared_facts.probe)
-            await service.database.read(shared_facts.ping)
+                await service.database.write(replicas.probe)
+            await service.database.read(replicas.ping)
         if not service.hub.writer.failure:
             return {"status": "ready"}
     except (Refusal, TimeoutError):

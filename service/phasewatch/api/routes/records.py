@@ -21,10 +21,9 @@ from phasewatch.signals import durations
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Columns, Name, positions
 from phasewatch.store import findings
-from phasewatch.store.envelope import envelope
+from phasewatch.store.history import StoredSession, envelope
 from phasewatch.store.log import Log
 from phasewatch.store.options import Index, Moment, SessionId
-from phasewatch.store.reading import StoredSession
 from phasewatch.store.records import Event
 
 router = rest_router("records")

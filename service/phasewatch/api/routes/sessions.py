@@ -23,7 +23,7 @@ from phasewatch.api.routing import (
 from phasewatch.api.service import ServiceDep
 from phasewatch.api.transport.bodies import PIECE, receive_file, temporary_file
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import archive
+from phasewatch.sessions import export
 from phasewatch.store import listing
 from phasewatch.store.options import Amendment, SessionFilter, SessionId, SessionOptions
 from phasewatch.store.records import DamagedSession, SessionInfo
@@ -72,7 +72,7 @@ async def create_session(
     options: Annotated[SessionOptions | None, Body()] = None,
 ) -> SessionInfo:
     info = await service.database.write(
-        listing.create, options or SessionOptions(), service.hub.keeping
+        listing.create, options or SessionOptions(), service.hub.limits
     )
     response.headers["Location"] = f"/v1/sessions/{segment(info.id)}"
     return info
@@ -101,9 +101,9 @@ async def import_session(
 ) -> SessionInfo:
     """Add a session from an export, under its own id or the one given."""
     settings, analyses = service.settings, service.analyses
-    file = await receive_file(request, settings.max_body + archive.largest(settings.history))
-    checked = await analyses.run(request, analyses.long, lambda _: archive.unpack(file, id))
-    await service.database.write(archive.store, checked, service.hub.keeping)
+    file = await receive_file(request, settings.max_body + export.largest(settings.history))
+    checked = await analyses.run(request, analyses.long, lambda _: export.unpack(file, id))
+    await service.database.write(export.store, checked, service.hub.limits)
     return await service.hub.read(checked.manifest.options.id, listing.describe)
 
 
@@ -162,7 +162,7 @@ async def export_session(id: SessionId, request: Request, service: ServiceDep) -
     await service.hub.read(id, lambda _: None)
     file, analyses = temporary_file(request.state.files), service.analyses
     await analyses.run(
-        request, analyses.long, lambda _: service.database.read_here(archive.pack, id, file)
+        request, analyses.long, lambda _: service.database.read_here(export.pack, id, file)
     )
     name = f"{segment(id)}.phasewatch.zip"
     headers = {

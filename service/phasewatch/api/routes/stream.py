@@ -13,9 +13,9 @@ from phasewatch.api.service import ServiceDep
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
-from phasewatch.sessions.following import Cursor, replay
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.live import LiveSession, Producer
+from phasewatch.sessions.viewers import Cursor, replay
 from phasewatch.signals.names import Columns
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.ownership import Claim

@@ -10,8 +10,8 @@ from phasewatch.api import frames
 from phasewatch.api.service import ServiceDep
 from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.refusal import Refusal
-from phasewatch.sessions.following import Cursor, Viewers
-from phasewatch.store.reading import StoredSession
+from phasewatch.sessions.viewers import Cursor, Viewers
+from phasewatch.store.history import StoredSession
 
 router = APIRouter()
 

@@ -22,14 +22,15 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from phasewatch import metrics
 from phasewatch.connectors.inputs import payloads
 from phasewatch.connectors.inputs.points import Points, Series, session_id
 from phasewatch.connectors.inputs.receipts import Receipts
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, words
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
-from phasewatch.store import leases, metrics
-from phasewatch.store.threads import Turns
+from phasewatch.store import replicas
+from phasewatch.threads import TimeSlice
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Mqtt:
         while True:
             try:
                 if lease := await hub.database.write(
-                    leases.hold, SOURCE, self._holder, LEASE_SECONDS
+                    replicas.hold_lease, SOURCE, self._holder, LEASE_SECONDS
                 ):
                     await self._follow(hub, lease)
             except (MqttError, Refusal) as error:
@@ -85,7 +86,7 @@ class Mqtt:
     async def _follow(self, hub: Hub, lease: dict[str, Any]) -> None:
         async def renew(**notes: Any) -> None:
             terms = SOURCE, self._holder, LEASE_SECONDS
-            if not await hub.database.write(leases.hold, *terms, **notes):
+            if not await hub.database.write(replicas.hold_lease, *terms, **notes):
                 raise Refusal("superseded", "another process has taken over the subscription")
 
         async def keep_lease() -> None:
@@ -146,7 +147,7 @@ class Mqtt:
         self._trouble = ""
 
     async def _store(self, hub: Hub, messages: list[MQTTMessage], receipts: Receipts) -> None:
-        points, turns = Points(SOURCE), Turns()
+        points, turns = Points(SOURCE), TimeSlice()
         for message in messages:
             if turns.over():
                 await turns.pause()

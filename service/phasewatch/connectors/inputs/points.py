@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phasewatch import metrics
 from phasewatch.refusal import Refusal
-from phasewatch.sessions.batches import Batch
 from phasewatch.sessions.hub import Hub
+from phasewatch.sessions.ingest import Batch
 from phasewatch.signals.names import MAX_COLUMNS, MAX_NAME
-from phasewatch.store import metrics
 
 DIGEST = 16
 TICK_SECONDS = 1e-6  # between rows that arrive together

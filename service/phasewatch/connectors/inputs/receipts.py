@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
-from phasewatch.store.reading import StoredSession
+from phasewatch.store.history import StoredSession
 
 # Acknowledgements can be lost with the connection for this many commits.
 COMMITS_IN_DOUBT = 2

@@ -9,7 +9,7 @@ import orjson
 
 from phasewatch.connectors.options import ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Endpoint, Target
-from phasewatch.store.metrics import label_name
+from phasewatch.metrics import label_name
 from phasewatch.store.outbox import Message
 
 PATH = "/api/v2/alerts"

@@ -11,8 +11,8 @@ from typing import ClassVar
 
 import httpx
 
+from phasewatch import metrics
 from phasewatch.connectors.options import ConnectorOptions, Destination, is_loopback
-from phasewatch.store import metrics
 from phasewatch.store.outbox import Fields, Message, Route
 
 TIMEOUT_SECONDS = 10

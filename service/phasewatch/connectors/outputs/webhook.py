@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import httpx
 import orjson
 
+from phasewatch import metrics
 from phasewatch.connectors.options import ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Endpoint, Target
-from phasewatch.store import metrics
 from phasewatch.store.outbox import Message
 
 

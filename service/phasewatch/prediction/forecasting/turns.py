@@ -1,6 +1,6 @@
 """Corrects a one-step prediction by what happened at this point of each cycle's earlier turns.
 
-Turns count more the more they have lately resembled the present, so a Sunday follows Sundays.
+TimeSlice count more the more they have lately resembled the present, so a Sunday follows Sundays.
 Least squares learns how much of their steps, and of the models' errors at them, to add. A leap
 that the turns agree on, such as a scheduled spike, is predicted outright while that pays.
 """

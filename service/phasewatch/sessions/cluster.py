@@ -10,10 +10,10 @@ from typing import Any
 import orjson
 
 from phasewatch.refusal import Refusal
-from phasewatch.store import journal, mail, owners
+from phasewatch.store import journal, replicas
 from phasewatch.store.database import Database
-from phasewatch.store.mail import Letter
-from phasewatch.store.ownership import Vigil
+from phasewatch.store.ownership import FailureDetector
+from phasewatch.store.replicas import Request
 
 logger = logging.getLogger(__name__)
 
@@ -42,12 +42,12 @@ class Peers:
         self._beaten = 0.0
         self._enrolling = asyncio.Lock()
         self._answering: dict[int, asyncio.Task[None]] = {}
-        self._vigils: dict[int, Vigil] = {}
+        self._detectors: dict[int, FailureDetector] = {}
 
     async def enrolled(self) -> int:
         async with self._enrolling:
             if self.me is None:
-                self.me = await self._database.write(owners.enrol)
+                self.me = await self._database.write(replicas.enrol)
                 self._position, self._beaten = journal.first_position(self.me), time.monotonic()
             return self.me
 
@@ -68,11 +68,11 @@ class Peers:
         """
         database, me = self._database, await self.enrolled()
         text = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-        letter = await database.write(mail.send, owner, me, kind, text)
-        vigil = Vigil(self._lease, POLL_SECONDS)
+        request = await database.write(replicas.send_request, owner, me, kind, text)
+        detector = FailureDetector(self._lease, POLL_SECONDS)
         try:
             while True:
-                answer, pulse = await database.read(mail.look, letter, owner)
+                answer, pulse = await database.read(replicas.look_for_answer, request, owner)
                 if answer is not None:
                     refusal, result = orjson.loads(answer)
                     if refusal:
@@ -80,37 +80,38 @@ class Peers:
                     return result
                 if pulse is None:
                     raise Gone
-                if pulse.exited or vigil.dead(pulse.beats, time.monotonic()):
+                if pulse.exited or detector.dead(pulse.beats, time.monotonic()):
                     await self._fence(owner, pulse.beats)
                 await asyncio.sleep(ANSWER_POLL_SECONDS)
         finally:
             with suppress(Refusal):
-                await database.write(mail.discard, letter)
+                await database.write(replicas.discard_request, request)
 
     async def poll(self) -> None:
         """Start on new requests, and show signs of life. It never waits for a stalled commit."""
         if (me := self.me) is None:
             return
         answering = set(self._answering)  # one that ends during the read may still be listed
-        letters = await self._database.read(mail.unanswered, me, answering)
-        if letters is None:
+        requests = await self._database.read(replicas.unanswered_requests, me, answering)
+        if requests is None:
             return self.fenced(me)
-        for letter in letters:
-            self._answering[letter.id] = asyncio.create_task(self._answer(letter))
+        for request in requests:
+            self._answering[request.id] = asyncio.create_task(self._answer(request))
         beats = ASKED_BEATS if answering else UNASKED_BEATS
         if time.monotonic() - self._beaten > self._lease / beats:
             self._beaten = time.monotonic()
-            await self._database.write_urgently(owners.beat, me)
+            await self._database.write_urgently(replicas.beat, me)
 
     async def fence_the_dead(self, interval: float) -> None:
         """To be called every `interval` seconds."""
-        pulses = await self._database.read(owners.pulses)
+        pulses = await self._database.read(replicas.pulses)
         lease = UNASKED_LEASES * self._lease
-        self._vigils = {
-            owner: self._vigils.get(owner) or Vigil(lease, interval) for owner in pulses
+        self._detectors = {
+            owner: self._detectors.get(owner) or FailureDetector(lease, interval)
+            for owner in pulses
         }
         for owner, pulse in pulses.items():
-            dead = pulse.exited or self._vigils[owner].dead(pulse.beats, time.monotonic())
+            dead = pulse.exited or self._detectors[owner].dead(pulse.beats, time.monotonic())
             if dead and owner != self.me:
                 await self._fence(owner, pulse.beats)
 
@@ -119,26 +120,28 @@ class Peers:
             task.cancel()
         if (me := self.me) is not None:
             self.me = None
-            await self._database.write(owners.fence, me, None)
+            await self._database.write(replicas.fence, me, None)
 
     async def _fence(self, owner: int, beats: int) -> None:
-        if await self._database.write(owners.fence, owner, beats):
+        if await self._database.write(replicas.fence, owner, beats):
             logger.warning("taking over from a process that has stopped", extra={"owner": owner})
 
-    async def _answer(self, letter: Letter) -> None:
+    async def _answer(self, request: Request) -> None:
         answer: tuple[Any, Any]
         try:
             try:
-                handler = self.handlers[letter.kind]
-                answer = None, await handler(letter.sender, orjson.loads(letter.body))
+                handler = self.handlers[request.kind]
+                answer = None, await handler(request.sender, orjson.loads(request.body))
             except Refusal as refusal:
                 answer = refusal.args, None
             except Exception:
-                logger.exception("another process's request failed", extra={"kind": letter.kind})
+                logger.exception("another process's request failed", extra={"kind": request.kind})
                 answer = ("internal", "the session's owner failed; its log has the cause"), None
             while True:  # the asker waits, and the request must not be carried out again
                 with suppress(Refusal):
-                    return await self._database.write(mail.answer, letter, orjson.dumps(answer))
+                    return await self._database.write(
+                        replicas.answer_request, request, orjson.dumps(answer)
+                    )
                 await asyncio.sleep(POLL_SECONDS)
         finally:
-            del self._answering[letter.id]
+            del self._answering[request.id]

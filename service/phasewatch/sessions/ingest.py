@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phasewatch.refusal import Refusal, cause, superseded
-from phasewatch.sessions import memory
+from phasewatch.sessions import cache
+from phasewatch.sessions.cache import SessionCache
+from phasewatch.sessions.cluster import Gone, Peers
+from phasewatch.sessions.commit import Writer
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.peers import Gone, Peers
-from phasewatch.sessions.residents import Residents
 from phasewatch.sessions.session import Frame
-from phasewatch.sessions.writer import Writer
 from phasewatch.signals.samples import Floats
-from phasewatch.store.keeping import Keeping
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.ownership import Claim
-from phasewatch.store.threads import Turns
+from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100
 FRAME_SAMPLES = 100_000
@@ -55,10 +54,10 @@ _Result = _Taken | Outcome | int | None
 
 class Batches:
     def __init__(
-        self, residents: Residents, writer: Writer, peers: Peers, keeping: Keeping
+        self, cache: SessionCache, writer: Writer, peers: Peers, limits: SessionLimits
     ) -> None:
-        self._residents, self._writer, self._peers = residents, writer, peers
-        self._keeping = keeping
+        self._cache, self._writer, self._peers = cache, writer, peers
+        self._limits = limits
 
     async def write(self, batches: Sequence[Batch]) -> list[Outcome]:
         """Answers once the rows are on disk. Raises Refusal if the store is away."""
@@ -108,26 +107,26 @@ class Batches:
         ]
 
     async def _store(self, batches: Sequence[Batch]) -> list[Outcome | int | None]:
-        residents, turns = self._residents, Turns()
+        cache, turns = self._cache, TimeSlice()
         results: list[_Result] = [None] * len(batches)
         absent: dict[str, list[int]] = defaultdict(list)
         for place, batch in enumerate(batches):
-            live = residents.held(batch.id)
+            live = cache.held(batch.id)
             usual = live and live.session.options.columns == tuple(batch.channels)
             # Several frames need the gate: were the session to leave between two, all would be
             # taken again, and rows without times cannot be told from new ones.
             usual = usual and batch.values.size <= FRAME_SAMPLES
             if not len(batch.values):
                 results[place] = Outcome()
-            elif live and usual and batch.id not in absent and batch.id not in residents.gates:
+            elif live and usual and batch.id not in absent and batch.id not in cache.gates:
                 results[place] = await self._take(live, batch.values, batch.times)
             else:
                 absent[batch.id].append(place)
             if turns.over():
                 await turns.pause()
         for group in self._groups(batches, absent, results):
-            async with residents.gated(claim.id for claim in group):
-                for claim, held in zip(group, await residents.claim(group), strict=True):
+            async with cache.gated(claim.id for claim in group):
+                for claim, held in zip(group, await cache.claim(group), strict=True):
                     for place in absent[claim.id]:
                         if isinstance(held, LiveSession):
                             results[place] = await self._arrange_and_take(held, batches[place])
@@ -135,7 +134,7 @@ class Batches:
                             results[place] = held if isinstance(held, int) else _refused(held)
         await self._writer.flush()
         if any(isinstance(result, _Taken) and result.outcome.skipped for result in results):
-            await residents.forget_deleted()  # whose rows were not to be skipped
+            await cache.forget_deleted()  # whose rows were not to be skipped
         return [_kept(result) if isinstance(result, _Taken) else result for result in results]
 
     def _groups(
@@ -153,8 +152,8 @@ class Batches:
                     results[place] = Outcome(refusal=Refusal("invalid", cause(error)))
                 continue
             group.append(Claim(id=id, create=options))
-            size += memory.size_of(options)
-            if len(group) == CLAIMED_AT_ONCE or size > self._keeping.memory / 4:
+            size += cache.size_of(options)
+            if len(group) == CLAIMED_AT_ONCE or size > self._limits.memory / 4:
                 yield group
                 group, size = [], 0
         if group:
@@ -167,7 +166,7 @@ class Batches:
             if new := tuple(name for name in batch.channels if name not in session.options.columns):
                 channels = session.options.watched + new
                 wider = SessionOptions(**dict(session.options) | {"channels": channels})
-                await self._residents.make_room(batch.id, memory.size_of(wider))
+                await self._cache.make_room(batch.id, cache.size_of(wider))
                 live.dismiss_producer(superseded(batch.id))  # whose rows would no longer fit
                 async with live.paused():
                     session.add_channels(new)

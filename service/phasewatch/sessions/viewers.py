@@ -12,9 +12,9 @@ from typing import NamedTuple
 from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.hub import Hub
 from phasewatch.store import alarms, findings, journal
+from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.log import Log, Tail
 from phasewatch.store.options import SessionOptions
-from phasewatch.store.reading import Recent, StoredSession
 from phasewatch.store.records import Finding
 
 # With their values and times, this many predictions stay under 1 MiB as JSON.

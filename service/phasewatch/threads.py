@@ -24,7 +24,7 @@ class Threads(ThreadPoolExecutor):
         self.shutdown(wait=False, cancel_futures=True)
 
 
-class Turns:
+class TimeSlice:
     """Lets a long loop on the event loop give way to others every millisecond or two."""
 
     SECONDS = 0.002

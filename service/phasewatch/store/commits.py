@@ -9,15 +9,13 @@ from phasewatch.store import (
     alarms,
     catalogue,
     findings,
-    folding,
     journal,
-    mail,
-    owners,
+    replicas,
     segments,
     silence,
-    statements,
+    tables,
 )
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Checkpoint, Entry, Snapshot
 from phasewatch.store.tables import sessions, snapshots, summaries
@@ -38,15 +36,15 @@ class Outcome(NamedTuple):
     """The sessions that are not the owner's any more."""
 
 
-def append(connection: Connection, commit: Commit, keeping: Keeping) -> Outcome | None:
+def append(connection: Connection, commit: Commit, limits: SessionLimits) -> Outcome | None:
     """None if the owner has been fenced.
 
     What is there already is passed over, so a commit whose outcome was unknown can be repeated.
     """
-    if not owners.hold(connection, commit.owner):
+    if not replicas.hold(connection, commit.owner):
         return None
     now = time.time()
-    outcome = Outcome({}, {key for _, key in mail.deletions(connection, commit.owner)})
+    outcome = Outcome({}, {key for _, key in replicas.deletions(connection, commit.owner)})
     if commit.checkpoints:
         rows = catalogue.lock(connection, (each.key for each in commit.checkpoints))
         rows = {key: row for key, row in rows.items() if row.owner == commit.owner}
@@ -56,25 +54,25 @@ def append(connection: Connection, commit: Commit, keeping: Keeping) -> Outcome 
         for each in ours:
             row, over = rows[each.key], silence.ended(silent.get(each.key), each.tail.stop, now)
             found = (
-                alarms.put(connection, row, over, keeping),
-                findings.add(connection, row, each, keeping),
+                alarms.put(connection, row, over, limits),
+                findings.add(connection, row, each, limits),
             )
             outcome.findings[each.key] = [*found[0], *found[1]]
             if each.snapshot:
                 put_snapshot(connection, each.key, each.snapshot)
-        folding.fold(connection, rows, {e.key: e.tail for e in ours if e.folds}, now, keeping)
+        segments.fold(connection, rows, {e.key: e.tail for e in ours if e.folds}, now, limits)
         heads = [_head(rows[each.key], each, commit) for each in ours]
-        statements.update(connection, sessions, heads)
-        statements.update(connection, summaries, [_summary(each) for each in ours])
+        tables.update(connection, sessions, heads)
+        tables.update(connection, summaries, [_summary(each) for each in ours])
         for each in ours:
-            _trim(connection, rows[each.key], each, keeping.history)
+            _trim(connection, rows[each.key], each, limits.history)
     journal.append(connection, commit.position, commit.entries, now)
     return outcome
 
 
 def put_snapshot(connection: Connection, key: int, snapshot: Snapshot) -> None:
     connection.execute(snapshots.delete().where(snapshots.c.key == key))
-    statements.insert(connection, snapshots, [{"key": key, **snapshot._asdict()}])
+    tables.insert(connection, snapshots, [{"key": key, **snapshot._asdict()}])
 
 
 def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, Any]:
@@ -107,7 +105,7 @@ def _summary(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def _trim(connection: Connection, row: Row[Any], checkpoint: Checkpoint, history: int) -> None:
     stop = checkpoint.tail.stop
-    grown = checkpoint.folds and stop // folding.TRIM_ROWS > row.folded // folding.TRIM_ROWS
+    grown = checkpoint.folds and stop // segments.TRIM_ROWS > row.folded // segments.TRIM_ROWS
     if grown or checkpoint.snapshot:
         if (oldest := min(stop - history, checkpoint.needed_from)) > 0:
             segments.trim(connection, row.key, oldest)

@@ -6,19 +6,20 @@ import time
 
 from sqlalchemy.exc import IntegrityError
 
+from phasewatch import metrics
 from phasewatch.alarms.drift import Drift
 from phasewatch.refusal import Refusal, deleted
+from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.peers import Peers
 from phasewatch.sessions.schedule import Changes
-from phasewatch.store import appending, metrics, shared_facts
+from phasewatch.store import commits, replicas
 from phasewatch.store.alarm_records import StoredAlarm
-from phasewatch.store.appending import Commit
+from phasewatch.store.commits import Commit
 from phasewatch.store.database import Database
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.ownership import Tenure, Turn
 from phasewatch.store.records import Finding
-from phasewatch.store.threads import Turns
+from phasewatch.threads import TimeSlice
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +42,10 @@ def announce(id: str, findings: list[Finding]) -> None:
 
 
 class Writer:
-    def __init__(self, database: Database, peers: Peers, keeping: Keeping) -> None:
+    def __init__(self, database: Database, peers: Peers, limits: SessionLimits) -> None:
         self.failure: Refusal | None = None
         """Set from a failed commit until one succeeds."""
-        self._database, self._peers, self._keeping = database, peers, keeping
+        self._database, self._peers, self._limits = database, peers, limits
         self._changed: set[LiveSession] = set()
         self._committed = 0.0
         self._turn = asyncio.Lock()
@@ -74,7 +75,7 @@ class Writer:
                     self._committed = time.monotonic()
                     await self._commit(batch)
                 if self.failure:
-                    await self._database.write(shared_facts.probe)
+                    await self._database.write(replicas.probe)
                     self._recover()
             except Refusal as refusal:
                 self._fail(batch, refusal)
@@ -117,11 +118,11 @@ class Writer:
         changes = await self._collect(batch)
         entries = [each.entry for each in changes.values() if each.entry]
         checkpoints = [each.checkpoint for each in changes.values() if each.checkpoint]
-        outcome = appending.Outcome({}, set())
+        outcome = commits.Outcome({}, set())
         if entries or checkpoints:
             commit = Commit(owner, self._peers.journal_position(len(entries)), entries, checkpoints)
             with metrics.COMMITS.time():
-                written = await self._database.write(appending.append, commit, self._keeping)
+                written = await self._database.write(commits.append, commit, self._limits)
             if written is None:
                 return self._peers.fenced(owner)
             outcome = written
@@ -143,7 +144,7 @@ class Writer:
         metrics.SAMPLES.inc(samples)
 
     async def _collect(self, batch: list[LiveSession]) -> dict[LiveSession, Changes]:
-        changes, turns, now = {}, Turns(), time.time()
+        changes, turns, now = {}, TimeSlice(), time.time()
         checkpoints = snapshots = 0
         for live in batch:
             if live.tenure is Tenure.ENDED:

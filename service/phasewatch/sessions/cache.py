@@ -1,21 +1,30 @@
 """The sessions in this process's memory: how they come, within a budget, and how they go."""
 
 import asyncio
+import ctypes
 import logging
+import sys
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import psutil
+
+from phasewatch import metrics
+from phasewatch.monitor.options import Setup
+from phasewatch.prediction.options import ModelOptions
+from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, deleted, reading_state_of, superseded
-from phasewatch.sessions import memory
+from phasewatch.sessions.cluster import Gone, Peers
+from phasewatch.sessions.commit import Writer
 from phasewatch.sessions.live import LiveSession, Surroundings
-from phasewatch.sessions.peers import Gone, Peers
 from phasewatch.sessions.session import Session
-from phasewatch.sessions.writer import Writer
-from phasewatch.store import claiming, mail, metrics
-from phasewatch.store.claiming import Claimed
+from phasewatch.store import claims, replicas
+from phasewatch.store.claims import Claimed
 from phasewatch.store.database import Database
 from phasewatch.store.ownership import Claim, Tenure, Turn
 
@@ -28,14 +37,14 @@ Held = LiveSession | Refusal | int
 """What came of a claim. A number is the process that holds the session."""
 
 
-class Residents:
+class SessionCache:
     def __init__(
         self, database: Database, peers: Peers, writer: Writer, surroundings: Surroundings
     ) -> None:
         self.live: dict[str, LiveSession] = {}
         self.gates: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._database, self._peers, self._writer = database, peers, writer
-        self._surroundings, self._keeping = surroundings, surroundings.keeping
+        self._surroundings, self._limits = surroundings, surroundings.limits
         self._sizes: dict[str, int] = {}
         self._occupied = self._freed = 0
 
@@ -67,17 +76,17 @@ class Residents:
             except Gone:
                 continue
 
-    async def claim(self, claims: Sequence[Claim]) -> list[Held]:
+    async def claim(self, wishes: Sequence[Claim]) -> list[Held]:
         """Load those that no other process holds. The caller holds their gates."""
-        leaving = [live for c in claims if (live := self.live.get(c.id)) and live.ending]
+        leaving = [live for c in wishes if (live := self.live.get(c.id)) and live.ending]
         await self._see_off(leaving)
         found: dict[str, Held] = {}
-        for claim in claims:
+        for claim in wishes:
             if live := self.held(claim.id):
                 found[claim.id] = _checked(claim, live)
-        while absent := [claim for claim in claims if claim.id not in found]:
+        while absent := [claim for claim in wishes if claim.id not in found]:
             me = await self._peers.enrolled()
-            results = await self._database.write(claiming.claim, me, absent, self._keeping)
+            results = await self._database.write(claims.claim, me, absent, self._limits)
             if results is None:
                 self._peers.fenced(me)
                 continue
@@ -87,7 +96,7 @@ class Residents:
                     found[claim.id] = outcome
                 elif isinstance(outcome, LiveSession):
                     self._drop(outcome, superseded(claim.id))
-        return [found[claim.id] for claim in claims]
+        return [found[claim.id] for claim in wishes]
 
     async def hand_over(self, successor: int, body: Any) -> None:
         """Give a session to the process that asks, with all that was answered here on disk."""
@@ -100,7 +109,7 @@ class Residents:
             if live := self.live.get(claim.id):
                 await self._see_off([live])
             if not (live and live.successor == successor) and self._peers.me is not None:
-                await self._database.write(claiming.free, self._peers.me, [claim.id], self._keeping)
+                await self._database.write(claims.free, self._peers.me, [claim.id], self._limits)
 
     async def release(self, lives: Sequence[LiveSession]) -> None:
         """Store sessions so that they load quickly, and let go of them."""
@@ -117,7 +126,7 @@ class Residents:
     async def forget_deleted(self) -> None:
         """Look now for what other processes have deleted, and not at the next poll."""
         if self._peers.me is not None:
-            await self.forget(0, await self._database.read(mail.deletions, self._peers.me))
+            await self.forget(0, await self._database.read(replicas.deletions, self._peers.me))
 
     def lose_all(self) -> None:
         """This process was taken for dead, or is stopping."""
@@ -130,7 +139,7 @@ class Residents:
 
     async def tidy(self) -> None:
         """Checkpoint the sessions whose rows have paused, and let go of the unused ones."""
-        now, moment, idle = time.time(), time.monotonic(), self._keeping.idle
+        now, moment, idle = time.time(), time.monotonic(), self._limits.idle
         unused = []
         for live in list(self.live.values()):
             if live.tenure is Tenure.ENDED:
@@ -143,13 +152,13 @@ class Residents:
                 if now - pace.arrived > min(pace.next_by(), SLOW_SENSOR * idle):
                     unused.append(live)
         await self.release(unused[:LEAVING_AT_ONCE])
-        if self._freed >= memory.WORTH_RETURNING or (self._freed and not self.live):
+        if self._freed >= WORTH_RETURNING or (self._freed and not self.live):
             self._freed = 0
-            await self._surroundings.predicting.run(memory.give_back)
+            await self._surroundings.predicting.run(give_back)
 
     async def make_room(self, id: str, size: int) -> None:
         """Count `size` bytes for a session, once the least recently used have left room."""
-        budget = self._keeping.memory
+        budget = self._limits.memory
         while (lacking := self._occupied + size - self._sizes.get(id, 0) - budget) > 0:
             chosen = []
             for live in sorted(filter(self._unattended, self.live.values()), key=_last_use):
@@ -171,7 +180,7 @@ class Residents:
         key, saved = claimed
         id = saved.options.id
         try:
-            await self.make_room(id, memory.size_of(saved.options))
+            await self.make_room(id, size_of(saved.options))
             with reading_state_of(id):
                 session = await self._surroundings.predicting.run(Session, saved)
         except Refusal as refusal:
@@ -216,3 +225,41 @@ def _checked(claim: Claim, live: LiveSession) -> LiveSession | Refusal:
         return refusal
     live.used = time.monotonic()
     return live
+
+
+# Beside its predictor a channel has detectors, a window and a tail; a session has its objects.
+CHANNEL_BYTES = 110_000
+SESSION_BYTES = 20_000
+TRIED_CHANNELS = 8  # a wider predictor is not built just to be measured
+WORTH_RETURNING = 8 * 2**20
+
+
+def size_of(setup: Setup) -> int:
+    """The bytes that a session grows to."""
+    channels = len(setup.watched)
+    tried = min(channels, TRIED_CHANNELS)
+    learnt = _predictor_bytes(setup.model, tried, len(setup.inputs)) * channels // tried
+    return learnt + channels * CHANNEL_BYTES + SESSION_BYTES
+
+
+@lru_cache(maxsize=256)
+def _predictor_bytes(model: ModelOptions, channels: int, inputs: int) -> int:
+    names = [str(column) for column in range(channels + inputs)]
+    columns: dict[str, Any] = {"channels": names[:channels], "inputs": names[channels:]}
+    return Predictor(**columns, **model.model_dump()).nbytes
+
+
+def available(limit_file: Path = Path("/sys/fs/cgroup/memory.max")) -> int:
+    """The machine's memory, or its container's limit if that is less."""
+    total: int = psutil.virtual_memory().total
+    try:
+        return min(total, int(limit_file.read_text()))
+    except (OSError, ValueError):  # no such controller, or a limit of "max"
+        return total
+
+
+def give_back() -> None:
+    """glibc keeps freed memory for itself unless it is asked. Other allocators do not."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, bindparam, select
 
 from phasewatch.refusal import Refusal, no_session, reading_state_of
-from phasewatch.store import catalogue, folding, journal, owners, statements, tables
-from phasewatch.store.keeping import Keeping
+from phasewatch.store import catalogue, journal, replicas, segments, tables
+from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Log, Shape, Tail
+from phasewatch.store.options import SessionLimits
 from phasewatch.store.ownership import Claim, Standing
 from phasewatch.store.pace import Pace
-from phasewatch.store.reading import StoredSession
 from phasewatch.store.saved import Saved
 from phasewatch.store.tables import sessions, summaries
 
@@ -34,37 +34,37 @@ class Claimed(NamedTuple):
 
 
 def claim(
-    connection: Connection, me: int, claims: Sequence[Claim], keeping: Keeping
+    connection: Connection, me: int, claims: Sequence[Claim], limits: SessionLimits
 ) -> list[Claimed | Refusal | int] | None:
     """For each: what to restore it from, or why not, or the process that holds it.
 
     None if `me` has been fenced.
     """
-    if not owners.hold(connection, me):
+    if not replicas.hold(connection, me):
         return None
     named = {"ids": [each.id for each in claims]}
     found = {row.id: row for row in connection.execute(_HEADS, named)}
     if new := [each.create for each in claims if each.create and each.id not in found]:
-        catalogue.create_all(connection, new, keeping.max_sessions)
+        catalogue.create_all(connection, new, limits.max_sessions)
         found = {row.id: row for row in connection.execute(_HEADS, named)}
     # The row of a session that another holds is not locked: that one's commit may be stalled.
     others = set(connection.scalars(_ENROLLED)) - {me}
     locked = catalogue.lock(connection, [r.key for r in found.values() if r.owner not in others])
     if any(row.owner for row in locked.values()):  # taken meanwhile, perhaps by a newcomer
         others = set(connection.scalars(_ENROLLED)) - {me}
-    _recover(connection, {k: row for k, row in locked.items() if row.owner not in others}, keeping)
+    _recover(connection, {k: row for k, row in locked.items() if row.owner not in others}, limits)
     rows = {row.id: row for row in connection.execute(_WHOLE, named)}
     results: list[Claimed | Refusal | int] = []
     for each in claims:
         if (row := rows.get(each.id)) is None:
-            full = catalogue.too_many(keeping.max_sessions)
+            full = catalogue.too_many(limits.max_sessions)
             results.append(full if each.create else no_session(each.id))
         elif row.owner in others or row.key not in locked:
             results.append(row.owner or NO_OWNER)
         else:
             results.append(_read(StoredSession(connection, row), each))
     taken = [{"which": each.key, "owner": me} for each in results if isinstance(each, Claimed)]
-    statements.update(connection, sessions, taken)
+    tables.update(connection, sessions, taken)
     return results
 
 
@@ -92,15 +92,15 @@ def abandoned(connection: Connection, limit: int) -> tuple[int, Sequence[str]] |
     return None
 
 
-def free(connection: Connection, owner: int, ids: Sequence[str], keeping: Keeping) -> None:
+def free(connection: Connection, owner: int, ids: Sequence[str], limits: SessionLimits) -> None:
     """Leave with no owner those of these sessions that `owner` has, but not in memory."""
-    owners.hold(connection, owner)
+    replicas.hold(connection, owner)
     query = select(sessions.c.key).where(sessions.c.id.in_(ids), sessions.c.owner == owner)
     locked = catalogue.lock(connection, connection.scalars(query).all())
-    _recover(connection, {key: row for key, row in locked.items() if row.owner == owner}, keeping)
+    _recover(connection, {key: row for key, row in locked.items() if row.owner == owner}, limits)
 
 
-def _recover(connection: Connection, rows: Mapping[int, Row[Any]], keeping: Keeping) -> None:
+def _recover(connection: Connection, rows: Mapping[int, Row[Any]], limits: SessionLimits) -> None:
     """Fold what the journals hold of these locked sessions, and leave them with no owner."""
     now, by_owner = time.time(), defaultdict(list)
     for row in rows.values():
@@ -108,14 +108,14 @@ def _recover(connection: Connection, rows: Mapping[int, Row[Any]], keeping: Keep
             by_owner[row.owner].append(row)
     for group in by_owner.values():
         tails, written = _tails(connection, group)
-        folding.fold(connection, rows, tails, now, keeping)
+        segments.fold(connection, rows, tails, now, limits)
         query = select(summaries.c.key, summaries.c.pace).where(summaries.c.key.in_(written))
         paces = [
             {"which": key, "pace": Pace.from_json(pace, arrived=written[key]).to_json()}
             for key, pace in connection.execute(query)
             if pace
         ]
-        statements.update(connection, summaries, paces)
+        tables.update(connection, summaries, paces)
         # Its producer is given time to find another process before it counts as silent.
         changes = [
             {
@@ -125,9 +125,9 @@ def _recover(connection: Connection, rows: Mapping[int, Row[Any]], keeping: Keep
             }
             for row in group
         ]
-        statements.update(connection, sessions, changes)
+        tables.update(connection, sessions, changes)
     held = [key for key, row in rows.items() if row.owner is not None]
-    statements.update(
+    tables.update(
         connection, sessions, [{"which": k, "owner": None, "journal": None} for k in held]
     )
 

@@ -21,18 +21,17 @@ from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.monitor import Monitor, joined_snapshot, split_snapshot
 from phasewatch.monitor.progress import ChannelProgress, Progress
 from phasewatch.refusal import Refusal, cause, reading_state_of
-from phasewatch.sessions import memory
+from phasewatch.sessions import cache
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.times import EARLIEST, LATEST
-from phasewatch.store import alarms, appending, catalogue, findings, segments, tables
+from phasewatch.store import alarms, catalogue, commits, findings, segments, tables
 from phasewatch.store.alarm_records import ExportedAlarm
-from phasewatch.store.keeping import Keeping
+from phasewatch.store.history import StoredSession
 from phasewatch.store.log import SAMPLE_BYTES, Log, Shape, Tail
-from phasewatch.store.options import Index, SessionOptions
-from phasewatch.store.reading import StoredSession
+from phasewatch.store.options import Index, SessionLimits, SessionOptions
 from phasewatch.store.records import Event
 from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
-from phasewatch.store.statements import update
+from phasewatch.store.tables import update
 
 LOG = ("times", "values", "predictions")
 MAX_MANIFEST = 64 * 2**20
@@ -158,7 +157,7 @@ def _unpack(packed: ZipFile, id: str | None) -> Checked:
         last = _check_rows(piece, last, manifest.timed_from)
         recent.add(piece)
     _check_findings(manifest, stop)
-    most = 4 * memory.size_of(options) + 2**20
+    most = 4 * cache.size_of(options) + 2**20
     state = _member(packed, "predictor", most)
     if manifest.format > 1:
         state = joined_snapshot(state, _member(packed, "detectors", most))
@@ -238,9 +237,9 @@ def _check_findings(manifest: Manifest, stop: int) -> None:
         raise ValueError("its alarms are repeated or out of range")
 
 
-def store(connection: Connection, checked: Checked, keeping: Keeping) -> None:
+def store(connection: Connection, checked: Checked, limits: SessionLimits) -> None:
     packed, manifest, snapshot, report, last_time = checked
-    key = catalogue.create(connection, manifest.options, keeping.max_sessions).key
+    key = catalogue.create(connection, manifest.options, limits.max_sessions).key
     head: dict[str, Any] = {
         "which": key,
         "created": manifest.created,
@@ -253,7 +252,7 @@ def store(connection: Connection, checked: Checked, keeping: Keeping) -> None:
     progress, submitted = manifest.progress.model_dump_json(), manifest.submitted.model_dump_json()
     summary = {"which": key, "report": report, "progress": progress, "submitted": submitted}
     update(connection, tables.summaries, [summary | {"trace": None}])
-    appending.put_snapshot(connection, key, snapshot)
+    commits.put_snapshot(connection, key, snapshot)
     for piece in _pieces(packed, manifest):
         segments.append(connection, {key: piece}, time.time(), 0)
     findings.add_windows(connection, key, manifest.windows)
