@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from phasewatch.signals import durations
-from phasewatch.signals.clock import Clock
-from phasewatch.signals.grid import on_grid
+from phasewatch.signals.clock import Clock, on_grid
 from phasewatch.signals.times import OutOfOrder
 
 START = 1.8e9

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phasewatch.cli.moments import Axis
 from phasewatch.cli.output import check_plot, numbered, save_plot, show_csv, show_json
 from phasewatch.cli.progress import Bar, ahead
 from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
@@ -21,7 +20,7 @@ from phasewatch.files.options import Request
 from phasewatch.nature.options import MAX_WINDOW, AnalysisOptions
 from phasewatch.pool import usable_cpus
 from phasewatch.signals import durations
-from phasewatch.signals.table import Table
+from phasewatch.signals.table import Table, TimeAxis
 
 if TYPE_CHECKING:
     from phasewatch.nature.results import Nature
@@ -49,7 +48,7 @@ class Window:
     channels: tuple[str, ...]
     span: range
     table: Table
-    axis: Axis
+    axis: TimeAxis
 
     @property
     def column(self) -> str:
@@ -157,7 +156,7 @@ def _windows(source: Source, ends: list[int | float | None], study: Study) -> li
             f"{source.name}: {len(span):,} samples are more than one window's limit of "
             f"{MAX_WINDOW:,}. Use `phasewatch scan`, or choose some with --part 0:4096."
         )
-    values, times, axis, passed = [], [], Axis(source.first), 0
+    values, times, axis, passed = [], [], TimeAxis(), 0
     for block in source.blocks():
         axis.extend(block)
         if passed + len(block) > span.start:

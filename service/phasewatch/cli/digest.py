@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import orjson
 
 from phasewatch.alarms.alarm import DRIFT_KINDS
-from phasewatch.cli.moments import Axis
 from phasewatch.cli.output import numbered, save_plot, show_json
 from phasewatch.cli.sources import Source, name_of
 from phasewatch.cli.tally import Standing, Tally, ranking
 from phasewatch.cli.terminal import Failure, show, tell
 from phasewatch.monitor.timeline import Scan
-from phasewatch.signals.table import Table
+from phasewatch.signals.table import Table, TimeAxis
 
 if TYPE_CHECKING:
     from phasewatch.report.findings import Findings
@@ -36,7 +35,7 @@ class Scanned:
     source: Source
     found: Scan
     tally: Tally
-    axis: Axis
+    axis: TimeAxis
     findings: "Findings | None"
 
 

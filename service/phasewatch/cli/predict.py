@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phasewatch.cli.moments import Axis
 from phasewatch.cli.output import check_plot, numbered, save_plot, show_json
 from phasewatch.cli.progress import Bar
 from phasewatch.cli.sources import Source, blaming
@@ -18,7 +17,7 @@ from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.table import FIELDS, csv_header, csv_rows
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.table import Table
+from phasewatch.signals.table import Table, TimeAxis
 
 if TYPE_CHECKING:
     from phasewatch.prediction.predictor import Predictor
@@ -39,14 +38,14 @@ def predict_file(
 
     with compiling():
         warm_up(channels=False)
-    first, axis = source.first, Axis(source.first)
+    first, axis = source.first, TimeAxis()
     named = len(first.channels) > 1
     with blaming(source.name):
         columns = Columns(channels=source.channels, inputs=source.inputs, rate=first.rate)
         predictor = Predictor(**columns.model_dump(), **model.model_dump())
     if not as_json:
         header = csv_header(source.channels, source.inputs) if named else csv_header()
-        sys.stdout.buffer.write(header[:-1] + b",time" * (axis.seconds(0) is not None) + b"\n")
+        sys.stdout.buffer.write(header[:-1] + b",time" * (first.clock(0, 1) is not None) + b"\n")
 
     kept, start = [], 0
     top, top_row = np.zeros(len(source.channels)), np.zeros(len(source.channels), int)
@@ -118,7 +117,9 @@ def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats
     show_json({**source.facts(), **report, "values": values, "times": table.clock(), **arrays})
 
 
-def _draw(channels: tuple[str, ...], values: Floats, rows: Floats, axis: Axis, plot: Path) -> None:
+def _draw(
+    channels: tuple[str, ...], values: Floats, rows: Floats, axis: TimeAxis, plot: Path
+) -> None:
     from phasewatch.plots.marks import mark_clock
     from phasewatch.plots.predictions import Run, draw
 

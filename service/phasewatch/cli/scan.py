@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasewatch.cli.digest import Digest, Outputs, Scanned
-from phasewatch.cli.moments import Axis
 from phasewatch.cli.output import check_folder, check_plot
 from phasewatch.cli.progress import Bar, ahead
 from phasewatch.cli.sources import Source, blaming, by_clock, expand
@@ -22,7 +21,7 @@ from phasewatch.monitor.scan import dask_executor, scan
 from phasewatch.nature import analysis
 from phasewatch.nature.options import MIN_WINDOW
 from phasewatch.pool import usable_cpus
-from phasewatch.signals.table import Table
+from phasewatch.signals.table import Table, TimeAxis
 
 FILES_ON_A_CLUSTER = 8
 
@@ -59,7 +58,7 @@ class Scanner:
         return results
 
     def _scan(self, source: Source, samples: int) -> Scanned:
-        tally, axis = Tally(self.outputs.json), Axis(source.first)
+        tally, axis = Tally(self.outputs.json), TimeAxis()
 
         def blocks() -> Iterator[Table]:
             for block in source.blocks():

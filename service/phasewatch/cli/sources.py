@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from phasewatch.cli.moments import date_text, length_text, rate_text
 from phasewatch.cli.terminal import Failure, tell
 from phasewatch.files.archives import ARCHIVE_SUFFIXES
 from phasewatch.files.errors import SeveralClocks, UnreadableFile
@@ -21,6 +20,8 @@ from phasewatch.files.formats.registry import PART_SUFFIXES, recordings_among
 from phasewatch.files.options import Reading, Request
 from phasewatch.files.reader import Recording, read_blocks, read_table
 from phasewatch.refusal import cause
+from phasewatch.signals.durations import spoken
+from phasewatch.signals.table import TimeAxis
 
 STDIN = "-"
 OPTION = re.compile(rf"the ({'|'.join(Reading.model_fields)}) option")
@@ -68,7 +69,7 @@ class Source:
         elif first.rate:
             size += f" ({length_text(first.total / first.rate)})"
         if first.dated:
-            size += f", from {date_text(first.start, first)}"
+            size += f", from {TimeAxis(first).label(0)}"
         notes = [f"  Note: {_with_flags(note)}" for note in first.notes]
         return [f"{self.name}: {', '.join(self.channels[:NAMED])}{more}{inputs}, {size}", *notes]
 
@@ -174,3 +175,11 @@ def _drained(pipe: Any) -> bytes:
 def _with_flags(message: str) -> str:
     """The reader's messages serve the dashboard too, so they name options and not flags."""
     return OPTION.sub(r"--\1", message)
+
+
+def rate_text(rate: float) -> str:
+    return f"at {rate:,.9g} Hz" if rate >= 1 else f"{spoken(1 / rate)} apart"
+
+
+def length_text(seconds: float) -> str:
+    return spoken(seconds) if seconds >= 1e4 else f"{seconds:,.6g} s"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
 from phasewatch.alarms.drift import WindowVerdict
-from phasewatch.cli.moments import Axis
 from phasewatch.monitor.timeline import Scan, WindowNotes
+from phasewatch.signals.table import TimeAxis
 
 STRIP = 60
 RANKED = 10
@@ -59,7 +59,7 @@ class Tally:
             name,
         )
 
-    def summary(self, found: Scan, axis: Axis, sought: bool) -> list[str]:
+    def summary(self, found: Scan, axis: TimeAxis, sought: bool) -> list[str]:
         """`sought` is whether alarms other than drift were."""
         lines = [f"  Note: {note}" for note in self.notes.sentences()]
         for channel in found.channels:
@@ -89,7 +89,7 @@ def ranking(standings: list[Standing], what: str) -> list[str]:
     ]
 
 
-def _told(alarm: Alarm, found: Scan, axis: Axis) -> list[str]:
+def _told(alarm: Alarm, found: Scan, axis: TimeAxis) -> list[str]:
     kind = alarm.kind.replace("_", " ").capitalize()
     where = f" in {', '.join(alarm.channels)}" * (len(found.channels) > 1)
     when = f"near {axis.moment(alarm.onset)}, raised at {axis.moment(alarm.index)}"

@@ -18,8 +18,9 @@ from phasewatch.monitor.windows import Window, Windows, judge_window
 from phasewatch.pool import spread
 from phasewatch.signals import durations
 from phasewatch.signals.names import MAX_COLUMNS, as_names
-from phasewatch.signals.table import Calendar, Table, as_tables
+from phasewatch.signals.table import Table, TimeAxis, as_tables
 from phasewatch.signals.times import dated
+from phasewatch.signals.zones import zone_info
 
 TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
 LONG_SCAN = 64_000  # samples in windows, after which more processes are worth starting
@@ -125,7 +126,7 @@ class _Run:
         self._windows.keep_end = True
         self._channels, self._count = setup.watched, 0
         self._pool, self._progress, self._cancel = pool, progress, cancel
-        self._calendar = Calendar()
+        self._axis = TimeAxis()
         self._readings: list[WindowVerdict] = []
         self._keep = on_window or self._readings.append
         self._events: list[Drift] = []
@@ -135,7 +136,7 @@ class _Run:
         """Whether there has been a whole window."""
 
     def take(self, table: Table) -> None:
-        self._calendar.extend(table)
+        self._axis.extend(table)
         size = max(256, BLOCK_SAMPLES // len(table.channels))
         for start in range(0, len(table), size):
             self._check()
@@ -159,13 +160,13 @@ class _Run:
         self._report(self._count)
         self._note(self._monitor.open if self._monitor else [])
         alarms = sorted(self._alarms.values(), key=lambda alarm: (alarm.index, alarm.key))
-        date = self._calendar.date
+        date, zone = self._axis.date, self._axis.zone
         return Scan(
             samples=self._count,
             channels=list(self._channels),
             windows=self._readings,
-            events=[dated(event, date) for event in self._events],
-            alarms=[alarm.dated(date) for alarm in alarms],
+            events=[dated(event, date, zone) for event in self._events],
+            alarms=[alarm.dated(date, zone_info(zone)) for alarm in alarms],
         )
 
     def _submit(self, batch: list[Window]) -> None:
@@ -183,7 +184,7 @@ class _Run:
         batch, task = self.pending.popleft()
         for window, reading in zip(batch, task.result(), strict=True):
             judgement = self._windows.observe(window, reading)
-            self._keep(dated(reading, self._calendar.date))
+            self._keep(dated(reading, self._axis.date, self._axis.zone))
             self._events += [judgement.drift] * judgement.drift.changed
             self._note(judgement.alarms)
         self._report(min(self._windows.needed_from, self._count))

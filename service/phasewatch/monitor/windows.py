@@ -12,7 +12,7 @@ from phasewatch.monitor.scale import choose_scale
 from phasewatch.nature.analysis import figures_of
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, MethodOptions
 from phasewatch.signals import durations
-from phasewatch.signals.grid import on_grid
+from phasewatch.signals.clock import on_grid
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
 

@@ -18,7 +18,7 @@ from phasewatch.nature.reporting import VERSION, methods, statistic_name
 from phasewatch.nature.results import ComparedCurve, Embedding, Figures, Nature
 from phasewatch.nature.textbook import compared, curve_table, textbook_test
 from phasewatch.nature.window import Inconclusive, Outcome, decimate
-from phasewatch.signals.grid import on_grid
+from phasewatch.signals.clock import on_grid
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import as_table, split_complex
 

@@ -1,4 +1,7 @@
-"""A stream's clock: its usual step, and the rows that a jump in time has left out."""
+"""The one clock: the usual step, what a gap is, and when the next rows are due.
+
+`Clock` follows a stream, and `find_gaps` and `on_grid` look at a whole stretch at once.
+"""
 
 import math
 from typing import Self
@@ -6,13 +9,18 @@ from typing import Self
 import numpy as np
 
 from phasewatch.kernels.cache import compiled
+from phasewatch.signals import durations
+from phasewatch.signals.calendars import SHORTEST_STEP, Calendar, find_calendar
 from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.times import refuse_disorder
+from phasewatch.signals.zones import zone_name
 
 RECENT = 32  # steps that the usual one is learnt from
 REVIEW = 16  # rows between two looks at them
 # A step is a jump only beyond this many median deviations, so that jitter leaves no row out.
 JITTER = 8.0
+# On a grid, longer gaps are shortened to this. No analysis fills one, and memory must not grow.
+LONGEST_GAP = 32
 _MOST_SKIPPED = 2.0**40
 _GIVEN, _COUNT, _LAST, _STEP, _SPREAD, _STEPS = range(6)
 
@@ -22,7 +30,9 @@ class Clock:
 
     VERSION = 1
 
-    def __init__(self, rate: float | None = None) -> None:
+    def __init__(self, rate: float | None = None, zone: str | None = None) -> None:
+        self.zone = zone and zone_name(zone)
+        """Whose wall clock days and months follow. It may be set at any time."""
         self._state = np.zeros(_STEPS + RECENT)
         self._state[_GIVEN] = self._state[_STEP] = 1 / rate if rate else 0.0
 
@@ -36,6 +46,12 @@ class Clock:
         """The latest row's time."""
         return self._state.item(_LAST) if self._state.item(_COUNT) else None
 
+    @property
+    def calendar(self) -> Calendar | None:
+        """The calendar that the latest rows keep, if they are days or months apart."""
+        slow = self._state.item(_STEP) >= SHORTEST_STEP
+        return find_calendar(self._recent(self._state), self.zone) if slow else None
+
     def check(self, times: Floats) -> None:
         """Raise OutOfOrder unless `advance` would take these times."""
         refuse_disorder(times, -math.inf if self.last is None else self.last)
@@ -45,34 +61,134 @@ class Clock:
 
         Raises OutOfOrder, and changes nothing, if a time is not after the one before.
         """
-        skipped = np.zeros(times.size, np.int64)
-        if not _advance(self._state, times, skipped):
+        skipped, before = np.zeros(times.size, np.int64), self._state.copy()
+        jumps = _advance(self._state, times, skipped)
+        if jumps < 0:
             self.check(times)
+        elif jumps:
+            known = np.append(self._recent(before), times)
+            steps = np.diff(known, prepend=known[0])
+            offset = known.size - times.size
+            # A weekend is a jump, but leaves no working day out.
+            for row in np.flatnonzero((skipped > 0) & (steps[offset:] > 2 * SHORTEST_STEP)):
+                recent = known[max(0, offset + row - RECENT) : offset + row + 1]
+                if calendar := find_calendar(recent, self.zone):
+                    skipped[row] = calendar.missing(recent[-2:])[0]
         return skipped
 
     def coast(self, rows: int) -> None:
         """Take rows that came with no time as having come on time."""
-        if self._state.item(_COUNT):
+        if not self._state.item(_COUNT):
+            return
+        if calendar := self.calendar:
+            self.advance(calendar.after(self._state[_LAST], np.arange(1, rows + 1)))
+        else:
             self._state[_LAST] += rows * self._state[_STEP]
 
-    def following(self, rows: int) -> Floats | None:
-        """The times at which the next rows are due, once that is known."""
+    def due(self, rows: Counts) -> Floats | None:
+        """The times of the rows that are so many after the latest, once that is known."""
         if self.last is None or self.step is None:
             return None
-        return self.last + self.step * np.arange(1, rows + 1)
+        calendar = self.calendar
+        return calendar.after(self.last, rows) if calendar else self.last + self.step * rows
+
+    def following(self, rows: int) -> Floats | None:
+        """The times at which the next rows are due."""
+        return self.due(np.arange(1, rows + 1))
+
+    def rows(self, length: int | str) -> int:
+        """A count as it is, or the rows that are due within a duration: ten working days in 2w."""
+        count = durations.rows(length, self.step)
+        calendar = self.calendar if isinstance(length, str) else None
+        if calendar and calendar.unit == "day" and "0" in calendar.weekdays:
+            weeks, days = divmod(durations.rows(length, durations.seconds("1d")), 7)
+            ahead = calendar.after(self._state[_LAST], np.arange(1, 8)) - self._state[_LAST]
+            rest = np.count_nonzero(ahead < durations.seconds(f"{days}d12h"))
+            return max(1, weeks * calendar.weekdays.count("1") + int(rest))
+        return count
 
     def to_bytes(self) -> bytes:
-        return self._state.astype("<f8").tobytes()
+        return self._state.astype("<f8").tobytes() + (self.zone or "").encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        clock = cls()
-        state = np.frombuffer(data, "<f8")
-        sound = state.shape == clock._state.shape and np.isfinite(state).all()
+        size = 8 * (_STEPS + RECENT)
+        state = np.frombuffer(data[:size], "<f8")
+        sound = len(data) >= size and np.isfinite(state).all()
         if not sound or np.delete(state, _LAST).min() < 0 or state[_COUNT] > 2**53:
             raise ValueError("the clock is damaged")
+        clock = cls(zone=data[size:].decode() or None)
         clock._state[:] = state
         return clock
+
+    @staticmethod
+    def _recent(state: Floats) -> Floats:
+        """The latest rows' times, from the steps between them."""
+        count = int(state[_COUNT])
+        steps = state[_STEPS + (count - 2 - np.arange(min(count - 1, RECENT))) % RECENT]
+        return np.asarray(state[_LAST] - np.append(0, np.cumsum(steps))[:count][::-1])
+
+
+def find_gaps(times: Floats, zone: str | None = None) -> tuple[float, Counts]:
+    """The usual step of two or more rising times, and the rows missing from each to the next."""
+    steps = np.diff(times)
+    some = steps[:: steps.size // 5000 + 1]
+    usual = np.quantile(some, 0.5, method="lower")
+    jumps = steps > longest_step(some)
+    step = float(steps[~jumps].mean())
+    if usual >= SHORTEST_STEP and (calendar := find_calendar(times, zone)):
+        return step, calendar.missing(times)
+    missing = np.zeros(steps.size, np.int64)
+    missing[jumps] = np.maximum(np.rint(np.minimum(steps[jumps] / step, _MOST_SKIPPED)) - 1, 1)
+    return step, missing
+
+
+def longest_step(steps: Floats) -> float:
+    """Among steps like these, a longer one is a jump."""
+    usual = np.quantile(steps, 0.5, method="lower")
+    spread = np.quantile(np.abs(steps - usual), 0.5, method="lower")
+    return float(_longest_step.py_func(usual, spread))  # type: ignore[attr-defined]
+
+
+def on_grid(values: Floats, times: Floats) -> tuple[Floats, str | None]:
+    """Evenly spaced samples (or rows), with NaN in the gaps, and a note of what that took.
+
+    No value is ever made up. Where the times are truly uneven, the grid has their mean step and
+    each point takes the nearest sample. The result has at most twice as many rows as were given.
+    """
+    if times.size < 2:
+        return values, None
+    step, missing = find_gaps(times)
+    slots, apart = np.diff(times) / step, durations.spoken(step)
+    if np.mean(np.abs(slots - np.maximum(np.rint(slots), 1)) <= 0.25) >= 0.9 or (
+        step >= SHORTEST_STEP and find_calendar(times, None)
+    ):
+        if not missing.any():
+            return values, None
+        note = f"Jumps in time count as {missing.sum():,} missing samples of {apart}."
+        return _with_gaps(values, missing), note
+    places = np.append(0, np.cumsum(np.where(missing, 1, slots)))
+    nearest = np.searchsorted((places[:-1] + places[1:]) / 2, np.arange(len(values)))
+    missing = np.diff(np.append(0, np.cumsum(missing))[nearest])
+    note = f"The times are uneven, so the nearest sample was taken every {apart}."
+    return _with_gaps(values[nearest], missing), note
+
+
+def _with_gaps(values: Floats, missing: Counts) -> Floats:
+    """Put `missing[i]` empty rows after row i, or fewer where the result would grow too long."""
+    longest = LONGEST_GAP
+    while np.minimum(missing, longest).sum() > len(values):
+        longest //= 2
+    places = np.append(0, np.cumsum(np.minimum(missing, longest) + 1))
+    spread = np.full((places[-1] + 1, *values.shape[1:]), np.nan, values.dtype)
+    spread[places] = values
+    return spread
+
+
+@compiled
+def _longest_step(usual: float, spread: float) -> float:
+    """Over half as long again, since times that are rounded may step by 2, 2 and 3."""
+    return usual + max(0.51 * usual, JITTER * spread)
 
 
 @compiled
@@ -103,20 +219,23 @@ def _ranked(values: Floats, rank: int) -> float:
 
 
 @compiled
-def _advance(state: Floats, times: Floats, skipped: Counts) -> bool:
+def _advance(state: Floats, times: Floats, skipped: Counts) -> int:
+    """The number of jumps, or -1 if the times do not rise."""
     last = state[_LAST] if state[_COUNT] else -math.inf
     for time in times:
         if not time > last:
-            return False
+            return -1
         last = time
+    jumps = 0
     for row in range(times.size):
         count = int(state[_COUNT])
         if count:
             step, usual = times[row] - state[_LAST], state[_STEP]
-            if usual and step > usual + max(usual / 2, JITTER * state[_SPREAD]):
+            if usual and step > _longest_step(usual, state[_SPREAD]):
                 skipped[row] = round(min(step / usual, _MOST_SKIPPED)) - 1
+                jumps += 1
             state[_STEPS + (count - 1) % RECENT] = step
             if count < RECENT or count % REVIEW == 0:
                 _review(state, state[_STEPS : _STEPS + min(count, RECENT)])
         state[_COUNT], state[_LAST] = count + 1, times[row]
-    return True
+    return jumps

@@ -1,14 +1,18 @@
-"""Lengths given as a count of rows or as a duration, such as "10s" or "1h30m"."""
+"""Lengths given as a count of rows or as a duration, such as "10s", "1h30m" or "6mo"."""
 
 import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-_UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_YEAR = 365.2425 * 86_400
+_UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "mo": _YEAR / 12, "m": 60, "h": 3600}
+_UNITS |= {"d": 86_400, "w": 604_800, "q": _YEAR / 4, "y": _YEAR}
 _PART = rf"(\d{{1,12}}(?:\.\d{{1,12}})?) ?({'|'.join(_UNITS)}) ?"
 # Each unit, its seconds, and the shortest duration that is said in it.
 _SPOKEN = (
+    ("year", _YEAR, 730 * 86_400),
+    ("month", _YEAR / 12, 59 * 86_400),
     ("day", 86_400, 172_800),
     ("hour", 3600, 7200),
     ("minute", 60, 120),

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from phasewatch.signals.names import ONLY_CHANNEL, positions
 from phasewatch.signals.samples import Floats, as_rows
-from phasewatch.signals.times import as_times
+from phasewatch.signals.times import as_times, zone_carried
+from phasewatch.signals.zones import local_seconds, zone_info, zone_of, zone_with
 
 
 def is_frame(values: Any) -> bool:
@@ -40,6 +41,17 @@ def read_frame(native: Any, channels: Sequence[str] | None) -> dict[str, Any]:
     return {"values": as_rows(values, len(names)), **fields, **_read_clock(clock)}
 
 
+def read_times(given: Any) -> dict[str, Any]:
+    """The clock of a `Table`, from a column of dates or what `as_times` reads."""
+    column = given.to_series() if hasattr(given, "tz") else given  # an index of pandas
+    if nw.dependencies.is_into_series(column):
+        clock = nw.from_native(column, series_only=True)
+        if clock.dtype in (nw.Datetime, nw.Date):
+            return _read_clock(clock)
+    times = as_times(given)
+    return {"times": times, "dated": True, "zone": zone_carried(given, times)}
+
+
 def make_frame(columns: Mapping[str, Any], library: str | None) -> Any:
     """A frame of these columns. With no `library`: pandas if that is in use, or else Polars."""
     backend: Any = library or ("pandas" if "pandas" in sys.modules else "polars")
@@ -52,18 +64,25 @@ def date_column(times: Floats, library: str | None, zone: str | None = "UTC") ->
     """Unix seconds as a column of dates for `make_frame`, to the microsecond."""
     dates = np.rint(times * 1e6).astype("datetime64[us]")
     column = nw.from_native(make_frame({"time": dates}, library))["time"]
-    if zone:
-        column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-    return column.to_native()
+    if not zone:
+        return column.to_native()
+    column = column.dt.replace_time_zone("UTC")
+    if column.implementation.is_pandas():
+        return column.to_native().dt.tz_convert(zone_info(zone))
+    if zone[0] in "+-" and (known := times[np.isfinite(times)]).size:  # Polars knows only names
+        zone = zone_with(known, (local_seconds(known, zone) - known).round(), named=True)
+    return column.dt.convert_time_zone("UTC" if zone[0] in "+-" else zone).to_native()
 
 
 def records_frame(kind: type[BaseModel], records: Sequence[BaseModel], library: str | None) -> Any:
     """One row a record, one column a field."""
     columns = {name: [getattr(record, name) for record in records] for name in kind.model_fields}
     for name, cells in columns.items():
-        if any(isinstance(cell, datetime) for cell in cells):
+        if date := next((cell for cell in cells if isinstance(cell, datetime)), None):
             seconds = np.array([cell.timestamp() if cell else np.nan for cell in cells])
-            columns[name] = date_column(seconds, library)
+            columns[name] = date_column(
+                seconds, library, date.tzinfo and zone_of(date.tzinfo, np.array([date.timestamp()]))
+            )
     return make_frame(columns, library)
 
 
@@ -83,8 +102,11 @@ def _read_clock(clock: nw.Series[Any] | None) -> dict[str, Any]:
         raise ValueError(f"row {clock.is_null().arg_true()[0]} has no time")
     if clock.dtype == nw.Duration:
         return {"times": clock.to_numpy() / np.timedelta64(1, "s")}
-    zone = getattr(clock.dtype, "time_zone", None)
-    if zone:
+    # A column of pandas may have any library's zone.
+    if clock.implementation.is_pandas() and (info := getattr(clock.to_native().dtype, "tz", None)):
+        times = as_times(clock.to_native().dt.tz_convert(None))
+        return {"times": times, "dated": True, "zone": zone_of(info, times)}
+    if zone := getattr(clock.dtype, "time_zone", None):
         clock = clock.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     return {"times": as_times(clock.to_numpy()), "dated": True, "zone": zone}
 

@@ -8,10 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from phasewatch.signals.frames import is_frame, read_frame
+from phasewatch.signals.clock import RECENT, Clock
+from phasewatch.signals.frames import is_frame, read_frame, read_times
 from phasewatch.signals.names import ONLY_CHANNEL, as_names, positions
-from phasewatch.signals.samples import Floats, as_rows, as_samples
-from phasewatch.signals.times import as_times, refuse_disorder
+from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
+from phasewatch.signals.times import OutOfOrder, date_text, refuse_disorder
+from phasewatch.signals.zones import LATEST, unix_seconds, zone_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Table:
     library: str | None = None
     """The data frame library that it came from."""
     zone: str | None = None
-    """The zone of that frame's dates. Dates with none are taken as UTC."""
+    """The zone that its dates came in. Dates with none are a wall clock's, counted as if UTC."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,6 +52,37 @@ class Table:
         times = self.clock(row, row + 1) if self.dated else None
         return None if times is None or not times.size else float(times[0])
 
+    def in_zone(self, zone: str | None) -> Self:
+        """The table with its dates shown in this zone. Those that had none are taken as its."""
+        if not zone or not self.dated or self.zone:
+            return replace(self, zone=zone_name(zone)) if zone and self.dated else self
+        local = self.clock()
+        if local is None or not local.size:
+            return replace(self, zone=zone_name(zone))
+        times = unix_seconds(local, zone)
+        even = self.times is None and np.ptp(times - local) < 1
+        return replace(self, times=None if even else times, start=times[0], zone=zone_name(zone))
+
+    def advance(self, clock: Clock) -> Counts | None:
+        """Move a stream's clock over these rows. With times, return the rows missing before each.
+
+        Raises OutOfOrder, with the clock as it was, if the times are not after its last.
+        """
+        skipped = None
+        if self.times is not None:
+            clock.check(self.times[:1])
+            clock.zone = clock.zone or self.zone
+            skipped = clock.advance(self.times)
+        elif self.dated and (times := self.clock()) is not None:
+            clock.zone = clock.zone or self.zone
+            try:
+                clock.advance(times)
+            except OutOfOrder:  # a header's date is no reason to refuse a recording
+                clock.coast(len(self))
+        else:
+            clock.coast(len(self))
+        return skipped
+
     def select(self, channels: Sequence[str]) -> Self:
         """The table of these channels, in this order."""
         if tuple(channels) == self.channels:
@@ -63,21 +96,61 @@ class Table:
         )
 
 
-class Calendar:
-    """The dates of the rows of tables that follow each other. It keeps none of their samples."""
+class TimeAxis:
+    """The time of any row of tables that follow each other. It keeps none of their samples."""
 
-    def __init__(self) -> None:
+    def __init__(self, *tables: Table) -> None:
         self._starts = [0]
-        self._clocks: list[Table] = []
+        self._parts: list[Table] = []
+        for table in tables:
+            self.extend(table)
+
+    @property
+    def zone(self) -> str | None:
+        return self._parts[0].zone if self._parts else None
+
+    @property
+    def dated(self) -> bool:
+        return bool(self._parts) and self._parts[0].dated
 
     def extend(self, table: Table) -> None:
-        self._starts.append(self._starts[-1] + len(table))
-        empty, times = np.empty((len(table), 0)), table.times if table.dated else None
-        self._clocks.append(Table(empty, (), times, table.rate, table.start, table.dated))
+        if len(table):
+            self._starts.append(self._starts[-1] + len(table))
+            empty = np.empty((len(table), 0))
+            clock = table.times, table.rate, table.start, table.dated
+            self._parts.append(Table(empty, (), *clock, zone=table.zone))
+
+    def seconds(self, row: int) -> float | None:
+        """A row's time, if there is a clock. Past the last row, it is the time that is due."""
+        if not self._parts:
+            return None
+        place = bisect_right(self._starts, max(row, 0), hi=len(self._parts)) - 1
+        part, row = self._parts[place], max(row, 0) - self._starts[place]
+        if part.times is None:
+            return part.start + row / part.rate if part.rate else None
+        if row < len(part):
+            return float(part.times[row])
+        clock = Clock(part.rate, part.zone)
+        for recent in self._parts[-RECENT - 1 :]:
+            clock.advance(np.empty(0) if recent.times is None else recent.times[-RECENT - 1 :])
+        due = clock.due(np.array([row - len(part) + 1]))
+        return clock.last if due is None else float(due[0])
 
     def date(self, row: int) -> float | None:
-        part = bisect_right(self._starts, row, hi=len(self._clocks)) - 1
-        return self._clocks[part].date(row - self._starts[part])
+        """A row's Unix time, if that is known."""
+        seconds = self.seconds(row) if self.dated else None
+        return seconds if seconds is not None and seconds <= LATEST else None
+
+    def label(self, row: int) -> str | None:
+        """A row's date in the recording's own zone, or its seconds; None with no clock."""
+        if (date := self.date(row)) is not None:
+            return date_text(date, self.zone, (self._parts[0].rate or 2) > 1)
+        seconds = self.seconds(row)
+        return None if seconds is None else f"{seconds:,.9g} s"
+
+    def moment(self, row: int) -> str:
+        label = self.label(row)
+        return f"{label} (sample {row:,})" if label else f"sample {row:,}"
 
 
 def as_table(
@@ -86,11 +159,13 @@ def as_table(
     *,
     rate: float | None = None,
     times: Any = None,
+    zone: str | None = None,
 ) -> Table:
     """Read a sequence, an array of rows, a pandas or Polars frame or series, or MNE's `Raw`.
 
     Named columns are matched to `channels` by name, and plain ones by position. `rate` and `times`
-    overrule the clock that `values` came with. Raises ValueError for anything else.
+    overrule the clock that `values` came with, and `zone` is as for `Table.in_zone`. Raises
+    ValueError for anything else.
     """
     channels = as_names(channels)
     if isinstance(values, Table):
@@ -108,26 +183,27 @@ def as_table(
             raise ValueError(f"rate must be a positive number of rows a second, not {rate}")
         table = replace(table, rate=float(rate))
     if times is not None:
-        table = replace(table, times=as_times(times), dated=True)
+        table = replace(table, **read_times(times))
+    if table.times is not None and len(table.times) != len(table):
+        raise ValueError(f"{len(table):,} rows need as many times, not {len(table.times):,}")
+    table = table.in_zone(zone)
     if table.times is not None:
-        if len(table.times) != len(table):
-            raise ValueError(f"{len(table):,} rows need as many times, not {len(table.times):,}")
         refuse_disorder(table.times)
     return table
 
 
 def as_tables(
-    values: Any, channels: Sequence[str], *, rate: float | None, times: Any
+    values: Any, channels: Sequence[str], *, rate: float | None, times: Any, zone: str | None = None
 ) -> Iterator[Table]:
     """`as_table` of a recording, or of each part if it is an iterator. There is at least one."""
     if not isinstance(values, Iterator):
-        yield as_table(values, channels, rate=rate, times=times)
+        yield as_table(values, channels, rate=rate, times=times, zone=zone)
         return
     if times is not None:
         raise ValueError("a recording in parts takes no `times`; each part brings its own")
     table, rows, last = None, 0, -math.inf
     for part in values:
-        table = as_table(part, channels, rate=rate)
+        table = as_table(part, channels, rate=rate, zone=zone)
         if table.times is not None:
             refuse_disorder(table.times[:1], last)
             last = table.times.max(initial=last)
@@ -159,4 +235,5 @@ def _from_raw(raw: Any, channels: Sequence[str] | None) -> Table:
         rate=float(raw.info["sfreq"]),
         start=raw.first_time + (date.timestamp() if date else 0.0),
         dated=date is not None,
+        zone=date and "UTC",
     )

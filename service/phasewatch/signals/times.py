@@ -1,18 +1,18 @@
 """Moments as Unix seconds, and results that can be put on a signal's clock."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.zones import EARLIEST as EARLIEST
+from phasewatch.signals.zones import LATEST as LATEST
+from phasewatch.signals.zones import zone_info, zone_of, zone_with
 
 Model = TypeVar("Model", bound=BaseModel)
-
-# The years 2 to 9998, which every zone can show.
-EARLIEST, LATEST = -62_104_060_800.0, 253_370_764_800.0
 
 _MOMENT: TypeAdapter[datetime] = TypeAdapter(AwareDatetime)
 # Each field that holds a date, the field that holds its row, and the offset of a count of rows.
@@ -47,6 +47,19 @@ def as_times(times: Any) -> Floats:
     return np.asarray(seconds)
 
 
+def zone_carried(given: Any, times: Floats) -> str:
+    """The zone of what `as_times` has read as `times`. Numbers and NumPy's dates are in UTC."""
+    if np.asarray(given).dtype.kind in "Mfiu" or any(isinstance(t, int | float) for t in given):
+        return "UTC"
+    moments = [_MOMENT.validate_python(moment) for moment in given]
+    if not moments or not (info := moments[-1].tzinfo):
+        return "UTC"
+    if info.utcoffset(None) is None:
+        return zone_of(info, times)
+    offsets = [(moment.utcoffset() or timedelta()).total_seconds() for moment in moments]
+    return zone_with(times, np.array(offsets))
+
+
 def refuse_disorder(times: Floats, last: float = -np.inf) -> None:
     """Raise OutOfOrder unless the times rise, from after `last`."""
     rising = np.diff(times, prepend=last) > 0
@@ -57,14 +70,23 @@ def refuse_disorder(times: Floats, last: float = -np.inf) -> None:
         raise OutOfOrder(f"the time of row {row} ({time}) {relation} the one before it ({before})")
 
 
-def as_date(seconds: float | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+def as_date(seconds: float | None, zone: str | None = None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, zone_info(zone))
 
 
-def dated(result: Model, date: Callable[[int], float | None]) -> Model:
+def date_text(seconds: float, zone: str | None, fraction: bool = True) -> str:
+    """A date as people read it: "2024-10-28 10:20:00+01:00", and with no zone no offset."""
+    date = datetime.fromtimestamp(round(seconds, 3 if fraction else 0), zone_info(zone))
+    digits = "milliseconds" if date.microsecond else "seconds"
+    if zone and zone != "UTC":
+        return date.isoformat(" ", digits)
+    return date.replace(tzinfo=None).isoformat(" ", digits) + " UTC" * bool(zone)
+
+
+def dated(result: Model, date: Callable[[int], float | None], zone: str | None = None) -> Model:
     """A copy of a reading, event or alarm with its dates filled in. `date` gives a row's time."""
     dates = {
-        field: as_date(date(max(0, row + offset)))
+        field: as_date(date(max(0, row + offset)), zone)
         for field, (source, offset) in _ROWS.items()
         if getattr(result, field, False) is None and (row := getattr(result, source)) is not None
     }
