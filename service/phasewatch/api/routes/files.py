@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
+import orjson
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from python_multipart import parse_form
 from python_multipart.exceptions import FormParserError
 
@@ -27,6 +28,7 @@ from phasewatch.files.options import FileOptions
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import scan
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
+from phasewatch.refusal import Refusal, invalid
 from phasewatch.report.findings import Channel, Findings, gather
 from phasewatch.report.page import html_report
 from phasewatch.report.tables import alarms_csv, windows_csv
@@ -140,9 +142,34 @@ class ScanQuery(FileQuery):
         None, description="Samples in a window, or its duration."
     )
     sensitivity: Sensitivity = "normal"
+    reference: str | None = Field(
+        None,
+        max_length=100,
+        description="What was healthy: so many first rows, a duration, or START,STOP as rows or "
+        "times.",
+    )
+    limits: str | None = Field(None, description='JSON such as {"flow": [10, null]}: low and high.')
+    accept_after: str | None = Field(
+        None, description="Rows or a duration after which a lasting change is normal."
+    )
+    zone: str | None = Field(None, description="The time zone, such as Europe/Berlin.")
     format: Literal["json", "report", "alarms_csv", "windows_csv"] = Field(
         "json", description="Everything as JSON, or one of its documents alone."
     )
+
+    def monitor(self) -> MonitorOptions:
+        given = self.model_dump(include=set(MonitorOptions.model_fields), exclude_none=True)
+        if self.reference and "," in self.reference:
+            ends = (end.strip() for end in self.reference.split(","))
+            given["reference"] = [int(end) if end.isdecimal() else end for end in ends]
+        try:
+            if self.limits is not None:
+                given["limits"] = orjson.loads(self.limits)
+            return MonitorOptions(**given)
+        except orjson.JSONDecodeError:
+            raise Refusal("invalid", 'limits must be JSON such as {"flow": [10, null]}') from None
+        except ValidationError as error:
+            raise invalid(error) from None
 
 
 class FileScan(BaseModel):
@@ -166,7 +193,7 @@ async def scan_file(
     query: Annotated[ScanQuery, Query()], request: Request, service: ServiceDep
 ) -> Response:
     """Read a file, find its alarms and its nature, and write the report. Nothing is stored."""
-    options = MonitorOptions(window=query.window, sensitivity=query.sensitivity)
+    options = query.monitor()
     upload, analyses = await receive_upload(request, service), service.analyses
 
     def work(cancel: threading.Event) -> Response:
