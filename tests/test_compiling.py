@@ -2,12 +2,15 @@
 
 import importlib.util
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 from phasewatch.kernels import cache as compiling
+from phasewatch.kernels.compiling import REAL, Struct, array, entry_point, overlay, record_at
 
 KERNEL = """
 from phasewatch.kernels.cache import compiled
@@ -67,7 +70,9 @@ def test_kernels_run_where_no_folder_can_be_written(start, tmp_path, monkeypatch
 def test_an_edit_to_a_file_that_is_imported_indirectly_compiles_again(start, tmp_path, monkeypatch):
     monkeypatch.setattr(compiling, "_ROOT", tmp_path)
     (tmp_path / "parts").mkdir()
-    (tmp_path / "compiling.py").write_text("from phasewatch.parts import (\n    a,\n    b,\n)\n")
+    (tmp_path / "kernels").mkdir()
+    imports = "from phasewatch.parts import (\n    a,\n    b,\n)\n"
+    (tmp_path / "kernels" / "cache.py").write_text(imports)
     for name in "abc":
         (tmp_path / "parts" / f"{name}.py").write_text("SIZE = 1\n")
     start()
@@ -81,3 +86,43 @@ def test_every_cached_kernel_uses_this_cache():
     files = Path(compiling.__file__).parents[1].rglob("*.py")
     plain = [file.name for file in files if re.search(r"@\w*jit\(.*cache=True", file.read_text())]
     assert not plain
+
+
+def test_an_entry_beside_the_source_serves_an_empty_cache(start, tmp_path):
+    start()
+    (entry,) = (tmp_path / "cache").rglob("*.*")
+    (tmp_path / "__pycache__").mkdir(exist_ok=True)
+    entry.rename(tmp_path / "__pycache__" / entry.name)
+    assert start()
+
+
+class Mean(Struct):
+    count: int
+    total: float
+
+
+class Means(Mean):
+    first: Mean
+    others: Sequence[Mean] = array(Mean, 2)
+    table: np.ndarray = array(REAL, 2, 3)
+
+
+@entry_point
+def fill(memory):
+    means = overlay(memory, Means)
+    means.total, means.first.count, means.others[1].total, means.table[1, 2] = 1.0, 2, 3.0, 4.0
+
+
+def test_numpy_and_kernels_see_a_struct_alike():
+    memory = np.zeros(1, Means).view(float)
+    fill(memory)
+    means = record_at(memory, Means)
+    assert np.flatnonzero(memory).tolist() == [1, 2, 7, 13]
+    assert (means["first"]["count"], means["others"][1]["total"]) == (2, 3.0)
+
+
+def test_a_struct_refuses_a_field_with_no_size():
+    with pytest.raises(TypeError, match="each field of Loose"):
+
+        class Loose(Struct):
+            values: np.ndarray

@@ -1,1 +1,1 @@
-"""What every kernel shares: compiling, vector arithmetic and small solvers."""
+"""What every kernel shares: compiling, typed state, vector arithmetic, delay lines and solvers."""

@@ -1,10 +1,13 @@
-"""Scalar functions that several kernels share."""
+"""Small pieces of arithmetic that several packages share."""
 
 import numpy as np
 from numba.extending import register_jitable
 
-from phasewatch.kernels.compiling import kernel
+from phasewatch.kernels.cache import compiled
+from phasewatch.kernels.compiling import Floats, kernel
 from phasewatch.kernels.lanes import WIDTH
+
+DEPENDENT = 1e-13  # a column with less of its own, as a share of its square, is only rounding
 
 
 @register_jitable
@@ -31,3 +34,28 @@ def uniform(key: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+@compiled
+def solve(products: Floats, right: Floats) -> Floats:
+    """Solve normal equations by elimination, overwriting both arguments.
+
+    A column that the earlier ones explain gets no weight, so a noise-free signal is no failure.
+    Only the upper triangle is read. LAPACK would start threads for a problem this small.
+    """
+    size = right.size
+    least = np.empty(size)
+    for k in range(size):
+        least[k] = DEPENDENT * abs(products[k, k])
+    for k in range(size):
+        if products[k, k] > least[k]:
+            for j in range(k + 1, size):
+                share = products[k, j] / products[k, k]
+                right[j] -= share * right[k]
+                for i in range(j, size):
+                    products[j, i] -= share * products[k, i]
+    for k in range(size - 1, -1, -1):
+        for j in range(k + 1, size):
+            right[k] -= products[k, j] * right[j]
+        right[k] = right[k] / products[k, k] if products[k, k] > least[k] else 0.0
+    return right

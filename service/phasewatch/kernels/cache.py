@@ -2,7 +2,8 @@
 
 Numba's own cache trusts its files, fails where it cannot write, and notices edits only to a
 function's own file. Here an entry carries a hash of its code and of every source file that the
-function's module imports. An entry that does not match is compiled again.
+function's module imports. An entry that does not match is compiled again. Processes that need the
+same entry compile it once between them.
 
 This leans on Numba's private cache classes, which is why `pyproject.toml` bounds its version.
 """
@@ -11,8 +12,9 @@ import hashlib
 import inspect
 import pickle
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -20,13 +22,17 @@ from uuid import uuid4
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
+
+from phasewatch.kernels.linking import linked_once
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from phasewatch([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _SEAL = hashlib.sha256().digest_size
+_PATIENCE = 300  # seconds to wait for another process, which may have been suspended
 
 
 @overload
@@ -40,7 +46,16 @@ def compiled(function: Any = None, /, **flags: Any) -> Any:
     dispatcher = cast(Any, numba.njit(nogil=True, **flags)(function))
     with suppress(RuntimeError, OSError):  # no folder can be written, so every start compiles
         dispatcher._cache = _SealedCache(function)
+    dispatcher.compile = partial(_compile, dispatcher)
     return dispatcher
+
+
+def _compile(dispatcher: Any, signature: Any) -> Any:
+    with global_compiler_lock, ExitStack() as stack:
+        stack.enter_context(linked_once(dispatcher.targetctx.codegen()))
+        if isinstance(dispatcher._cache, _SealedCache):
+            stack.enter_context(dispatcher._cache._cache_file.reserved())
+        return type(dispatcher).compile(dispatcher, signature)
 
 
 @cache
@@ -75,11 +90,31 @@ class _Entries:
         self._stem, self._source = stem, source
 
     def load(self, key: Any) -> Any:
-        with suppress(OSError):
-            entry = self._path(key).read_bytes()
-            if entry[:_SEAL] == self._seal(entry[_SEAL:]):
-                return pickle.loads(entry[_SEAL:])
+        """From the cache, or from beside the source, where a read-only image may have it."""
+        path = self._path(key)
+        for place in (path, self._source.parent / "__pycache__" / path.name):
+            with suppress(OSError):
+                entry = place.read_bytes()
+                if entry[:_SEAL] == self._seal(entry[_SEAL:]):
+                    return pickle.loads(entry[_SEAL:])
         return None
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Wait while another process compiles this function. With no lock, both do the work."""
+        path, deadline = Path(f"{self._stem}.lock"), time.monotonic() + _PATIENCE
+        with ExitStack() as stack:
+            with suppress(OSError, ImportError):
+                import fcntl
+
+                lock = stack.enter_context(path.open("w"))
+                stack.callback(_remove, path)
+                while time.monotonic() < deadline:
+                    with suppress(BlockingIOError):
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        break
+                    time.sleep(0.05)
+            yield
 
     def save(self, key: Any, data: Any) -> None:
         code, draft = dumps(data), Path(f"{self._stem}.{uuid4().hex}.tmp")
@@ -87,7 +122,7 @@ class _Entries:
             draft.write_bytes(self._seal(code) + code)
             draft.replace(self._path(key))
         finally:
-            draft.unlink(missing_ok=True)
+            _remove(draft)
 
     def _path(self, key: Any) -> Path:
         return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
@@ -95,3 +130,8 @@ class _Entries:
     def _seal(self, code: bytes) -> bytes:
         origin = numba.__version__.encode() + source_digest(self._source)
         return hashlib.sha256(origin + code).digest()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

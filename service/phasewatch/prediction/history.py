@@ -18,12 +18,14 @@ from phasewatch.kernels.compiling import (
     inlined,
     kernel,
 )
-from phasewatch.kernels.lanes import WIDTH, load, store
+from phasewatch.kernels.delay import SLACK as SLACK
+from phasewatch.kernels.delay import push as push
+from phasewatch.kernels.delay import recent as recent
+from phasewatch.kernels.lanes import WIDTH
 from phasewatch.signals.samples import Floats
 
 LENGTH = 4096 + 64
 EXACT = 256 + 8  # the latest values, which are also kept in double precision
-SLACK = 128
 BLOCK = 64
 BLOCKS = 64
 FRAME_BLOCKS = 16
@@ -49,21 +51,6 @@ HISTORY = np.dtype(
         ("spread", REAL),  # since every move rewrites the long lines
     ]
 )
-
-
-@inlined
-def recent(line: Vector, clock: int) -> Vector:
-    """The contents of a delay line, newest first."""
-    return line[SLACK - 1 - clock % SLACK :]
-
-
-@kernel
-def push(line: Vector, clock: int, value: float) -> None:
-    """Put a value into a delay line, which is contiguous and moves once in SLACK samples."""
-    if clock % SLACK == 0:
-        for i in range(line.size - WIDTH, SLACK - 1, -WIDTH):
-            store(line, i, load(line, i - SLACK))
-    line[SLACK - 1 - clock % SLACK] = value
 
 
 @kernel
