@@ -14,11 +14,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from phasewatch.cli.terminal import Failure, tell
-from phasewatch.files.archives import ARCHIVE_SUFFIXES
 from phasewatch.files.errors import SeveralClocks, UnreadableFile
 from phasewatch.files.formats.registry import PART_SUFFIXES, recordings_among
 from phasewatch.files.options import Reading, Request
-from phasewatch.files.reader import Recording, read_blocks, read_table
+from phasewatch.files.reader import ARCHIVE_SUFFIXES, Recording, read_blocks, read_table
 from phasewatch.refusal import cause
 from phasewatch.signals.durations import spoken
 from phasewatch.signals.table import TimeAxis

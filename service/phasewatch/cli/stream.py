@@ -12,8 +12,8 @@ import numpy as np
 from phasewatch.cli.progress import Bar
 from phasewatch.cli.sources import STDIN, Source, blaming
 from phasewatch.cli.terminal import USAGE, Failure, show, tell
-from phasewatch.files.archives import ARCHIVE_SUFFIXES
 from phasewatch.files.options import Request
+from phasewatch.files.reader import ARCHIVE_SUFFIXES
 from phasewatch.signals.samples import Floats
 from phasewatch_client import Client, PhasewatchError
 

@@ -19,10 +19,10 @@ from typing import Any
 
 import psutil
 
-from phasewatch.files.block import Block
 from phasewatch.files.errors import UnreadableFile
 from phasewatch.files.formats.registry import FORMATS, Format, explained
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.source import File
 
 SECONDS = 120

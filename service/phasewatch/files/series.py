@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phasewatch.files.block import Block
-from phasewatch.files.channels import MAX_CHANNELS, Channel, Choice, Role, choose
+from phasewatch.files.channels import (
+    MAX_CHANNELS,
+    Channel,
+    Choice,
+    Role,
+    choose,
+    runs_of,
+    with_roles,
+)
 from phasewatch.files.errors import SeveralClocks, UnreadableFile, check_size
 from phasewatch.files.options import Request
-from phasewatch.files.roles import runs_of, with_roles
+from phasewatch.files.recording import Block
 from phasewatch.files.timing import Times, Timing, numeric_times, read_timing
 
 RATE_NAME = re.compile(r"(?i)fs|sr|s?rate|sfreq|sampl(e|ing)_?(rate|freq(uency)?)")

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phasewatch.files.channels import Channel
-from phasewatch.files.roles import is_called_time, is_unix_time, tick
+from phasewatch.files.channels import Channel, is_called_time, is_unix_time, tick
 from phasewatch.signals.samples import Counts, Floats
 
 JUMP = 1.75  # times the usual step

@@ -1,1 +1,1 @@
-"""One file format a module, each read by a library."""
+"""The binary formats, each read by a library."""

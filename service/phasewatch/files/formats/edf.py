@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 import edfio
 import numpy as np
 
-from phasewatch.files.block import Block
 from phasewatch.files.channels import Channel, choose
 from phasewatch.files.errors import UnreadableFile
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.series import check_together, starting
 from phasewatch.files.source import File
 from phasewatch.signals.samples import Floats

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import fastexcel
 import polars as pl
 
-from phasewatch.files.block import Block
 from phasewatch.files.errors import UnreadableFile, check_size, pick
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.source import File
 from phasewatch.files.text.table import read_text
 

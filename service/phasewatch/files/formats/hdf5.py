@@ -7,9 +7,9 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from phasewatch.files.block import Block
 from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.series import RATE_NAME, read_arrays
 from phasewatch.files.source import File
 

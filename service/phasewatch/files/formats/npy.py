@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from phasewatch.files.block import Block
 from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.series import read_arrays
 from phasewatch.files.source import File, open_zip
 

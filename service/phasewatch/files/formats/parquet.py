@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from phasewatch.files.block import Block
-from phasewatch.files.channels import Channel, Role
-from phasewatch.files.columns import Columns, tabulate
+from phasewatch.files.channels import Channel, Role, clock_among, runs_of, with_roles
+from phasewatch.files.dates import read_stamps
 from phasewatch.files.errors import UnreadableFile, check_size, printable
 from phasewatch.files.options import Request
-from phasewatch.files.roles import clock_among, runs_of, with_roles
+from phasewatch.files.recording import Block
 from phasewatch.files.source import File
+from phasewatch.files.tables import Columns, tabulate
 from phasewatch.files.text.cells import Kind, kind_of
-from phasewatch.files.text.stamps import read_stamps
 from phasewatch.files.timing import Times, numeric_times
 from phasewatch.signals.samples import Counts
 

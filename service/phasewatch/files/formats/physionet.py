@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import wfdb
 
-from phasewatch.files.block import Block
 from phasewatch.files.channels import Channel, choose
 from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.series import check_together, starting
 from phasewatch.files.source import File
 

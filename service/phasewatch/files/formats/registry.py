@@ -10,9 +10,9 @@ from pkgutil import resolve_name
 
 from polars.exceptions import PanicException
 
-from phasewatch.files.block import Block
 from phasewatch.files.errors import UnreadableFile, check_size, printable
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.source import File, lacking
 
 Reader = Callable[[File, Request], Iterator[Block]]
@@ -21,8 +21,8 @@ Reader = Callable[[File, Request], Iterator[Block]]
 @dataclass(frozen=True)
 class Format:
     name: str
-    module: str
-    """It has a function `read`, and is imported only when needed."""
+    function: str
+    """The one that reads it, whose module is imported only when needed."""
     suffixes: tuple[str, ...]
     signature: bytes = b""
     """A pattern for the first bytes."""
@@ -37,7 +37,7 @@ class Format:
 
     def reader(self) -> Reader:
         try:
-            return resolve_name(f"{__package__}.{self.module}:read")  # type: ignore[no-any-return]
+            return resolve_name(f"phasewatch.files.{self.function}")  # type: ignore[no-any-return]
         except ModuleNotFoundError as error:
             raise UnreadableFile(
                 f"Reading {self.name} needs {error.name}, which comes with the extra 'formats': "
@@ -56,45 +56,84 @@ class Format:
 _ZIP, _HDF5 = rb"PK\x03\x04", rb"MATLAB 7\.3|(.{512}|.{1024})?\x89HDF\r\n"
 # The first that fits is taken.
 FORMATS = (
-    Format("WFDB", "physionet", (".hea",), by_suffix=True, parts=(".dat",), isolated=True),
+    Format(
+        "WFDB", "formats.physionet:read", (".hea",), by_suffix=True, parts=(".dat",), isolated=True
+    ),
     Format(
         "BrainVision",
-        "brainvision",
+        "formats.eeg:read_brainvision",
         (".vhdr",),
         rb".{0,3}Brain ?Vision.{0,30} Header File",
         parts=(".eeg", ".vmrk", ".dat"),
         isolated=True,
     ),
     Format(
-        "EEGLAB", "eeglab", (".set",), b"MATLAB", by_suffix=True, parts=(".fdt",), isolated=True
+        "EEGLAB",
+        "formats.eeg:read_eeglab",
+        (".set",),
+        b"MATLAB",
+        by_suffix=True,
+        parts=(".fdt",),
+        isolated=True,
     ),
     Format(
-        "FIF", "fif", (".fif",), rb"\0\0\0\x64\0\0\0\x1f\0\0\0\x14", parts=(".fif",), isolated=True
+        "FIF",
+        "formats.eeg:read_fif",
+        (".fif",),
+        rb"\0\0\0\x64\0\0\0\x1f\0\0\0\x14",
+        parts=(".fif",),
+        isolated=True,
     ),
-    Format("WAV", "sound", (".wav",), b"RIFF|RIFX|RF64"),
-    Format("FLAC", "sound", (".flac",), b"fLaC"),
+    Format("WAV", "formats.sound:read", (".wav",), b"RIFF|RIFX|RF64"),
+    Format("FLAC", "formats.sound:read", (".flac",), b"fLaC"),
     # EDF opens with a padded zero, as an aligned table may; but its long header is one line.
-    Format("EDF", "edf", (".edf", ".bdf"), rb"\xffBIOSEMI|0 {7}(?=.{176} *\d+ )[^\r\n]{248}"),
-    Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf"), _HDF5, isolated=True),
-    Format("MAT", "matlab", (".mat",), b"MATLAB 5.0", isolated=True),
+    Format(
+        "EDF",
+        "formats.edf:read",
+        (".edf", ".bdf"),
+        rb"\xffBIOSEMI|0 {7}(?=.{176} *\d+ )[^\r\n]{248}",
+    ),
+    Format("HDF5", "formats.hdf5:read", (".h5", ".hdf5", ".hdf"), _HDF5, isolated=True),
+    Format("MAT", "formats.matlab:read_matlab", (".mat",), b"MATLAB 5.0", isolated=True),
     # Version 4 has no signature. MATLAB's `save -ascii` writes text under the same suffix.
-    Format("MAT 4", "matlab", (".mat",), rb".{0,19}\0", by_suffix=True, isolated=True),
-    Format("TDMS", "tdms", (".tdms",), b"TDSm", isolated=True),
-    Format("Parquet", "parquet", (".parquet",), rb"PAR1[\0-\x1f]", isolated=True),
+    Format(
+        "MAT 4",
+        "formats.matlab:read_matlab",
+        (".mat",),
+        rb".{0,19}\0",
+        by_suffix=True,
+        isolated=True,
+    ),
+    Format("TDMS", "formats.tdms:read", (".tdms",), b"TDSm", isolated=True),
+    Format("Parquet", "formats.parquet:read", (".parquet",), rb"PAR1[\0-\x1f]", isolated=True),
     Format(
         "Excel",
-        "excel",
+        "formats.excel:read",
         (".xlsx", ".xlsm", ".xlsb", ".ods"),
         _ZIP,
         member=r"(?m)^(xl/workbook\.|content\.xml$)",
         isolated=True,
     ),
-    Format("Excel 97", "excel", (".xls",), rb"\xd0\xcf\x11\xe0", isolated=True),
-    Format("NPY", "npy", (".npy",), rb"\x93NUMPY"),
-    Format("NPZ", "npy", (".npz",), _ZIP, member=r"\A(.*\.npy(\n|\Z))+\Z"),
-    Format("Octave", "octave", (), rb"(# Created by Octave[^\n]*\n)?# name: [^\n]*\n# type: "),
-    Format("Empatica", "empatica", (), rb"(1\d{9}\.0+)(, ?\1)*[\r\n]+(\d{1,4}\.0+)(, ?\3)*[\r\n]"),
-    Format("text", "delimited", (".csv", ".tsv", ".txt", ".dat", ".asc", ".lvm", ".hrm")),
+    Format("Excel 97", "formats.excel:read", (".xls",), rb"\xd0\xcf\x11\xe0", isolated=True),
+    Format("NPY", "formats.npy:read", (".npy",), rb"\x93NUMPY"),
+    Format("NPZ", "formats.npy:read", (".npz",), _ZIP, member=r"\A(.*\.npy(\n|\Z))+\Z"),
+    Format(
+        "Octave",
+        "formats.matlab:read_octave",
+        (),
+        rb"(# Created by Octave[^\n]*\n)?# name: [^\n]*\n# type: ",
+    ),
+    Format(
+        "Empatica",
+        "text.table:read_empatica",
+        (),
+        rb"(1\d{9}\.0+)(, ?\1)*[\r\n]+(\d{1,4}\.0+)(, ?\3)*[\r\n]",
+    ),
+    Format(
+        "text",
+        "text.table:read_delimited",
+        (".csv", ".tsv", ".txt", ".dat", ".asc", ".lvm", ".hrm"),
+    ),
 )
 SUFFIXES = frozenset(suffix for kind in FORMATS for suffix in kind.suffixes)
 PART_SUFFIXES = frozenset(s for kind in FORMATS if kind.parts for s in kind.suffixes + kind.parts)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import soundfile
 
-from phasewatch.files.block import Block
 from phasewatch.files.channels import Channel, choose
 from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.source import File
 from phasewatch.files.timing import Timing
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from nptdms import TdmsFile
 
-from phasewatch.files.block import Block
 from phasewatch.files.channels import Channel
 from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.series import Series, gather, read_arrays
 from phasewatch.files.source import File
 from phasewatch.files.timing import Timing

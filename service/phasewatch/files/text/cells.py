@@ -1,15 +1,22 @@
-"""What one cell of a text table holds."""
+"""What the cells of a text table hold, and their numbers as each locale writes them.
+
+`1,234` is never read without evidence of what it means.
+"""
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
+from phasewatch.files.dates import LONGEST
+from phasewatch.files.errors import UnreadableFile
 from phasewatch.signals.samples import Floats
 
 PADDING = " \t\"'\0\x1a\ufeff\xa0\u200b\u202f"
 GROUPING = "'’ \xa0\u202f\u2009"
-LONGEST = 64
 
 # Lower case. The ones with a hash are spreadsheet errors, and must not be taken for comments.
 MISSING_WORDS = (
@@ -36,6 +43,16 @@ STAMP = re.compile(
 DAMAGED = re.compile(rf"[^\w\s]{{0,3}}{_NUMBER}[^\w\s]{{0,3}}|[^\w\s]*\d[-+.,．，\d]*")
 COMMENT = re.compile(r"[ \t\"]*(?:#|%|//)")
 _ROUGH = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)
+Mark = Literal["point", "comma"]
+
+POWERS = {"p": -12, "n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "k": 3, "M": 6, "G": 9}
+SCALED = re.compile(f"([{''.join(POWERS)}]?)(V|A|W|Wh|VA|s|g|N|Pa|bar|Hz|Ohm|Ω)")
+_GROUPS = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+PROVES: dict[Mark, str] = {
+    "point": r"^[-+]?[\d,]*\.\d*(?:[eE][-+]?\d+)?$|^[-+]?\d{1,3}(?:,\d{3}){2,}$",
+    "comma": r"^[-+]?[\d.]*,\d+(?:[eE][-+]?\d+)?$|^[-+]?\d{1,3}(?:\.\d{3}){2,}$",
+}
 
 
 class Kind(Enum):
@@ -67,3 +84,100 @@ def roughly(cells: list[str]) -> Floats:
 
 def is_comment(line: str) -> bool:
     return bool(COMMENT.match(line)) and not line.lstrip(PADDING).lower().startswith(MISSING_WORDS)
+
+
+def marks_in(cells: Iterable[str]) -> set[Mark]:
+    """The decimal marks that some cell can only have."""
+    telling = [cell for cell in cells if NUMBER.fullmatch(cell) and not re.match(EITHER, cell)]
+    return {mark for mark in PROVES if any(map(re.compile(PROVES[mark]).match, telling))}
+
+
+def to_numbers(
+    cells: pl.Series, given: Mark | None, table: set[Mark], first_line: int
+) -> pl.Series:
+    """A column of text as float64, with null for each cell that is no number.
+
+    The decimal mark is the one `given`, else the one that the column proves, else the one that
+    the rest of the `table` proves.
+    """
+    plain = cells.cast(pl.Float64, strict=False)
+    if given != "comma" and plain.null_count() == cells.null_count():
+        if given or not may_be_thousands(cells, table):
+            return plain
+    elif unit := unit_of(cells):
+        return _in_unit(cells, unit, given, table, first_line)
+    cells = cells.str.replace_all("−", "-", literal=True)
+    if cells.str.contains(f"[dD{GROUPING}]").any():
+        grouped = cells.str.contains(_GROUPS % f"[{GROUPING}]" + r"(?:[.,]\d*)?$")
+        cells = cells.str.replace_all(f"[{GROUPING}]", "").zip_with(grouped.fill_null(False), cells)
+        cells = cells.str.replace(r"(\d)[dD]([-+]\d)", "${1}e$2")  # Fortran's exponent
+
+    mark = given or _decimal_mark(cells, table, first_line)
+    thousands = "," if mark == "point" else "."
+    if (has_thousands := cells.str.contains(thousands, literal=True)).any():
+        grouped = cells.str.contains(_GROUPS % re.escape(thousands) + r"(?:[.,]\d*)?$")
+        cells = cells.str.replace_all(thousands, "", literal=True).set(
+            has_thousands & ~grouped, None
+        )
+    if mark == "comma":
+        cells = cells.str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def _in_unit(cells: pl.Series, unit: str, *context: Any) -> pl.Series:
+    """A meter that changes its range writes 950 mV and then 1.2 V. Another unit is an error."""
+    scaled = SCALED.fullmatch(unit)
+    parts = cells.str.extract_groups(
+        rf"^(.*?) ?([{''.join(POWERS)}]?){scaled[2]}$" if scaled else rf"^(.*?) ?(){unit}$"
+    )
+    number, prefix = parts.struct.unnest()
+    power = prefix.replace_strict(POWERS, default=0) - (POWERS.get(scaled[1], 0) if scaled else 0)
+    bare = number.fill_null(cells)
+    values = to_numbers(bare.set(bare.str.contains(r"[^\d.]$").fill_null(False), None), *context)
+    power = power.zip_with(number.is_not_null(), power * 0)
+    return (values * 10.0**power).round_sig_figs(15) if power.abs().sum() else values
+
+
+def unit_of(cells: pl.Series) -> str:
+    """The unit that follows the column's first numbers, as in `12 mV`."""
+    for cell in cells.drop_nulls()[:100]:
+        if kind_of(cell) is Kind.NUMBER:
+            break
+        if kind_of(cell) is Kind.QUANTITY and (quantity := QUANTITY.fullmatch(cell)):
+            return quantity["unit"].strip()
+    return ""
+
+
+def may_be_thousands(cells: pl.Series, table: set[Mark]) -> bool:
+    """Whether the points in a column such as 987, 1.023, 1.114 may be marking thousands."""
+    for some in (cells[:100], cells):  # the first few nearly always settle it
+        dotted = some.str.contains(".", literal=True)
+        if not some.filter(dotted).str.contains(EITHER).all():
+            return False
+    if not dotted.any():
+        return False
+    # Only if those without a point would then lie just below the others, and are no one marker.
+    hundreds = cells.filter(cells.str.contains(r"^-?[1-9]\d\d$"))
+    small = cells.filter(dotted).str.contains(r"^-?\d\.").any()
+    return "comma" in table or (
+        hundreds.n_unique() > 1 and small and not cells.str.contains(r"\d{4}").any()
+    )
+
+
+def _decimal_mark(cells: pl.Series, table: set[Mark], first_line: int) -> Mark:
+    if not cells.str.contains(r",|\d\.\d{3}\.").any() and not may_be_thousands(cells, table):
+        return "point"
+    for some in (cells[:1000], cells):
+        either = some.str.contains(EITHER)
+        votes = {mark: (some.str.contains(PROVES[mark]) & ~either).sum() for mark in PROVES}
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)
+    if len(table) == 1:
+        return next(iter(table))
+    if not either.any():
+        return "point"
+    row = either.arg_true()[0]
+    raise UnreadableFile(
+        f"Line {first_line + row}: '{cells[row]}' may have a decimal mark or a thousands "
+        "separator. Set the decimal option to comma or point."
+    )

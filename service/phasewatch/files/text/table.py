@@ -1,37 +1,64 @@
-"""Finding the table in a delimited or aligned text file."""
+"""Reading delimited or aligned text: whatever has no other format."""
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, zip_longest
 
 import polars as pl
 import webencodings
 
-from phasewatch.files.block import Block
 from phasewatch.files.channels import Channel, Role
 from phasewatch.files.errors import UnreadableFile, check_size
 from phasewatch.files.options import Request
+from phasewatch.files.recording import Block
 from phasewatch.files.source import File
 from phasewatch.files.text.body import Body
-from phasewatch.files.text.cells import Kind, kind_of
-from phasewatch.files.text.clean import LONG, excerpt_of, read_clean
-from phasewatch.files.text.commas import commas_separate, refuse_split_numbers
+from phasewatch.files.text.cells import COMMENT, PADDING, Kind, kind_of, may_be_thousands
 from phasewatch.files.text.fields import (
+    BLOCKS,
     SPACES,
+    SPARE_CELLS,
     filled_width,
     find_separator,
     has_content,
     join_quoted_lines,
     lines_of,
+    read_csv,
     sample,
     split,
+    spread,
     unwrapped,
 )
-from phasewatch.files.text.layout import MAX_HEADING, find_layout, find_shape, longest_section
+from phasewatch.files.text.layout import (
+    MAX_HEADING,
+    commas_separate,
+    find_layout,
+    find_shape,
+    longest_section,
+    refuse_split_numbers,
+)
+from phasewatch.files.timing import Timing
 
 ALL = "all"
 DOCUMENT = re.compile(r'(?i)\s*(%PDF|%!PS|<[?!]|<svg|<html|\{\\rtf|\[?\s*\{\s*"|\[\s*[-.\de]+,)')
+RUN_BYTES = 2**15
+LONG = 2 * BLOCKS * RUN_BYTES
+
+
+def read_delimited(file: File, request: Request) -> Iterator[Block]:
+    yield read_text(file, request)
+
+
+def read_empatica(file: File, request: Request) -> Iterator[Block]:
+    lines = file.head.splitlines()
+    lines = lines[: [place for place, line in enumerate(lines) if line][2]]
+    start, rate = (float(line.split(b",")[0]) for line in lines if line)
+    rows = {"skip": max(len(lines), request.skip or 0), "decimal": "point"}
+    block = read_text(file, request.model_copy(update=rows))
+    note = "Lines 1 and 2 give the start and the rate, as Empatica writes them."
+    yield replace(block, timing=Timing(rate, start, dated=True, zone="UTC", notes=[note]))
 
 
 def read_text(file: File, request: Request, separator: str | None = None) -> Block:
@@ -157,3 +184,42 @@ def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
     unchosen = request.model_copy(update={"column": []})
     block = _rearranged(cells, unchosen, "all values as one signal")
     return replace(block, choice=replace(block.choice, channels=[Channel(ALL)], offered=offered))
+
+
+def excerpt_of(file: File) -> list[str]:
+    """Runs of whole lines from all through the file, the first and the last among them."""
+    runs = []
+    with file.open() as stream:
+        for offset in spread(file.size, RUN_BYTES):
+            stream.seek(offset)
+            run = stream.read(RUN_BYTES)
+            run = run.partition(b"\n")[2] if offset else run
+            runs.append(run if stream.tell() == file.size else run[: run.rfind(b"\n") + 1])
+    return [run.decode("utf-8-sig", errors="replace").replace("\r\n", "\n") for run in runs]
+
+
+def read_clean(file: File, body: Body) -> pl.DataFrame | None:
+    """The table with its numbers parsed; None if any line needs a closer look."""
+    layout, shape, width = body.layout, body.layout.shape, len(body.channels)
+    rows, marks = body.sampled[:: len(body.sampled) // 100 + 1], body.marks
+    numeric = [position for position, kind in enumerate(shape.kinds) if kind is Kind.NUMBER]
+    cells = (pl.Series([row[i] for row in rows if i < len(row)], dtype=pl.String) for i in numeric)
+    if not numeric or "comma" in marks or any(may_be_thousands(some, marks) for some in cells):
+        return None
+    types = [pl.Float64 if position in numeric else pl.String for position in range(width)]
+    rest = {"skip_lines": layout.first_line - 1, "n_rows": (file.size + SPARE_CELLS) // width}
+    quote = '"' if '"' in layout.body else None
+    try:
+        with file.open() as stream:
+            table = read_csv(stream, shape.separator, types, quote_char=quote, **rest)
+    except pl.exceptions.PolarsError:
+        return None
+    texts, empty = pl.col(pl.String), pl.nth(numeric).is_null()
+    odd = [(pl.any_horizontal if shape.separator == SPACES else pl.all_horizontal)(empty)]
+    odd += [texts.str.contains("\n", literal=True)] if quote and width > len(numeric) else []
+    odd += [] if 0 in numeric else [pl.nth(0).str.contains("^" + COMMENT.pattern)]
+    if table.height == rest["n_rows"] or table.select(pl.any_horizontal(odd).any()).item():
+        return None
+    # Stripping takes a quarter as long as reading, so it is done only if the sample needs it.
+    bare = [line.split(shape.separator) for line in sample(layout.body)] == body.sampled
+    return table if bare else table.with_columns(texts.str.strip_chars(PADDING))

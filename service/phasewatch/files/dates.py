@@ -1,4 +1,4 @@
-"""Dates and times of day as seconds, parsed by Polars."""
+"""Finding the times in a table: dates in one column or several, as text or as numbers."""
 
 import re
 from collections import Counter
@@ -8,13 +8,13 @@ import polars as pl
 
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.options import Request
-from phasewatch.files.text.cells import LONGEST
 from phasewatch.files.timing import Times
 from phasewatch.signals.samples import Floats
 
 DATE = re.compile(r"(\d{1,4})([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{1,4})")
 TIME = re.compile(r"(?i)(?<![\d.])\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?")
 COLON_FRACTION = r"(\d:\d\d:\d\d):(\d{3})"
+LONGEST = 64  # characters in a date or a number
 TRIED = 5000
 SPELLINGS = 4  # in one column
 YEAR = 365 * 86400
