@@ -10,10 +10,9 @@ import pytest
 from benchmarks.signals import ar, henon
 from phasewatch import analyze, scan
 from phasewatch.monitor.options import MonitorOptions
+from phasewatch.report.documents import alarms_csv, html_report, windows_csv
 from phasewatch.report.excerpts import Excerpt, places_of
 from phasewatch.report.findings import gather
-from phasewatch.report.page import html_report
-from phasewatch.report.tables import alarms_csv, windows_csv
 from phasewatch.signals.table import Table
 
 MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"
@@ -26,6 +25,11 @@ def findings_of(table, name="plant.csv", blocks=None, **options):
 
 def alone(values, **options):
     return findings_of(Table(np.reshape(values, (-1, 1)).astype(float), ("value",)), **options)
+
+
+def rows_of(text):
+    assert text.startswith("\ufeff")  # for Excel
+    return list(csv.DictReader(io.StringIO(text[1:])))
 
 
 def elements(html):
@@ -54,8 +58,34 @@ def test_the_report_holds_every_alarm_and_both_sides_of_a_drift(found):
     assert html.count("raised at") == len(found.scan.alarms)
     assert re.search(r"Stuck from 2023-11-15 13:00:0[01]", html)
     (drift,) = (each for each in found.evidence if each.alarm.kind == "became_nonlinear")
-    assert [nature.verdict for *_, nature in drift.sides] == ["linear", "nonlinear"]
-    assert html.count('aria-label="DVV plot"') == 2
+    assert [side.nature.verdict for side in drift.sides.values()] == ["linear", "nonlinear"]
+    assert drift.sides["After"].start > drift.alarm.onset
+    assert html.count('aria-label="DVV plot"') == 2 + len(found.channels)
+
+
+def test_a_channel_that_changes_its_nature_is_judged_by_its_windows(found):
+    changing = found.channels[0]
+    assert (changing.changes, changing.whole) == (1, None)
+    assert re.match(r"Its nature changes.*\d linear, \d nonlinear", changing.reason)
+    assert found.grounds[MARKUP].nature.verdict == changing.verdict
+
+
+def test_the_report_and_the_tables_keep_the_files_zone_and_say_how_it_was_read():
+    values = ar(1500)
+    values[1200] = 40
+    clock = {"rate": 1 / 60, "start": NOON, "dated": True, "zone": "+05:30"}
+    table = Table(values[:, None], ("Füllstand",), **clock)
+    found = gather("tank.csv", [table], scan(table), MonitorOptions(), markers=["-200"])
+    html = html_report([found])
+    for said in "from 2023-11-15 17:30:00+05:30", "one row every 60 s", "as missing: -200":
+        assert said in html
+    assert ">15 Nov 18:00<" in html and ">15 Nov 12:00<" not in html
+    (spike,) = rows_of(alarms_csv(found))
+    assert spike["channels"] == "Füllstand"
+    assert (spike["onset_time"], spike["end_time"]) == (
+        "2023-11-16 13:30:00+05:30",
+        found.axis.text(int(spike["end"])),
+    )
 
 
 def test_the_report_loads_nothing_and_names_stay_text(found):
@@ -76,11 +106,11 @@ def test_blocks_give_the_same_report_as_the_whole(plant, found):
 
 
 def test_the_tables_are_on_the_files_clock_and_run_no_formula(found):
-    alarms = list(csv.DictReader(io.StringIO(alarms_csv(found))))
+    alarms = rows_of(alarms_csv(found))
     assert [row["kind"] for row in alarms] == [alarm.kind for alarm in found.scan.alarms]
     (stuck,) = (row for row in alarms if row["kind"] == "stuck")
     assert stuck["channels"] == f"'{FORMULA}" and not stuck["summary"].startswith("=")
-    windows = list(csv.DictReader(io.StringIO(windows_csv(found))))
+    windows = rows_of(windows_csv(found))
     assert len(windows) == len(found.scan.windows)
     first = windows[0]["start_time"], windows[0]["time"]
     assert first == ("2023-11-15 12:00:00", "2023-11-15 12:08:19")
@@ -91,10 +121,12 @@ def test_jumps_in_time_are_gaps_to_the_report_as_they_are_to_the_scan():
     values = np.concatenate([ar(1320), henon(880)])[kept]
     table = Table(values[:, None], ("value",), times=np.flatnonzero(kept).astype(float))
     found = findings_of(table, window=396)
-    whole, expected = found.channels[0].whole, analyze(table)
+    scanned = {window.start: window.nonlinearity for window in found.scan.windows}
+    sides = [side for each in found.evidence for side in each.sides.values()]
+    assert sides and all(scanned[side.start] == side.nature.nonlinearity for side in sides)
+    steady = replace(table, values=ar(2200)[kept, None])
+    whole, expected = findings_of(steady, window=396).channels[0].whole, analyze(steady)
     assert (whole.nonlinearity, whole.notes) == (expected.nonlinearity, expected.notes)
-    sides = [side for each in found.evidence for side in each.sides]
-    assert sides and all(at.nonlinearity == nature.nonlinearity for _, at, nature in sides)
 
 
 def test_an_outline_keeps_every_extreme():

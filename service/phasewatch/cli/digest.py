@@ -74,7 +74,7 @@ class Digest:
         if len(self._standings) > 1 and not self._outputs.json:
             show(*ranking(self._standings, self._ranked))
         if self._outputs.report and self._findings:
-            from phasewatch.report.page import html_report
+            from phasewatch.report.documents import html_report
 
             self._outputs.report.write_text(html_report(self._findings), encoding="utf-8")
         if failed := len(self._failed):
@@ -100,7 +100,7 @@ def _show(result: Scanned, outputs: Outputs) -> None:
 
 def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> None:
     """A picture for each channel. A recording too long to hold is drawn without its trace."""
-    from phasewatch.plots.marks import mark_clock, mark_spans
+    from phasewatch.plots.recordings import mark_alarms, mark_clock
 
     source, found, first = result.source, result.found, result.source.first
     table = source.whole() if first.total * len(first.channels) <= DRAWN_SAMPLES else None
@@ -111,7 +111,6 @@ def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> 
         if not rate:
             mark_clock(figure, first.total, result.axis.label)
         own = [a for a in found.alarms if channel in a.channels and a.kind not in DRIFT_KINDS]
-        unit = 1 / (rate or 1)
-        mark_spans(figure, ((a.onset * unit, (a.end or first.total) * unit, a.kind) for a in own))
+        mark_alarms(figure, own, first.total, rate)
         names = [Path(source.path).stem, *[channel] * (not alone)]
         save_plot(figure, plot if alone and files == 1 else numbered(plot, number, files, *names))

@@ -120,8 +120,8 @@ def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats
 def _draw(
     channels: tuple[str, ...], values: Floats, rows: Floats, axis: TimeAxis, plot: Path
 ) -> None:
-    from phasewatch.plots.marks import mark_clock
     from phasewatch.plots.predictions import Run, draw
+    from phasewatch.plots.recordings import mark_clock
 
     for place, name in enumerate(channels):
         figure = draw([Run(name, values[:, place], rows[:, place])], None, False)

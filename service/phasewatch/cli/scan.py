@@ -47,7 +47,7 @@ class Scanner:
             name = source.name + f": {', '.join(source.channels)}" * (len(sources) > 1)
             try:
                 with blaming(name):
-                    results.append(self._scan(source, samples))
+                    results.append(self._scan(source, samples, reading.missing))
             except Failure as failure:
                 results.append(failure)
             except Exception as error:
@@ -57,7 +57,7 @@ class Scanner:
                 results.append(Failure(f"{name}: the cluster failed: {error!r}"))
         return results
 
-    def _scan(self, source: Source, samples: int) -> Scanned:
+    def _scan(self, source: Source, samples: int, markers: list[str]) -> Scanned:
         tally, axis = Tally(self.outputs.json), TimeAxis()
 
         def blocks() -> Iterator[Table]:
@@ -82,7 +82,10 @@ class Scanner:
         if self.outputs.report:
             from phasewatch.report.findings import gather
 
-            findings = gather(source.name, source.blocks(), found, self.options, source.first.notes)
+            notes = source.first.notes
+            findings = gather(
+                source.name, source.blocks(), found, self.options, notes, markers=markers
+            )
         return Scanned(source, found, tally, axis, findings)
 
 

@@ -81,7 +81,7 @@ class Scan(Result):
 
         It goes under the recording if that is given, and is in seconds if its `rate` is (Hz).
         """
-        from phasewatch.plots.scan import plot_scan
+        from phasewatch.plots.recordings import plot_scan
 
         shown = channel or (self.events[0].channel if self.events else self.channels[0])
         (column,) = positions([shown], self.channels)

@@ -1,21 +1,23 @@
 """What the figures share. They are made without pyplot, so any thread may draw."""
 
 import io
+from typing import Any
 
 import numpy as np
 
-from phasewatch.signals.samples import Counts, Floats
+from phasewatch.signals.samples import Floats
+from phasewatch.signals.zones import zone_info
 
 try:
+    from matplotlib import dates
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ImportError:
     raise ImportError("plots need Matplotlib: pip install matplotlib") from None
 
-__all__ = ["BLUE", "GREY", "ORANGE", "Axes", "Figure", "Sheet", "draw_trace", "outline"]
+__all__ = ["BLUE", "GREY", "ORANGE", "Axes", "Figure", "Sheet", "as_dates", "label_dates"]
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#7f7f7f"
-TRACE_POINTS = 4000
 
 
 class Sheet(Figure):
@@ -29,14 +31,13 @@ class Sheet(Figure):
         return image.getvalue()
 
 
-def outline(samples: Floats) -> tuple[Counts, Floats]:
-    """The rows and extremes of each stretch, so that no peak is lost however long the recording."""
-    starts = np.arange(0, samples.size, max(1, samples.size // TRACE_POINTS))
-    extremes = np.column_stack([f.reduceat(samples, starts) for f in (np.fmin, np.fmax)])
-    return starts.repeat(2), extremes.ravel()
+def as_dates(times: Floats) -> Any:
+    return np.rint(times * 1e6).astype("datetime64[us]")
 
 
-def draw_trace(axes: Axes, samples: Floats, unit: float) -> None:
-    rows, extremes = outline(samples)
-    axes.plot(rows * unit, extremes, color="black", linewidth=0.4)
-    axes.set(ylabel="signal")
+def label_dates(axes: Axes, zone: str | None) -> None:
+    """Give the axis across the dates of a zone. With none, they are as the recording wrote them."""
+    ticks = dates.AutoDateLocator(zone_info(zone), minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks, zone_info(zone)))  # type: ignore[no-untyped-call]
+    axes.set_xlabel(f"time ({zone})" if zone else "time")

@@ -10,14 +10,15 @@ import numpy as np
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.nature.results import ComparedCurve
-from phasewatch.report.excerpts import Axis, Excerpt
+from phasewatch.report.excerpts import Axis, Excerpt, first_row
+from phasewatch.report.findings import Findings
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.zones import DAY, local_seconds, unix_seconds
 
 Ticks = list[tuple[float, str]]
 
 GAP = 5  # usual steps with no row, across which no line is drawn
 MARGIN = 0.06  # of a signal's range, left free above and below it
-_DAY = 86_400
 _CLOCK_STEPS = [n * unit for unit in (1, 60) for n in (1, 2, 5, 10, 15, 30)]
 _CLOCK_STEPS += [hours * 3600 for hours in (1, 2, 3, 6, 12)]
 
@@ -54,9 +55,11 @@ class Picture(NamedTuple):
     across: Ticks
     marks: Sequence[tuple[float, float]] = ()
     """Where each alarm begins and ends."""
+    limits: Sequence[float] = ()
+    """The heights of the limits that are in sight."""
 
 
-def lane(excerpt: Excerpt, channel: str, alarms: Sequence[Alarm], axis: Axis) -> Picture:
+def lane(found: Findings, excerpt: Excerpt, channel: str, alarms: Sequence[Alarm]) -> Picture:
     """A line that visits the least and the greatest of each stretch looks like all its samples."""
     column, across = excerpt.channels.index(channel), _across(excerpt)
     pairs = np.column_stack([excerpt.least[:, column], excerpt.greatest[:, column]])
@@ -66,19 +69,21 @@ def lane(excerpt: Excerpt, channel: str, alarms: Sequence[Alarm], axis: Axis) ->
     gaps = 2 * np.flatnonzero(steps > GAP * np.median(steps))
     x = np.insert(across(excerpt.places).repeat(2), gaps, np.nan)
     y = np.insert(upright(pairs.ravel()), gaps, np.nan)
-    ticks = _clock_ticks(across, axis)
-    marks = [_mark(alarm, across, axis) for alarm in alarms if channel in alarm.channels]
-    return Picture({"ink": _path(x, y)}, upright.ticks(5), ticks, marks)
+    ticks = _clock_ticks(across, found.axis)
+    marks = [_mark(alarm, across, found.axis) for alarm in alarms if channel in alarm.channels]
+    levels = [level for level in found.options.limits.get(channel, ()) if level is not None]
+    limits = [float(upright(level)) for level in levels if upright.low <= level <= upright.high]
+    return Picture({"ink": _path(x, y)}, upright.ticks(5), ticks, marks, limits)
 
 
-def timeline(overview: Excerpt, readings: Sequence[WindowVerdict], axis: Axis) -> Picture:
+def timeline(overview: Excerpt, windows: Sequence[WindowVerdict], axis: Axis) -> Picture:
     """A point at the middle of each window, at its nonlinearity."""
     across, upright = _across(overview), Scale(-0.08, 1.08)
     points: dict[str, dict[str, None]] = {}
-    for reading in readings:
-        x = across((axis.at(reading.start) + axis.at(reading.index - 1)) / 2)
-        dot = f"M{x:.1f} {upright(reading.nonlinearity or 0):.0f}h0"
-        points.setdefault(f"dot {reading.verdict}", {})[dot] = None  # once, of many that coincide
+    for window in windows:
+        x = across((axis.at(window.start) + axis.at(window.index - 1)) / 2)
+        dot = f"M{x:.1f} {upright(window.nonlinearity or 0):.0f}h0"
+        points.setdefault(f"dot {window.verdict}", {})[dot] = None  # once, of many that coincide
     lines = {kind: "".join(dots) for kind, dots in points.items()}
     return Picture(lines, upright.ticks(3), _clock_ticks(across, axis))
 
@@ -97,8 +102,8 @@ def dvv_plot(curve: ComparedCurve) -> Picture:
 
 
 def _mark(alarm: Alarm, across: Scale, axis: Axis) -> tuple[float, float]:
-    end = across.high if alarm.end is None else axis.at(alarm.end - 1)
-    return float(across(axis.at(alarm.onset))), float(across(end))
+    end = across.high if alarm.end is None else min(axis.at(alarm.end), across.high)
+    return float(across(axis.at(first_row(alarm)))), float(across(end))
 
 
 def _across(excerpt: Excerpt) -> Scale:
@@ -116,19 +121,22 @@ def _clock_ticks(across: Scale, axis: Axis, most: int = 7) -> Ticks:
     if not axis.dated:
         return across.ticks(most, " s" * axis.timed)
     least = (across.high - across.low) / most
-    days = Scale(across.low / _DAY, across.high / _DAY)
-    step = next((n for n in _CLOCK_STEPS if n >= least), _DAY * max(1, days.step(most)))
+    local = Scale(*local_seconds(np.array(across), axis.zone).tolist())
+    days = Scale(local.low / DAY, local.high / DAY)
+    step = next((n for n in _CLOCK_STEPS if n >= least), DAY * max(1, days.step(most)))
     step = across.step(most) if least < 1 else step
 
     def text(place: float) -> str:
         moment = datetime.fromtimestamp(round(place, 3), UTC)
-        if step >= _DAY:
+        if step >= DAY:
             return f"{moment:%Y-%m-%d}"
         if step >= 60:
             return f"{moment.day} {moment:%b %H:%M}"
         return moment.time().isoformat("seconds" if step >= 1 else "milliseconds")
 
-    return [(float(across(place)), text(place)) for place in across.every(step)]
+    shown = local.every(step)
+    places = across(unix_seconds(np.array(shown, float), axis.zone))
+    return list(zip(places.tolist(), map(text, shown), strict=True))
 
 
 def _path(x: Floats, y: Floats) -> str:

@@ -1,14 +1,14 @@
 """What a report keeps of a recording that passes by once, block after block."""
 
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
 
 import numpy as np
 
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.signals.durations import spoken
 from phasewatch.signals.names import positions
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.table import Table
+from phasewatch.signals.table import Table, TimeAxis
 
 
 def places_of(table: Table, offset: int) -> Floats:
@@ -40,32 +40,29 @@ class Excerpt:
         self.places[mine] = np.fmin(self.places[mine], places[rows][edges])
 
 
-class Axis:
-    """The places of chosen rows on the recording's own clock, and how they are written."""
+class Axis(TimeAxis):
+    """Where rows lie in a picture: at their times, or with no clock at their numbers."""
 
-    def __init__(self, rows: Iterable[int], length: int) -> None:
-        self._last = length - 1
-        self._rows = np.unique(np.clip([0, self._last, *rows], 0, self._last))
-        self._places = np.zeros(len(self._rows))
-        self.timed = self.dated = False
-
-    def take(self, table: Table, offset: int, places: Floats) -> None:
-        self.timed, self.dated = table.clock(0, 1) is not None, table.dated
-        mine = slice(*np.searchsorted(self._rows, [offset, offset + len(table)]))
-        self._places[mine] = places[self._rows[mine] - offset]
+    @property
+    def timed(self) -> bool:
+        return self.seconds(0) is not None
 
     def at(self, row: int) -> float:
-        """The place of a chosen row. One past the end counts as the last."""
-        return float(self._places[np.searchsorted(self._rows, min(max(row, 0), self._last))])
+        seconds = self.seconds(row)
+        return row if seconds is None else seconds
 
     def text(self, row: int) -> str:
-        place = self.at(row)
-        if self.dated:
-            moment = datetime.fromtimestamp(round(place, 3), UTC).replace(tzinfo=None)
-            return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
-        return f"{round(place, 6):,.12g} s" if self.timed else f"sample {row:,}"
+        return self.label(row) or f"sample {row:,}"
 
-    def length(self, start: int, stop: int) -> str:
+    def lasted(self, alarm: Alarm) -> str:
+        if alarm.end is None:
+            return "To the end"
         if self.timed:
-            return spoken(self.at(stop) - self.at(start))
-        return f"{stop - start:,} sample{'s' * (stop - start != 1)}"
+            return spoken(self.at(alarm.end) - self.at(first_row(alarm)))
+        rows = alarm.end - alarm.onset
+        return f"{rows:,} sample{'s' * (rows != 1)}"
+
+
+def first_row(alarm: Alarm) -> int:
+    """The row that an alarm is dated from. That of a gap in time is the last before the gap."""
+    return alarm.onset - bool(alarm.gap)

@@ -32,16 +32,27 @@ class Channel(BaseModel):
     unit: str | None
     verdict: Verdict = Field(description="Of the whole channel, or else of most of its windows.")
     reason: str
-    whole: Nature | None = Field(description="The test of all its samples, if one window can be.")
+    whole: Nature | None = Field(
+        description="The test of all its samples, if one window can hold them and they are alike."
+    )
+    changes: int = Field(description="How often it changes its nature.")
     judged: int = Field(description="The samples in windows that were compared for drift.")
     drift: str = Field(description="Its changes of nature, and what was not judged.")
     alarms: int = Field(description="The alarms that it took part in.")
 
 
+class Tested(NamedTuple):
+    """A stretch of one channel, and its nature."""
+
+    start: int
+    stop: int
+    nature: Nature
+
+
 class Evidence(NamedTuple):
     alarm: Alarm
     signal: Excerpt
-    sides: list[tuple[str, WindowVerdict, Nature]]
+    sides: dict[str, Tested]
     """For drift, the windows before and after the onset."""
 
 
@@ -49,11 +60,16 @@ class Evidence(NamedTuple):
 class Findings:
     name: str
     notes: Sequence[str]
+    rate: float | None
+    markers: Sequence[str]
+    """The numbers and words that were read as missing samples."""
     options: MonitorOptions
     scan: Scan
     axis: Axis
     overview: Excerpt
     channels: list[Channel]
+    grounds: dict[str, Tested]
+    """The test that each channel's verdict rests on, or its last window with that verdict."""
     evidence: list[Evidence]
 
 
@@ -64,57 +80,67 @@ def gather(
     options: MonitorOptions,
     notes: Sequence[str] = (),
     cancel: threading.Event | None = None,
+    markers: Sequence[str] = (),
 ) -> Findings:
     """Pass once more over the `blocks` of the recording that gave `scan` under `options`."""
-    length, readings = scan.samples, by_channel(scan)
+    length, windows = scan.samples, by_channel(scan)
     gravest = sorted(scan.alarms, key=lambda alarm: -alarm.severity)[:MOST_EVIDENCE]
     signals = {alarm: _around(alarm, length) for alarm in scan.alarms if alarm in gravest}
-    sides = {alarm: _sides(alarm, readings) for alarm in signals}
+    sides = {alarm: _sides(alarm, windows) for alarm in signals}
+    changing = {event.channel for event in scan.events}
+    parted = [name for name in scan.channels if length > MAX_WINDOW or name in changing]
+    typical = {name: _typical(windows[name]) for name in parted if windows[name]}
+    chosen = [*typical.values(), *(window for pair in sides.values() for window in pair.values())]
+    samples = {
+        (at.channel, at.start): Excerpt([at.channel], at.start, at.index, at.index - at.start)
+        for at in chosen
+    }
     overview = Excerpt(scan.channels, 0, length, STRETCHES)
     whole = Excerpt(scan.channels, 0, length * (length <= MAX_WINDOW), MAX_WINDOW)
-    rows = [row for window in scan.windows for row in (window.start, window.index - 1)]
-    for alarm in scan.alarms:
-        rows += [alarm.onset, alarm.index - 1, (alarm.end or length) - 1, alarm.end or length]
-    axis = Axis(rows, length)
 
-    windows = [window for pair in sides.values() for _, _, window in pair]
-    offset, units, stamped = 0, dict[str, str | None](), False
+    axis, offset, units, stamped, rate = Axis(), 0, dict[str, str | None](), False, None
     for table in blocks:
         places = places_of(table, offset)
-        axis.take(table, offset, places)
-        for excerpt in (overview, whole, *signals.values(), *windows):
+        axis.extend(table)
+        for excerpt in (overview, whole, *signals.values(), *samples.values()):
             excerpt.take(table, offset, places)
         units.update(zip(table.channels, table.units or (), strict=False))
         offset += len(table)
         stamped |= table.times is not None
+        rate = rate or table.rate
 
     method = options.model_dump(include=set(MethodOptions.model_fields))
 
-    def test(rows: Excerpt, column: int = 0, **changes: int) -> Nature:
+    def test(rows: Excerpt, column: int = 0, **changes: int) -> Tested:
         times = rows.places if stamped else None  # so that jumps are gaps, as in the scan
-        samples = rows.least[:, column]
-        return analyze(samples, times=times, start=rows.start, cancel=cancel, **method | changes)
+        values = rows.least[:, column]
+        nature = analyze(values, times=times, start=rows.start, cancel=cancel, **method | changes)
+        return Tested(rows.start, rows.stop, nature)
+
+    def retest(window: WindowVerdict) -> Tested:
+        return test(samples[window.channel, window.start], decimation=window.decimation)
 
     evidence = [
-        Evidence(
-            alarm,
-            signal,
-            [(side, at, test(rows, decimation=at.decimation)) for side, at, rows in sides[alarm]],
-        )
+        Evidence(alarm, signal, {side: retest(window) for side, window in sides[alarm].items()})
         for alarm, signal in signals.items()
     ]
-    channels = []
-    for column, channel in enumerate(scan.channels):
-        nature = test(whole, column) if whole.stop else None
-        channels.append(_describe(channel, units.get(channel), nature, readings[channel], scan))
-    return Findings(name, [*notes, *scan.notes], options, scan, axis, overview, channels, evidence)
+    wholes = {name: test(whole, i) for i, name in enumerate(scan.channels) if name not in parted}
+    grounds = wholes | {channel: retest(window) for channel, window in typical.items()}
+    channels = [
+        _describe(channel, units.get(channel), wholes.get(channel), windows[channel], scan)
+        for channel in scan.channels
+    ]
+    notes = [*notes, *scan.notes]
+    return Findings(
+        name, notes, rate, markers, options, scan, axis, overview, channels, grounds, evidence
+    )
 
 
 def by_channel(scan: Scan) -> dict[str, list[WindowVerdict]]:
-    readings = defaultdict(list)
-    for reading in scan.windows:
-        readings[reading.channel].append(reading)
-    return readings
+    windows = defaultdict(list)
+    for window in scan.windows:
+        windows[window.channel].append(window)
+    return windows
 
 
 def _around(alarm: Alarm, length: int) -> Excerpt:
@@ -125,53 +151,61 @@ def _around(alarm: Alarm, length: int) -> Excerpt:
     return Excerpt(alarm.channels[:MOST_INVOLVED], start, stop, STRETCHES)
 
 
-def _sides(
-    alarm: Alarm, readings: dict[str, list[WindowVerdict]]
-) -> list[tuple[str, WindowVerdict, Excerpt]]:
+def _sides(alarm: Alarm, windows: dict[str, list[WindowVerdict]]) -> dict[str, WindowVerdict]:
+    """The onset is known only to a window, so "after" is one that begins later, if there is one."""
     if alarm.kind not in DRIFT_KINDS:
-        return []
-    channel, sides = alarm.channels[0], []
-    for side, limit in ("Before", alarm.onset), ("After", alarm.index):
-        for at in [reading for reading in readings[channel] if reading.index <= limit][-1:]:
-            sides.append((side, at, Excerpt([channel], at.start, at.index, at.index - at.start)))
-    return sides
+        return {}
+    own = windows[alarm.channels[0]]
+    before = [window for window in own if window.index <= alarm.onset]
+    after = [window for window in own if window.index >= alarm.index]
+    clear = [window for window in after if window.start > alarm.onset]
+    sides = {"Before": before[-1:], "After": (clear or after)[:1]}
+    return {side: window for side, found in sides.items() for window in found}
+
+
+def _typical(windows: list[WindowVerdict]) -> WindowVerdict:
+    """The last of those with the commonest verdict."""
+    ((verdict, _),) = Counter(window.verdict for window in windows).most_common(1)
+    return next(window for window in reversed(windows) if window.verdict == verdict)
 
 
 def _describe(
-    name: str, unit: str | None, whole: Nature | None, readings: list[WindowVerdict], scan: Scan
+    name: str, unit: str | None, whole: Tested | None, windows: list[WindowVerdict], scan: Scan
 ) -> Channel:
-    conclusive = [reading for reading in readings if reading.verdict != "inconclusive"]
+    conclusive = [window for window in windows if window.verdict != "inconclusive"]
     judged = _covered(conclusive) if len(conclusive) > 1 else 0
     changes = sum(event.channel == name for event in scan.events)
     found = f"{changes or 'No'} change{'s' * (changes > 1)} of nature"
     drift = f"{found} in {len(conclusive):,} windows."
     if not judged:
-        cause = "it is too short" if len(readings) < 2 else "too few windows are conclusive"
+        cause = "it is too short" if len(windows) < 2 else "too few windows are conclusive"
         drift = f"Not judged for drift: {cause} to compare two."
     elif judged < scan.samples:
         drift += f" {scan.samples - judged:,} of its {scan.samples:,} samples were not judged."
 
-    tally = Counter(reading.verdict for reading in readings)
+    tally = Counter(window.verdict for window in windows)
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.most_common())
-    by_windows = f"Too long for one test, so by its windows: {counts or 'none is full'}."
+    why = "Its nature changes" if changes else "Too long for one test"
+    by_windows = f"{why}, so by its windows: {counts or 'none is full'}."
     return Channel(
         name=name,
         unit=unit,
-        verdict=whole.verdict
+        verdict=whole.nature.verdict
         if whole
         else max(tally, key=tally.__getitem__, default="inconclusive"),
-        reason=whole.summary if whole else by_windows,
-        whole=whole and whole.model_copy(update={"conditioned": []}),
+        reason=whole.nature.summary if whole else by_windows,
+        whole=whole.nature.model_copy(update={"conditioned": []}) if whole else None,
+        changes=changes,
         judged=judged,
         drift=drift,
         alarms=sum(name in alarm.channels for alarm in scan.alarms),
     )
 
 
-def _covered(readings: list[WindowVerdict]) -> int:
+def _covered(windows: list[WindowVerdict]) -> int:
     """The samples in at least one of these windows, which are in order."""
     total = reached = 0
-    for reading in readings:
-        total += reading.index - max(reading.start, reached)
-        reached = reading.index
+    for window in windows:
+        total += window.index - max(window.start, reached)
+        reached = window.index
     return total

@@ -29,9 +29,8 @@ from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import scan
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW
 from phasewatch.refusal import Refusal, invalid
+from phasewatch.report.documents import alarms_csv, html_report, windows_csv
 from phasewatch.report.findings import Channel, Findings, gather
-from phasewatch.report.page import html_report
-from phasewatch.report.tables import alarms_csv, windows_csv
 from phasewatch.signals.durations import Duration
 
 if TYPE_CHECKING:
@@ -199,7 +198,8 @@ async def scan_file(
     def work(cancel: threading.Event) -> Response:
         table = upload.read(query)
         result = scan(table, executor=analyses.windows, cancel=cancel, **options.model_dump())
-        found = gather(query.name or "Recording", [table], result, options, table.notes, cancel)
+        name = query.name or "Recording"
+        found = gather(name, [table], result, options, table.notes, cancel, query.missing)
         if query.format in DOCUMENTS:
             write, media_type = DOCUMENTS[query.format]
             return Response(write(found), media_type=media_type)
