@@ -8,8 +8,7 @@ if TYPE_CHECKING:
     from phasewatch.monitor.scan import scan
     from phasewatch.nature.analysis import analyze
     from phasewatch.nature.curve import dvv_curve
-    from phasewatch.nature.surrogate_test import surrogate_test
-    from phasewatch.nature.surrogates.kinds import surrogates
+    from phasewatch.nature.surrogates import surrogate_test, surrogates
     from phasewatch.prediction.predictor import Predictor
 
 __all__ = ["Predictor", "analyze", "detect", "dvv_curve", "scan", "surrogate_test", "surrogates"]
@@ -21,8 +20,8 @@ _HOMES = {
     "detect": "monitor.detect",
     "dvv_curve": "nature.curve",
     "scan": "monitor.scan",
-    "surrogate_test": "nature.surrogate_test",
-    "surrogates": "nature.surrogates.kinds",
+    "surrogate_test": "nature.surrogates",
+    "surrogates": "nature.surrogates",
 }
 
 

@@ -6,11 +6,16 @@ import pytest
 from benchmarks.artefacts import low_passed, standard
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import analyze
-from phasewatch.nature.autoregression import solve
-from phasewatch.nature.conditioning.excursions import find_outliers, has_swells
-from phasewatch.nature.conditioning.imputation import bound, redraw
-from phasewatch.nature.conditioning.repeats import find_corners, find_stuck, fresh_samples
-from phasewatch.nature.conditioning.tones import separate_hum
+from phasewatch.kernels.arithmetic import solve
+from phasewatch.nature.conditioning.imputation import (
+    bound,
+    find_corners,
+    find_stuck,
+    fresh_samples,
+    redraw,
+)
+from phasewatch.nature.conditioning.outliers import find_outliers, has_swells
+from phasewatch.nature.conditioning.stationarity import separate_hum
 from phasewatch.nature.window import rescale
 from tests.nature.shapes import heartbeats
 

@@ -5,11 +5,14 @@ from benchmarks.signals import PAPER_AR4, ar, henon
 from phasewatch import analyze
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.conditioning.distortion import _ramp_products, find_straightener, peakedness
-from phasewatch.nature.conditioning.imputation import _sweep, bound, redraw
-from phasewatch.nature.conditioning.repeats import find_stuck
-from phasewatch.nature.conditioning.spikes import find_spikes
-from phasewatch.nature.conditioning.stretches import between_changes, between_gaps
-from phasewatch.nature.conditioning.tones import detrended, separate_tones
+from phasewatch.nature.conditioning.imputation import _sweep, bound, find_stuck, redraw
+from phasewatch.nature.conditioning.outliers import find_spikes
+from phasewatch.nature.conditioning.stationarity import (
+    between_changes,
+    between_gaps,
+    detrended,
+    separate_tones,
+)
 from phasewatch.nature.window import rescale
 from tests.nature import twins
 from tests.nature.shapes import heartbeats

@@ -8,7 +8,7 @@ from benchmarks.drift import scan
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import analyze
 from phasewatch.alarms.drift import DriftDetector, WindowVerdict, compare
-from phasewatch.nature import reporting
+from phasewatch.nature import analysis
 
 WALK = ar(1000, (1.0,), seed=3)
 
@@ -45,7 +45,7 @@ def test_figures_of_other_options_are_not_compared(options):
 def test_a_new_version_of_the_statistic_raises_no_event(monkeypatch):
     detector = DriftDetector()
     detector.observe(WindowVerdict.of(analyze(ar(1000)), 0))
-    monkeypatch.setitem(reporting.STATISTIC_VERSIONS, "calibrated", 99)
+    monkeypatch.setitem(analysis.STATISTIC_VERSIONS, "calibrated", 99)
     assert not detector.observe(WindowVerdict.of(analyze(henon(1000)), 1000)).changed
     assert detector.observe(WindowVerdict.of(analyze(ar(1000)), 2000)).kind == "became_linear"
 

@@ -3,10 +3,9 @@ import pytest
 
 from benchmarks.signals import ar, henon
 from phasewatch.nature.autoregression import fit
+from phasewatch.nature.fourier import iaaft, recoloured
 from phasewatch.nature.results import Embedding
 from phasewatch.nature.statistic import SQUARED_RADII, measure
-from phasewatch.nature.surrogates.fourier import recoloured
-from phasewatch.nature.surrogates.iterated import iaaft
 from phasewatch.nature.window import standardise
 from tests.nature import twins
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.research import NULLS, as_complex, asymmetry, cycles, mixed_noise, orbit
 from benchmarks.signals import ar, henon
 from phasewatch import surrogate_test, surrogates
-from phasewatch.nature.surrogates.kinds import KINDS
+from phasewatch.nature.surrogates import KINDS
 
 SERIES = 1e6 + 30 * orbit(601, 0)
 

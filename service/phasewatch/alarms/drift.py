@@ -8,16 +8,19 @@ same way, since a nonlinear signal can change its waveform and stay as predictab
 
 import math
 from statistics import fmean
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from phasewatch.alarms.changes import Step, best_step
+from phasewatch.alarms.alarm import DriftKind
 from phasewatch.nature.results import INTERVAL, UNVERSIONED, Figures, Nature, Result
 from phasewatch.signals.names import ONLY_CHANNEL
+from phasewatch.signals.samples import Floats
 
-Kind = Literal["became_nonlinear", "became_linear", "more_nonlinear", "less_nonlinear"]
+STRAY_WINDOW = 0.4  # taken off the later run: single figures have long tails, and means do not
+PRIOR_WINDOWS = 4  # what the expected noise is worth beside the noise that was seen
+
 Index = Annotated[int, Field(ge=0, lt=2**63)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -40,6 +43,36 @@ ANCHOR = 12  # the oldest of them are never forgotten, so that a slow change add
 _FIRST = "No earlier window to compare with."
 _UNJUDGED = "This window could not be judged, so it was not compared."
 _UNLIKE = "The earlier figures come from other options or another version, so were not compared."
+
+
+class ChangePoint(NamedTuple):
+    """A step from the mean of the figures before `position` to that of the rest."""
+
+    position: int
+    before: float
+    after: float
+    score: float  # in standard errors
+
+
+def best_step(figures: Floats, noise: Floats, weights: Floats, least: float) -> ChangePoint:
+    """The two-sample t statistic at its best split, among steps of at least `least`.
+
+    `noise` is each figure's expected deviation, and `weights` the share of its window that the one
+    before did not cover. A signal that proves more restless than expected needs a larger step.
+    """
+    sums = np.cumsum([np.ones_like(figures), weights, figures, figures**2, noise**2], axis=1)
+    sides = np.array([sums[:, :-1], sums[:, -1:] - sums[:, :-1]])
+    count, windows, total, squares, expected = sides.transpose(1, 0, 2)
+    windows[1] += 1 - weights[1:]  # the first window of a run is new to it throughout
+    means, expected = total / count, expected / count
+    seen = (squares - total * means)[0] * windows[0] / count[0]
+    variance = (PRIOR_WINDOWS * expected[0] + seen) / (PRIOR_WINDOWS + windows[0] - 1)
+    later = np.maximum(variance, expected[1]) / (windows[1] - STRAY_WINDOW)
+    error = np.sqrt(variance / windows[0] + later)
+    size = np.abs(means[1] - means[0])
+    scores = np.where(size >= least, size / error, 0)
+    best = int(scores.argmax())
+    return ChangePoint(best + 1, float(means[0, best]), float(means[1, best]), float(scores[best]))
 
 
 class WindowVerdict(Figures):
@@ -65,7 +98,7 @@ class Drift(Result):
     """Whether the signal's nature has changed, as of one window."""
 
     changed: bool
-    kind: Kind | None = None
+    kind: DriftKind | None = None
     index: int = Field(description="Samples seen when this was decided")
     onset: int | None = Field(None, description="The sample at which the change probably began")
     before: float | None = Field(None, description="Mean nonlinearity before the onset")
@@ -169,9 +202,9 @@ def compare_readings(earlier: WindowVerdict, later: WindowVerdict) -> Drift:
     clear = high.nonlinear and high.nonlinearity > (ABOVE_CHANCE if sure else GLARING) * high.chance
     needed = BASELINE_DEGREE if low.nonlinear else BASELINE_TURN
     if clear and size >= LEAST_NONLINEARITY_STEP and score >= needed:
-        rise: Kind = "more_nonlinear" if low.nonlinear else "became_nonlinear"
-        fall: Kind = "less_nonlinear" if low.nonlinear else "became_linear"
-        step = Step(1, marks[0].nonlinearity, marks[1].nonlinearity, score)
+        rise: DriftKind = "more_nonlinear" if low.nonlinear else "became_nonlinear"
+        fall: DriftKind = "less_nonlinear" if low.nonlinear else "became_linear"
+        step = ChangePoint(1, marks[0].nonlinearity, marks[1].nonlinearity, score)
         return _event(marks, step, rise if high is marks[1] else fall, "nonlinearity")
     step = _best_steps(marks)["peakedness"]
     kind = _kind(marks, step, waiting=False) if _is_nonlinear(marks[:1]) else None
@@ -206,7 +239,7 @@ def _unchanged(reading: WindowVerdict, summary: str = "No change of nature.") ->
     return Drift(changed=False, index=reading.index, summary=summary)
 
 
-def _best_steps(marks: list[_Mark]) -> dict[str, Step]:
+def _best_steps(marks: list[_Mark]) -> dict[str, ChangePoint]:
     """The likeliest step in each figure that is followed."""
     start, end, _, nonlinearity, chance, wander, peakedness = np.array(marks, np.float64).T
     weights = np.clip(np.diff(end, prepend=-np.inf) / np.maximum(end - start, 1), 0.5, 1)
@@ -230,7 +263,7 @@ def _find_event(marks: list[_Mark], error: float) -> Drift | None:
     return None
 
 
-def _is_no_accident(later: list[_Mark], step: Step, kind: Kind, error: float) -> bool:
+def _is_no_accident(later: list[_Mark], step: ChangePoint, kind: DriftKind, error: float) -> bool:
     """One odd window can carry a short run's mean. It counts alone only if it is sure of itself."""
     if kind == "became_nonlinear" or not later[-1].nonlinear:
         return _confirmed(later) or abs(step.after - step.before) >= LONE_TURN * error
@@ -240,7 +273,7 @@ def _is_no_accident(later: list[_Mark], step: Step, kind: Kind, error: float) ->
     return later[-1] in fallen and _confirmed(fallen)
 
 
-def _kind(marks: list[_Mark], step: Step, waiting: bool) -> Kind | None:
+def _kind(marks: list[_Mark], step: ChangePoint, waiting: bool) -> DriftKind | None:
     earlier, later = marks[: step.position], marks[step.position :]
     flipped = abs(fmean(m.nonlinear for m in later) - fmean(m.nonlinear for m in earlier)) >= 0.8
     if step.score < (THRESHOLD_WITH_VERDICTS if flipped and _confirmed(later) else THRESHOLD):
@@ -269,7 +302,7 @@ def _confirmed(run: list[_Mark]) -> bool:
     return run[-1].start >= run[0].end
 
 
-def _event(marks: list[_Mark], step: Step, kind: Kind, figure: str) -> Drift:
+def _event(marks: list[_Mark], step: ChangePoint, kind: DriftKind, figure: str) -> Drift:
     earlier, later = marks[: step.position], marks[step.position :]
     onset = (earlier[-1].start + earlier[-1].end + later[0].start + later[0].end) // 4
     onset = min(max(onset, later[0].start), max(earlier[-1].end, later[0].start))

@@ -10,7 +10,6 @@ from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.nature.results import Result
 from phasewatch.signals.frames import records_frame
 from phasewatch.signals.names import as_names, positions
-from phasewatch.signals.table import as_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,6 +81,7 @@ class Scan(Result):
         It goes under the recording if that is given, and is in seconds if its `rate` is (Hz).
         """
         from phasewatch.plots.recordings import plot_scan
+        from phasewatch.signals.table import as_table
 
         shown = channel or (self.events[0].channel if self.events else self.channels[0])
         (column,) = positions([shown], self.channels)

@@ -1,29 +1,58 @@
-"""The verdict on one window."""
+"""The verdict on one window, and what it says of its own making, so that it can be repeated."""
 
 import threading
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from phasewatch.nature.calibrated import CURVE_REFERENCES, calibrated_test, excerpt
-from phasewatch.nature.joint.verdict import joint_outcome, with_inputs
+from phasewatch.nature.calibrated import (
+    CURVE_REFERENCES,
+    CURVE_SURROGATES,
+    calibrated_test,
+    excerpt,
+)
+from phasewatch.nature.curve import compared, curve_table, textbook_test
+from phasewatch.nature.joint import joint_test, with_inputs
 from phasewatch.nature.options import (
     MAX_WINDOW,
     MIN_WINDOW,
     STEPS,
     AnalysisOptions,
+    MethodOptions,
     SurrogateOptions,
 )
-from phasewatch.nature.reporting import VERSION, methods, statistic_name
-from phasewatch.nature.results import ComparedCurve, Embedding, Figures, Nature
-from phasewatch.nature.textbook import compared, curve_table, textbook_test
-from phasewatch.nature.window import Inconclusive, Outcome, decimate
+from phasewatch.nature.results import VERSION, ComparedCurve, Embedding, Figures, Nature
+from phasewatch.nature.window import Finding, Inconclusive, decimate
 from phasewatch.signals.clock import on_grid
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import as_table, split_complex
 
 TESTS = {"calibrated": calibrated_test, "textbook": textbook_test}
-CURVE_SURROGATES = 19  # the calibrated verdict does not rest on the curves
+
+# Raise a test's number with any change that moves its figures. Earlier readings are then left out
+# of comparisons, so an upgrade raises no drift event.
+STATISTIC_VERSIONS = {"calibrated": 2, "textbook": 1, "joint": 1, "response": 1}
+
+_PROCEDURES = {
+    "calibrated": "The errors of a least-squares autoregression were the targets of a delay vector "
+    "variance analysis (after Gautama, Mandic and Van Hulle, 2004), which measured whether the "
+    "errors that follow neighbouring delay vectors share a sign or a size. The largest "
+    "standardised statistic over the embeddings tried was ranked among those of {count} "
+    "surrogates, made by randomising the errors' phases and passing them back through the "
+    "autoregression (seed {seed}). The null hypothesis was a linear signal, as left by the "
+    "conditioning.",
+    "several": "The errors of a least-squares regression on the past of all columns were the "
+    "targets of a delay vector variance analysis, which measured whether the errors that follow "
+    "neighbouring delay vectors share a sign. The largest standardised statistic over the "
+    "embeddings tried was ranked among those of {count} wild bootstrap copies, in which each error "
+    "had a random sign (seed {seed}). The null hypothesis was that the best forecast is linear.",
+    "textbook": "The delay vector variance curve (Gautama, Mandic and Van Hulle, 2004) was "
+    "compared with those of {count} iAAFT surrogates (Schreiber and Schmitz, 1996; seed {seed}), "
+    "by ranking each curve's RMS distance from the mean curve. The null hypothesis was a "
+    "stationary linear Gaussian signal seen through a static monotone curve.",
+}
 
 
 def analyze(
@@ -56,43 +85,43 @@ def analyze(
         )
     rows, note = (table.values, None) if table.times is None else on_grid(table.values, table.times)
     if len(table.channels) == 1:
-        outcome = _outcome(rows[:, 0], settings, cancel, start)
+        finding = _test(rows[:, 0], settings, cancel, start)
     else:
-        outcome = joint_outcome(rows, table.channels, inputs is not None, settings, cancel)
-    notes = list(outcome.notes)
+        finding = _test_jointly(rows, table.channels, inputs is not None, settings, cancel)
+    notes = list(finding.notes)
     if (factor := settings.decimation or 1) > 1:
         notes.insert(0, f"Took the means of {factor} samples at a time; delays count those means.")
-    outcome = outcome._replace(notes=[*notes, note] if note else notes)
-    if outcome.embedding and not outcome.curve:
-        curve = curve_in(outcome.embedding, outcome.conditioned[0], settings, cancel)
-        outcome = outcome._replace(curve=curve)
-    return nature_of(outcome, len(table), settings, table.rate)
+    finding = finding._replace(notes=[*notes, note] if note else notes)
+    if finding.embedding and not finding.curve:
+        curve = curve_in(finding.embedding, finding.conditioned[0], settings, cancel)
+        finding = finding._replace(curve=curve)
+    return nature_of(finding, len(table), settings, table.rate)
 
 
 def figures_of(samples: Floats, options: AnalysisOptions | None = None) -> Figures:
     """The figures that `analyze` gives, without the cost of its curves and its report."""
-    return _outcome(samples, options or AnalysisOptions(), None).figures
+    return _test(samples, options or AnalysisOptions(), None).figures
 
 
 def nature_of(
-    outcome: Outcome, samples: int, options: AnalysisOptions, rate: float | None = None
+    finding: Finding, samples: int, options: AnalysisOptions, rate: float | None = None
 ) -> Nature:
-    """Make a test's outcome a result that can be reported."""
-    figures = outcome.figures
+    """Make a test's finding a result that can be reported."""
+    figures = finding.figures
     rank = "" if figures.p_value is None else f" (p = {figures.p_value:.2g})"
-    summary = f"{figures.verdict.capitalize()}{rank}: {outcome.grounds}."
+    summary = f"{figures.verdict.capitalize()}{rank}: {finding.grounds}."
     return Nature(
         **dict(figures),
         summary=summary,
         samples=samples,
-        embedding=outcome.embedding,
-        curve=outcome.curve,
-        notes=[summary] * (figures.verdict == "inconclusive") + list(outcome.notes),
-        steps=list(outcome.steps),
-        conditioned=list(outcome.conditioned),
+        embedding=finding.embedding,
+        curve=finding.curve,
+        notes=[summary] * (figures.verdict == "inconclusive") + list(finding.notes),
+        steps=list(finding.steps),
+        conditioned=list(finding.conditioned),
         version=VERSION,
         options=options,
-        methods=methods(outcome, samples, options, rate),
+        methods=methods(finding, samples, options, rate),
     )
 
 
@@ -115,13 +144,71 @@ def warm_up() -> None:
     analyze(values, surrogates=19, conditioning=STEPS)
 
 
-def _outcome(
+def _test(
     samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
-) -> Outcome:
-    factor = options.decimation or 1
+) -> Finding:
+    means = decimate(samples, options.decimation or 1)
+    test = partial(TESTS[options.method], means, options, cancel, start)
+    return _named(test, statistic_name(options))
+
+
+def _test_jointly(
+    rows: Floats,
+    names: Sequence[str],
+    response: bool,
+    options: AnalysisOptions,
+    cancel: threading.Event | None,
+) -> Finding:
+    means = np.column_stack([decimate(samples, options.decimation or 1) for samples in rows.T])
+    name = "response" if response else "joint"
+    test = partial(joint_test, means, names, response, options, cancel)
+    return _named(test, f"{name} {STATISTIC_VERSIONS[name]}, {statistic_name(options)}")
+
+
+def _named(test: Callable[[], Finding], statistic: str) -> Finding:
+    """What a test finds, or why it cannot tell, with the name of its statistic."""
     try:
-        outcome = TESTS[options.method](decimate(samples, factor), options, cancel, start)
+        finding = test()
     except Inconclusive as cause:
-        outcome = Outcome(Figures(verdict="inconclusive"), str(cause))
-    figures = outcome.figures.model_copy(update={"statistic": statistic_name(options)})
-    return outcome._replace(figures=figures)
+        finding = Finding(Figures(verdict="inconclusive"), str(cause))
+    return finding._replace(figures=finding.figures.model_copy(update={"statistic": statistic}))
+
+
+def statistic_name(options: AnalysisOptions) -> str:
+    """The test, its version, and each option that changes what its figures mean."""
+    chosen = options.model_dump(include=set(MethodOptions.model_fields), exclude_defaults=True)
+    if options.method == "textbook":
+        shape = options.curve(dimension=2, delay=1, references=200)
+        chosen = {"decimation": options.decimation, **shape.model_dump(exclude_defaults=True)}
+    settings = [
+        f"{name}={'+'.join(value) or 'none' if isinstance(value, tuple) else value}"
+        for name, value in chosen.items()
+        if value is not None and (name, value) not in (("decimation", 1), ("skip", ()))
+    ]
+    return ", ".join([f"{options.method} {STATISTIC_VERSIONS[options.method]}", *settings])
+
+
+def methods(finding: Finding, samples: int, options: AnalysisOptions, rate: float | None) -> str:
+    """A paragraph for the methods section of a report."""
+    figures, view = finding.figures, finding.embedding
+    opening = (
+        f"A window of {samples:,} samples{f' at {rate:g} Hz' if rate else ''} was tested for "
+        f"nonlinearity with phasewatch {VERSION} (statistic: {figures.statistic})."
+    )
+    if view is None:
+        return f"{opening} The test was inconclusive: {finding.grounds}."
+    several = options.method == "calibrated" and not figures.statistic.startswith("calibrated")
+    procedure = _PROCEDURES["several" if several else options.method].format(
+        count=options.surrogates, seed=options.seed
+    )
+    interval = (
+        f", 90% interval {figures.nonlinearity_lower:.2f} to {figures.nonlinearity_upper:.2f}"
+        if figures.nonlinearity_lower is not None
+        else ""
+    )
+    result = (
+        f"The window was {figures.verdict} at the 5% level (p = {figures.p_value:.2g}; "
+        f"nonlinearity {figures.nonlinearity:.2f}{interval}), and is shown with dimension "
+        f"{view.dimension}, delay {view.delay} and horizon {view.horizon}."
+    )
+    return " ".join([opening, "Preparation:", *(finding.notes or ["none."]), procedure, result])

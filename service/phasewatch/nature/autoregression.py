@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import solve
 from phasewatch.kernels.cache import compiled
 from phasewatch.signals.samples import Floats
 
 MAX_ORDER = 16
-DEPENDENT = 1e-13  # a column with less of its own, as a share of its square, is only rounding
 
 
 class Autoregression(NamedTuple):
@@ -46,30 +46,6 @@ def fit(series: Floats) -> Autoregression:
     weights = solve(products[1:, 1:].copy(), products[0, 1:].copy())
     whitener = np.concatenate(([1.0], -weights[:order]))
     return Autoregression(whitener, np.convolve(series, whitener, "valid") - weights[order])
-
-
-@compiled
-def solve(products: Floats, right: Floats) -> Floats:
-    """Solve normal equations by elimination, overwriting both arguments.
-
-    A column that the earlier ones explain gets no weight, so a noise-free signal is no failure.
-    """
-    size = right.size
-    least = np.empty(size)
-    for k in range(size):
-        least[k] = DEPENDENT * abs(products[k, k])
-    for k in range(size):
-        if products[k, k] > least[k]:
-            for j in range(k + 1, size):
-                share = products[k, j] / products[k, k]
-                right[j] -= share * right[k]
-                for i in range(j, size):
-                    products[j, i] -= share * products[k, i]
-    for k in range(size - 1, -1, -1):
-        for j in range(k + 1, size):
-            right[k] -= products[k, j] * right[j]
-        right[k] = right[k] / products[k, k] if products[k, k] > least[k] else 0.0
-    return right
 
 
 @compiled(fastmath={"reassoc", "contract"})

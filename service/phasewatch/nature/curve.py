@@ -1,4 +1,4 @@
-"""The delay vector variance curve.
+"""The delay vector variance curve, and the paper's test of it against iAAFT surrogates.
 
 Gautama, Mandic and Van Hulle, Physica D 190 (2004), as summarised in equation 3 of Chen, Mandic,
 Gautama and Van Hulle, "On nonlinear modular neural filters". Around each reference delay vector,
@@ -9,20 +9,33 @@ As in the authors' toolbox, a set counts only with 30 or more members, variances
 radius that is not above zero is undefined.
 """
 
+import threading
+
 import numpy as np
 from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from phasewatch.kernels.cache import compiled
-from phasewatch.nature.options import CurveOptions
-from phasewatch.nature.results import Curve
-from phasewatch.nature.surrogates.fourier import Singles
-from phasewatch.nature.window import standardise
+from phasewatch.nature.conditioning.distortion import peakedness
+from phasewatch.nature.fourier import batches, iaaft
+from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, CurveOptions, SurrogateOptions
+from phasewatch.nature.results import ComparedCurve, Curve, Embedding, Figures, verdict_at
+from phasewatch.nature.window import (
+    Finding,
+    Inconclusive,
+    Singles,
+    check,
+    rank_p_value,
+    standardise,
+)
 from phasewatch.signals.samples import Floats, as_samples
 
 MIN_SET = 30
 FAST = {"reassoc", "contract", "arcp", "nnan", "nsz"}
+
+REFERENCES = 200
+MAX_PAIRS = 5 * 10**9
 
 
 def dvv_curve(
@@ -154,3 +167,84 @@ def _sum_over_sets(
                 summed[k] += max(squares - total * total / members, 0.0) / (members - 1)
                 sets[k] += 1
     return summed, sets
+
+
+def textbook_test(
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
+) -> Finding:
+    """Rank the RMS gap between the window's curve and the mean curve among the surrogates' gaps."""
+    view = options.curve(dimension=2, delay=1, references=REFERENCES)
+    for channel in np.atleast_2d(samples.T):
+        check(channel, max(MIN_WINDOW, view.dimension * view.delay + 2 * MIN_SET))
+    notes = ["Textbook test, without conditioning: it calls many linear signals nonlinear."]
+    if missing := np.isnan(samples).sum():
+        notes.append(f"Missing samples ({missing:,}): filled by straight lines.")
+    series = filled(samples)
+    table = curve_table(series, view, view.delay, options, cancel)
+    shared = table[:, ~np.isnan(table).any(axis=0)]
+    if not shared.size:
+        raise Inconclusive(f"no radius within the span gives sets of {MIN_SET} delay vectors")
+    # The window is part of the mean too, so that under the null no row is special.
+    gaps = np.sqrt(np.square(shared - shared.mean(axis=0)).mean(axis=1))
+    p_value = rank_p_value(gaps)
+    verdict = verdict_at(p_value)
+    relation = "departs from" if verdict == "nonlinear" else "is like"
+    figures = Figures(
+        verdict=verdict,
+        p_value=p_value,
+        nonlinearity=min(gaps[0], 1),
+        chance=min(np.sqrt(np.square(gaps[1:]).mean()), 1),
+        determinism=determinism(table[0]),
+        peakedness=peakedness(series[0].astype(np.float64)),
+    )
+    return Finding(
+        figures,
+        f"its DVV curve {relation} those of its linear surrogates",
+        Embedding(dimension=view.dimension, delay=view.delay, horizon=view.delay),
+        notes,
+        conditioned=list(series.astype(np.float64)),
+        curve=compared(table, view),
+    )
+
+
+def filled(samples: Floats) -> Singles:
+    """Standardised channels by samples, from rows, with straight lines through the gaps."""
+    places, lines = np.arange(len(samples)), []
+    for channel in map(standardise, np.atleast_2d(samples.T)):
+        known = ~np.isnan(channel)
+        lines.append(
+            channel
+            if known.all()
+            else standardise(np.interp(places, places[known], channel[known]))
+        )
+    return np.array(lines)
+
+
+def curve_table(
+    series: Singles,
+    view: CurveOptions,
+    horizon: int,
+    options: SurrogateOptions,
+    cancel: threading.Event | None,
+) -> Floats:
+    """The curve of a standardised series, then that of each surrogate."""
+    pairs = series.size * min(view.references or series.size, series.size) * options.surrogates
+    if pairs > MAX_PAIRS:
+        raise ValueError(
+            f"samples × references × surrogates is at most {MAX_PAIRS:,}, not {pairs:,}"
+        )
+    generator = np.random.default_rng(options.seed)
+    rows = [variances(series, view, horizon)]
+    for count in batches(options.surrogates, series.size, cancel):
+        rows += [variances(copy, view, horizon) for copy in iaaft(series, count, generator)]
+    return np.array(rows)
+
+
+def compared(table: Floats, view: CurveOptions) -> ComparedCurve:
+    """Sum up a `curve_table` for plotting."""
+    return ComparedCurve(
+        distance=distances(view),
+        variance=table[0],
+        surrogate_mean=table[1:].mean(axis=0),
+        surrogate_std=table[1:].std(axis=0, ddof=1),
+    )

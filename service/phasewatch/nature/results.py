@@ -1,5 +1,6 @@
 """What an analysis returns. The same models are the library's results and the service's JSON."""
 
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from phasewatch.signals.samples import Floats
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+VERSION = version("phasewatch")
 INTERVAL = 1.645  # standard errors to each end of a 90% interval
 UNVERSIONED = "unversioned"  # the statistic of readings that were stored without its name
 

@@ -17,7 +17,7 @@ from scipy.special import chdtri
 from phasewatch.kernels.cache import compiled
 from phasewatch.nature.autoregression import Autoregression
 from phasewatch.nature.results import Embedding
-from phasewatch.nature.surrogates.fourier import Singles
+from phasewatch.nature.window import Singles
 from phasewatch.signals.samples import Floats
 
 MEAN, SIZE, MEMBERS = range(3)

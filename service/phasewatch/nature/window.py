@@ -1,21 +1,25 @@
-"""What every test asks of a window before it starts."""
+"""What the tests of a window have in common."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phasewatch.nature.options import MIN_WINDOW, Step
 from phasewatch.nature.results import ComparedCurve, Embedding, Figures
-from phasewatch.nature.surrogates.fourier import Singles
 from phasewatch.signals.samples import Floats
+
+Singles = NDArray[np.float32]
+
+MAX_MEMORY = 24  # samples
 
 
 class Inconclusive(Exception):
     """The window cannot be judged; the message is the cause."""
 
 
-class Outcome(NamedTuple):
+class Finding(NamedTuple):
     """What a test found. Its curves cost more, so they are drawn only on request."""
 
     figures: Figures
@@ -61,6 +65,18 @@ def rescale(samples: Floats) -> Floats:
 def deviation(series: Floats) -> float:
     """The standard deviation of a Gaussian series, whatever a few of its samples are."""
     return float(np.median(np.abs(series - np.median(series))) / 0.6745)
+
+
+def half_life(series: Floats, longest: int) -> int:
+    """The lag at which the autocorrelation falls to a half, from 2 to `longest`."""
+    power = np.square(series).sum()
+    lags = range(2, longest)
+    return next((k for k in lags if (series[k:] * series[:-k]).sum() < power / 2), longest)
+
+
+def rank_p_value(statistics: Floats) -> float:
+    """The share of all, the window's own (the first) included, that are at least as large as it."""
+    return float(np.mean(statistics >= statistics[0]))
 
 
 def standardise(samples: Floats) -> Singles:

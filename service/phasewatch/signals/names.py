@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -14,6 +14,8 @@ ONLY_CHANNEL = "value"
 Name = Annotated[
     str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00-\x1f\x7f]*$", examples=["flow"])
 ]
+ChannelKind = Literal["analog", "counter", "angle", "state", "bounded", "slow", "on_change"]
+"""What a channel's readings are, which `kinds` recognises."""
 
 
 class Columns(BaseModel):

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtr, ndtri
 
+from phasewatch.kernels.arithmetic import solve
 from phasewatch.kernels.cache import compiled
-from phasewatch.nature.autoregression import fit, order_for, solve
+from phasewatch.nature.autoregression import fit, order_for
 from phasewatch.signals.samples import Floats
 
 MAX_SEGMENTS = 48

@@ -10,12 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.nature.conditioning.distortion import Straightener, find_straightener, peakedness
-from phasewatch.nature.conditioning.excursions import find_outliers, has_swells
-from phasewatch.nature.conditioning.imputation import Bounded, bound, redraw
-from phasewatch.nature.conditioning.repeats import find_corners, find_stuck, fresh_samples
-from phasewatch.nature.conditioning.spikes import find_spikes
-from phasewatch.nature.conditioning.stretches import MIN_STRETCH, between_changes, between_gaps
-from phasewatch.nature.conditioning.tones import Tones, detrended, separate_hum, separate_tones
+from phasewatch.nature.conditioning.imputation import (
+    Bounded,
+    bound,
+    find_corners,
+    find_stuck,
+    fresh_samples,
+    redraw,
+)
+from phasewatch.nature.conditioning.outliers import find_outliers, find_spikes, has_swells
+from phasewatch.nature.conditioning.stationarity import (
+    MIN_STRETCH,
+    Tones,
+    between_changes,
+    between_gaps,
+    detrended,
+    separate_hum,
+    separate_tones,
+)
 from phasewatch.nature.options import Step
 from phasewatch.nature.window import Inconclusive, rescale
 from phasewatch.signals.samples import Counts, Floats
@@ -54,7 +66,7 @@ def condition(
     samples: Floats, plan: Plan, generator: np.random.Generator, places: Counts
 ) -> Conditioned:
     """Condition a window that varies and is mostly present. `places` number its samples."""
-    window = _Window(samples, plan, generator, places)
+    window = _Conditioning(samples, plan, generator, places)
     window.drop_repeats()
     parts = window.between_gaps()
     guess = window.drop_outliers()
@@ -65,7 +77,7 @@ def condition(
     return Conditioned(stretches, peaked, window.taken, list(dict.fromkeys(window.notes)))
 
 
-class _Window:
+class _Conditioning:
     """A window on its way through the steps."""
 
     def __init__(

@@ -1,6 +1,6 @@
-"""Events that were added to a signal, such as ectopic beats and eye blinks.
+"""Events that were added to a signal: a sensor's spikes, ectopic beats and eye blinks.
 
-They may also be the signal, as heartbeats are, so a window is tested with them first.
+All but lone spikes may also be the signal, as heartbeats are, so they are first left in.
 """
 
 import numpy as np
@@ -11,6 +11,10 @@ from phasewatch.kernels.cache import compiled
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.window import deviation
 from phasewatch.signals.samples import Counts, Floats
+
+MAX_SPIKES = 5
+SPIKE_DEVIATIONS = 4.5
+MIN_SPIKE = 0.05  # of the typical distance from the median
 
 OUTLYING = 3.0  # deviations from the forecasts of both the past and the future
 GROSS = 4.5  # deviations, which half of them must pass
@@ -23,6 +27,43 @@ SMOOTHING = 13  # samples: briefer excursions are outliers
 SMOOTHED = 0.85  # a swell must also stand out from this much of the unsmoothed deviation
 SWELL_SHARE = 0.005  # of the samples, where a Gaussian signal has a tenth of that
 RHYTHM = 0.15  # the intervals between beats differ by less than this share
+
+
+def find_spikes(series: Floats) -> list[int]:
+    """The few samples of a rescaled series that their neighbours explain far worse than the rest.
+
+    Heartbeats and impacts come in numbers, so none of their samples stands out from the others.
+    Nor is a sample a spike if its neighbours stay unexplained without it.
+    """
+    series = np.clip(series, -1e3, 1e3)  # so that one absurd sample cannot blind the fit
+    sizes: dict[int, float] = {}
+    half = series.size // 2
+    for _ in range(2 * MAX_SPIKES):
+        whitener = fit(series).whitener
+        backward, forward = _misfits(series[::-1], whitener), _misfits(series, whitener)
+        excess, weight = np.hstack([backward[:, ::-1][:, :half], forward[:, half:]])
+        size = np.abs(excess) * np.sqrt(weight)
+        worst = int(size.argmax())
+        deviation = np.partition(size, 9 * size.size // 10)[9 * size.size // 10] / 1.645
+        if size[worst] <= SPIKE_DEVIATIONS * deviation or len(sizes) == MAX_SPIKES:
+            break
+        if abs(excess[worst]) < MIN_SPIKE:
+            break
+        sizes.setdefault(worst, size[worst])
+        series[worst] -= excess[worst]
+    return [
+        index
+        for index, found in sorted(sizes.items())
+        if found > 1.5 * size[worst]
+        and size[max(0, index - 2) : index + 3].max() < max(3 * deviation, found / 10)
+    ]
+
+
+def _misfits(series: Floats, whitener: Floats) -> Floats:
+    """How far each sample is from its best interpolation, and the precision of that."""
+    errors = np.convolve(series, whitener, "valid")
+    weight = np.correlate(np.ones(errors.size), whitener**2, "full") + 1e-12
+    return np.array([np.correlate(errors - errors.mean(), whitener, "full") / weight, weight])
 
 
 def find_outliers(series: Floats) -> Counts:

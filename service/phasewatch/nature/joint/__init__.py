@@ -1,1 +1,0 @@
-"""Tests of several channels together, and of a response to inputs."""

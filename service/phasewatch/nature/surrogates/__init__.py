@@ -1,1 +1,0 @@
-"""Random copies of a series that obey a null hypothesis."""
