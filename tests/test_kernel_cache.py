@@ -14,8 +14,8 @@ import hashlib
 import numpy as np
 from benchmarks.signals import ar, henon
 from phasewatch import analyze
-from phasewatch.prediction.companions.screening import _evidence
-from phasewatch.prediction.forecasting.profile import profile
+from phasewatch.prediction.companions.panel import _evidence
+from phasewatch.forecasting.decomposition import profile
 
 values = np.concatenate([henon(1000), np.exp(ar(1000) / 3).round(1), ar(1001)])
 values[5::97] = np.nan

@@ -7,7 +7,7 @@ from benchmarks.publishing import publish
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor, analyze
 from phasewatch.kernels.compiling import record_at
-from phasewatch.prediction.models.prnn_paper import RANGE
+from phasewatch.prediction.models.prnn.paper import RANGE
 
 LENGTH = 2000
 JUDGED = slice(1000, None)

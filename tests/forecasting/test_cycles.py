@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks.signals import ar, weekly
 from phasewatch import Predictor
-from phasewatch.prediction.forecasting.experts import weekdays
-from phasewatch.prediction.forecasting.periods import find_periods
-from phasewatch.prediction.forecasting.profile import profile
-from phasewatch.prediction.forecasting.series import Series, Trials
+from phasewatch.forecasting.decomposition import profile
+from phasewatch.forecasting.experts import weekdays
+from phasewatch.forecasting.periods import find_periods
+from phasewatch.forecasting.series import Series, Trials
 
 
 def noise(n, seed=0):
@@ -107,7 +107,7 @@ def test_a_known_cycle_as_long_as_the_outline_is_not_read_beyond_it(monkeypatch)
 
     archive = taught(noise(9000))._forecaster._states[0]["archive"]
     archive["count"] = 500_000
-    monkeypatch.setattr("phasewatch.prediction.forecasting.periods.profile", checked)
+    monkeypatch.setattr("phasewatch.forecasting.periods.profile", checked)
     find_periods(archive, 1.3, [65_500.0])  # which is near a day, of 66,462 samples
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.signals import ar, henon, mackey_glass, weekly, with_noise
 from phasewatch import Predictor
-from phasewatch.prediction.forecasting import archive, forecaster
+from phasewatch.forecasting import archive, forecaster
 
 
 def taught(values, kind="linear", **options):
@@ -161,7 +161,7 @@ def test_a_jump_leaves_the_archive_as_missing_rows_do(rows):
     jumped.run(values, times=steps + rows * (steps >= 1000))
     filled = taught(np.insert(values, 1000, np.full(rows, np.nan)), lags=1)
     ours, theirs = (p._forecaster._states[0]["archive"] for p in (jumped, filled))
-    for name in set(archive.ARCHIVE.names) - {"residuals"}:
+    for name in set(archive.Archive.dtype.names) - {"residuals"}:
         assert_array_equal(ours[name], theirs[name])
 
 

@@ -13,20 +13,13 @@ from phasewatch.kernels import regression
 from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.compiling import record_at
 from phasewatch.prediction import engine, history, mixing
-from phasewatch.prediction.companions import screening
-from phasewatch.prediction.layout import Layout
-from phasewatch.prediction.members import Member
-from phasewatch.prediction.models import (
-    analogue,
-    echo,
-    grbf,
-    last_value,
-    nodes,
-    ols,
-    pipeline,
-    prnn,
-)
+from phasewatch.prediction.companions import panel
+from phasewatch.prediction.members import Layout, Member
+from phasewatch.prediction.models import analogue, echo, last_value
 from phasewatch.prediction.models.contract import WORKSPACE
+from phasewatch.prediction.models.grbf import nodes
+from phasewatch.prediction.models.grbf import selection as ols
+from phasewatch.prediction.models.prnn import joint, pipeline
 from tests.prediction import twins
 
 
@@ -50,7 +43,7 @@ def predictions_of(members, values):
     """The last member's predictions through the real loop, where the first is its lead."""
     layout = Layout({str(i): m for i, m in enumerate(members)})
     memory, workspace, rows = layout.allocate(1), np.zeros(WORKSPACE), np.empty((1, 1, 4))
-    channel = record_at(memory, engine.CHANNEL)[0]
+    channel = record_at(memory, engine.Channel)[0]
     for value in values:
         sample = np.array([[value]])
         engine.run(layout.plans, memory, workspace, np.zeros(0), 0, sample, rows, 0, 1, False)
@@ -96,8 +89,8 @@ def test_the_pipeline_and_its_sensitivities_match_finite_differences(logistic, a
     rng, neurons, taps = np.random.default_rng(1), 3, 4
     weights = rng.uniform(-0.7, 0.7, (neurons, taps + 1 + neurons))
     windows = np.lib.stride_tricks.sliding_window_view(henon(40), 20)[:, ::-1]
-    plan = record(prnn.PLAN, modules=modules, neurons=neurons, taps=taps)
-    state = record(pipeline.PIPELINE)
+    plan = record(joint.Plan, modules=modules, neurons=neurons, taps=taps)
+    state = record(pipeline.Pipeline)
     sensitivities = np.zeros(modules * neurons * pipeline.row_size(neurons, taps), np.float32)
     for samples in windows:
         state["samples"] = [samples[module:][: pipeline.MOST_TAPS] for module in range(8)]
@@ -148,7 +141,7 @@ def test_selection_is_greedy_least_squares_and_hands_over_to_rls():
     rows = rng.standard_normal((120, nodes.TERMS)) + rng.standard_normal((120, 1))
     rows[:, nodes.TARGET] += rows[:, [3, 77, 200, 255]] @ [3, -2, 1, 0.5]
     target, columns = rows[:, 0], rows[:, 1:]
-    selection, fit = record(ols.SELECTION, width=nodes.TERMS), new_fit(n, 0.0)
+    selection, fit = record(ols.Selection, width=nodes.TERMS), new_fit(n, 0.0)
     for batch in rows[:96].reshape(-1, ols.BATCH * nodes.TERMS):
         selection["rows"] = batch
         call(ols.accumulate, selection)
@@ -181,17 +174,17 @@ def test_the_prnn_is_trained_by_a_textbook_extended_kalman_filter():
         error = (value * unit[0] - state["prediction"]) / state["scaling"]["spread"]
         before = weights.copy(), covariance()[0], fit[:n].astype(float)
         predictor.update(value)
-        noise = prnn.MEASUREMENT_NOISE * state["error"]
+        noise = joint.MEASUREMENT_NOISE * state["error"]
         expected, shrunk = twins.kalman_update(*before, error, noise)
         after, factor = covariance()
-        drift = prnn.PROCESS_NOISE * min(state["error"], 1)
+        drift = joint.PROCESS_NOISE * min(state["error"], 1)
         assert_allclose(weights, expected, atol=1e-5)
         assert_allclose(after, shrunk + drift * factor.T @ factor, atol=2e-5)
 
 
 def test_nodes_are_gaussians_of_the_differences():
-    plan = record(grbf.PLAN, dimension=8, order=3)
-    network, centres = record(nodes.NODES, scale=1, variances=20), np.zeros(nodes.FAMILIES * 64)
+    plan = record(nodes.Plan, dimension=8, order=3)
+    network, centres = record(nodes.Nodes, scale=1, variances=20), np.zeros(nodes.FAMILIES * 64)
     then, now = ar(100, seed=1), ar(100, seed=2)
     embedding, row = np.zeros(nodes.EMBEDDING), np.zeros(nodes.TERMS)
     call(nodes.embed, then[::-1].copy(), embedding)
@@ -242,7 +235,7 @@ def test_the_echo_sums_distant_errors_by_their_cubed_correlations():
 def test_the_evidence_for_a_companion_is_a_robust_t_statistic():
     errors, others = np.random.default_rng(0).standard_normal((2, 2, 128), np.float32)
     found = np.empty((2, 2, 5), np.float32)
-    screening._evidence(errors, others, found)
+    panel._evidence(errors, others, found)
     for channel, other, lag in np.ndindex(found.shape):
         products = errors[channel, :96] * others[other, 1 + lag :][:96]
         expected = products.sum() ** 2 / (products**2).sum()
@@ -257,7 +250,7 @@ def test_stacking_finds_the_best_convex_weights():
         [0, 0, 1, 0],
         [0, 0, 0, 1],
     ]
-    mixer = record(mixing.MIXER)
+    mixer = record(mixing.Mixer)
     call(mixing.begin_mixing, mixer, 4)
     for predictions in errors:
         call(mixing.reweigh, mixer, predictions, 0.0, 1.0)
@@ -266,7 +259,7 @@ def test_stacking_finds_the_best_convex_weights():
 
 
 def test_the_history_has_the_statistics_of_its_last_blocks():
-    past, signal = record(history.HISTORY), 1e6 + ar(3200)
+    past, signal = record(history.History), 1e6 + ar(3200)
     for value in signal:
         call(history.observe, past, value)
     last = signal[-1024:]

@@ -12,9 +12,10 @@ from benchmarks.signals import henon
 from phasewatch import Predictor
 from phasewatch.kernels.compiling import record_at, words
 from phasewatch.prediction import engine, members
-from phasewatch.prediction.companions import correction, lines, screening
+from phasewatch.prediction.companions import correction, lines, panel
 from phasewatch.prediction.companions.panel import Panel
-from phasewatch.prediction.models import contract, selection
+from phasewatch.prediction.models import contract
+from phasewatch.prediction.models.grbf import selection
 from tests.prediction.kinds import VARIANTS, every_variant
 
 DIGESTS = {
@@ -22,12 +23,12 @@ DIGESTS = {
     "mix 1": "c5e3fe6a",
     "companions 1": "42f5d395",
     "linear 1": "51f8a779",
-    "prnn 1": "0651a16b",
-    "grbf 1": "d55b71bf",
+    "joint 1": "0651a16b",
+    "network 1": "d55b71bf",
     "analogue 1": "429a28ae",
     "echo 1": "bfc160f0",
     "last_value 1": "2e6b1370",
-    "prnn_paper 1": "4aea40c6",
+    "paper 1": "4aea40c6",
 }
 
 
@@ -53,20 +54,34 @@ def test_a_file_round_trips(tmp_path):
 
 def test_no_section_has_changed_its_form_without_a_new_version():
     forms = {
-        f"signal {engine.SIGNAL_VERSION}": engine.SIGNAL,
-        f"mix {engine.MIX_VERSION}": engine.MIX,
-        f"companions {Panel.VERSION}": (lines.COLUMN, screening.LINK, correction.FILTER),
+        f"signal {engine.SIGNAL_VERSION}": engine.Signal.dtype,
+        f"mix {engine.MIX_VERSION}": engine.Mix.dtype,
+        f"companions {Panel.VERSION}": (lines.Column.dtype, panel.LINK, correction.Filter.dtype),
     }
     for options in VARIANTS[:5]:
         for member in members.members(Predictor(**options).options.model_dump()).values():
             name = f"{member.model.__name__.rpartition('.')[2]} {member.model.VERSION}"
-            forms.setdefault(name, (member.model.STATE, member.model.blueprint(member.settings)))
+            forms.setdefault(
+                name, (member.model.State.dtype, member.model.blueprint(member.settings))
+            )
     digests = {n: hashlib.sha256(repr(form).encode()).hexdigest()[:8] for n, form in forms.items()}
     assert digests == DIGESTS
 
 
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({str(i): members.AUTO["last-value"] for i in range(13)}, "1 to 12 members"),
+        ({"odd": members.AUTO["last-value"]._replace(settings={"lags": 3})}, "disagree on .'lags"),
+    ],
+)
+def test_the_registry_refuses_what_does_not_fit(extra, message):
+    with pytest.raises(ValueError, match=message):
+        members.Layout(members.AUTO | extra)
+
+
 def test_the_workspace_holds_a_selection():
-    assert words(selection.WORK) <= contract.WORKSPACE
+    assert words(selection.Work.dtype) <= contract.WORKSPACE
 
 
 def test_a_channel_takes_at_most_400_kilobytes():

@@ -13,7 +13,9 @@ from phasewatch import Predictor
 from phasewatch.prediction import engine, members
 from phasewatch.prediction.companions.panel import Panel
 from phasewatch.prediction.ensemble import layout_of
-from phasewatch.prediction.models import analogue, grbf, linear, prnn
+from phasewatch.prediction.models import analogue, linear
+from phasewatch.prediction.models.grbf import network as grbf
+from phasewatch.prediction.models.prnn import joint as prnn
 from tests.prediction.kinds import plant
 from tests.prediction.record_first_format import CASES, FILE
 

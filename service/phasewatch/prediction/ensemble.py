@@ -2,21 +2,22 @@
 
 import copy
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
 
-from phasewatch.kernels.compiling import Vector, record_at
+from phasewatch.kernels.compiling import Counts, Floats, Vector, record_at
 from phasewatch.pool import share_out
 from phasewatch.prediction import engine, members
 from phasewatch.prediction.companions import lines
 from phasewatch.prediction.companions.panel import Panel
-from phasewatch.prediction.layout import Layout, aligned
+from phasewatch.prediction.gate import LONGEST_GAP
+from phasewatch.prediction.members import Layout, aligned
 from phasewatch.prediction.models.contract import WORKSPACE
 from phasewatch.prediction.options import ModelOptions
-from phasewatch.signals.samples import Floats
 
 # Samples in a block that are worth other threads, for `auto`: a few milliseconds of work.
 _WORTH_THREADS = 256
@@ -44,8 +45,8 @@ class Ensemble:
 
     @property
     def channels(self) -> Vector:
-        """The `engine.CHANNEL` record of each."""
-        return record_at(self.memory, engine.CHANNEL)
+        """The `engine.Channel` record of each."""
+        return record_at(self.memory, engine.Channel)
 
     @property
     def nbytes(self) -> int:
@@ -58,7 +59,7 @@ class Ensemble:
         return np.array(source["next"])
 
     def take(self, values: Floats, rows: Floats, imagined: bool = False) -> None:
-        """Learn rows by columns, and write next, residual, action and unit for each channel."""
+        """Learn rows by columns, and write a `Step` for each channel."""
         panel = self.panel
         if panel is None:
             plans, workspace = self.layout.plans, _THREAD.workspace
@@ -85,6 +86,12 @@ class Ensemble:
         else:
             share_out(work, len(self.memory))
 
+    def restart(self, channel: int) -> None:
+        """Forget what a channel has learnt."""
+        self.memory[channel, engine.WIPED :] = 0.0
+        if self.panel:
+            self.panel.restart(channel)
+
     def rollout(self, steps: int) -> Floats:
         """The next `steps` rows, each from the predictions before it. Nothing is learnt."""
         twin, channels = self.widened(0), len(self.memory)
@@ -110,3 +117,33 @@ class Ensemble:
         if twin.panel and channels:
             twin.panel.connect(twin.channels["drivers"])
         return twin
+
+
+_ALLOWANCE = 4  # missing rows that each real one pays for
+Block = 1024  # real rows at a time, which bounds the memory
+
+
+@dataclass
+class Jumps:
+    """A token bucket. A rare jump is filled in as far as any gap is, and frequent ones in part."""
+
+    spent: int = 0
+    row: int = 0
+    """The index of the row after the last jump."""
+
+    def fill(
+        self, start: int, values: Floats, skipped: Counts
+    ) -> Iterator[tuple[slice, Floats, Counts]]:
+        """Blocks of rows from index `start`: their place, all their rows, and the real ones'."""
+        for first in range(0, len(values), Block):
+            part = slice(first, first + Block)
+            missing = skipped[part].copy()
+            for i in np.flatnonzero(missing).tolist():
+                row = start + first + i
+                spent = max(0, self.spent - _ALLOWANCE * max(1, row - self.row))
+                missing[i] = granted = min(int(missing[i]), LONGEST_GAP + 1 - spent)
+                self.spent, self.row = spent + granted, row
+            real = np.cumsum(missing + 1) - 1
+            filled = np.full((real[-1] + 1, values.shape[1]), np.nan)
+            filled[real] = values[part]
+            yield part, filled, real

@@ -2,16 +2,11 @@
 
 import math
 
-import numpy as np
-
+from phasewatch.forecasting.rows import FOLLOW, IMPUTE, LEARN, WAIT
 from phasewatch.kernels.arithmetic import uniform
-from phasewatch.kernels.compiling import COUNT, REAL, Record, kernel
-from phasewatch.prediction.history import in_spreads, note_step, observe, past, recent, shift
-
-LEARN = 0  # a sound sample
-FOLLOW = 1  # a sound sample after a break, whose error says nothing about the models
-IMPUTE = 2  # missing or suspect: the prediction takes its place
-WAIT = 3  # the models stand still
+from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
+from phasewatch.kernels.delay import recent
+from phasewatch.prediction.history import History, in_spreads, note_step, observe, past, shift
 
 OPENING = 8
 _LEAST_PATIENCE = 32  # repeats before a value counts as stuck
@@ -25,32 +20,30 @@ _PLAUSIBLE_STEP = 200.0
 _FIRST_STEP = 2000.0  # plausible in a signal that has had no glitch
 _PULSE_DECAY = 0.8
 
-GATE = np.dtype(
-    [
-        ("opening", REAL, OPENING),
-        ("opened", COUNT),  # samples in `opening`
-        ("repeats", COUNT),
-        ("changes", COUNT),  # samples that were no repeat
-        ("gap", COUNT),
-        ("suspects", COUNT),
-        ("pause", COUNT),  # samples to follow before learning resumes
-        ("plateau", REAL),  # how long a run of repeats the signal has lately been seen to end
-        ("moved", REAL),  # the last shift of the history
-        ("previous", REAL),  # the last sample that was not missing
-        ("stayed", REAL),  # the first step of the last run of suspects, if it was a real change
-        ("first_step", REAL),  # the step to the first of the current suspects
-        ("run_step", REAL),  # the largest step between the current suspects
-        ("glitched", COUNT),  # whether the last run of suspects went away
-        ("rest", REAL),  # the value of the last long plateau
-        ("away", COUNT),  # 1 at the first sample after it, and 0 otherwise
-        ("returns", REAL),  # how often the next sample was back there, less how often not
-        ("pulse", REAL),  # a fading maximum of the sizes of those pulses
-    ]
-)
+
+class Gate(Struct):
+    opening: Floats = array(REAL, OPENING)
+    opened: int  # samples in `opening`
+    repeats: int
+    changes: int  # samples that were no repeat
+    gap: int
+    suspects: int
+    pause: int  # samples to follow before learning resumes
+    plateau: float  # how long a run of repeats the signal has lately been seen to end
+    moved: float  # the last shift of the history
+    previous: float  # the last sample that was not missing
+    stayed: float  # the first step of the last run of suspects, if it was a real change
+    first_step: float  # the step to the first of the current suspects
+    run_step: float  # the largest step between the current suspects
+    glitched: int  # whether the last run of suspects went away
+    rest: float  # the value of the last long plateau
+    away: int  # 1 at the first sample after it, and 0 otherwise
+    returns: float  # how often the next sample was back there, less how often not
+    pulse: float  # a fading maximum of the sizes of those pulses
 
 
 @kernel
-def admit(gate: Record, history: Record, value: float, repeated: bool, expected: float) -> int:
+def admit(gate: Gate, history: History, value: float, repeated: bool, expected: float) -> int:
     """Judge a sample, given whether it repeats the one before and what was predicted.
 
     A sample is suspect if it lies well outside the recent range *and* is a far larger step than any
@@ -110,7 +103,7 @@ def admit(gate: Record, history: Record, value: float, repeated: bool, expected:
 
 
 @kernel
-def _note_pulse(gate: Record, value: float, repeated: bool) -> None:
+def _note_pulse(gate: Gate, value: float, repeated: bool) -> None:
     if gate.away:
         gate.returns = _PULSE_DECAY * gate.returns + (1.0 if value == gate.rest else -1.0)
         if value == gate.rest:
@@ -121,7 +114,7 @@ def _note_pulse(gate: Record, value: float, repeated: bool) -> None:
 
 
 @kernel
-def is_pulse(gate: Record) -> bool:
+def is_pulse(gate: Gate) -> bool:
     """Whether the newest sample leaves a long plateau, in a signal that comes straight back.
 
     Events so rare teach a regression too slowly.
@@ -130,7 +123,7 @@ def is_pulse(gate: Record) -> bool:
 
 
 @kernel
-def _close_run(gate: Record, history: Record, stayed: bool) -> None:
+def _close_run(gate: Gate, history: History, stayed: bool) -> None:
     """End a run of suspects. Spikes that keep coming work their way in among the usual steps."""
     gate.suspects, gate.stayed, gate.glitched = 0, gate.first_step if stayed else 0.0, not stayed
     if gate.first_step < _PLAUSIBLE_STEP * history.step:
@@ -138,7 +131,7 @@ def _close_run(gate: Record, history: Record, stayed: bool) -> None:
 
 
 @kernel
-def seems_real(gate: Record, history: Record, persistent: bool) -> bool:
+def seems_real(gate: Gate, history: History, persistent: bool) -> bool:
     """Whether the newest sample is a suspect that is more likely to stay than to vanish.
 
     One sample cannot tell, so the first of a run is judged by the kind of signal and the last run.
@@ -151,7 +144,7 @@ def seems_real(gate: Record, history: Record, persistent: bool) -> bool:
 
 
 @kernel
-def _open(gate: Record, history: Record) -> None:
+def _open(gate: Gate, history: History) -> None:
     """Start the history from the first samples, of which either extreme may be a glitch."""
     lowest = low = math.inf
     highest = high = -math.inf

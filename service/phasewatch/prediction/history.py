@@ -5,24 +5,23 @@ forget a disturbance of any size in a fixed time.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.compiling import (
-    COUNT,
     REAL,
     SINGLE,
-    Record,
+    Floats,
+    Struct,
     Vector,
+    array,
     inlined,
     kernel,
 )
-from phasewatch.kernels.delay import SLACK as SLACK
-from phasewatch.kernels.delay import push as push
-from phasewatch.kernels.delay import recent as recent
+from phasewatch.kernels.delay import SLACK, push
 from phasewatch.kernels.lanes import WIDTH
-from phasewatch.signals.samples import Floats
 
 LENGTH = 4096 + 64
 EXACT = 256 + 8  # the latest values, which are also kept in double precision
@@ -31,30 +30,36 @@ BLOCKS = 64
 FRAME_BLOCKS = 16
 _FARTHEST = 1e15  # spreads from the level; single precision can square it
 
-_BLOCK = np.dtype([(name, REAL) for name in ("count", "mean", "squares", "low", "high", "step")])
 
-HISTORY = np.dtype(
-    [
-        ("values", REAL, EXACT + SLACK),  # sound samples, and predictions in place of the rest
-        ("standard", SINGLE, LENGTH + SLACK),  # the same, as spreads from the level
-        ("residuals", SINGLE, LENGTH + SLACK),  # errors of the first member, in spreads
-        ("blocks", _BLOCK, BLOCKS),
-        ("clock", COUNT),  # values pushed
-        ("observed", COUNT),  # sound samples among them
-        ("mean", REAL),
-        ("deviation", REAL),
-        ("low", REAL),
-        ("high", REAL),
-        ("step", REAL),  # the largest step in all the blocks
-        ("jump", REAL),  # how far the past has been shifted since the members last ran
-        ("level", REAL),  # the mean and the deviation again, but moved only when far off,
-        ("spread", REAL),  # since every move rewrites the long lines
-    ]
-)
+class Block(Struct):
+    count: float
+    mean: float
+    squares: float
+    low: float
+    high: float
+    step: float
+
+
+class History(Struct):
+    # sound samples, and predictions in place of the rest
+    values: Floats = array(REAL, EXACT + SLACK)
+    standard: Vector = array(SINGLE, LENGTH + SLACK)  # the same, as spreads from the level
+    residuals: Vector = array(SINGLE, LENGTH + SLACK)  # errors of the first member, in spreads
+    blocks: Sequence[Block] = array(Block, BLOCKS)
+    clock: int  # values pushed
+    observed: int  # sound samples among them
+    mean: float
+    deviation: float
+    low: float
+    high: float
+    step: float  # the largest step in all the blocks
+    jump: float  # how far the past has been shifted since the members last ran
+    level: float  # the mean and the deviation again, but moved only when far off,
+    spread: float  # since every move rewrites the long lines
 
 
 @kernel
-def append(history: Record, value: float, residual: float) -> None:
+def append(history: History, value: float, residual: float) -> None:
     """Add the newest value, and the first member's error on it."""
     history.clock += 1
     push(history.values, history.clock, value)
@@ -63,7 +68,7 @@ def append(history: Record, value: float, residual: float) -> None:
 
 
 @kernel
-def in_spreads(history: Record, distance: float) -> float:
+def in_spreads(history: History, distance: float) -> float:
     """A distance in the unit of the long lines."""
     return clip(distance / history.spread, -_FARTHEST, _FARTHEST)
 
@@ -75,14 +80,13 @@ def is_far_off(level: float, spread: float, mean: float, deviation: float) -> bo
 
 
 @inlined
-def past(history: Record) -> Floats:
+def past(history: History) -> Floats:
     """The latest `EXACT` values, newest first."""
-    values: Floats = history.values[SLACK - 1 - history.clock % SLACK :]
-    return values
+    return history.values[SLACK - 1 - history.clock % SLACK :]
 
 
 @kernel
-def note_step(history: Record, step: float) -> None:
+def note_step(history: History, step: float) -> None:
     """Count a step of this size among those that the signal takes."""
     block = history.blocks[history.observed // BLOCK % BLOCKS]
     block.step = max(block.step, step)
@@ -90,7 +94,7 @@ def note_step(history: Record, step: float) -> None:
 
 
 @kernel
-def observe(history: Record, value: float) -> None:
+def observe(history: History, value: float) -> None:
     """Add a sound sample to the statistics."""
     block = history.blocks[history.observed // BLOCK % BLOCKS]
     if history.observed % BLOCK == 0:
@@ -108,7 +112,7 @@ def observe(history: Record, value: float) -> None:
 
 
 @kernel
-def _review(history: Record) -> None:
+def _review(history: History) -> None:
     newest = (history.observed - 1) // BLOCK
     latest = history.blocks[newest % BLOCKS]
     count = mean = squares = 0.0
@@ -139,7 +143,7 @@ def _review(history: Record) -> None:
 
 
 @kernel
-def shift(history: Record, jump: float) -> None:
+def shift(history: History, jump: float) -> None:
     """Move the whole past to a new level, so that no model sees the jump."""
     for i in range(EXACT + SLACK):
         history.values[i] += jump

@@ -1,14 +1,27 @@
-"""The registry: which members each kind of predictor has, and the kernel that runs each one."""
+"""The registry of each kind's members, and where they lie in a channel's memory."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from phasewatch.kernels.compiling import COUNT, REAL, Record, inlined, overlay
-from phasewatch.prediction.models import analogue, echo, grbf, last_value, linear, prnn, prnn_paper
-from phasewatch.prediction.models.contract import Context, Model
-from phasewatch.signals.samples import Floats
+from phasewatch.kernels.arithmetic import padded
+from phasewatch.kernels.compiling import (
+    Floats,
+    Vector,
+    record_at,
+    words,
+)
+from phasewatch.kernels.lanes import WIDTH
+from phasewatch.prediction import engine, gate
+from phasewatch.prediction.mixing import MOST_MEMBERS
+from phasewatch.prediction.models import analogue, echo, last_value, linear
+from phasewatch.prediction.models.contract import Model, Span, address_of
+from phasewatch.prediction.models.grbf import network
+from phasewatch.prediction.models.prnn import joint, paper
+
+_LARGEST_COUNT = 2**53
 
 
 class Member(NamedTuple):
@@ -25,8 +38,8 @@ def _analogue(reach: int, neighbours: int, **settings: float) -> Member:
 AUTO = {
     "linear": Member(linear, {"lags": 128, "forgetting": 0.9995}),
     "linear-fast": Member(linear, {"lags": 24, "forgetting": 0.993}),
-    "prnn": Member(prnn, {"modules": 2, "neurons": 9, "taps": 6, "fir_taps": 14}, idle_below=0.3),
-    "grbf": Member(grbf, {"terms": 128, "dimension": 8, "order": 2}, idle_below=0.3),
+    "prnn": Member(joint, {"modules": 2, "neurons": 9, "taps": 6, "fir_taps": 14}, idle_below=0.3),
+    "grbf": Member(network, {"terms": 128, "dimension": 8, "order": 2}, idle_below=0.3),
     "analogue-short": _analogue(4096, neighbours=8, order=1, forgetting=0.7),
     "analogue-long": _analogue(4096, neighbours=8, order=0, forgetting=0.95),
     "analogue-near": _analogue(256, neighbours=3, order=0, forgetting=0.95),
@@ -36,14 +49,8 @@ AUTO = {
 }
 """The members of `auto`. The first leads: others may correct its prediction."""
 
-ALONE: dict[str, Model] = {"linear": linear, "prnn": prnn, "paper": prnn_paper, "grbf": grbf}
+ALONE: dict[str, Model] = {"linear": linear, "prnn": joint, "paper": paper, "grbf": network}
 """The one model of each other kind, or of a form of it."""
-
-MODELS = list(dict.fromkeys([*ALONE.values(), *(member.model for member in AUTO.values())]))
-
-PLACE = np.dtype([("model", COUNT), ("start", COUNT), ("stop", COUNT), ("idle_below", REAL)])
-"""How a member's plan begins: its index in MODELS, and its part of a channel's memory."""
-SETTINGS_AT = PLACE.itemsize // 8
 
 
 def members(options: Mapping[str, Any]) -> dict[str, Member]:
@@ -52,32 +59,108 @@ def members(options: Mapping[str, Any]) -> dict[str, Member]:
     if kind == "auto":
         return dict(AUTO)
     model = ALONE.get(options.get("form", kind), ALONE[kind])
-    settings = {name: options[name] for name in model.PLAN.names or () if name in options}
+    settings = {name: options[name] for name in model.Plan.dtype.names or () if name in options}
     return {kind: Member(model, settings)}
 
 
-def _dispatcher(models: Sequence[Model]) -> Callable[[int, Floats, Floats, Record, Context], float]:
-    """A kernel that runs `models[index]`. Numba cannot index a list of functions and be cached."""
-    *earlier, model = models
-    own, settings, state, last = model.step, model.PLAN, model.STATE, len(earlier)
+class Part(NamedTuple):
+    """A stretch of the memory that is saved as one section."""
 
-    @inlined
-    def run(index: int, plan: Floats, memory: Floats, history: Record, context: Context) -> float:
-        return own(overlay(plan, settings), overlay(memory, state), memory, history, context)
+    section: str
+    version: int
+    words: slice
+    record: np.dtype[Any]
+    counts: list[tuple[str, int, int]]  # the name, word and highest value of each integer
+    arrays: Mapping[str, tuple[str, slice]] = {}
+    settings: Mapping[str, Any] = {}
 
-    if not earlier:
-        return run
-    others = _dispatcher(earlier)
+    def array(self, memory: Floats, name: str) -> Vector:
+        """One of a member's arrays, given this part's own memory."""
+        precision, place = self.arrays[name]
+        return memory[..., place].view(precision)
 
-    @inlined
-    def choose(
-        index: int, plan: Floats, memory: Floats, history: Record, context: Context
-    ) -> float:
-        if index == last:
-            return run(index, plan, memory, history, context)
-        return others(index, plan, memory, history, context)
-
-    return choose
+    def check(self, memory: Floats) -> None:
+        """Raise ValueError unless kernels can run on these rows without leaving them."""
+        names, places, limits = zip(*self.counts, strict=True)
+        wrong = memory.view(np.uint64)[:, places] > np.array(limits, np.uint64)
+        if wrong.any():
+            raise ValueError(f"{names[wrong.any(axis=0).argmax()]} is out of range")
 
 
-step = _dispatcher(MODELS)
+class Layout:
+    """The engine's state, then each member's state and arrays. Refuses what does not fit."""
+
+    def __init__(self, members: Mapping[str, Member]) -> None:
+        self.signal = _engine_part("signal", engine.SIGNAL_VERSION, {"gate.opened": gate.OPENING})
+        self.mix = _engine_part("mix", engine.MIX_VERSION, {})
+        if not 1 <= len(members) <= MOST_MEMBERS:
+            raise ValueError(f"a predictor has 1 to {MOST_MEMBERS} members, not {len(members)}")
+        self.members: dict[str, Part] = {}
+        self.size, self._members = words(engine.Channel), members
+        for name, member in members.items():
+            self.members[name] = part = _member_part(name, member, self.size)
+            self.size = part.words.stop
+
+    @cached_property
+    def plans(self) -> Floats:
+        """A row a member, for the engine: its `Place`, then its plan. This compiles the models."""
+        members = self._members.values()
+        longest = max(words(member.model.Plan) for member in members)
+        plans = np.zeros((len(members), engine.PLAN_AT + longest))
+        for plan, member, part in zip(plans, members, self.members.values(), strict=True):
+            place = address_of(member.model), part.words.start, part.words.stop, member.idle_below
+            record_at(plan, engine.Place)[...] = place
+            own = record_at(plan[engine.PLAN_AT :], member.model.Plan)
+            spans = {array: (at.start, at.stop) for array, (_, at) in part.arrays.items()}
+            for field, value in {**member.settings, **spans}.items():
+                own[field] = value
+        return plans
+
+    def allocate(self, channels: int) -> Floats:
+        """The memory of channels that have seen nothing."""
+        return aligned(channels * self.size).reshape(channels, self.size)
+
+
+def aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, for speed."""
+    spare = np.zeros(size + WIDTH)
+    start = -spare.ctypes.data // 8 % WIDTH
+    return spare[start : start + size]
+
+
+def _engine_part(name: str, version: int, limits: Mapping[str, int]) -> Part:
+    record, offset = cast(Any, engine.Channel.dtype.fields)[name][:2]
+    place = slice(offset // 8, (offset + record.itemsize) // 8)
+    return Part(name, version, place, record, list(_counts(record, limits)))
+
+
+def _member_part(name: str, member: Member, start: int) -> Part:
+    model = member.model
+    arrays: dict[str, tuple[str, slice]] = {}
+    blueprint, size = model.blueprint(member.settings), words(model.State)
+    for array, (precision, length) in blueprint.arrays.items():
+        slots = -(-length * np.dtype(precision).itemsize // 8)
+        arrays[array] = precision, slice(size, size + slots)
+        size += padded(slots)
+    fields = model.Plan.dtype.names or ()
+    spans = {field for field in fields if model.Plan.dtype[field] == Span.dtype}
+    if wrong := (set(member.settings) - set(fields)) | (set(arrays) ^ spans):
+        raise ValueError(f"member {name!r} and its model's plan disagree on {sorted(wrong)}")
+    counts = list(_counts(model.State.dtype, blueprint.limits))
+    if unknown := set(blueprint.limits) - {field for field, *_ in counts}:
+        raise ValueError(f"member {name!r} has no integers named {sorted(unknown)} to limit")
+    # A member with other settings is another member, so they are part of its section's name.
+    section = " ".join(["member", name, *(f"{k}={v}" for k, v in member.settings.items())])
+    place = slice(start, start + size)
+    return Part(section, model.VERSION, place, model.State.dtype, counts, arrays, member.settings)
+
+
+def _counts(
+    record: np.dtype[Any], limits: Mapping[str, int], prefix: str = "", at: int = 0
+) -> Iterator[tuple[str, int, int]]:
+    for name, (field, offset, *_) in (record.fields or {}).items():
+        if field.names:
+            yield from _counts(field, limits, f"{prefix}{name}.", at + offset)
+        elif field.base.kind == "i":
+            for byte in range(at + offset, at + offset + field.itemsize, 8):
+                yield prefix + name, byte // 8, limits.get(prefix + name, _LARGEST_COUNT)

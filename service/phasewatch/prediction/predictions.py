@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
+from phasewatch.kernels.compiling import Floats
 from phasewatch.prediction.table import FIELDS
 from phasewatch.signals.frames import date_column, make_frame
 from phasewatch.signals.names import ONLY_CHANNEL, positions
-from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table
 
 if TYPE_CHECKING:
@@ -87,8 +87,8 @@ class Predictions:
         library = library or table.library
         columns: dict[str, Any] = {"index": (self.start + np.arange(len(self))).repeat(width)}
         if times is not None:
-            times, zone = times.repeat(width), table.zone if table.library else "UTC"
-            columns["time"] = date_column(times, library, zone) if table.dated else times
+            times = times.repeat(width)
+            columns["time"] = date_column(times, library, table.zone) if table.dated else times
         if self.channels:
             columns["channel"] = list(self.channels) * len(self)
         columns["value"] = self.values.ravel()

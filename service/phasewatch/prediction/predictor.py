@@ -1,5 +1,6 @@
 """The online predictor that users hold."""
 
+import operator
 import sys
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -9,23 +10,25 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from phasewatch.prediction import storage
-from phasewatch.prediction.companions import screening
-from phasewatch.prediction.ensemble import Ensemble
-from phasewatch.prediction.forecasting.forecaster import MAX_STEPS as MAX_STEPS
-from phasewatch.prediction.forecasting.forecaster import Forecaster
-from phasewatch.prediction.forecasting.result import Forecast, forecast
-from phasewatch.prediction.jumps import Jumps
+from phasewatch.forecasting.forecaster import MAX_STEPS as MAX_STEPS
+from phasewatch.forecasting.forecaster import Forecaster
+from phasewatch.forecasting.result import Forecast
+from phasewatch.kernels.compiling import Counts, Floats
+from phasewatch.prediction import members, storage
+from phasewatch.prediction.companions import panel
+from phasewatch.prediction.ensemble import Ensemble, Jumps
+from phasewatch.prediction.models.contract import address_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
 from phasewatch.prediction.report import Report, report
 from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock
 from phasewatch.signals.names import Columns, positions
-from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
+from phasewatch.signals.samples import as_rows, as_samples
 from phasewatch.signals.table import as_table
 
 _LARGEST = sys.float_info.max
+_LEAST_CONTEXT = 100  # samples drawn before a forecast; twice its length if that is more
 _MOST_RELEARNT = 20_000  # rows; the members gain little from more
 
 
@@ -106,10 +109,8 @@ class Predictor:
                 "for several, name them with Predictor(channels=...)"
             )
         if table.rate and self.clock.step is None and self.clock.last is None:
-            self.clock = Clock(table.rate)
-        if table.times is None:
-            self.clock.coast(len(table))
-        skipped = None if table.times is None else self.clock.advance(table.times)
+            self.clock = Clock(table.rate, self.clock.zone)
+        skipped = table.advance(self.clock)
         start, rows = self._count, self.take(table.values, skipped)
         return Predictions(table, rows if channels else rows[:, 0], start)
 
@@ -151,8 +152,17 @@ class Predictor:
 
         Returns their values, or with `interval` a `Forecast` that has bounds and times too.
         """
-        rollout = self._ensemble.rollout
-        return forecast(self._forecaster, steps, interval, rollout, self.columns, self.clock)
+        clock, channels = self.clock, self.columns.channels
+        count = operator.index(clock.rows(steps))
+        if not 1 <= count <= MAX_STEPS:
+            raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {count:,}")
+        shown = slice(None) if channels else 0
+        lines = self._forecaster.forecast(count, self._ensemble.rollout, clock.step)
+        values, lower, upper = lines[..., shown]
+        if not interval:
+            return values
+        past = self._forecaster.latest(max(_LEAST_CONTEXT, 2 * count))[:, shown]
+        return Forecast(values, lower, upper, clock.following(count), channels, past, clock.zone)
 
     def report(self) -> Report:
         """The gains over the last 2,000 samples or so, and the members' weights and restarts."""
@@ -244,11 +254,13 @@ def _in_order(row: Any, columns: Sequence[str]) -> Any:
 
 
 def warm_up(channels: bool = True) -> None:
-    """Compile the kernels or load them from the cache. One loop serves every kind and option."""
-    predictor, steps = Predictor("linear"), np.arange(800)
+    """Compile the kernels or load them from the cache."""
+    for model in members.ALONE.values():
+        address_of(model)
+    predictor, steps = Predictor(), np.arange(800)
     predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
     predictor.update(None)
     predictor.forecast(2)
     if channels:
         Predictor("linear", channels=("a", "b")).update((0.0, 0.0))
-        screening.warm_up()
+        panel.warm_up()

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from phasewatch.prediction import losses
+from phasewatch.prediction import mixing
 from phasewatch.prediction.ensemble import Ensemble
 from phasewatch.signals.names import Columns
 
@@ -48,7 +48,7 @@ class Report(Gains):
 def report(ensemble: Ensemble, columns: Columns) -> Report:
     mixes, names, panel = ensemble.channels["mix"], list(ensemble.layout.members), ensemble.panel
     size, order = len(names), columns.inputs + columns.watched
-    gains, restarts = losses.gains(mixes["losses"]), mixes["restarts"][:, :size].tolist()
+    gains, restarts = mixing.gains(mixes["losses"]), mixes["restarts"][:, :size].tolist()
     weights = mixes["mixer"]["weights"][:, :size].tolist()
     channels = []
     for i, channel in enumerate(columns.watched):
@@ -57,12 +57,12 @@ def report(ensemble: Ensemble, columns: Columns) -> Report:
             MemberReport(name=name, gain=gain, weight=share, restarts=count)
             for name, gain, share, count in zip(names, gains[i], shares, restarts[i], strict=False)
         ]
-        mixed = gains[i][losses.MIX]
+        mixed = gains[i][mixing.MIX]
         channels.append(
             ChannelReport(
                 name=channel,
                 gain=mixed + panel.gain(i) if panel and mixed is not None else mixed,
-                baseline_gain=gains[i][losses.BASELINE],
+                baseline_gain=gains[i][mixing.BASELINE],
                 restarts=sum(restarts[i]),
                 members=members,
                 companions=[order[column] for column in panel.read_by(i)] if panel else [],

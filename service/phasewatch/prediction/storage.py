@@ -10,17 +10,17 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from phasewatch import sections
-from phasewatch.kernels.compiling import Record, Vector
-from phasewatch.prediction import engine, first_format, history, losses
+from phasewatch.kernels.compiling import Floats, Vector
+from phasewatch.kernels.delay import SLACK
+from phasewatch.prediction import engine, history, mixing
 from phasewatch.prediction.companions import lines
-from phasewatch.prediction.ensemble import Ensemble
+from phasewatch.prediction.ensemble import Ensemble, Jumps
 from phasewatch.prediction.gate import LONGEST_GAP, OPENING
-from phasewatch.prediction.jumps import Jumps
-from phasewatch.prediction.layout import Part
+from phasewatch.prediction.legacy import format1
+from phasewatch.prediction.members import Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section
 from phasewatch.signals.names import MAX_COLUMNS, Columns
-from phasewatch.signals.samples import Floats
 
 FORMAT = 2
 LARGEST = MAX_COLUMNS << 20
@@ -40,7 +40,7 @@ class Heading(BaseModel):
     columns: Columns = Columns()
     count: int = Field(ge=0, le=2**53)
     jumps: Jumps = Jumps()
-    members: list[str] = Field(max_length=losses.MOST_MEMBERS)
+    members: list[str] = Field(max_length=mixing.MOST_MEMBERS)
     """In the order of the mix's columns."""
 
 
@@ -66,9 +66,7 @@ def format_of(data: bytes) -> int:
 
 def decode(data: bytes) -> tuple[Heading, dict[str, Section]]:
     """Raises ValueError if the bytes are damaged."""
-    saved = (
-        first_format.convert(data) if format_of(data) == 1 else sections.unpack(MAGIC, FORMAT, data)
-    )
+    saved = format1.convert(data) if format_of(data) == 1 else sections.unpack(MAGIC, FORMAT, data)
     if "heading" not in saved:
         raise ValueError("it has no heading")
     heading = Heading.model_validate_json(bytes(saved["heading"].data))
@@ -126,7 +124,7 @@ def _check(ensemble: Ensemble) -> None:
         raise ValueError("the mixing weights or the unit are out of range")
 
 
-def _rearrange(mix: Record, before: list[str], after: list[str]) -> None:
+def _rearrange(mix: engine.Mix, before: list[str], after: list[str]) -> None:
     """Move each member's record to its new place. A new one has the lead's, with no weight."""
     new, size = np.array([name not in before for name in after]), len(after)
     order = [before.index(name) if name in before else 0 for name in after]
@@ -169,14 +167,14 @@ def held_rows(ensemble: Ensemble, saved: Mapping[str, Section]) -> Floats:
 
 def _signals(ensemble: Ensemble, saved: Mapping[str, Section]) -> Vector | None:
     memory = _memory(ensemble.layout.signal, saved, len(ensemble.memory))
-    return None if memory is None else memory.view(engine.SIGNAL)[:, 0]
+    return None if memory is None else memory.view(engine.Signal)[:, 0]
 
 
-def _held(signal: Record) -> Floats:
+def _held(signal: engine.Signal) -> Floats:
     past, opened = signal["history"], signal["gate"]["opened"]
     if opened < OPENING:
         return np.asarray(signal["gate"]["opening"][:opened] / (signal["unit"] or 1.0))
-    head = history.SLACK - 1 - past["clock"] % history.SLACK
+    head = SLACK - 1 - past["clock"] % SLACK
     values = past["level"] + past["spread"] * past["standard"][head:].astype(float)
     values[: history.EXACT] = past["values"][head:][: history.EXACT]
     return history.samples(

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
+from phasewatch.kernels.compiling import Floats
 from phasewatch.signals.names import as_cell
-from phasewatch.signals.samples import Floats
 
 FIELDS = ("next", "lower", "upper", "score")
 

@@ -12,21 +12,21 @@ from itertools import count, islice
 
 import numpy as np
 
+from phasewatch.forecasting.rows import FOLLOW, IMPUTE, LEARN, Step
 from phasewatch.kernels import regression
 from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.compiling import (
-    COUNT,
-    REAL,
     SINGLE,
-    Record,
+    Floats,
+    Struct,
     Vector,
+    array,
     entry_point,
     kernel,
+    overlay,
 )
-from phasewatch.prediction import gate
 from phasewatch.prediction.companions import lines
-from phasewatch.prediction.companions.drivers import FARTHEST
-from phasewatch.signals.samples import Floats
+from phasewatch.prediction.companions.lines import FARTHEST, Column
 
 TERMS = 64
 _ERROR_LAGS = 2
@@ -39,24 +39,30 @@ _GAIN_DECAY = 0.999
 _PEAK_DECAY = 0.999
 _LARGEST = sys.float_info.max
 
-FILTER = np.dtype(
-    [
-        ("fit", SINGLE, regression.fit_size(TERMS)),
-        ("proposed", REAL),  # the last correction, standardised, and the share of it applied
-        ("trust", REAL),
-        ("noise", REAL),  # the running squared error after the whole correction
-        ("peak", REAL),  # a fading maximum of the channel's error, which bounds the correction
-        ("agreement", REAL),  # running sums of correction × error, its square, and correction²
-        ("scatter", REAL),
-        ("energy", REAL),
-        ("before", REAL),  # running squared errors without and with what was applied
-        ("after", REAL),
-        ("next", REAL),  # the standing prediction, in the caller's units
-        ("age", COUNT),
-    ]
-)
-TERM = np.dtype([("at", COUNT), ("lagged", REAL), ("scale", REAL), ("offset", REAL)])
-"""One input of the filter: (line[at] − lagged × line[at + 1]) × scale − offset."""
+
+class Filter(Struct):
+    fit: Vector = array(SINGLE, regression.fit_size(TERMS))
+    proposed: float  # the last correction, standardised, and the share of it applied
+    trust: float
+    noise: float  # the running squared error after the whole correction
+    peak: float  # a fading maximum of the channel's error, which bounds the correction
+    agreement: float  # running sums of correction × error, its square, and correction²
+    scatter: float
+    energy: float
+    before: float  # running squared errors without and with what was applied
+    after: float
+    next: float  # the standing prediction, in the caller's units
+    age: int
+
+
+class Term(Struct):
+    """One input of the filter: (line[at] − lagged × line[at + 1]) × scale − offset."""
+
+    at: int
+    lagged: float
+    scale: float
+    offset: float
+
 
 _ERRORS, _PREDICTED = lines.ERRORS.start, lines.PREDICTED.start
 
@@ -68,11 +74,11 @@ def terms(columns: Vector, own: int, delays: dict[int, int], inputs: int) -> Vec
         for column, delay in (*delays.items(), (own, 0))
     ]
     in_turn = (term for terms in zip(*sources, strict=True) for term in terms)
-    return np.array([*islice(in_turn, TERMS - 1), (0, 0.0, 0.0, -1.0)], TERM)
+    return np.array([*islice(in_turn, TERMS - 1), (0, 0.0, 0.0, -1.0)], Term)
 
 
 def _terms_of(
-    column: Record, index: int, delay: int, predicted: bool
+    column: Column, index: int, delay: int, predicted: bool
 ) -> Iterator[tuple[int, float, float, float]]:
     start, level, scale = (
         index * lines.STRIDE + delay,
@@ -92,7 +98,7 @@ def _terms_of(
 
 
 @kernel
-def _learn(state: Record, error: float) -> None:
+def _learn(state: Filter, error: float) -> None:
     remaining = error - state.proposed
     state.age += 1
     state.noise += (remaining**2 - state.noise) / min(state.age, _MEMORY)
@@ -123,20 +129,17 @@ def correct(
 ) -> None:
     """Correct next and the residual in the engine's rows, for channels `first` to `stop`."""
     for index in range(first, stop):
-        state, table, own = (
-            filters[index],
-            tables[index],
-            columns[len(columns) - len(filters) + index],
-        )
-        fit = state.fit
+        state: Filter = filters[index]
+        own: Column = columns[len(columns) - len(filters) + index]
+        fit, table = state.fit, tables[index]
         for i in range(len(rows)):
-            row, at = rows[i, index], head - i
-            if state.trust and row[2] == gate.LEARN:
-                row[1] -= state.trust * state.proposed / own.scale * row[3]
+            step, at = overlay(rows[i, index], Step), head - i
+            if state.trust and step.action == LEARN:
+                step.residual -= state.trust * state.proposed / own.scale * step.unit
             if fit[regression.FACTOR * TERMS] != 1:
                 fit[:] = 0.0  # it is new, or its numbers have overflowed
                 regression.begin(fit, TERMS, _FIRST_VARIANCE)
-            elif row[2] == gate.LEARN and own.scale:
+            elif step.action == LEARN and own.scale:
                 _learn(state, clip(own.lines[_ERRORS + at] * own.scale, -FARTHEST, FARTHEST))
             state.proposed = state.trust = 0.0
             for j in range(TERMS):
@@ -147,11 +150,11 @@ def correct(
             proposed = regression.blend(fit, TERMS, TERMS, _MEMORY)
             if not math.isfinite(proposed):
                 fit[regression.FACTOR * TERMS] = 0.0
-            elif own.scale and (row[2] <= gate.FOLLOW or (imagined and row[2] == gate.IMPUTE)):
+            elif own.scale and (step.action <= FOLLOW or (imagined and step.action == IMPUTE)):
                 state.proposed = clip(proposed, -state.peak, state.peak)
                 proven = state.agreement - _DOUBT * math.sqrt(state.scatter)
                 state.trust = clip(proven / state.energy, 0.0, 1.0)
-                row[0] = clip(
-                    row[0] + state.trust * state.proposed / own.scale, -_LARGEST, _LARGEST
+                step.next = clip(
+                    step.next + state.trust * state.proposed / own.scale, -_LARGEST, _LARGEST
                 )
-            state.next = row[0]
+            state.next = step.next

@@ -9,11 +9,43 @@ import math
 
 import numpy as np
 
+from phasewatch.forecasting.rows import IMPUTE, LEARN, Step
 from phasewatch.kernels.arithmetic import clip
-from phasewatch.kernels.compiling import COUNT, REAL, Vector, entry_point
-from phasewatch.prediction import gate
-from phasewatch.prediction.companions.drivers import REACH
-from phasewatch.signals.samples import Floats
+from phasewatch.kernels.compiling import (
+    COUNT,
+    REAL,
+    Counts,
+    Floats,
+    Struct,
+    Vector,
+    array,
+    entry_point,
+    kernel,
+    overlay,
+)
+
+MOST_DRIVERS = 2
+REACH = 2048 + 32  # rows of a driver's past that may be read
+FARTHEST = 30.0  # deviations at which another column is clipped, since it may have glitches
+
+
+class Drivers(Struct):
+    """The one or two other columns that a channel's nonlinear members read."""
+
+    count: int
+    key: int  # differs when the columns or their delays do
+    head: int  # where the present row lies in every line
+    starts: Counts = array(COUNT, MOST_DRIVERS)  # of each one's line, with its delay added
+    levels: Floats = array(REAL, MOST_DRIVERS)
+    scales: Floats = array(REAL, MOST_DRIVERS)
+
+
+@kernel
+def drive(drivers: Drivers, lines: Floats, driver: int, lag: int) -> float:
+    """A driver's value `lag` rows ago, standardised."""
+    value = lines[drivers.starts[driver] + drivers.head + lag]
+    return clip((value - drivers.levels[driver]) * drivers.scales[driver], -FARTHEST, FARTHEST)
+
 
 PAGE = 256
 LAGS = 32  # the longest dead time that is found
@@ -21,16 +53,16 @@ VALUES = slice(0, PAGE + REACH + LAGS)
 ERRORS = slice(VALUES.stop, VALUES.stop + 2 * PAGE)
 PREDICTED = slice(ERRORS.stop, ERRORS.stop + PAGE)
 
-COLUMN = np.dtype(
-    [
-        ("lines", REAL, PREDICTED.stop),
-        ("level", REAL),  # with the scale, what standardises it; they move only when far off
-        ("scale", REAL),
-        ("span", REAL),  # a fading maximum of its range
-        ("seen", COUNT),  # whether it has had a value
-    ]
-)
-STRIDE = COLUMN.itemsize // 8
+
+class Column(Struct):
+    lines: Floats = array(REAL, PREDICTED.stop)
+    level: float  # with the scale, what standardises it; they move only when far off
+    scale: float
+    span: float  # a fading maximum of its range
+    seen: int  # whether it has had a value
+
+
+STRIDE = Column.dtype.itemsize // 8
 
 _VALUES_END, _ERRORS, _PREDICTED = VALUES.stop, ERRORS.start, PREDICTED.start
 _LARGEST = 1e307
@@ -42,14 +74,14 @@ _WIDER, _NARROWER = 3.0, 16.0  # how far a range may change before the scale fol
 
 @entry_point
 def enter_values(columns: Vector, head: int, values: Floats, inputs: int) -> None:
-    """Write rows of channels and then inputs. A missing value repeats the one before."""
+    """Write rows of channels and then inputs. With no value, it repeats the one before."""
     width = len(columns)
     for index in range(width):
         column = columns[(index + inputs) % width]
         line = column.lines
         for i in range(len(values)):
             value = values[i, index]
-            if math.isnan(value):
+            if not math.isfinite(value):
                 value = line[head - i + 1]
             elif not column.seen:
                 column.seen = 1
@@ -64,10 +96,11 @@ def enter_errors(columns: Vector, head: int, rows: Floats, imagined: bool) -> No
     for index in range(rows.shape[1]):
         line = columns[inputs + index].lines
         for i in range(len(rows)):
-            row, at = rows[i, index], head - i
-            sound = row[2] == gate.LEARN or (imagined and row[2] == gate.IMPUTE)
-            line[_ERRORS + at] = clip(row[1] / row[3], -_LARGEST, _LARGEST) if sound else 0.0
-            line[_PREDICTED + at] = clip(row[0] - line[at], -_LARGEST, _LARGEST)
+            step, at = overlay(rows[i, index], Step), head - i
+            sound = step.action == LEARN or (imagined and step.action == IMPUTE)
+            error = step.residual / step.unit if sound else 0.0
+            line[_ERRORS + at] = clip(error, -_LARGEST, _LARGEST)
+            line[_PREDICTED + at] = clip(step.next - line[at], -_LARGEST, _LARGEST)
 
 
 def turn_page(columns: Vector) -> None:

@@ -12,46 +12,50 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
-from phasewatch.kernels.lanes import (
-    WIDTH,
-    any_below,
-    fma,
-    load,
-    minimum,
-    splat_like,
-    store,
+from phasewatch.kernels.compiling import (
+    COUNT,
+    REAL,
+    SINGLE,
+    Counts,
+    Floats,
+    Struct,
+    array,
+    entry_point,
 )
-from phasewatch.prediction.history import past, recent
-from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, singles
-from phasewatch.signals.samples import Floats
+from phasewatch.kernels.delay import recent
+from phasewatch.kernels.lanes import WIDTH, any_below, fma, load, minimum, splat_like, store
+from phasewatch.prediction.history import History, past
+from phasewatch.prediction.models.contract import Blueprint, Context, Span, singles
 
 _MOST_NEIGHBOURS = WIDTH
 _LEAST_GAP = 1e-20  # squared; it keeps distances out of the slow subnormal range
 _ROUNDING = 1 + 1e-5
 
 VERSION = 1
-PLAN = np.dtype(
-    [
-        ("reach", COUNT),  # samples to search back
-        ("neighbours", COUNT),
-        ("order", COUNT),  # compare values (0) or steps (1)
-        ("forgetting", REAL),
-        # Repeat the steps that followed, and do not correct the lead. That is cruder, but right
-        # again a few samples after a break that upsets a long filter.
-        ("alone", COUNT),
-        ("distances", ARRAY),
-    ]
-)
-STATE = np.dtype([("nearest", REAL, _MOST_NEIGHBOURS), ("lags", COUNT, _MOST_NEIGHBOURS)])
+
+
+class Plan(Struct):
+    reach: int  # samples to search back
+    neighbours: int
+    order: int  # compare values (0) or steps (1)
+    forgetting: float
+    # Repeat the steps that followed, and do not correct the lead. That is cruder, but right
+    # again a few samples after a break that upsets a long filter.
+    alone: int
+    distances: Span
+
+
+class State(Struct):
+    nearest: Floats = array(REAL, _MOST_NEIGHBOURS)
+    lags: Counts = array(COUNT, _MOST_NEIGHBOURS)
 
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     return Blueprint({"distances": (SINGLE, settings["reach"])}, {"lags": settings["reach"] - 1})
 
 
-@kernel
-def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
+@entry_point
+def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Compare the newest value with the past, and predict the next."""
     distances, values = singles(memory, plan.distances), recent(history.standard, history.clock)
     nearest, lags, last = state.nearest, state.lags, plan.neighbours - 1

@@ -9,14 +9,19 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from phasewatch.kernels.arithmetic import clip
-from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
+from phasewatch.kernels.compiling import (
+    SINGLE,
+    Floats,
+    Struct,
+    Vector,
+    array,
+    entry_point,
+)
+from phasewatch.kernels.delay import SLACK, push, recent
 from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, store, total
-from phasewatch.prediction.history import SLACK, push, recent
+from phasewatch.prediction.history import History
 from phasewatch.prediction.models.contract import Blueprint, Context
-from phasewatch.signals.samples import Floats
 
 REACH = 2048
 NEAREST = 32  # closer lags are the leading member's job
@@ -26,25 +31,27 @@ _MOST_GAIN = 30.0
 _OUTLIER = 10.0  # deviations
 
 VERSION = 1
-PLAN = np.dtype([("unused", COUNT)])
-STATE = np.dtype(
-    [
-        ("correlations", SINGLE, REACH),
-        ("errors", SINGLE, REACH + WIDTH + SLACK),  # scaled to unit variance
-        ("echo", REAL),
-        ("product", REAL),
-        ("energy", REAL),
-        ("age", COUNT),
-    ]
-)
+
+
+class Plan(Struct):
+    unused: int
+
+
+class State(Struct):
+    correlations: Vector = array(SINGLE, REACH)
+    errors: Vector = array(SINGLE, REACH + WIDTH + SLACK)  # scaled to unit variance
+    echo: float
+    product: float
+    energy: float
+    age: int
 
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     return Blueprint()
 
 
-@kernel
-def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
+@entry_point
+def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Correlate the newest error with the earlier ones, and predict the next value."""
     deviation, error = math.sqrt(context.noise), 0.0
     if context.learn:

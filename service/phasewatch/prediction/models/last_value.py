@@ -3,21 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from phasewatch.kernels.compiling import COUNT, Record, kernel
-from phasewatch.prediction.history import past
+from phasewatch.kernels.compiling import Floats, Struct, entry_point
+from phasewatch.prediction.history import History, past
 from phasewatch.prediction.models.contract import Blueprint, Context
-from phasewatch.signals.samples import Floats
 
 VERSION = 1
-PLAN = STATE = np.dtype([("unused", COUNT)])
+
+
+class State(Struct):
+    unused: int
+
+
+Plan = State
 
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     return Blueprint()
 
 
-@kernel
-def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
+@entry_point
+def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     return float(past(history)[0])

@@ -12,14 +12,24 @@ import numpy as np
 
 from phasewatch.kernels import regression
 from phasewatch.kernels.arithmetic import clip, padded
-from phasewatch.kernels.compiling import COUNT, REAL, SINGLE, Record, kernel
-from phasewatch.prediction.history import past
-from phasewatch.prediction.models.contract import ARRAY, Blueprint, Context, singles
-from phasewatch.signals.samples import Floats
+from phasewatch.kernels.compiling import SINGLE, Floats, Struct, entry_point
+from phasewatch.prediction.history import History, past
+from phasewatch.prediction.models.contract import Blueprint, Context, Span, singles
 
 VERSION = 1
-PLAN = np.dtype([("lags", COUNT), ("forgetting", REAL), ("fit", ARRAY)])
-STATE = np.dtype([("age", COUNT), ("prediction", REAL), ("scale", REAL)])
+
+
+class Plan(Struct):
+    lags: int
+    forgetting: float
+    fit: Span
+
+
+class State(Struct):
+    age: int
+    prediction: float
+    scale: float
+
 
 _YOUTH = 512  # samples; by then the noise is measured over its full span
 _MOST_VARIANCE = 10.0  # of a weight, at the start and later, which stops wind-up
@@ -36,8 +46,8 @@ def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     return Blueprint({"fit": (SINGLE, regression.fit_size(padded(settings["lags"])))})
 
 
-@kernel
-def step(plan: Record, state: Record, memory: Floats, history: Record, context: Context) -> float:
+@entry_point
+def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Learn the newest value and predict the next."""
     fit, n, values = singles(memory, plan.fit), padded(plan.lags), past(history)
     if state.age == 0:

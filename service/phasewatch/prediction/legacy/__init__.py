@@ -1,0 +1,1 @@
+"""Converts what older releases saved, once, as it is loaded."""
