@@ -1,5 +1,6 @@
 """Who is let in."""
 
+import json
 import os
 import re
 import socket
@@ -11,6 +12,7 @@ import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from benchmarks.signals import ar
 from phasewatch.api.auth import account_of
 from phasewatch.api.auth import tokens as tokens_of
 from phasewatch.api.settings import Settings
@@ -160,6 +162,27 @@ def test_a_token_for_sending_replays_only_its_own_rows(server, limited):
         receive(socket, "predictions")
     with server.connect(f"{path}&since=0", additional_headers=headers) as socket:
         assert receive(socket, "predictions")["values"] == [3]
+
+
+def test_a_token_for_sending_learns_no_label_and_no_earlier_alarm(server, limited):
+    def alarms_until_stored(socket, index):
+        frames = []
+        while not frames or frames[-1]["type"] != "stored" or frames[-1]["index"] < index:
+            frames.append(json.loads(socket.recv(60)))
+        return [frame for frame in frames if frame["type"] == "alarm"]
+
+    healthy, gap = ar(400).tolist(), [None] * 100
+    server.http.post("/v1/sessions", json={"id": "theirs", "labels": {"customer": "secret"}})
+    server.http.post("/v1/sessions/theirs/samples", json=healthy + gap).raise_for_status()
+    (earlier,) = server.http.get("/v1/alarms?session=theirs").json()["alarms"]
+    path, headers = "theirs/stream?producer=me", limited["send"]
+    with server.connect(path, additional_headers=headers) as socket:
+        socket.send(json.dumps(healthy + [value + 50 for value in healthy[:100]]))
+        live = alarms_until_stored(socket, 1000)
+    with server.connect(f"{path}&since=0", additional_headers=headers) as socket:
+        replayed = alarms_until_stored(socket, 1000)
+    for heard in live, replayed:
+        assert heard and all(a["id"] != earlier["id"] and not a["labels"] for a in heard)
 
 
 def test_the_interface_documentation_loads_nothing_from_elsewhere(server):

@@ -17,13 +17,17 @@ from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.live import LiveSession, Producer
 from phasewatch.sessions.viewers import Cursor, replay
 from phasewatch.signals.names import Columns
+from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.ownership import Claim
+from phasewatch.store.records import Finding
 
 router = APIRouter()
 
 # Receiving and sending need not yield, so a burst of frames is made to after this long.
 TURN_SECONDS = 0.001
+# What a token for sending is not told of an alarm.
+PRIVATE: dict[str, object] = {"labels": {}, "acknowledgement": None, "feedback": None, "mutes": []}
 
 
 class StreamAddress(Address, Columns):
@@ -59,16 +63,21 @@ async def stream(websocket: WebSocket, service: ServiceDep) -> None:
         if sends_only and since is not None and not address.producer:
             raise limited("send")
         live, producer = await service.hub.attach(address.claim())
-        if sends_only and since is not None:  # it may read back only what it sent
-            address = address.model_copy(update={"since": max(since, live.session.producer_from)})
+        own_from = None
+        if sends_only:
+            own_from = live.session.producer_from if address.producer else live.session.count
         try:
-            await Stream(socket, live, producer).serve(service.hub, address)
+            await Stream(socket, live, producer, own_from).serve(service.hub, address)
         finally:
             live.detach(producer)
 
 
 class Stream:
-    def __init__(self, socket: Socket, live: LiveSession, producer: Producer) -> None:
+    def __init__(
+        self, socket: Socket, live: LiveSession, producer: Producer, own_from: int | None = None
+    ) -> None:
+        """With `own_from`, the peer may learn only what came of the rows from there on."""
+        self._own_from = own_from
         self._socket = socket
         self._live = live
         self._producer = producer
@@ -82,8 +91,10 @@ class Stream:
         greeting = session.options, session.created, self._answered, self._told, last_time
         await self._socket.greet(frames.ready(*greeting))
         if since is not None:
+            since = max(since, self._own_from or 0)
             cursor = Cursor(session.options.id, self._live.key, since, since)
             async for page in replay(hub, cursor, self._told):
+                page.findings = self._visible(page.findings)
                 await self._socket.send_all(frames.of_page(page))
             await self._socket.send(frames.stored(self._told))
         announcer = asyncio.create_task(self._announce())
@@ -149,4 +160,14 @@ class Stream:
         """`stored` promises that the findings below it were sent, so it waits for this lock."""
         async with self._telling:
             while self._producer.findings:
-                await self._socket.send(frames.finding(self._producer.findings.popleft()))
+                for finding in self._visible([self._producer.findings.popleft()]):
+                    await self._socket.send(frames.finding(finding))
+
+    def _visible(self, findings: list[Finding]) -> list[Finding]:
+        if self._own_from is None:
+            return findings
+        return [
+            each.model_copy(update=PRIVATE) if isinstance(each, StoredAlarm) else each
+            for each in findings
+            if each.index > self._own_from
+        ]
