@@ -124,7 +124,7 @@ outlet = pylsl.StreamOutlet(info)
 outlet.wait_for_consumers(120)
 start = pylsl.local_clock()
 for row in range(500):
-    outlet.push_sample([row, -row], start + row / 250)
+    outlet.push_sample([row, -row], start + row / 250 + 0.01 * (row % 3) + 3 * (row >= 300))
 sys.stdin.read()
 """
 LOOPBACK_ONLY = """
@@ -166,5 +166,7 @@ def test_the_example_streams_lab_streaming_layer_into_a_session(server, tmp_path
     kept = history(server, "cap")
     assert server.http.get("/v1/sessions/cap").json()["channels"] == ["EEG Fp1", "EEG Cz"]
     assert kept["values"] == [[row, -row] for row in range(500)]
-    np.testing.assert_allclose(np.diff(kept["times"]), 1 / 250, rtol=0.1)
+    steps = np.diff(kept["times"])
+    np.testing.assert_allclose(np.delete(steps, 299), 1 / 250, rtol=0.1)
+    assert steps[299] == pytest.approx(3, abs=0.05)
     assert abs(kept["times"][0] - time.time()) < 300
