@@ -3,9 +3,11 @@
 import math
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from datetime import datetime
+from json import dumps
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -64,12 +66,12 @@ class AsyncClient:
 
     async def create_session(self, /, id: str | None = None, **options: Any) -> Json:
         """Takes `channels`, `inputs`, `rate`, `labels`, `model` and `monitor`, as REST does."""
-        body = present({"id": id}) | with_listed_names(options)
+        body = present({"id": id}) | _plain(with_listed_names(options))
         return await self._json("POST", "/v1/sessions", json=body)
 
     async def update_session(self, id: str, /, **changes: Any) -> Json:
-        """Change the `labels`, `monitor` or `model` of a running session."""
-        return await self._json("PATCH", session_path(id), json=changes)
+        """Change a running session's `labels`, `monitor`, `model`, `inputs`, `retired`, `kinds`."""
+        return await self._json("PATCH", session_path(id), json=_plain(with_listed_names(changes)))
 
     async def sessions(self, /, *, labels: Labels = None, **query: Any) -> Json:
         """Filters by `labels`, `text`, `state` and `attention`; pages by `after` and `limit`."""
@@ -121,16 +123,43 @@ class AsyncClient:
     async def import_session(self, export: bytes, *, id: str | None = None) -> Json:
         return await self._json("POST", "/v1/sessions/import", content=export, id=id)
 
-    async def alarms(self, /, *, labels: Labels = None, since: Any = None, **query: Any) -> Json:
-        """Newest first. Also filters by `state`, `kind` and `session`."""
-        time = None if since is None else as_seconds(since)
-        return await self._json("GET", "/v1/alarms", label=_pairs(labels), since=time, **query)
+    async def alarms(self, /, **filters: Any) -> Json:
+        """Newest first. Takes REST's filters, with `labels` as a mapping."""
+        return await self._json("GET", "/v1/alarms", **_alarm_query(**filters))
+
+    async def alarms_csv(self, /, **filters: Any) -> str:
+        return (await self.request("GET", "/v1/alarms.csv", **_alarm_query(**filters))).text
+
+    async def alarm_counts(self, /, **filters: Any) -> Json:
+        """How many each session has, the worst first."""
+        return await self._json("GET", "/v1/alarms/counts", **_alarm_query(**filters))
 
     async def alarm(self, id: str | int) -> Json:
-        return await self._json("GET", f"/v1/alarms/{_segment(id)}")
+        return await self._json("GET", _alarm_path(id))
 
-    async def acknowledge(self, id: str | int) -> Json:
-        return await self._json("POST", f"/v1/alarms/{_segment(id)}/acknowledge")
+    async def acknowledge(
+        self, id: str | int, *, by: str | None = None, comment: str | None = None
+    ) -> Json:
+        remark = present({"by": by, "comment": comment})
+        return await self._json("POST", _alarm_path(id, "/acknowledge"), json=remark)
+
+    async def unacknowledge(self, id: str | int) -> Json:
+        return await self._json("DELETE", _alarm_path(id, "/acknowledge"))
+
+    async def feedback(
+        self,
+        id: str | int,
+        label: Literal["normal", "fault"],
+        *,
+        by: str | None = None,
+        comment: str | None = None,
+    ) -> Json:
+        """Normal ends the alarm and stops ones like it. A fault is never learnt."""
+        remark = present({"label": label, "by": by, "comment": comment})
+        return await self._json("POST", _alarm_path(id, "/feedback"), json=remark)
+
+    async def withdraw_feedback(self, id: str | int) -> Json:
+        return await self._json("DELETE", _alarm_path(id, "/feedback"))
 
     async def mute(
         self, duration: str, *, labels: Labels = None, session: str | None = None
@@ -164,6 +193,16 @@ class AsyncClient:
         query = {"name": file.name, **options}
         return await self._json("POST", "/v1/files/read", content=file.read_bytes(), **query)
 
+    async def scan_file(self, /, path: str | PathLike[str], **options: Any) -> Json:
+        """Have the server scan a recording. It also takes `reference`, `limits` and `zone`."""
+        file, query = Path(path), _plain(options)
+        if isinstance(query.get("reference"), list):
+            query["reference"] = ",".join(map(str, query["reference"]))
+        if query.get("limits") is not None:
+            query["limits"] = dumps(query["limits"])
+        query = {"name": file.name, **query}
+        return await self._json("POST", "/v1/files/scan", content=file.read_bytes(), **query)
+
     async def request(
         self,
         /,
@@ -186,6 +225,27 @@ def _pairs(labels: Labels) -> list[str] | None:
     return [f"{name}={value}" for name, value in labels.items()] if labels else None
 
 
+def _alarm_query(labels: Labels = None, **query: Any) -> Json:
+    times = {name: query.get(name) for name in ("since", "until")}
+    seconds = {name: as_seconds(time) for name, time in present(times).items()}
+    return query | seconds | present({"label": _pairs(labels)})
+
+
+def _alarm_path(id: str | int, rest: str = "") -> str:
+    return f"/v1/alarms/{_segment(id)}{rest}"
+
+
+def _plain(value: Any) -> Any:
+    """Options as JSON takes them: a reference may be given as datetimes, and limits as NumPy's."""
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _segment(id: str | int) -> str:
     return quote(str(id), safe="")
 
@@ -201,4 +261,4 @@ def _recording(values: Samples, times: Any, options: Json) -> Json:
     if table.names and "channels" not in options:
         channels = [name for name in table.names if name not in options.get("inputs", ())]
         return _recording(values, times, {**options, "channels": channels})
-    return table.as_json() | options
+    return table.as_json() | {name: _plain(value) for name, value in options.items()}

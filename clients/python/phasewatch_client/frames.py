@@ -82,7 +82,7 @@ def with_listed_names(options: Json) -> Json:
     """`channels` and `inputs` may be one name or any collection, such as a data frame's columns."""
     listed = {
         key: [names] if isinstance(names, str) else list(map(str, names))
-        for key in ("channels", "inputs")
+        for key in ("channels", "inputs", "retired")
         if (names := options.get(key)) is not None
     }
     return {**options, **listed}
