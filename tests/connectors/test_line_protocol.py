@@ -3,6 +3,7 @@
 import gzip
 from urllib.parse import quote
 
+import influxdb
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,19 +13,30 @@ from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 
 from phasewatch.api.problems import influx_error
-from phasewatch.connectors.inputs.line_protocol import parse
-from phasewatch.connectors.inputs.points import PASSING
+from phasewatch.connectors.inputs.line_protocol import read
+from phasewatch.connectors.inputs.points import PASSING, Points
 from phasewatch.refusal import Refusal
+from tests.server import Server
 from tests.streaming import history, metric
 
 START = 1_700_000_000
 NAMES = st.text('ab ,="#/é\\', min_size=1, max_size=6).filter(lambda name: name[-1] != "\\")
 
 
-def batches(text, precision="s"):
-    lines = parse(text.encode(), precision)
-    assert not lines.faults
-    return lines.points.batches()
+def parse(body, limit=np.inf):
+    points, faults = Points("test"), {}
+    for number, point in read(body, "s"):
+        if isinstance(point, str):
+            faults[number] = point
+        else:
+            points.add(number, point)
+    return points.gather(limit), faults
+
+
+def batches(text):
+    found, faults = parse(text.encode())
+    assert not faults
+    return found
 
 
 @settings(max_examples=60)
@@ -41,12 +53,11 @@ def test_whatever_the_client_writes_is_read_back(measurement, tags, fields, text
     assert dict(zip(batch.channels, batch.values[0], strict=True)) == fields
 
 
-def test_numbers_are_channels_and_other_fields_are_counted():
+def test_numbers_and_truth_values_are_channels():
     text = '# a note\n\n  m a=1,b=-2i,c=3u,d=-1.5e+3,e=.5,f=1.,on=T,off=false,s="x=1,\n\\"" 5\r\n'
-    lines = parse(text.encode(), "s")
-    (batch,) = lines.points.batches()
-    assert (batch.channels, batch.values.tolist()) == (tuple("abcdef"), [[1, -2, 3, -1500, 0.5, 1]])
-    assert (lines.points.passed_over, lines.faults) == (3, {})
+    (batch,) = batches(text)
+    assert batch.channels == (*"abcdef", "on", "off")
+    assert batch.values.tolist() == [[1, -2, 3, -1500, 0.5, 1, 1, 0]]
 
 
 def test_a_series_is_one_session_with_a_row_for_each_time():
@@ -83,20 +94,21 @@ def test_series_too_long_for_an_id_stay_apart():
         (b"m v=1 1700000000000", "precision"),
         (b"m,a=\xff v=1", "UTF-8"),
         (b"m \x00=1", "control character"),
+        (b"ok " + b"f" * 600 + b"=1", "longer than 512"),
         (b"m v=" + b"1" * 200_000, "longer than"),
     ],
     ids=lambda part: str(part)[:24],
 )
 def test_a_bad_line_is_named_and_costs_only_itself(line, words):
-    lines = parse(b'ok v=1,s="\n" 1\n' + line + b"\nok v=2 2", "s")
-    assert list(lines.faults) == [3] and words in lines.faults[3]
-    assert [batch.values.tolist() for batch in lines.points.batches()] == [[[1], [2]]]
+    found, faults = parse(b'ok v=1,s="\n" 1\n' + line + b"\nok v=2 2")
+    assert list(faults) == [3] and words in faults[3]
+    assert [batch.values.tolist() for batch in found] == [[[1], [2]]]
 
 
 def test_sparse_lines_cannot_ask_for_a_vast_table():
     text = "\n".join(f"m f{row % 200}=1 {row}" for row in range(1000))
     with pytest.raises(Refusal, match="too many samples"):
-        parse(text.encode(), "s").points.batches(100_000)
+        parse(text.encode(), 100_000)
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +157,7 @@ GZIP = {"content-encoding": "gzip"}
 @pytest.mark.parametrize(
     ("query", "body", "headers", "status", "code"),
     [
-        ("?precision=h", "m v=1", {}, 400, "invalid"),
+        ("?precision=d", "m v=1", {}, 400, "invalid"),
         ("", "m v=1", GZIP, 400, "invalid"),
         ("", gzip.compress(b"m v=1")[:-9], GZIP, 400, "invalid"),
         ("", "m v=1", {"content-encoding": "br"}, 400, "invalid"),
@@ -166,3 +178,81 @@ def test_refusals_have_the_status_and_form_of_influxdb(server, query, body, head
 @pytest.mark.parametrize("code", [*PASSING, "store_unavailable", "outcome_unknown", "too_slow"])
 def test_a_passing_refusal_has_a_status_at_which_telegraf_keeps_its_batch(code):
     assert influx_error(Refusal(code, "not now")).status_code == 503
+
+
+def write(server, lines, **query):
+    body = "\n".join(lines)
+    return server.http.post("/api/v2/write", params={"precision": "s", **query}, content=body)
+
+
+def test_a_line_that_its_session_refuses_is_blamed_and_costs_no_other(server):
+    fields = [",".join(f"{name}{n}=1" for n in range(200)) for name in "ab"]
+    lines = [f"blamed {fields[0]} 1", f"blamed {fields[1]} 2", "blamed a0=3 3"]
+    answer = write(server, lines)
+    assert (answer.status_code, answer.json()["line"]) == (422, 2)
+    assert "the other lines are stored: line 2: session 'blamed'" in answer.json()["message"]
+    assert history(server, "blamed")["times"] == [1, 3]
+    assert "no line is stored" in write(server, ["nonsense"]).json()["message"]
+
+
+def test_buckets_keep_their_namesakes_apart_through_a_restart(tmp_path):
+    with Server(tmp_path, max_sessions=20) as server:
+        write(server, ["m,a=1 v=0 0"])
+        write(server, ["m,a=1 v=1 1"], bucket="north")
+        write(server, ["m,a=1 v=7 1", "m,a=2 v=7 1"], bucket="south side")
+        server.kill()
+        server.start()
+        write(server, ["m,a=1 v=8 2"], bucket="south side")
+        server.http.post("/write?db=north&rp=autogen&precision=s", content="m,a=1 v=2 2")
+        listed = server.http.get("/v1/sessions").json()["sessions"]
+        kept = {each["id"]: history(server, quote(each["id"]))["values"] for each in listed}
+        assert kept == {
+            "m,a=1": [[0], [1], [2]],
+            "m,a=1,_bucket=south\\ side": [[7], [8]],
+            "m,a=2": [[7]],
+        }
+
+        # A tag that changes with every reading is named, and leaves room for real sensors.
+        answer = write(server, [f"job,host=a,run={n} v=1 {n}" for n in range(40)])
+        assert answer.status_code == 422 and "differ in the tag 'run'" in answer.text
+        assert write(server, ["job,host=a,run=40 v=1 40"]).status_code == 422
+        assert write(server, ["pump v=1 1"]).status_code == 204
+        assert write(server, ["job,host=a,run=40 v=1 41"]).status_code == 204
+        full = write(server, ["fan v=1 1"]).json()["message"]
+        assert "limit of 20 sessions" in full and "'job' has 16 sessions" in full
+
+
+@pytest.mark.parametrize(("precision", "seconds"), [("u", 1e-6), ("m", 60), ("h", 3600)])
+def test_the_client_of_influxdb_1_writes_with_the_token_as_its_password(server, precision, seconds):
+    def connect(password):
+        proxied = {"via": "proxy"}  # so that the token is needed
+        return influxdb.InfluxDBClient(
+            "127.0.0.1", server.port, "any", password, "plant", gzip=True, headers=proxied
+        )
+
+    client = connect(server.command("token", "--only", "send"))
+    assert client.ping().startswith("1.8")
+    client.create_database("plant")
+    ticks = round(472_222 * 3600 / seconds)
+    point = {"measurement": f"old-{precision}", "time": ticks, "fields": {"running": True}}
+    assert client.write_points([point], time_precision=precision, retention_policy="autogen")
+    kept = history(server, f"old-{precision}")
+    assert (kept["times"], kept["values"]) == ([472_222 * 3600], [[1]])
+    with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="CREATE DATABASE"):
+        client.query("SELECT * FROM m")
+    with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="401"):
+        connect("wrong").write_points([point])
+
+
+def test_other_habits_of_influxdbs_writers(server):
+    token, proxied = server.command("token"), {"via": "proxy"}
+    assert server.http.get("/health", headers=proxied).json()["status"] == "pass"
+    assert server.http.head("/ping", headers=proxied).headers["x-influxdb-version"]
+    answer = server.http.post(
+        "/write",
+        params={"db": "d", "u": "any", "p": token, "precision": "", "rp": "", "consistency": ""},
+        content=gzip.compress(b"habits v=1 1000000000"),
+        headers={"content-encoding": "GZIP", **proxied},
+    )
+    assert answer.status_code == 204 and history(server, "habits")["times"] == [1]
+    assert server.http.get("/v1/sessions", auth=("any", token), headers=proxied).status_code == 401

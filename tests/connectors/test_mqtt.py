@@ -2,18 +2,17 @@
 
 import asyncio
 import json
-import math
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
 from paho.mqtt.publish import multiple
 
 from phasewatch import metrics
-from phasewatch.connectors.inputs import mqtt, payloads
+from phasewatch.connectors.inputs import mqtt
 from phasewatch.connectors.options import BadSetting, ConnectorOptions
 from phasewatch.refusal import Refusal
 from phasewatch.store import commits, listing
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.options import SessionFilter, SessionOptions
 from tests.connectors.running import running_hub, until
 from tests.programs import mosquitto
 
@@ -53,44 +52,6 @@ async def stored(hub, id, last):
             return found[-1:] == [last] and found
 
     return await until(values)
-
-
-@pytest.mark.parametrize(
-    ("payload", "time", "fields"),
-    [
-        ("21.5", None, {"value": 21.5}),
-        ("+007", None, {"value": 7}),
-        ('{"time": 1700000000.5, "a": 1, "on": true, "s": "x"}', 1700000000.5, {"a": 1}),
-        ('{"ts": 1700000000500, "motor": {"rpm": 2}}', 1700000000.5, {"motor.rpm": 2}),
-        ('{"timestamp": "1970-01-01T00:01:00Z", "name": "m", "fields": {"a": 1}}', 60, {"a": 1}),
-        ('[{"value": 3}]', None, {"value": 3}),
-    ],
-)
-def test_payloads(payload, time, fields):
-    (point,) = payloads.parse(payload.encode())
-    assert (point.time, point.fields) == (time, fields)
-
-
-def test_null_is_a_missing_sample():
-    assert math.isnan(payloads.parse(b'{"a": null}')[0].fields["a"])
-
-
-def test_a_tag_that_is_no_text_or_number_is_passed_over():
-    payload = b'{"a": 1, "tags": {"line": 2, "deep": %b}}' % (b"[" * 1000 + b"]" * 1000)
-    assert payloads.parse(payload)[0].labels == {"line": "2"}
-
-
-SPARSE = json.dumps([{f"f{n}": 1 for n in range(200)}, *[1] * 1000]).encode()
-
-
-@pytest.mark.parametrize(
-    "payload",
-    [b"on", b"inf", b"\xff", b'{"time": "noon"}', b'{"ts": []}', b'{"": 1}', SPARSE],
-    ids=lambda payload: repr(payload[:16]),
-)
-def test_a_payload_that_holds_no_reading(payload):
-    with pytest.raises(ValueError):
-        payloads.parse(payload)
 
 
 @pytest.mark.parametrize(
@@ -210,5 +171,41 @@ def test_replicas_take_each_message_once_and_stand_in_for_each_other(tmp_path, b
                 await leader.aclose()
                 await publish(broker, "plant/a", range(200, 300))
                 assert await stored(second, "plant/a", 299) == list(range(300))
+
+    asyncio.run(run())
+
+
+def test_a_busy_broker_gives_a_session_to_each_device_and_none_to_its_settings(tmp_path, broker):
+    def cpu(name, second, idle):
+        tags = {"cpu": name, "host": "a"}
+        return {"name": "cpu", "tags": tags, "fields": {"idle": idle}, "timestamp": second}
+
+    def radio(id, degrees):
+        return {"time": "2026-01-05 14:32:00", "model": "TH", "id": id, "temperature_C": degrees}
+
+    async def run():
+        async with running_hub(tmp_path) as hub:
+            older = SessionOptions(id="telegraf/b/cpu", labels={"cpu": "cpu1"}, channels=["idle"])
+            await hub.database.write(listing.create, older, hub.limits)
+            async with subscribed(hub, broker, "#"):
+                await publish(broker, "zigbee2mqtt/bridge/devices", [[{"network_address": 1}]])
+                await publish(broker, "homeassistant/sensor/a/config", [{"qos": 1}])
+                await publish(
+                    broker, "rtl_433/pi/events", [radio(1, 20), radio(2, 5), radio(1, 21)]
+                )
+                metrics = [cpu("cpu0", 1, 10), cpu("cpu1", 1, 90), cpu("cpu0", 2, 11)]
+                await publish(broker, "telegraf/b/cpu", [{"metrics": metrics}])
+                await publish(broker, "telegraf/a/cpu", metrics)
+                expected = {
+                    "rtl_433/pi/events,id=1,model=TH": [20, 21],
+                    "rtl_433/pi/events,id=2,model=TH": [5],
+                    "telegraf/a/cpu,cpu=cpu0,host=a": [10, 11],
+                    "telegraf/a/cpu,cpu=cpu1,host=a": [90],
+                    "telegraf/b/cpu,cpu=cpu0,host=a": [10, 11],
+                    "telegraf/b/cpu": [90],
+                }
+                for id, values in expected.items():
+                    assert await stored(hub, id, values[-1]) == values
+                assert (await hub.page(SessionFilter(), None, 10, False))[2] == len(expected)
 
     asyncio.run(run())

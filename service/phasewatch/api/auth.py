@@ -6,7 +6,7 @@ import re
 import socket
 import struct
 import sys
-from base64 import b64encode, urlsafe_b64encode
+from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Sequence
 from secrets import compare_digest
 from typing import Any, Literal, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from phasewatch.api.problems import answer
+from phasewatch.api.problems import INFLUX_PATHS, answer
 from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import is_loopback
 from phasewatch.refusal import Refusal
@@ -22,7 +22,7 @@ from phasewatch.refusal import Refusal
 Right = Literal["all", "read", "send"]
 
 # The page and its scripts hold no data, and must load before they can ask for the token.
-PUBLIC_PATHS = ("/", "/healthz", "/readyz", "/ping", "/docs", "/openapi.json")
+PUBLIC_PATHS = ("/", "/healthz", "/readyz", "/ping", "/health", "/docs", "/openapi.json")
 PUBLIC_FOLDERS = ("/static/", "/docs-assets/")
 SCHEMES = ("bearer", "token")  # the second is InfluxDB's
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -56,7 +56,8 @@ LIMITS: dict[Right, Limit] = {
     "send": Limit(
         "sending samples",
         re.compile(
-            r"SOCKET /v1/sessions/[^/]+/stream|POST (/api/v2/write|/v1/sessions(/[^/]+/samples)?)"
+            r"SOCKET /v1/sessions/[^/]+/stream|POST /v1/sessions(/[^/]+/samples)?"
+            r"|POST (/api/v2)?/write|(GET|POST) /query"
         ),
     ),
 }
@@ -135,13 +136,13 @@ class Authentication:
         return "all"
 
     def _right_by_token(self, connection: HTTPConnection) -> Right | None:
-        scheme, _, given = connection.headers.get("authorization", "").partition(" ")
+        given = _given_token(connection).encode()
         offers = connection.scope.get("subprotocols", ())
         for right, token in self._policy.tokens.items():
             encoded = b"bearer." + urlsafe_b64encode(token.encode()).rstrip(b"=")
-            if (
-                scheme.lower() in SCHEMES and compare_digest(given.strip().encode(), token.encode())
-            ) or any(compare_digest(offer.encode(), encoded) for offer in offers):
+            if compare_digest(given, token.encode()) or any(
+                compare_digest(offer.encode(), encoded) for offer in offers
+            ):
                 return right
         return None
 
@@ -169,6 +170,22 @@ class Authentication:
             raise Refusal(
                 "forbidden", "this Origin is foreign; the operator can allow it with --origins"
             )
+
+
+def _given_token(connection: HTTPConnection) -> str:
+    """InfluxDB 1's clients have only a password to give."""
+    scheme, _, given = connection.headers.get("authorization", "").partition(" ")
+    scheme, given = scheme.lower(), given.strip()
+    if scheme in SCHEMES:
+        return given
+    if not connection.scope["path"].startswith(INFLUX_PATHS):  # a browser would remember it
+        return ""
+    if "p" in connection.query_params or scheme != "basic":
+        return connection.query_params.get("p", "")
+    try:
+        return b64decode(given).decode().partition(":")[2]
+    except ValueError:
+        return ""
 
 
 def _split(authority: str) -> tuple[str, str]:

@@ -47,7 +47,7 @@ HEADERS = {
     503: {"Retry-After": "1"},
 }
 
-INFLUX_PREFIX = "/api/v2"
+INFLUX_PATHS = ("/api/v2/", "/write", "/query")
 # Telegraf would drop its batch at a 408 or 409, as at every other 4xx but 401, 403, 413 and 429.
 INFLUX_STATUS: dict[Code, int] = {
     "invalid": 400,
@@ -69,6 +69,7 @@ INFLUX_CODES = {
 class InfluxError(BaseModel):
     code: str
     message: str
+    error: str = Field(description="The same, where InfluxDB 1 has it.")
     line: int | None = Field(None, description="The first line that was not taken.")
 
 
@@ -102,7 +103,10 @@ def influx_error(refusal: Refusal, line: int | None = None, status: int | None =
     metrics.REFUSALS.labels(refusal.code).inc()
     status = status or INFLUX_STATUS.get(refusal.code, STATUS[refusal.code])
     error = InfluxError(
-        code=INFLUX_CODES.get(status, "invalid"), message=refusal.message, line=line
+        code=INFLUX_CODES.get(status, "invalid"),
+        message=refusal.message,
+        error=refusal.message,
+        line=line,
     )
     content = error.model_dump_json(exclude_none=True)
     return Response(content, status, HEADERS.get(status), "application/json")
@@ -110,7 +114,7 @@ def influx_error(refusal: Refusal, line: int | None = None, status: int | None =
 
 def answer(refusal: Refusal, scope: Scope) -> Response:
     """In the form that the caller's interface has."""
-    return influx_error(refusal) if scope["path"].startswith(INFLUX_PREFIX) else problem(refusal)
+    return influx_error(refusal) if scope["path"].startswith(INFLUX_PATHS) else problem(refusal)
 
 
 def require_json(request: Request) -> None:

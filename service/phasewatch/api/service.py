@@ -16,6 +16,7 @@ from phasewatch import metrics
 from phasewatch.api.settings import Settings
 from phasewatch.api.warming import warm_up
 from phasewatch.connectors.inputs.registry import Source, sources
+from phasewatch.connectors.inputs.series import SeriesIndex
 from phasewatch.connectors.outputs import courier
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.pool import usable_cpus
@@ -101,6 +102,7 @@ class Service:
         self.database = Database(store_url(settings.store))
         self._targets = targets(settings)
         self.hub = Hub(self.database, _keeping(settings, deliveries=bool(self._targets)))
+        self.series = SeriesIndex(self.hub)
         self.viewers = Viewers(self.hub)
         self.analyses = Analyses(settings.max_analyses)
         self.parsing = Threads("parse", 1)  # more would only contend for the interpreter

@@ -27,11 +27,6 @@ async def liveness() -> dict[str, str]:
     return {"status": "alive"}
 
 
-@router.get("/ping", status_code=204)
-async def ping() -> None:
-    """What InfluxDB's clients ask to see whether the server is up."""
-
-
 @router.get("/readyz", responses={503: {"description": "Compiling, or the store is away."}})
 async def readiness(service: ServiceDep) -> dict[str, str]:
     """Whether the kernels are compiled and the store works."""

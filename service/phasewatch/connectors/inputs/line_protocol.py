@@ -6,19 +6,21 @@ and a quoted text may hold line breaks.
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
-from phasewatch.connectors.inputs.points import Fields, Points, Series, session_id
-from phasewatch.refusal import Refusal
+from phasewatch.connectors.inputs.points import Fields, Point
+from phasewatch.connectors.inputs.series import Series, session_id
+from phasewatch.signals.names import MAX_NAME
 from phasewatch.signals.times import EARLIEST, LATEST
 
-Precision = Literal["ns", "us", "ms", "s"]
+Precision = Literal["ns", "us", "ms", "s", "n", "u", "m", "h", ""]
 
 SOURCE = "line_protocol"
-TICKS_A_SECOND: dict[Precision, int] = {"ns": 10**9, "us": 10**6, "ms": 10**3, "s": 1}
-MAX_LINES = 100_000
+# So many ticks make so many seconds. InfluxDB 1 has the shorter names, minutes and hours.
+TICKS = {"ns": (10**9, 1), "us": (10**6, 1), "ms": (10**3, 1), "s": (1, 1), "m": (1, 60)}
+TICKS |= {"h": (1, 3600), "u": TICKS["us"], "n": TICKS["ns"], "": TICKS["ns"]}
 # Room for InfluxDB's longest text, and short enough to be matched within a few milliseconds.
 MAX_LINE = 128 * 1024
 # Tags are parsed once for each series, of as many as a large plant has.
@@ -27,93 +29,94 @@ CACHED_SERIES, CACHED_LENGTH = 50_000, 256
 _MEASUREMENT = r"(?:[^\\, \n]++|\\[, ]?+)++"
 _NAME = r"(?:[^\\,= \n]++|\\[,= ]?+)++"
 _NUMBER = r"-?(?:\d++[iu]|(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+)"
-_OTHER = r'"(?:[^"\\]++|\\[\s\S])*+"|true|True|TRUE|false|False|FALSE|[tTfF]'
-_FIELD = rf"{_NAME}=(?:{_NUMBER}|{_OTHER})"
+_TEXT = r'"(?:[^"\\]++|\\[\s\S])*+"'
+_TRUTH = r"true|True|TRUE|false|False|FALSE|[tTfF]"
+_FIELD = rf"{_NAME}=(?:{_NUMBER}|{_TRUTH}|{_TEXT})"
 _SERIES = rf"[ \t]*+(?!#)({_MEASUREMENT}(?:,{_NAME}={_NAME})*+) ++"
 _FIELDS = rf"({_FIELD}(?:,{_FIELD})*+)"
 _END = r"[ \t\r]*+\n"
 
 _line = re.compile(rf"{_SERIES}{_FIELDS}(?: ++(-?\d{{1,19}}+))?{_END}", re.ASCII).match
 _nothing = re.compile(rf"[ \t]*+(?:#[^\n]*+)?{_END}").match
-_fields = re.compile(rf"({_NAME})=(?:({_NUMBER})|{_OTHER}),?", re.ASCII).findall
+_fields = re.compile(rf"({_NAME})=(?:({_NUMBER})|({_TRUTH})|{_TEXT}),?", re.ASCII).findall
 _tags = re.compile(rf",({_NAME})=({_NAME})").findall
 # Each is a longer start of a line. The first that a bad line fails says what it lacks.
 _FAULTS = (
     (_SERIES, "expected a measurement, any tags as ,name=value and then a space"),
     (
         rf"{_SERIES}{_FIELDS}[ \t\r\n]",
-        "expected fields as name=value, with a number or quoted text",
+        "expected fields as name=value, with a number, true, false or quoted text",
     ),
 )
 
 
-@dataclass
-class Lines:
-    points: Points = field(default_factory=lambda: Points(SOURCE))
-    faults: dict[int, str] = field(default_factory=dict)
-    """What is wrong with each bad line, by its number."""
-    first_lines: dict[str, int] = field(default_factory=dict)
-    """Where each session is first met."""
-
-
-def parse(body: bytes, precision: Precision) -> Lines:
-    """A bad line costs only itself. Raises Refusal if there are too many lines."""
-    if body.count(b"\n") > MAX_LINES:
-        raise Refusal("too_large", f"a write holds at most {MAX_LINES:,} lines")
+def read(body: bytes, precision: Precision, bucket: str = "") -> Iterator[tuple[int, Point | str]]:
+    """Each line's number, with its point or what is wrong with it. It costs only itself."""
     text = body.decode(errors="surrogateescape") + "\n"
-    lines, ticks = Lines(), TICKS_A_SECOND[precision]
+    ticks, seconds = TICKS[precision]
     at, number = 0, 1
     while at < len(text):
         if found := _line(text, at, at + MAX_LINE):
             stop = found.end()
             try:
-                _take(lines, number, ticks, *found.groups())
+                yield number, _point(found[1], found[2], found[3], ticks, seconds, bucket)
             except ValueError as error:
-                lines.faults[number] = str(error)
+                yield number, str(error)
             number += text.count("\n", at, stop)
         else:
             stop = text.index("\n", at) + 1
             if not _nothing(text, at, stop):
-                lines.faults[number] = _fault(text[at:stop])
+                yield number, _fault(text[at:stop])
             number += 1
         at = stop
-    return lines
 
 
-def _take(lines: Lines, number: int, ticks: int, key: str, pairs: str, stamp: str | None) -> None:
-    moment = None if stamp is None else int(stamp) / ticks
+def measurement(key: str) -> str:
+    found = re.match(_MEASUREMENT, key)
+    assert found
+    return found[0]
+
+
+def _point(key: str, pairs: str, stamp: str | None, ticks: int, seconds: int, bucket: str) -> Point:
+    moment = None if stamp is None else int(stamp) * seconds / ticks
     if moment is not None and not EARLIEST <= moment <= LATEST:
         raise ValueError(f"the time {stamp} is no date at this precision")
-    series = (_cached_series if len(key) <= CACHED_LENGTH else _series)(key)
+    series = (_cached_series if len(key) <= CACHED_LENGTH else _series)(key, bucket)
     fields: Fields = {}
-    for name, digits in _fields(pairs):
-        if not digits:
-            lines.points.passed_over += 1
+    passed_over = []
+    for name, digits, truth in _fields(pairs):
+        if not name.isidentifier() or len(name) > MAX_NAME:
+            name = _unescaped(name)
+        if truth:
+            fields[name] = float(truth[0] in "tT")
+        elif not digits:
+            passed_over.append(name)
         elif math.isinf(value := float(digits.rstrip("iu"))):
             raise ValueError(f"the field {name[:40]!r} is out of range")
         else:
-            fields[name if name.isidentifier() else _unescaped(name)] = value
-    if fields:
-        lines.points.add(series, moment, fields)
-        lines.first_lines.setdefault(series.id, number)
+            fields[name] = value
+    return Point(series, moment, fields, passed_over)
 
 
-def _series(key: str) -> Series:
+def _series(key: str, bucket: str) -> Series:
     """The id is the series' key as InfluxDB writes it, with its tags in order."""
-    measurement = re.match(_MEASUREMENT, key)
-    assert measurement
-    tags = sorted(_tags(key, measurement.end()))
+    head = measurement(key)
+    tags = sorted(_tags(key, len(head)))
     labels = {_unescaped(name): _unescaped(value) for name, value in tags}
     if len(labels) < len(tags):
         raise ValueError("a tag is given twice")
-    return Series(session_id(",".join([_checked(measurement[0]), *map("=".join, tags)])), labels)
+    id = session_id(",".join([_checked(head), *map("=".join, tags)]))
+    return Series(id, labels, (("_bucket", bucket),) if bucket else ())
 
 
 _cached_series = lru_cache(CACHED_SERIES)(_series)
 
 
 def _unescaped(name: str) -> str:
-    return re.sub(r"\\([,= ])", r"\1", _checked(name)) if "\\" in name else _checked(name)
+    name = re.sub(r"\\([,= ])", r"\1", _checked(name)) if "\\" in name else _checked(name)
+    if len(name) > MAX_NAME:
+        raise ValueError(f"the name {name[:40]!r} is longer than {MAX_NAME} characters")
+    return name
 
 
 def _checked(name: str) -> str:

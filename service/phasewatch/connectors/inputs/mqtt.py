@@ -10,13 +10,12 @@ import logging
 import ssl
 import zlib
 from collections import deque
-from functools import lru_cache
 from itertools import combinations, zip_longest
 from secrets import token_hex
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from aiomqtt import Client, MqttError, ProtocolVersion, Wildcard
+from aiomqtt import Client, MqttError, ProtocolVersion, Topic, Wildcard
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -24,8 +23,9 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from phasewatch import metrics
 from phasewatch.connectors.inputs import payloads
-from phasewatch.connectors.inputs.points import Points, Series, session_id
+from phasewatch.connectors.inputs.points import Point, Points, complain
 from phasewatch.connectors.inputs.receipts import Receipts
+from phasewatch.connectors.inputs.series import SeriesIndex
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, words
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
@@ -94,6 +94,7 @@ class Mqtt:
                 await asyncio.sleep(LEASE_SECONDS / 3)
                 await renew()
 
+        index = SeriesIndex(hub)
         receipts = await Receipts.recovered(
             hub, lease.get("receipts"), lambda notes: renew(receipts=notes)
         )
@@ -111,7 +112,7 @@ class Mqtt:
                 with metrics.BROKERS.track_inprogress():
                     while not any(guard.done() for guard in guards):
                         if messages := await client.take():
-                            await self._store(hub, messages, receipts)
+                            await self._store(index, messages, receipts)
                             client.acknowledge(messages)
                 await asyncio.gather(*guards)
             finally:
@@ -146,17 +147,35 @@ class Mqtt:
         logger.info("subscribed by MQTT", extra={"filters": self._filters})
         self._trouble = ""
 
-    async def _store(self, hub: Hub, messages: list[MQTTMessage], receipts: Receipts) -> None:
-        points, turns = Points(SOURCE), TimeSlice()
-        for message in messages:
-            if turns.over():
-                await turns.pause()
-            _gather(message, points, receipts)
-        await receipts.record()
-        for id, refusal in (
-            await points.write(hub, await asyncio.to_thread(points.batches))
-        ).items():
-            _complain(id, refusal.message)
+    async def _store(
+        self, index: SeriesIndex, messages: list[MQTTMessage], receipts: Receipts
+    ) -> None:
+        points, time_slice = Points(SOURCE), TimeSlice()
+        for number, message in enumerate(messages):
+            if time_slice.over():
+                await time_slice.pause()
+            for point in _unless_repeated(message, self._read(message), receipts):
+                points.add(number, point)
+        await asyncio.to_thread(points.gather)
+        places = await points.place(index)
+        await receipts.record(places)
+        for number, (_, refusal) in (await points.write(index.hub, places)).items():
+            complain("an MQTT message was refused", messages[number].topic, cause=str(refusal))
+
+    def _read(self, message: MQTTMessage) -> list[Point]:
+        topic = message.topic
+        if payloads.is_housekeeping(topic) and not self._asks_for(topic):
+            logger.debug("an MQTT topic of settings is ignored", extra={"series": topic})
+            return []
+        points, trouble = payloads.parse(topic, bytes(message.payload))
+        if trouble:
+            metrics.BAD_MESSAGES.labels(SOURCE).inc()
+            complain("an MQTT message was passed over", topic, cause=trouble)
+        return points
+
+    def _asks_for(self, topic: str) -> bool:
+        """Whether a filter spells out its last level."""
+        return any(each[-1] not in "#+" and Topic(topic).matches(each) for each in self._filters)
 
 
 def _heed_cancellation() -> None:
@@ -178,30 +197,19 @@ def _overlap(one: str, other: str) -> bool:
     return True
 
 
-def _gather(message: MQTTMessage, points: Points, receipts: Receipts) -> None:
-    id = session_id(message.topic)
-    try:
-        readings = payloads.parse(bytes(message.payload))
-    except ValueError as error:
-        metrics.BAD_MESSAGES.labels(SOURCE).inc()
-        _complain(id, str(error))
-        return
-    if message.qos and any(reading.time is None for reading in readings):
-        receipt = zlib.crc32(message.payload, zlib.crc32(f"{message.mid} {id}".encode()))
-        if message.dup and receipt in receipts:
-            metrics.ROWS.labels(SOURCE, "skipped").inc(len(readings))
-            return
-        receipts.add(id, receipt)
-    for reading in readings:
-        points.passed_over += reading.passed_over
-        if reading.fields:
-            points.add(Series(id, reading.labels), reading.time, reading.fields)
-
-
-@lru_cache(1_000)
-def _complain(topic: str, cause: str) -> None:
-    """Once, since a device that sends the wrong thing keeps sending it."""
-    logger.warning("an MQTT message was passed over", extra={"topic": topic, "cause": cause})
+def _unless_repeated(message: MQTTMessage, points: list[Point], receipts: Receipts) -> list[Point]:
+    if not message.qos or all(point.time is not None for point in points):
+        return points
+    mark = zlib.crc32(message.payload, zlib.crc32(f"{message.mid} {message.topic}".encode()))
+    keys = dict.fromkeys((point.series.id, point.series.origin) for point in points)
+    # Each session has a receipt of its own, since a commit can reach some and not others.
+    marks = {key: mark + place for place, key in enumerate(keys)}
+    fresh = {key: each for key, each in marks.items() if not (message.dup and each in receipts)}
+    for key, receipt in fresh.items():
+        receipts.add(key, receipt)
+    kept = [point for point in points if (point.series.id, point.series.origin) in fresh]
+    metrics.ROWS.labels(SOURCE, "skipped").inc(len(points) - len(kept))
+    return kept
 
 
 class _Client(Client):

@@ -1,122 +1,172 @@
-"""Single readings of many sessions, gathered into the batches that the hub takes."""
+"""Single readings of many series, gathered into the batches that the hub takes."""
 
+import logging
 import time
 from collections.abc import Mapping
-from hashlib import sha256
 from itertools import chain, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phasewatch import metrics
+from phasewatch.connectors.inputs.series import Key, Series, SeriesIndex, Sighting, family
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
-from phasewatch.signals.names import MAX_COLUMNS, MAX_NAME
+from phasewatch.signals.names import MAX_COLUMNS
 
-DIGEST = 16
-TICK_SECONDS = 1e-6  # between rows that arrive together
+logger = logging.getLogger(__name__)
+
 # After these, the sender should try again.
 PASSING = ("superseded", "stopping")
+MAX_COMPLAINTS = 10_000
 
 Fields = dict[str, float]
+Places = Mapping[Key, Series | Refusal]
+
+_TOO_WIDE = Refusal("invalid", f"a session has at most {MAX_COLUMNS} fields")
+_complaints: set[tuple[str, str]] = set()
 
 
-class Series(NamedTuple):
-    id: str
-    labels: Mapping[str, str]
+class Point(NamedTuple):
+    series: Series
+    time: float | None
+    fields: Fields
+    """NaN is a missing sample."""
+    passed_over: list[str]
+    """The names of fields that hold no number."""
 
 
-def session_id(name: str) -> str:
-    """A name that is too long for an id ends in its digest instead."""
-    if len(name) <= MAX_NAME:
-        return name
-    return f"{name[: MAX_NAME - DIGEST - 1]}~{sha256(name.encode()).hexdigest()[:DIGEST]}"
+class _Gathered(NamedTuple):
+    key: Key
+    rows: list[Fields]
+    batch: Batch
 
 
 class Points:
-    """Fields of one series with the same time form one row. Rows are put in order of time."""
+    """Fields of one series with the same time form one row. Rows are put in order of time.
+
+    `add` them, `gather` them on a thread, and `write` them where `place` says.
+    """
 
     def __init__(self, source: str) -> None:
-        self.passed_over = 0
-        """Fields that hold no number."""
         self._source = source
-        self._refused: dict[str, Refusal] = {}
-        self._timed: dict[str, dict[float, Fields]] = {}
-        self._untimed: dict[str, list[Fields]] = {}
-        self._labels: dict[str, Mapping[str, str]] = {}
+        self._series: dict[Key, Series] = {}
+        self._timed: dict[Key, dict[float, Fields]] = {}
+        self._untimed: dict[Key, list[Fields]] = {}
+        self._numbered: list[tuple[int, Fields]] = []
+        self._gathered: list[_Gathered] = []
+        self._refused: dict[int, tuple[str, Refusal]] = {}
+        """By the identity of a row."""
+        self._passed_over = 0
 
-    def add(self, series: Series, moment: float | None, fields: Fields) -> None:
-        id = series.id
-        self._labels[id] = series.labels
-        if moment is None:
-            rows = self._untimed.setdefault(id, [])
+    def __len__(self) -> int:
+        return len(self._numbered)
+
+    def add(self, number: int, point: Point) -> None:
+        """`number` is that of the line or message, by which a refusal is reported."""
+        series, moment, fields, passed_over = point
+        for name in passed_over:
+            self._passed_over += 1
+            complain("a field holds no number, and is not stored", family(series.id), field=name)
+        if not fields:
+            return
+        key, row = (series.id, series.origin), fields
+        self._series[key] = series
+        if len(fields) > MAX_COLUMNS:
+            self._refuse(series.id, [row], _TOO_WIDE)
+        elif moment is None:
+            rows = self._untimed.setdefault(key, [])
             if rows and rows[-1].keys().isdisjoint(fields):
-                rows[-1].update(fields)
+                row = rows[-1]
             else:
-                rows.append(fields)
-        elif (timed := self._timed.get(id)) is None:
-            self._timed[id] = {moment: fields}
-        elif (row := timed.setdefault(moment, fields)) is not fields:
+                rows.append(row)
+        elif (timed := self._timed.get(key)) is None:
+            self._timed[key] = {moment: row}
+        else:
+            row = timed.setdefault(moment, row)
+        if row is not fields:
             row.update(fields)
+        self._numbered.append((number, row))
 
-    def batches(self, limit: float = np.inf) -> list[Batch]:
-        """For a thread. Raises Refusal past `limit` samples, missing ones included."""
-        shapes, now = [], time.time()
+    def gather(self, limit: float = np.inf) -> list[Batch]:
+        """Raises Refusal past `limit` samples, missing ones included."""
+        shapes = []
         samples: list[float] = []
         moments: list[float] = []
-        for id, labels in self._labels.items():
-            rows, times = self._rows(id, now)
-            names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
+        for key, given in chain(self._timed.items(), self._untimed.items()):
+            timed = isinstance(given, dict)
+            pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given)
+            by_time = dict(pairs)
+            names = tuple(dict.fromkeys(chain.from_iterable(by_time.values())))
             if len(names) > MAX_COLUMNS:
-                message = f"a session has at most {MAX_COLUMNS} fields"
-                self._refused[id] = Refusal("invalid", message)
-                metrics.ROWS.labels(self._source, "refused").inc(len(rows))
-                continue
+                names = self._narrow(key[0], by_time)
+            rows = [*by_time.values()]
             if len(samples) + len(rows) * len(names) > limit:
                 raise Refusal("too_large", "the rows hold too many samples; send fewer at a time")
-            shapes.append(
-                (id, labels, names, len(samples), len(rows), len(moments) if times else None)
-            )
-            moments += times
+            shapes.append((key, rows, names, len(samples), len(moments) if timed else None))
+            moments += by_time
             for row in rows:
                 samples += row.values() if len(rows) == 1 else map(row.get, names, repeat(np.nan))
         # Views of two arrays cost a fraction of two arrays for each session.
-        values, stamps = np.array(samples), np.array(moments)
-        return [
-            Batch(
-                id,
-                labels,
-                names,
-                values[start : start + count * len(names)].reshape(count, -1),
-                None if first is None else stamps[first : first + count],
-            )
-            for id, labels, names, start, count, first in shapes
-        ]
+        values, stamps = np.array(samples), np.array(moments, float)
+        for key, rows, names, start, first in shapes:
+            table = values[start : start + len(rows) * len(names)].reshape(len(rows), -1)
+            times = None if first is None else stamps[first : first + len(rows)]
+            batch = Batch(key[0], self._series[key].labels, names, table, times)
+            self._gathered.append(_Gathered(key, rows, batch))
+        return [each.batch for each in self._gathered]
 
-    def _rows(self, id: str, now: float) -> tuple[list[Fields], list[float]]:
-        """With their times, unless none has one."""
-        if (timed := self._timed.get(id)) is None:
-            return self._untimed[id], []
-        if len(timed) == 1 and not self._untimed:
-            return [*timed.values()], [*timed]
-        for place, row in enumerate(self._untimed.get(id, ())):
-            timed[now + place * TICK_SECONDS] = row
-        times = sorted(timed)
-        return [timed[moment] for moment in times], times
+    async def place(self, index: SeriesIndex) -> Places:
+        return await index.place([each.key for each in self._gathered], self._sighting)
 
-    async def write(self, hub: Hub, batches: list[Batch]) -> dict[str, Refusal]:
-        """Store and count the batches. Returns why each session that took nothing did not."""
-        taken = skipped = refused = 0
-        for batch, outcome in zip(batches, await hub.write(batches), strict=True):
+    async def write(self, hub: Hub, places: Places) -> dict[int, tuple[str, Refusal]]:
+        """Store and count the rows. Returns the session and refusal of each number that failed."""
+        batches, their_rows = [], []
+        for key, rows, batch in self._gathered:
+            if isinstance(place := places[key], Refusal):
+                self._refuse(batch.id, rows, place)
+            else:
+                moved = place.id != batch.id
+                batches.append(batch._replace(id=place.id, labels=place.labels) if moved else batch)
+                their_rows.append(rows)
+        taken = skipped = 0
+        for batch, rows, outcome in zip(batches, their_rows, await hub.write(batches), strict=True):
             taken += outcome.taken
             skipped += outcome.skipped
             if outcome.refusal:
                 if outcome.refusal.code in PASSING:
                     raise outcome.refusal
-                self._refused[batch.id] = outcome.refusal
-                refused += len(batch.values)
-        for name, count in {"taken": taken, "skipped": skipped, "refused": refused}.items():
+                self._refuse(batch.id, rows, outcome.refusal)
+        refused = self._refused
+        for name, count in {"taken": taken, "skipped": skipped, "refused": len(refused)}.items():
             metrics.ROWS.labels(self._source, name).inc(count)
-        metrics.PASSED_OVER.labels(self._source).inc(self.passed_over)
-        return self._refused
+        metrics.PASSED_OVER.labels(self._source).inc(self._passed_over)
+        if not refused:
+            return {}
+        return {number: refused[id(row)] for number, row in self._numbered if id(row) in refused}
+
+    def _sighting(self, key: Key) -> Sighting:
+        times = [*self._timed.get(key, ()), *(time.time() for _ in self._untimed.get(key, ()))]
+        return Sighting(self._series[key], times[0] if len(times) == 1 else None)
+
+    def _narrow(self, session: str, rows: dict[Any, Fields]) -> tuple[str, ...]:
+        """Take out the rows that bring a field too many, and return the names in the rest."""
+        names: Fields = {}
+        for moment, row in list(rows.items()):
+            if len(names) + len(row.keys() - names.keys()) > MAX_COLUMNS:
+                self._refuse(session, [rows.pop(moment)], _TOO_WIDE)
+            else:
+                names |= row
+        return tuple(names)
+
+    def _refuse(self, session: str, rows: list[Fields], refusal: Refusal) -> None:
+        self._refused |= {id(row): (session, refusal) for row in rows}
+
+
+def complain(words: str, about: str, **details: str) -> None:
+    """Once, since a device that sends the wrong thing keeps sending it."""
+    complaint = about, details.get("field", words)
+    if complaint not in _complaints and len(_complaints) < MAX_COMPLAINTS:
+        _complaints.add(complaint)
+        logger.warning(words, extra={"series": about, **details})

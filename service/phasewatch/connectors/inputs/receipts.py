@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
+from phasewatch.connectors.inputs.points import Places
+from phasewatch.connectors.inputs.series import Key, Series
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
 from phasewatch.store.history import StoredSession
@@ -22,7 +24,7 @@ class Receipts:
     def __init__(self, stored: list[int], save: Callable[[Any], Awaitable[None]]) -> None:
         self._recovered = set(stored)
         self._stored = deque([stored], COMMITS_IN_DOUBT)
-        self._pending: dict[str, list[int]] = {}
+        self._pending: dict[Key, list[int]] = {}
         self._save = save
 
     @classmethod
@@ -41,12 +43,16 @@ class Receipts:
         """Only what an earlier connection brought can come again."""
         return receipt in self._recovered
 
-    def add(self, session: str, receipt: int) -> None:
-        self._pending.setdefault(session, []).append(receipt)
+    def add(self, series: Key, receipt: int) -> None:
+        self._pending.setdefault(series, []).append(receipt)
 
-    async def record(self) -> None:
+    async def record(self, places: Places) -> None:
         """Before each commit, and only once the one before has succeeded."""
-        pending, self._pending = self._pending, {}
+        pending: dict[str, list[int]] = {}
+        for key, receipts in self._pending.items():
+            if isinstance(place := places.get(key), Series):
+                pending.setdefault(place.id, []).extend(receipts)
+        self._pending = {}
         if pending:
             stored = [receipt for commit in self._stored for receipt in commit]
             await self._save({"stored": stored, "pending": pending, "time": time.time()})
