@@ -57,10 +57,12 @@ class Forecast:
 
     def plot(self) -> "Figure":
         """Draw each channel's latest samples, its forecast and the interval."""
-        from phasewatch.plots.forecast import draw
+        from phasewatch.plots.predictions import draw_forecast
 
         past, *ahead = (
             a[:, None] if a.ndim == 1 else a
             for a in (self.past, self.values, self.lower, self.upper)
         )
-        return draw(self.channels or (ONLY_CHANNEL,), past, np.stack(ahead), self.times)
+        return draw_forecast(
+            self.channels or (ONLY_CHANNEL,), past, np.stack(ahead), self.times, self.zone
+        )

@@ -191,7 +191,7 @@ class SurrogateTest(Result):
 
     def plot(self) -> "Figure":
         """Draw the statistic against a histogram of the surrogates'."""
-        from phasewatch.plots.ranking import plot_ranking
+        from phasewatch.plots.nature import plot_ranking
 
         return plot_ranking(self.statistic, self.distribution, str(self))
 

@@ -1,4 +1,4 @@
-"""The DVV plot and the scatter diagram."""
+"""The DVV plot, the scatter diagram, and the picture of a surrogate test."""
 
 from typing import Protocol, runtime_checkable
 
@@ -51,6 +51,17 @@ def plot_fidelity(
     left, right = figure.subplots(1, 2)
     _draw_scatter(left, {"signal": signal, "prediction": prediction})
     _draw_scatter(right, {"residual": residual})
+    return figure
+
+
+def plot_ranking(statistic: float, distribution: Floats, title: str) -> Figure:
+    figure = Sheet(7, 4)
+    figure.suptitle(title, wrap=True, fontsize="medium")
+    axes = figure.subplots()
+    axes.hist(distribution, bins="sturges", color=BLUE, alpha=0.7, label="surrogates")
+    axes.axvline(statistic, color=ORANGE, label="series")
+    axes.set(xlabel="statistic", ylabel="count")
+    axes.legend(frameon=False)
     return figure
 
 

@@ -1,4 +1,4 @@
-"""The picture of a run of predictions."""
+"""The pictures of a run of predictions, and of a forecast."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phasewatch.plots.figure import Axes, Figure, Sheet
+from phasewatch.plots.figure import Axes, Figure, Sheet, as_dates, label_dates
 from phasewatch.signals.samples import Floats
 
 _COLUMNS = 600  # about as many samples as the eye can tell apart across a panel
 _CLOSE_UP = 150
+_MOST_PANELS = 12  # of a forecast; more would be too small to read
 _JUMP = 3  # usual steps; a line is drawn across less, such as an uneven clock makes
 
 
@@ -26,10 +27,9 @@ class _Axis(NamedTuple):
     places: Any  # where each sample is drawn: numbers or dates
     step: Any
     jumps: NDArray[np.bool_]  # whether time jumps after each
-    label: str
 
 
-def draw(runs: Sequence[Run], times: Floats | None, dated: bool) -> Figure:
+def draw(runs: Sequence[Run], times: Floats | None, dated: bool, zone: str | None = None) -> Figure:
     """A pair of panels for each channel, against dates, seconds, or the samples' numbers."""
     size = len(runs[0].values)
     axis = _axis(size, times, dated)
@@ -53,34 +53,55 @@ def draw(runs: Sequence[Run], times: Floats | None, dated: bool) -> Figure:
         grid[0, 0].set_title(f"All {size:,} samples", loc="left")
         grid[0, 1].set_title(f"The last {_CLOSE_UP}", loc="left")
     for axes in grid[-1]:
-        _label_axis(axes, axis.label, axis.places.dtype.kind == "M")
+        if axis.places.dtype.kind == "M":
+            label_dates(axes, zone)
+        else:
+            axes.set_xlabel("sample" if times is None or size < 2 else "time (s)")
+            axes.locator_params(axis="x", nbins=5)
+            axes.ticklabel_format(axis="x", style="plain", useOffset=False)
     entries = grid[0, -1].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper right", ncols=3, frameon=False)
+    return figure
+
+
+def draw_forecast(
+    channels: Sequence[str], past: Floats, ahead: Floats, times: Floats | None, zone: str | None
+) -> Figure:
+    """A panel a channel. `ahead` holds values, lower and upper bounds, each steps by channels."""
+    shown = channels[:_MOST_PANELS]
+    figure = Sheet(10, 2 + 1.4 * len(shown))
+    panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+    axis: Any = np.arange(1 - len(past), ahead.shape[1] + 1)
+    panels[-1].set_xlabel("steps ahead")
+    if times is not None and len(times) > 1:
+        step = (times[-1] - times[0]) / (len(times) - 1)
+        axis = as_dates(np.append(times[0] + (axis[: len(past)] - 1) * step, times))
+        label_dates(panels[-1], zone)
+    before, after = axis[: len(past)], axis[len(past) :]
+    for place, (panel, name) in enumerate(zip(panels, shown, strict=True)):
+        values, lower, upper = ahead[..., place]
+        panel.plot(before, past[:, place], color="0.15", linewidth=1, label="signal")
+        marker = "o" if len(values) == 1 else ""
+        panel.plot(after, values, color="C1", linewidth=1.2, marker=marker, label="forecast")
+        panel.fill_between(
+            after, lower, upper, color="C1", alpha=0.25, linewidth=0.5, label="interval"
+        )
+        panel.set_ylabel(name, parse_math=False)
+    if len(shown) < len(channels):
+        panels[0].set_title(f"The first {len(shown)} of {len(channels)} channels", loc="left")
+    entries = panels[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 
 def _axis(size: int, times: Floats | None, dated: bool) -> _Axis:
     if times is None or size < 2:
-        return _Axis(np.arange(size), 1, np.zeros(size, bool), "sample")
+        return _Axis(np.arange(size), 1, np.zeros(size, bool))
     step = np.median(np.diff(times))
     jumps = np.diff(times, append=times[-1]) > _JUMP * step
     if dated:
-        places = np.rint(times * 1e6).astype("datetime64[us]")
-        return _Axis(places, np.timedelta64(round(step * 1e6), "us"), jumps, "time (UTC)")
-    return _Axis(times, step, jumps, "time (s)")
-
-
-def _label_axis(axes: Axes, label: str, dated: bool) -> None:
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-    axes.set_xlabel(label)
-    if dated:
-        ticks = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(ticks)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
-    else:
-        axes.locator_params(axis="x", nbins=5)
-        axes.ticklabel_format(axis="x", style="plain", useOffset=False)
+        return _Axis(as_dates(times), np.timedelta64(round(step * 1e6), "us"), jumps)
+    return _Axis(times, step, jumps)
 
 
 def _draw_samples(signal: Axes, surprise: Axes, run: Run, axis: _Axis, start: int) -> None:

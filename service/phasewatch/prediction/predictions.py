@@ -111,4 +111,4 @@ class Predictions:
         chosen = positions(channels or names[:_MOST_DRAWN], names)
         rows = self.rows.reshape(len(self), len(names), 4)
         runs = [Run(names[i], self._table.values[:, i], rows[:, i]) for i in chosen]
-        return draw(runs, self.times, self._table.dated)
+        return draw(runs, self.times, self._table.dated, self._table.zone)
