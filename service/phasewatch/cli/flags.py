@@ -1,7 +1,8 @@
 """Command-line flags, generated from the pydantic models that declare the options."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -14,10 +15,14 @@ Model = TypeVar("Model", bound=BaseModel)
 
 # Fields whose own name is another flag's, in the commands that read files.
 RENAMED = {("skip", "the test"): "skip_steps", ("skip", "the monitor"): "skip_steps"}
+FORMS = {"limits": "CHANNEL=LOW:HIGH", "reference": "N|DURATION|START,STOP"}
 
 
 def add_flags(
-    parser: ArgumentParser, title: str, models: type[BaseModel] | Mapping[str, type[BaseModel]]
+    parser: ArgumentParser,
+    title: str,
+    models: type[BaseModel] | Mapping[str, type[BaseModel]],
+    omit: Collection[str] = (),
 ) -> None:
     """Add one flag for each field of a model, or of several kinds of model.
 
@@ -29,7 +34,8 @@ def add_flags(
     for kind, model in kinds.items():
         for name, field in model.model_fields.items():
             fields.setdefault(name, {})[kind] = field
-    fields.pop("kind", None)
+    for name in ("kind", *omit):
+        fields.pop(name, None)
     group = parser.add_argument_group(title)
     for name, uses in fields.items():
         first = next(iter(uses.values()))
@@ -38,9 +44,9 @@ def add_flags(
         group.add_argument(
             _flag(name, title),
             dest=f"{title}.{name}",
-            action="append" if get_origin(first.annotation) is list else "store",
+            action="append" if get_origin(first.annotation) in (list, dict) else "store",
             default=SUPPRESS,
-            metavar=_metavar(first.annotation),
+            metavar=FORMS.get(name) or _metavar(first.annotation),
             help=text.replace("%", "%%"),
         )
 
@@ -49,6 +55,8 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
     """The options given under a title, or a failure that names the flags at fault."""
     prefix = f"{title}."
     given = {k.removeprefix(prefix): v for k, v in vars(arguments).items() if k.startswith(prefix)}
+    if "limits" in given:
+        given["limits"] = dict(map(_limit, given["limits"]))
     try:
         return model(**given)
     except ValidationError as error:
@@ -67,13 +75,20 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
         raise Failure(explain(faults), USAGE) from None
 
 
+def _limit(text: str) -> tuple[str, list[str | None]]:
+    channel, _, sides = text.rpartition("=")
+    if not channel or sides.count(":") != 1:
+        raise Failure(f"--limits must be {FORMS['limits']}, as in flow=10:90 or flow=10:", USAGE)
+    return channel, [side or None for side in sides.split(":")]
+
+
 def _flag(name: str, title: str) -> str:
     return "--" + RENAMED.get((name, title), name).replace("_", "-")
 
 
 def _help(field: FieldInfo) -> str:
     text = f"{(field.description or '').rstrip('.')}."
-    return text if field.default in (None, "", [], ()) else f"{text} Default: {field.default}."
+    return text if field.default in (None, "", [], (), {}) else f"{text} Default: {field.default}."
 
 
 def _metavar(annotation: Any) -> str:
@@ -81,4 +96,6 @@ def _metavar(annotation: Any) -> str:
     for member in members:
         if get_origin(member) is Literal:
             return "{" + ",".join(get_args(member)) + "}"
+    if Path in members:
+        return "FILE"
     return "N" if int in members else "NUMBER" if float in members else "TEXT"

@@ -76,7 +76,7 @@ class MonitorOptions(MethodOptions):
     sensitivity: Sensitivity = Field("normal", description="How readily alarms are raised")
     reference: Rows | Duration | Period | None = Field(
         None,
-        description="What was healthy: so many first rows or so long, or a start and a stop as "
+        description="What was healthy: so many first rows or so long, or START,STOP as "
         "rows or times; unset keeps learning",
     )
     limits: dict[Name, Limit] = Field(
@@ -88,6 +88,16 @@ class MonitorOptions(MethodOptions):
     zone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
         None, description="The time zone whose days and weeks the signal follows"
     )
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _period_as_text(cls, given: Any) -> Any:
+        """START,STOP, as a query or a command line gives it."""
+        if isinstance(given, str) and "," in given:
+            return [
+                int(end) if end.isdecimal() else end for end in map(str.strip, given.split(","))
+            ]
+        return given
 
     @model_validator(mode="after")
     def _enough_after_decimation(self) -> Self:

@@ -158,9 +158,6 @@ class ScanQuery(FileQuery):
 
     def monitor(self) -> MonitorOptions:
         given = self.model_dump(exclude={*FileQuery.model_fields, "format"}, exclude_none=True)
-        if self.reference and "," in self.reference:
-            ends = (end.strip() for end in self.reference.split(","))
-            given["reference"] = [int(end) if end.isdecimal() else end for end in ends]
         try:
             if self.limits is not None:
                 given["limits"] = orjson.loads(self.limits)
