@@ -3,5 +3,6 @@ route:
   receiver: operators
   group_by: [kind]
   group_wait: 10s
+  group_interval: 30s
 receivers:
   - name: operators

@@ -1,5 +1,6 @@
 """Debian's servers, on loopback."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -81,10 +82,15 @@ def mosquitto(folder):
     return program
 
 
-def alertmanager(folder):
-    program = Program(folder, "prometheus-alertmanager")
+def alertmanager(folder, receiver=None):
+    """On the shipped route. With a `receiver` it calls that, after shorter waits."""
+    program, config = Program(folder, "prometheus-alertmanager"), DEPLOY / "alertmanager.yml"
+    if receiver:
+        route = re.sub(r"(group_wait|group_interval): \w+", r"\1: 1s", config.read_text())
+        config = folder / config.name
+        config.write_text(f"{route}    webhook_configs: [{{url: '{receiver}'}}]\n")
     program.command += [
-        f"--config.file={DEPLOY / 'alertmanager.yml'}",
+        f"--config.file={config}",
         f"--storage.path={folder}/alertmanager",
         f"--web.listen-address=127.0.0.1:{program.port}",
         "--cluster.listen-address=",

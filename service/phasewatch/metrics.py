@@ -1,7 +1,7 @@
 """Prometheus metrics. With several workers, each value is summed over them."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -25,7 +25,18 @@ NOTIFICATIONS = Counter("phasewatch_notifications", "Attempts to notify.", ["tar
 WEBHOOKS = Counter("phasewatch_webhook_attempts", "Webhook deliveries tried.", ["outcome"])
 
 
-def label_name(name: str, taken: Container[str]) -> str:
-    """A session's label as Prometheus and Alertmanager can take it, beside our own."""
-    name = re.sub(r"\W", "_", name, flags=re.ASCII)
-    return name if name[0].isalpha() and name not in taken else f"label_{name}"
+def label_names(labels: Mapping[str, str], taken: Container[str]) -> dict[str, str]:
+    """A session's labels as Prometheus and Alertmanager can take them, beside our own.
+
+    A name that underscores would wipe out, or merge with another, is escaped as Prometheus does.
+    """
+    plain = {name: re.sub(r"\W", "_", name, flags=re.ASCII) for name in labels}
+    for name, new in plain.items():
+        plain[name] = new if new[0].isalpha() and new not in taken else f"label_{new}"
+    uses = list(plain.values()).count
+    clear = {n for n, new in plain.items() if n == new or (n.isascii() and uses(new) == 1)}
+    return {plain[name] if name in clear else _escaped(name): text for name, text in labels.items()}
+
+
+def _escaped(name: str) -> str:
+    return "U__" + re.sub(r"\W", lambda m: f"_{ord(m[0]):x}_", name.replace("_", "__"), flags=re.A)

@@ -1,27 +1,39 @@
 """Alarms on their way out: to webhooks, to Alertmanager and to people."""
 
 import asyncio
+import json
+import re
 import sqlite3
 import time
 from contextlib import asynccontextmanager, closing
+from datetime import timedelta
 from email.utils import formatdate
+from urllib.parse import parse_qs
 
 import httpx
+import numpy as np
 import pytest
+import requests
 from alembic import command
 from alembic.config import Config
 from pydantic import ValidationError
 from sqlalchemy import create_engine, select
 from standardwebhooks import Webhook
 
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import ConnectorOptions, destinations
+from phasewatch.connectors.outputs import alertmanager as alerting
+from phasewatch.connectors.outputs import routing
 from phasewatch.connectors.outputs.courier import Courier
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
-from phasewatch.store import mutes, outbox
+from phasewatch.metrics import label_names
+from phasewatch.sessions.ingest import Batch
+from phasewatch.store import alarms, catalogue, mutes, outbox
+from phasewatch.store.alarm_records import AlarmFilter, Remark
 from phasewatch.store.mutes import MuteRequest
-from phasewatch.store.options import Amendment
+from phasewatch.store.options import Amendment, SessionOptions
 from tests.connectors.receivers import Mailbox, Receiver
 from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
 from tests.programs import alertmanager
@@ -59,7 +71,7 @@ def made_up(number, **fields):
     return {
         **{"id": str(number), "session": f"s{number}", "labels": {}, "kind": "stuck"},
         **{"severity": 0.5, "summary": "It is stuck.", "onset_time": None, "state": "open"},
-        **{"muted": False, **fields},
+        **{"muted": False, "escalations": 0, "outage": None, **fields},
     }
 
 
@@ -164,13 +176,13 @@ def test_a_success_whose_body_breaks_off_is_not_sent_again(tmp_path, receiver):
 def test_a_session_deleted_during_a_call_costs_no_other_its_notification(tmp_path, receiver):
     async def run():
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
-            routes = [outbox.Route("webhook", lambda _: True, ())]
+            routes = [routing.Route("webhook", lambda _: True, ())]
             await write(hub, "deleted", HEALTHY, GAP)
-            await hub.database.write(outbox.route, routes)
+            await hub.database.write(routing.route, routes)
             on_its_way = await hub.database.write(outbox.borrow, "webhook", 20, 10, False)
             await hub.delete("deleted")
             await write(hub, "other", HEALTHY, GAP)
-            await hub.database.write(outbox.route, routes)
+            await hub.database.write(routing.route, routes)
             await hub.database.write(outbox.remove, on_its_way)
             await drain(hub, courier)
 
@@ -202,7 +214,7 @@ def test_each_target_gets_the_alarms_within_its_limits(tmp_path, receiver):
     limits = {"all": "", "kind": "kind=drift,missing", "grave": "severity=0.8"}
     limits["label"] = '"label=site=far north" label=site=south label=line=1'
     webhook = " ".join(f"{receiver.url}/{name} {words}" for name, words in limits.items())
-    alarms = [
+    changes = [
         made_up(0, kind="became_linear", labels={"site": "south"}),
         made_up(1, severity=0.9, labels={"site": "far north", "line": "1"}),
         made_up(1, severity=0.9, kind="missing"),
@@ -211,7 +223,7 @@ def test_each_target_gets_the_alarms_within_its_limits(tmp_path, receiver):
 
     async def run():
         async with delivering(tmp_path, webhook=webhook) as (hub, courier):
-            await hub.database.write(outbox.enqueue, alarms)
+            await hub.database.write(outbox.enqueue, changes)
             await drain(hub, courier)
 
     asyncio.run(run())
@@ -250,7 +262,7 @@ def test_replicas_deliver_each_notification_once(tmp_path, receiver, postgres):
     asyncio.run(run())
     for number in range(12):
         states = [c.json["state"] for c in receiver.calls if c.json["session"] == f"s{number}"]
-        assert states in (["open", "ended"], ["ended"])
+        assert states == ["open", "ended"]
 
 
 def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver):
@@ -272,7 +284,7 @@ def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver
     assert [call.body.decode() for call in receiver.calls] == [event]
 
 
-def test_alertmanager_holds_an_alarm_while_it_is_open(tmp_path):
+def test_alertmanager_holds_an_alarm_while_it_is_open(tmp_path, monkeypatch):
     def alerts():
         return httpx.get(f"{manager.url}/api/v2/alerts").json()
 
@@ -290,8 +302,8 @@ def test_alertmanager_holds_an_alarm_while_it_is_open(tmp_path):
             await hub.amend("a/b", Amendment(labels={"site": "south"}))
             await until(lambda: alerts()[0]["endsAt"] > alert["endsAt"], courier.review)
             assert [each["labels"] for each in alerts()] == [alert["labels"]]
+            monkeypatch.setattr(alerting, "LIFETIME", timedelta())
             await write(hub, "a/b", HEALTHY)
-            await write(hub, "brief", HEALTHY, GAP, HEALTHY)
             await drain(hub, courier)
             await until(lambda: not alerts())
 
@@ -318,6 +330,219 @@ def test_a_burst_is_one_message_to_a_person(tmp_path, receiver):
     assert text.index("https://pw.example/a/#/alarms/900") < text.index("s0: stuck")
     assert "And 691 more" in text and len(text) < 2000
     assert not any(markup in text for markup in ("<!channel>", "@all", "<b>", "](y)"))
+
+
+def heard(receiver, *fields):
+    return [tuple(call.json[name] for name in fields) for call in receiver.calls]
+
+
+async def store(hub, id, *changed, patience=None, **labels):
+    """Store alarms as a session's commit would."""
+
+    def work(connection):
+        catalogue.create_all(connection, [SessionOptions(id=id, labels=labels)], 10**6)
+        row = catalogue.find(connection, id)
+        return alarms.put(connection, row, changed, hub.limits, patience=patience)
+
+    return await hub.database.write(work)
+
+
+def shift(time=None, **fields):
+    alarm = Alarm(kind="shift", channels=["flow"], index=9, onset=8, severity=0.4, text="It rose.")
+    return alarm.dated(lambda _: time).model_copy(update=fields)
+
+
+def test_an_alarm_that_grows_graver_is_told_and_needs_acknowledging_again(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            await store(hub, "bearing", shift())
+            await hub.database.write(alarms.acknowledge, 1, Remark(by="Kim"))
+            (worse,) = await store(hub, "bearing", shift(severity=0.5))
+            assert worse.acknowledgement.by == "Kim"
+            (graver,) = await store(hub, "bearing", shift(severity=0.8, escalations=1))
+            assert (graver.acknowledged, graver.acknowledgement) == (False, None)
+            await store(hub, "bearing", shift(severity=0.8, escalations=1).ended(20))
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert heard(receiver, "type", "severity") == [
+        ("alarm.opened", 0.4),
+        ("alarm.escalated", 0.8),
+        ("alarm.ended", 0.8),
+    ]
+
+
+def test_an_escalation_under_a_mute_is_told_once_the_mute_is_over(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            await store(hub, "bearing", shift())
+            mute = await hub.database.write(
+                mutes.add, MuteRequest(session="bearing", duration="1h")
+            )
+            await store(hub, "bearing", shift(escalations=1))
+            await drain(hub, courier)
+            assert len(receiver.calls) == 1
+            await hub.database.write(mutes.lift, mute.id)
+            for _ in range(2):
+                await courier.review()
+                await drain(hub, courier)
+
+    asyncio.run(run())
+    assert heard(receiver, "type") == [("alarm.opened",), ("alarm.escalated",)]
+
+
+def test_a_backfill_notifies_nobody_but_a_live_device_with_a_wrong_clock_does(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            values = np.concatenate([HEALTHY, GAP, HEALTHY, GAP])[:, None]
+            await hub.write([Batch("2018", {}, ("flow",), values, 1.52e9 + np.arange(len(values)))])
+            await store(hub, "wrong clock", shift(1.52e9), patience=10)
+            await store(hub, "buffered", shift(time.time() - 600))
+            await courier.review()
+            await drain(hub, courier)
+            assert (
+                len((await hub.database.read(alarms.page, AlarmFilter(session="2018"), None, 9))[0])
+                >= 2
+            )
+
+    asyncio.run(run())
+    assert sorted(heard(receiver, "session")) == [("buffered",), ("wrong clock",)]
+
+
+def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, receiver):
+    now = time.time()
+
+    def silence(since):
+        return Alarm.silence(["flow"], 5, now - since, now, 1)
+
+    async def run():
+        webhook = f"{receiver.url}/all {receiver.url}/north label=site=north"
+        async with delivering(tmp_path, webhook=webhook) as (hub, courier):
+            sensors = {f"s{n}": silence(10 + n / 100) for n in range(30)}
+
+            def work(connection, change):
+                for n, (id, alarm) in enumerate(sensors.items()):
+                    labels = {"plant": "a", "site": "south" if n % 3 else "north"}
+                    catalogue.create_all(connection, [SessionOptions(id=id, labels=labels)], 99)
+                    alarms.put(
+                        connection, catalogue.find(connection, id), change(n, alarm), hub.limits
+                    )
+
+            await hub.database.write(work, lambda n, alarm: [alarm])
+            await store(hub, "apart", silence(500))
+            await drain(hub, courier)
+            lines, total = await hub.database.read(alarms.by_attention, AlarmFilter(), 0, 9)
+            assert (total, sorted(line.sessions for line in lines)) == (2, [1, 30])
+            await hub.database.write(work, lambda n, alarm: [alarm.ended(5, time=now)] * (n != 1))
+            await drain(hub, courier)
+            assert [c.path for c in receiver.calls if c.json["state"] == "ended"] == ["/north"]
+            await store(hub, "s1", sensors["s1"].ended(5, time=now))
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    told = {(c.path, c.json["type"], c.json["sessions"]): c.json for c in receiver.calls}
+    assert len(told) == len(receiver.calls) == 5
+    opened, ended = told["/all", "alarm.opened", 30], told["/all", "alarm.ended", 30]
+    assert opened["summary"].startswith("The rows of 30 sessions stopped together: s0, s1,")
+    assert (opened["labels"], opened["id"]) == ({"plant": "a"}, ended["id"])
+    assert told["/north", "alarm.opened", 10]["labels"] == {"plant": "a", "site": "north"}
+
+
+def test_many_alarms_that_outlast_a_mute_are_all_queued(tmp_path, receiver, monkeypatch):
+    monkeypatch.setattr(outbox, "ROUTING_BATCH", 4)
+
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            request = MuteRequest(labels={"site": "north"}, duration="1h")
+            mute = await hub.database.write(mutes.add, request)
+            for number in range(10):
+                await store(hub, f"s{number}", shift(), site="north")
+            await drain(hub, courier)
+            await hub.database.write(mutes.lift, mute.id)
+            await courier.review()
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert sorted(heard(receiver, "session")) == [(f"s{number}",) for number in range(10)]
+
+
+def test_a_brief_alarm_and_an_escalation_reach_alertmanagers_receiver(tmp_path, receiver):
+    def alerts():
+        every = (alert["labels"] for call in receiver.calls for alert in call.json["alerts"])
+        return {(labels["session"], labels.get("escalation")) for labels in every}
+
+    async def run():
+        async with delivering(tmp_path, alertmanager=manager.url) as (hub, courier):
+            await store(hub, "spike", shift(), shift().ended(9))
+            await store(hub, "bearing", shift())
+            await until(lambda: len(alerts()) == 2, courier.poll)
+            await store(hub, "bearing", shift(escalations=1))
+            await until(lambda: len(alerts()) == 3, courier.poll)
+
+    with alertmanager(tmp_path, receiver.url) as manager:
+        asyncio.run(run())
+    assert alerts() == {("spike", None), ("bearing", None), ("bearing", "1")}
+
+
+def test_labels_that_prometheus_cannot_spell_stay_apart():
+    names = ["цех", "тип", "a.b", "a_b", "c.d", "kind", "label_kind"]
+    spelt = label_names(dict(zip(names, names, strict=True)), ["kind"])
+    assert list(spelt.values()) == names
+    assert all(re.fullmatch("[a-zA-Z][a-zA-Z0-9_]*", name) for name in spelt)
+    assert (spelt["a_b"], spelt["U__a_2e_b"], spelt["c_d"]) == ("a_b", "a.b", "c.d")
+
+
+def sent_by_apprise(folder, monkeypatch, url, changes):
+    """The bodies that Apprise would post to a service. None leaves the process."""
+    posted = []
+
+    def answer(_, request, **options):
+        posted.append(request.body)
+        response = requests.Response()
+        response.status_code, response._content = 200, b"{}"
+        return response
+
+    async def run():
+        async with delivering(folder, notify=url, gather=0.01) as (hub, courier):
+            await hub.database.write(outbox.enqueue, changes)
+            await drain(hub, courier)
+
+    monkeypatch.setattr(requests.Session, "send", answer)
+    monkeypatch.setattr("apprise.URLBase.throttle", lambda *_, **__: None)
+    asyncio.run(run())
+    return posted
+
+
+@pytest.mark.parametrize(
+    ("url", "most"),
+    [(f"discord://{'1' * 18}/{'t' * 64}", 2000), (f"pover://{'u' * 30}@{'t' * 30}", 1024)],
+)
+def test_a_burst_fits_the_service(tmp_path, monkeypatch, url, most):
+    burst = [made_up(n, summary="Die Temperatur überstieg alles. " * 6) for n in range(12)]
+    (body,) = sent_by_apprise(tmp_path, monkeypatch, url, burst)
+    text = json.loads(body)["content"] if "discord" in url else parse_qs(body)["message"][0]
+    assert most / 2 < len(text) <= most and text.endswith("more: https://pw.example/a/")
+
+
+def test_a_pager_has_an_incident_for_each_alarm_which_its_ending_resolves(tmp_path, monkeypatch):
+    changes = [made_up(1), made_up(2), made_up(1, escalations=2)]
+    changes.append(made_up(1, escalations=2, state="ended", summary="It was stuck."))
+    sent = map(json.loads, sent_by_apprise(tmp_path, monkeypatch, "pagerduty://key@api", changes))
+    keys = {"trigger": [], "resolve": []}
+    for event in sent:
+        keys[event["event_action"]].append(event["dedup_key"])
+    assert (len(keys["trigger"]), len(set(keys["trigger"])), len(keys["resolve"])) == (3, 3, 2)
+    assert set(keys["resolve"]) < set(keys["trigger"])
+
+
+def test_teams_gets_our_link_whole_and_none_from_a_name(tmp_path, monkeypatch):
+    alarm = made_up(1, session="https://evil.example/x", summary="a_b at www.evil.example is 0.5")
+    url = f"workflows://teams.example:443/{'a' * 32}/signature"
+    (body,) = sent_by_apprise(tmp_path, monkeypatch, url, [alarm])
+    card = json.loads(body)["attachments"][0]["content"]["body"]
+    text = " ".join(part.get("text", "") for part in card)
+    assert "[Open](https://pw.example/a/#/alarms/1)" in text and r"a\_b" in text and "0.5" in text
+    assert "evil.example" not in text and text.count("://") == 1
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from phasewatch.metrics import label_name
+from phasewatch.metrics import label_names
 from phasewatch.sessions.hub import Hub
 from phasewatch.store.options import SessionFilter
 from phasewatch.store.records import SessionInfo
@@ -61,7 +61,7 @@ class SessionGauges(Collector):
             yield GaugeMetricFamily(f"phasewatch_{name}", meaning, count)
         labelled = GaugeMetricFamily("phasewatch_session_info", "A session's labels.")
         for info in self._shown:
-            labels = {label_name(name, OWN_LABELS): text for name, text in info.labels.items()}
+            labels = label_names(info.labels, OWN_LABELS)
             labelled.add_sample(labelled.name, labels | {"session": info.id}, 1)
         yield labelled
         for name, (meaning, figure) in FIGURES.items():

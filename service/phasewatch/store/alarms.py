@@ -1,17 +1,28 @@
-"""Alarms: stored as they open, change and end, and listed over all sessions."""
+"""Alarms: stored as they open, change and end, handled by people, and listed over all sessions."""
 
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, func, or_, select
+from sqlalchemy import Connection, Row, case, func, or_, select, tuple_
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
+from phasewatch.signals.times import as_date
 from phasewatch.store import catalogue, mutes, outbox, selecting, tables
-from phasewatch.store.alarm_records import AlarmFilter, ExportedAlarm, Handling, StoredAlarm
+from phasewatch.store.alarm_records import (
+    Acknowledgement,
+    AlarmCount,
+    AlarmFilter,
+    ExportedAlarm,
+    FeedbackRequest,
+    Handling,
+    Remark,
+    StoredAlarm,
+    StoredFeedback,
+)
 from phasewatch.store.mutes import Mute
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Event
@@ -21,14 +32,22 @@ from phasewatch.store.tables import WHICH, Query, alarms, sessions
 OPEN = alarms.c.stop.is_(None)
 SUBMITTED = "submitted:"
 """Begins the name of an alarm whose indices count submitted windows, not the session's rows."""
+BACKFILL_SECONDS = 3600  # rows older than this are history, unless their source is live
+# Sessions have fallen silent together if both their rows' ends and their alarms lie within this
+# part of their patience, which is a little over one usual pause.
+TOGETHER = 0.25
+LEAST_GATHERING = 2.0  # seconds, which is two sweeps for silences
 
 _STATES = {"open": OPEN, "ended": ~OPEN, "acknowledged": alarms.c.acknowledged}
 _OPEN_IN_MONITOR = select(alarms.c.alarm).where(
     OPEN, alarms.c.key == WHICH, alarms.c.kind != "silent"
 )
 _JOINED = alarms.join(sessions, alarms.c.key == sessions.c.key)
+_OWN = alarms.c["id", "key", "alarm", "acknowledged", "handling", "outage", "written"]
 _LISTED = select(
-    *alarms.c["id", "alarm", "acknowledged"], sessions.c.id.label("session"), sessions.c.labels
+    *_OWN,
+    sessions.c.id.label("session"),
+    *sessions.c["labels", "folded", "last_time", "patience", "journal"],
 ).select_from(_JOINED)
 
 
@@ -36,108 +55,269 @@ def put(
     connection: Connection,
     session: Row[Any],
     changed: Sequence[Alarm],
-    keeping: SessionLimits,
+    limits: SessionLimits,
     events: Sequence[Event] = (),
+    patience: float | None = None,
 ) -> list[StoredAlarm]:
     """Store a locked session's alarms, and queue those that are news for notification.
 
-    `events` are those that raised the drift alarms among them.
+    `events` are those that raised the drift alarms among them. `patience` is the pause that would
+    be a silence now, and None unless the session's source is live.
     """
     if not changed:
         return []
     prefix = SUBMITTED * any(event.source == "submitted" for event in events)
     causes = {alarm_of(event).key: event for event in events}
-    labels, silenced = orjson.loads(session.labels), mutes.active(connection)
-    revision = sessions.update().where(sessions.c.key == session.key)
-    revision = revision.values(revision=sessions.c.revision + 1).returning(sessions.c.revision)
-    place = {"key": session.key, "revision": connection.execute(revision).scalar_one()}
+    silenced, patience = mutes.active(connection), patience or session.patience
+    gathering = max(LEAST_GATHERING, TOGETHER * (patience or 0))
+    place = {"key": session.key, "revision": _revise(connection, session.key)}
     stored, news = [], []
     for alarm in changed:
-        alarm, id, acknowledged, fresh = _upsert(connection, place, prefix + alarm.key, alarm)
-        stored.append(_stored(dict(alarm), id, acknowledged, session.id, labels, silenced))
-        if fresh and keeping.deliveries:
-            cause = causes.get(alarm.key)
-            more = (
-                cause.model_dump(include={"changed", "before", "after", "source"}) if cause else {}
-            )
-            news.append(stored[-1].model_dump(mode="json") | more)
-    outbox.enqueue(connection, news)
+        alarm, row, is_news = _upsert(connection, place, prefix + alarm.key, alarm, gathering)
+        stored.append(_stored(alarm, row, session.id, session.labels, silenced))
+        if is_news and limits.deliveries:
+            message = stored[-1].model_dump(mode="json")
+            if cause := causes.get(alarm.key):
+                message |= cause.model_dump(include={"changed", "before", "after", "source"})
+            date = alarm.end_time or alarm.time
+            news.append(message | {"backfill": is_backfill(date and date.timestamp(), patience)})
+    outbox.enqueue(connection, news, gathering)
     return stored
 
 
+def is_backfill(date: float | None, patience: float | None) -> bool:
+    """A device whose clock is wrong also sends old dates, but it sends them at their own pace."""
+    return patience is None and date is not None and date < time.time() - BACKFILL_SECONDS
+
+
+def _revise(connection: Connection, key: int) -> int:
+    """A session's next revision, by which its viewers find the alarms that have changed."""
+    update = sessions.update().filter_by(key=key).values(revision=sessions.c.revision + 1)
+    return int(connection.execute(update.returning(sessions.c.revision)).scalar_one())
+
+
 def _upsert(
-    connection: Connection, place: dict[str, int], name: str, alarm: Alarm
-) -> tuple[Alarm, int, bool, bool]:
-    """The alarm as stored, its id, whether it is acknowledged, and whether this changed it."""
-    query = select(*alarms.c["id", "alarm", "acknowledged"])
-    known = connection.execute(query.filter_by(key=place["key"], name=name)).first()
+    connection: Connection, place: dict[str, int], name: str, alarm: Alarm, gathering: float
+) -> tuple[Alarm, Row[Any], bool]:
+    """The alarm as stored, its row, and whether a target may want to hear of the change."""
+    known = connection.execute(select(*_OWN).filter_by(key=place["key"], name=name)).first()
     if known is None:
-        insert = alarms.insert().values(row_of(alarm, name, acknowledged=False) | place)
-        return alarm, connection.execute(insert.returning(alarms.c.id)).scalar_one(), False, True
+        fresh = {"name": name, "acknowledged": False}
+        outage = _outage(connection, alarm, gathering)
+        insert = alarms.insert().values(_columns(alarm) | place | fresh | {"outage": outage})
+        return alarm, connection.execute(insert.returning(*_OWN)).one(), True
     before = Alarm.model_validate_json(known.alarm)
-    # The rows that dated it may have been trimmed since.
-    alarm = alarm.model_copy(update={"time": before.time, "onset_time": before.onset_time})
-    if fresh := before.end is None and alarm != before:
-        update = alarms.update().where(alarms.c.id == known.id)
-        connection.execute(update.values(row_of(alarm, name, known.acknowledged) | place))
-    return alarm, known.id, known.acknowledged, fresh
+    if alarm.gap and before.kind == "silent":  # the rows are back, and their times date it exactly
+        kept = {"kind": before.kind, "index": before.index, "time": before.time}
+    else:  # the rows that dated it may have been trimmed since
+        onset_time = alarm.onset_time if alarm.onset != before.onset else None
+        kept = {"time": before.time, "onset_time": onset_time or before.onset_time}
+    alarm = alarm.model_copy(update=kept)
+    taken_back = before.outcome == "accepted" and alarm.end is None
+    if alarm == before or not (before.end is None or taken_back or alarm.gap):
+        return alarm, known, False
+    values = _columns(alarm) | place
+    if escalated := alarm.escalations > before.escalations:
+        values |= _handled(_handling(known).model_copy(update={"acknowledgement": None}))
+    update = alarms.update().filter_by(id=known.id).values(values)
+    wanted_anew = (alarm.kind, alarm.severity) != (before.kind, before.severity)
+    opens_or_ends = (alarm.end is None) != (before.end is None)
+    is_news = opens_or_ends or (alarm.end is None and (escalated or wanted_anew))
+    return alarm, connection.execute(update.returning(*_OWN)).one(), is_news
+
+
+def _outage(connection: Connection, alarm: Alarm, gathering: float) -> float | None:
+    """For a session with no rows, when those of the first session that stopped with it did."""
+    if not ((alarm.kind == "silent" or alarm.gap) and alarm.onset_time and alarm.time):
+        return None
+    stopped, raised = alarm.onset_time.timestamp(), alarm.time.timestamp()
+    together = select(alarms.c.outage).where(
+        alarms.c.outage.between(stopped - gathering, stopped + gathering),
+        alarms.c.time.between(raised - gathering, raised + gathering),
+    )
+    found: float | None = connection.scalar(together.order_by(alarms.c.id.desc()).limit(1))
+    return stopped if found is None else found
+
+
+def _columns(alarm: Alarm) -> dict[str, Any]:
+    now, channels = time.time(), "\n".join(["", *alarm.channels, ""])
+    return {
+        "kind": alarm.kind,
+        "start": alarm.index,
+        # The rows seen when its end became known, which is after the signal came back.
+        "stop": None if alarm.end is None else max(alarm.end, alarm.index, alarm.seen or 0),
+        "time": alarm.time.timestamp() if alarm.time else now,
+        "written": now,
+        "severity": alarm.severity,
+        "channels": channels,
+        "words": (alarm.kind + channels).casefold(),
+        "alarm": alarm.model_dump_json(exclude={"summary"}),
+    }
+
+
+def acknowledge(
+    connection: Connection, id: int, remark: Remark | None, whole_outage: bool = False
+) -> StoredAlarm:
+    """With no remark, the acknowledgement is taken back. A second one leaves the first."""
+    chosen = alarms.c.id == id
+    if whole_outage and (outage := find(connection, id).outage):
+        chosen = alarms.c.outage == float(outage)
+    said = remark and Acknowledgement(**dict(remark), time=as_date(time.time()))
+    for row in _locked(connection, chosen & (alarms.c.acknowledged == (said is None))):
+        _handle(connection, row, _handling(row).model_copy(update={"acknowledgement": said}))
+    return find(connection, id)
+
+
+def is_monitored(connection: Connection, id: int) -> bool:
+    """Whether an alarm is about a session's rows, so that its monitor can learn from feedback."""
+    about_rows = alarms.c.kind.not_in(["silent", "clock"]) & ~alarms.c.name.startswith(SUBMITTED)
+    return bool(connection.scalar(select(about_rows).where(alarms.c.id == id)))
+
+
+def record_feedback(
+    connection: Connection, id: int, given: FeedbackRequest | None, limits: SessionLimits
+) -> StoredAlarm:
+    """Feedback acknowledges an alarm too. Taking it back, with None, undoes both."""
+    now = as_date(time.time())
+    for row in _locked(connection, alarms.c.id == id):
+        alarm, session = Alarm.model_validate_json(row.alarm), catalogue.lock(connection, [row.key])
+        if alarm.kind == "silent":
+            changed = _silence_after(alarm, given, session[row.key])
+            put(connection, session[row.key], changed, limits)
+        seen, before = _handling(row).acknowledgement, _handling(row).feedback
+        if seen and before and seen.time == before.time:
+            seen = None
+        feedback = given and StoredFeedback(**dict(given), time=now)
+        seen = seen or (given and Acknowledgement(by=given.by, time=now))
+        _handle(connection, row, Handling(acknowledgement=seen, feedback=feedback))
+    return find(connection, id)
+
+
+def _silence_after(alarm: Alarm, given: FeedbackRequest | None, session: Row[Any]) -> list[Alarm]:
+    """No monitor holds a silence, so it is accepted here, and reopened if no row has come since."""
+    if given and given.label == "normal":
+        return [alarm.ended(alarm.index, "accepted", time.time())] * (alarm.end is None)
+    goes_on = alarm.outcome == "accepted" and session.folded == alarm.index and not session.journal
+    return [alarm.model_copy(update=dict.fromkeys(["end", "end_time", "outcome"]))] * goes_on
+
+
+def _locked(connection: Connection, chosen: Condition) -> Sequence[Row[Any]]:
+    catalogue.lock(connection, connection.scalars(select(alarms.c.key).where(chosen)).all())
+    return connection.execute(select(*_OWN).where(chosen)).all()
+
+
+def _handle(connection: Connection, row: Row[Any], handling: Handling) -> None:
+    values = _handled(handling) | {"revision": _revise(connection, row.key)}
+    connection.execute(alarms.update().filter_by(id=row.id).values(values))
+
+
+def _handling(row: Row[Any]) -> Handling:
+    return Handling.model_validate_json(row.handling)
+
+
+def _handled(handling: Handling) -> dict[str, Any]:
+    text = handling.model_dump_json(include=set(Handling.model_fields))
+    return {"handling": text, "acknowledged": handling.acknowledgement is not None}
 
 
 def exported(connection: Connection, key: int) -> list[ExportedAlarm]:
-    query = select(*alarms.c["alarm", "handling", "name", "acknowledged"]).filter_by(key=key)
+    query = select(*_OWN, alarms.c.name).filter_by(key=key).order_by(alarms.c.id)
     return [
         ExportedAlarm(
-            alarm=orjson.loads(text), name=name, acknowledged=acknowledged, **orjson.loads(handling)
+            alarm=orjson.loads(row.alarm),
+            name=row.name,
+            acknowledged=row.acknowledged,
+            **orjson.loads(row.handling),
         )
-        for text, handling, name, acknowledged in connection.execute(query.order_by(alarms.c.id))
+        for row in connection.execute(query)
     ]
 
 
 def restore(connection: Connection, key: int, kept: Iterable[ExportedAlarm]) -> None:
     rows = [
-        row_of(each.alarm, each.name, each.acknowledged)
-        | {"key": key, "revision": 0}
-        | {"handling": each.model_dump_json(include=set(Handling.model_fields))}
+        _columns(each.alarm)
+        | _handled(each)
+        | {"key": key, "revision": 0, "name": each.name, "acknowledged": each.acknowledged}
         for each in kept
     ]
     tables.insert(connection, alarms, rows)
 
 
-def row_of(alarm: Alarm, name: str, acknowledged: bool) -> dict[str, Any]:
-    now = time.time()
-    return {
-        "name": name,
-        "kind": alarm.kind,
-        "start": alarm.index,
-        "stop": alarm.end,
-        "acknowledged": acknowledged,
-        "time": alarm.time.timestamp() if alarm.time else now,
-        "written": now,
-        "alarm": alarm.model_dump_json(),
-    }
-
-
 def page(
     connection: Connection, chosen: AlarmFilter, after: int | None, limit: int | None
 ) -> tuple[list[StoredAlarm], int]:
-    """The newest first, from the one after the id `after`; and how many match in all."""
-    conditions: list[Condition] = [_STATES[chosen.state]] if chosen.state else []
-    if chosen.kind:
-        conditions.append(alarms.c.kind == chosen.kind)
-    if chosen.since is not None:
-        conditions.append(alarms.c.time >= chosen.since)
-    of_sessions = selecting.selected(connection, chosen)
-    if chosen.session:
-        of_sessions.append(sessions.c.id == chosen.session)
-    if of_sessions:
-        conditions.append(
-            alarms.c.key.in_(select(sessions.c.key).where(*of_sessions).correlate(None))
-        )
-    count = select(func.count()).select_from(alarms).where(*conditions)
+    """The latest first, from the one after the id `after`; and how many match in all."""
+    conditions = _conditions(connection, chosen)
+    count = select(func.count()).select_from(_JOINED).where(*conditions)
     if after is not None:
-        conditions.append(alarms.c.id < after)
-    query = _LISTED.where(*conditions).order_by(alarms.c.id.desc()).limit(limit)
-    return _listed(connection, query), connection.execute(count).scalar_one()
+        raised = connection.scalar(select(alarms.c.time).filter_by(id=after))
+        if raised is None:
+            raise Refusal("invalid", "after names an alarm that is gone; start from the first page")
+        conditions.append(tuple_(alarms.c.time, alarms.c.id) < (raised, after))
+    query = _LISTED.where(*conditions).order_by(alarms.c.time.desc(), alarms.c.id.desc())
+    return _listed(connection, query.limit(limit)), connection.execute(count).scalar_one()
+
+
+def by_attention(
+    connection: Connection, chosen: AlarmFilter, skipped: int, limit: int
+) -> tuple[list[StoredAlarm], int]:
+    """The unheeded first, then the gravest. Each outage is given once, by its most pressing."""
+    heeded = case((alarms.c.acknowledged | mutes.covered(connection), 1), else_=0)
+    ranks = heeded, case((OPEN, 0), else_=1), -alarms.c.severity, -alarms.c.time, -alarms.c.id
+    group = alarms.c.outage, case((alarms.c.outage.is_(None), alarms.c.id))
+    lines = (
+        select(
+            alarms.c.id,
+            func.row_number().over(order_by=ranks).label("rank"),
+            func.row_number().over(partition_by=group, order_by=ranks).label("place"),
+            func.count().over(partition_by=group).label("sessions"),
+        )
+        .select_from(_JOINED)
+        .where(*_conditions(connection, chosen))
+        .subquery()
+    )
+    firsts = select(lines.c.id, lines.c.sessions).where(lines.c.place == 1)
+    total = connection.execute(select(func.count()).select_from(firsts.subquery())).scalar_one()
+    shown = connection.execute(firsts.order_by(lines.c.rank).offset(skipped).limit(limit)).all()
+    query = _LISTED.where(alarms.c.id.in_([id for id, _ in shown]))
+    found = {int(alarm.id): alarm for alarm in _listed(connection, query)}
+    return [found[id].model_copy(update={"sessions": count}) for id, count in shown], total
+
+
+def counts(connection: Connection, chosen: AlarmFilter, limit: int) -> list[AlarmCount]:
+    """The sessions with the most alarms."""
+    query = select(
+        sessions.c.id.label("session"),
+        func.count().label("alarms"),
+        func.count().filter(OPEN).label("open"),
+        func.count().filter(~alarms.c.acknowledged).label("unacknowledged"),
+    )
+    query = query.select_from(_JOINED).where(*_conditions(connection, chosen))
+    query = query.group_by(sessions.c.id).order_by(func.count().desc(), sessions.c.id)
+    return [AlarmCount(**row._mapping) for row in connection.execute(query.limit(limit))]
+
+
+def _conditions(connection: Connection, chosen: AlarmFilter) -> list[Condition]:
+    conditions = selecting.labelled(connection, chosen.label)
+    words = sessions.c.words + alarms.c.words
+    for word in (chosen.text or "").casefold().split():
+        conditions.append(selecting.holds(connection, words, word))
+    if chosen.state:
+        conditions.append(_STATES[chosen.state])
+    if chosen.channel:
+        conditions.append(selecting.holds(connection, alarms.c.channels, f"\n{chosen.channel}\n"))
+    for compare, given in (
+        (sessions.c.id.__eq__, chosen.session),
+        (alarms.c.kind.__eq__, chosen.kind),
+        (alarms.c.acknowledged.__eq__, chosen.acknowledged),
+        (alarms.c.outage.__eq__, chosen.outage),
+        (alarms.c.time.__ge__, chosen.since),
+        (alarms.c.time.__lt__, chosen.until),
+        (alarms.c.severity.__ge__, chosen.min_severity),
+    ):
+        if given is not None:
+            conditions.append(compare(given))
+    return conditions
 
 
 def find(connection: Connection, id: int) -> StoredAlarm:
@@ -146,19 +326,18 @@ def find(connection: Connection, id: int) -> StoredAlarm:
     return found[0]
 
 
-def acknowledge(connection: Connection, id: int) -> StoredAlarm:
-    keys = connection.scalars(select(alarms.c.key).where(alarms.c.id == id, ~alarms.c.acknowledged))
-    for key, row in catalogue.lock(connection, keys.all()).items():
-        revised = {"revision": row.revision + 1}
-        connection.execute(sessions.update().where(sessions.c.key == key).values(revised))
-        connection.execute(alarms.update().filter_by(id=id).values(acknowledged=True, **revised))
-    return find(connection, id)
+def current(connection: Connection, ids: Sequence[int] | None = None) -> list[StoredAlarm]:
+    """The open alarms, or those among `ids`, but for sessions that are still being backfilled."""
+    latest = func.coalesce(sessions.c.last_time, alarms.c.time)
+    live = sessions.c.patience.is_not(None) | (latest > time.time() - BACKFILL_SECONDS)
+    query = _LISTED.where(OPEN, live)
+    return _listed(connection, query if ids is None else query.where(alarms.c.id.in_(ids)))
 
 
 def above(connection: Connection, key: int, index: int) -> list[StoredAlarm]:
     """A session's alarms that can have changed since a row: the open ones, and those ended since.
 
-    One can end at that very row, where a new model or monitor has replaced its detectors.
+    One can end at that very row, where a person has accepted it.
     """
     later = or_(OPEN, alarms.c.start > index, alarms.c.stop >= index)
     query = _LISTED.where(alarms.c.key == key, later, ~alarms.c.name.startswith(SUBMITTED))
@@ -178,26 +357,39 @@ def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
 def _listed(connection: Connection, query: Query) -> list[StoredAlarm]:
     rows = connection.execute(query).all()
     silenced = mutes.active(connection) if rows else []
-    return [
-        _stored(orjson.loads(text), id, acknowledged, session, orjson.loads(labels), silenced)
-        for id, text, acknowledged, session, labels in rows
-    ]
+    return [_stored(_as_of_now(row), row, row.session, row.labels, silenced) for row in rows]
+
+
+def _as_of_now(row: Row[Any]) -> Alarm:
+    """An open alarm goes on lasting between the times at which its figures are stored."""
+    alarm, now = Alarm.model_validate_json(row.alarm), time.time()
+    if alarm.kind == "silent":
+        return alarm.at(alarm.index, now)
+    if row.folded > (alarm.seen or alarm.index):
+        later = alarm.at(row.folded, row.last_time)
+    else:
+        later = alarm
+    arriving = row.patience and row.journal is not None  # with its latest rows in the journal
+    if arriving and alarm.end is None and alarm.duration is not None:
+        lasted = max(later.duration or 0, alarm.duration + now - row.written)
+        return later.model_copy(update={"duration": lasted})
+    return later
 
 
 def _stored(
-    fields: dict[str, Any],
-    id: int,
-    acknowledged: bool,
-    session: str,
-    labels: dict[str, str],
-    silenced: Iterable[Mute],
+    alarm: Alarm, row: Row[Any], session: str, labels_text: str, silenced: Iterable[Mute]
 ) -> StoredAlarm:
+    labels = orjson.loads(labels_text)
+    covering = [mute.id for mute in silenced if mute.covers(session, labels)]
     return StoredAlarm(
-        **fields,
-        id=str(id),
+        **dict(alarm),
+        **orjson.loads(row.handling),
+        id=str(row.id),
         session=session,
         labels=labels,
-        state="open" if fields["end"] is None else "ended",
-        acknowledged=acknowledged,
-        muted=any(mute.covers(session, labels) for mute in silenced),
+        state="open" if alarm.end is None else "ended",
+        acknowledged=row.acknowledged,
+        muted=bool(covering),
+        mutes=covering,
+        outage=None if row.outage is None else repr(row.outage),
     )

@@ -50,7 +50,7 @@ def add(
     add_windows(connection, row.key, (each for each in readings if each.index > row.judged))
     add_events(connection, row.key, (each for each in raised if each.index > row.judged))
     changed = [dated(alarm, date) for alarm in checkpoint.alarms]
-    return found + list(alarms.put(connection, row, changed, limits, raised))
+    return found + list(alarms.put(connection, row, changed, limits, raised, checkpoint.patience))
 
 
 def submit(

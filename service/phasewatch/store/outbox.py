@@ -1,11 +1,13 @@
 """Messages about alarms that wait for their targets. They outlive restarts, but not their session.
 
-A message is queued for no target in the transaction that stores its alarm. `route` then copies it
-to the targets that want it, and remembers who was told of an open alarm, so that they hear its end.
+A message is queued for no target in the transaction that stores its alarm. It is then copied to
+the targets that want it. Who was told of an open alarm is remembered, so that they hear its end.
 """
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -25,7 +27,7 @@ from sqlalchemy import (
     select,
 )
 
-from phasewatch.store.tables import Serial, metadata, sessions
+from phasewatch.store.tables import Serial, insert, metadata, sessions
 
 Fields = Mapping[str, Any]
 """An alarm, as its frame has it."""
@@ -61,6 +63,7 @@ told = Table(
     Column("target", Text, primary_key=True),
     _session_key(),
     Column("opening", Text, nullable=False),
+    Column("subject", Text, nullable=False, server_default="", index=True),
 )
 
 # A message can be deleted while it is on its way, and SQLite then gives its number to the next.
@@ -76,61 +79,83 @@ class Message(NamedTuple):
     queued: float
 
 
-class Route(NamedTuple):
-    target: str
-    wants: Callable[[Fields], bool]
-    lasting: Collection[str]
-    """The fields that the target identifies an alarm by, which stay as they were at its opening."""
-
-    def continued(self, alarm: Fields, opening: Fields) -> dict[str, Any]:
-        return {**alarm, **{name: opening[name] for name in self.lasting}}
+class Told(NamedTuple):
+    key: int
+    """That of the alarm's session."""
+    opening: Fields
 
 
-def enqueue(connection: Connection, alarms: Sequence[Fields]) -> None:
-    """Queue alarms that have opened, changed or ended."""
+def subject_of(alarm: Fields) -> str:
+    """What is routed at one go: an outage, or else the alarm by itself."""
+    return f"outage {alarm['outage']}" if alarm["outage"] else str(alarm["id"])
+
+
+def enqueue(connection: Connection, alarms: Sequence[Fields], gathering: float = 0) -> None:
+    """Queue alarms that have opened, changed or ended. An outage waits for more sessions."""
     if alarms:
         key = select(sessions.c.key).where(sessions.c.id == bindparam("session"))
-        rows = [{**_row(alarm, UNROUTED), "session": alarm["session"]} for alarm in alarms]
+        rows = [
+            _row(alarm, UNROUTED, subject_of(alarm), gathering if alarm["outage"] else 0)
+            | {"session": alarm["session"]}
+            for alarm in alarms
+        ]
         connection.execute(messages.insert().values(key=key.scalar_subquery()), rows)
 
 
-def route(connection: Connection, routes: Sequence[Route]) -> None:
-    """Replicas take turns at this, by the lock on the oldest messages."""
-    query = select(*messages.c["number", "key", "alarm", "payload"]).order_by(messages.c.number)
-    query = query.where(messages.c.target == UNROUTED).limit(ROUTING_BATCH)
-    waiting = connection.execute(query.with_for_update()).all()
-    concerned = told.c.alarm.in_({each.alarm for each in waiting})
-    openings = {
-        (row.alarm, row.target): dict(row._mapping)
-        for row in connection.execute(select(told).where(concerned))
-    }
-    copies = []
-    for _, key, id, payload in waiting:
-        alarm = orjson.loads(payload)
-        for way in routes:
-            before, news = openings.get((id, way.target)), None
-            if before and alarm["state"] == "ended":
-                news = way.continued(alarm, orjson.loads(before["opening"]))
-                del openings[id, way.target]
-            elif not before and not alarm["muted"] and way.wants(alarm):
-                news = alarm
-                if alarm["state"] != "ended":
-                    opening = {"alarm": id, "target": way.target, "key": key, "opening": payload}
-                    openings[id, way.target] = opening
-            if news:
-                copies.append({**_row(news, way.target), "key": key})
-    routed = messages.c.number.in_([each.number for each in waiting])
-    connection.execute(messages.delete().where(routed))
-    connection.execute(told.delete().where(concerned))
-    for table, rows in ((told, list(openings.values())), (messages, copies)):
-        if rows:
-            connection.execute(table.insert(), rows)
+def take_unrouted(connection: Connection) -> dict[str, list[tuple[int, Fields]]]:
+    """The oldest subjects with nothing left to wait for: each change, with its session's key.
+
+    Replicas take turns at this, by the lock on the oldest messages.
+    """
+    unrouted = messages.c.target == UNROUTED
+    waiting = select(messages.c.alarm).where(unrouted, messages.c.due > time.time())
+    oldest = select(messages.c.alarm).where(
+        unrouted, messages.c.alarm.not_in(waiting.correlate(None))
+    )
+    oldest = oldest.order_by(messages.c.number).limit(ROUTING_BATCH).with_for_update()
+    taken = messages.delete().where(unrouted, messages.c.alarm.in_(set(connection.scalars(oldest))))
+    found = connection.execute(taken.returning(*messages.c["number", "alarm", "key", "payload"]))
+    subjects = defaultdict(list)
+    for _, subject, key, payload in sorted(found):
+        subjects[subject].append((key, orjson.loads(payload)))
+    return subjects
 
 
-def openings(connection: Connection, target: str) -> dict[str, str]:
-    """The open alarms that a target was told of, by id, as JSON."""
-    query = select(told.c.alarm, told.c.opening).where(told.c.target == target)
-    return {row.alarm: row.opening for row in connection.execute(query)}
+def told_of(
+    connection: Connection, target: str, subjects: Collection[str] | None = None
+) -> dict[str, dict[str, Told]]:
+    """The open alarms that a target was told of, by subject and id."""
+    query = select(*told.c["subject", "alarm", "key", "opening"]).where(told.c.target == target)
+    query = query if subjects is None else query.where(told.c.subject.in_(list(subjects)))
+    found: dict[str, dict[str, Told]] = defaultdict(dict)
+    parsed = cache(orjson.loads)  # the alarms of an outage share one opening
+    for subject, id, key, opening in connection.execute(query):
+        found[subject][id] = Told(key, parsed(opening))
+    return found
+
+
+def address(
+    connection: Connection,
+    target: str,
+    news: Sequence[tuple[int, Fields]],
+    before: Mapping[str, Mapping[str, Told]],
+    after: Mapping[str, Mapping[str, Told]],
+) -> None:
+    """Queue messages for a target, and note the change in what it has been told of."""
+    gone, added = [], []
+    for subject, now in after.items():
+        was = before.get(subject, {})
+        gone += [{"id": id} for id in was if was[id] is not now.get(id)]
+        added += [
+            {"alarm": id, "target": target, "subject": subject, "key": each.key}
+            | {"opening": orjson.dumps(each.opening).decode()}
+            for id, each in now.items()
+            if each is not was.get(id)
+        ]
+    if gone:
+        connection.execute(told.delete().filter_by(target=target, alarm=bindparam("id")), gone)
+    insert(connection, told, added)
+    insert(connection, messages, [_row(each, target, each["id"]) | {"key": k} for k, each in news])
 
 
 def due_times(connection: Connection) -> dict[str, tuple[float, float]]:
@@ -190,14 +215,14 @@ def _identities(borrowed: Sequence[Message]) -> list[dict[str, Any]]:
     return [{"its_number": each.number, "its_id": each.id} for each in borrowed]
 
 
-def _row(alarm: Fields, target: str) -> dict[str, Any]:
+def _row(alarm: Fields, target: str, subject: str, wait: float = 0) -> dict[str, Any]:
     now = time.time()
     return {
         "id": str(uuid4()),
         "target": target,
-        "alarm": str(alarm["id"]),
+        "alarm": subject,
         "payload": orjson.dumps(alarm).decode(),
         "attempts": 0,
         "queued": now,
-        "due": now,
+        "due": now + wait,
     }

@@ -5,10 +5,6 @@ from typing import Self
 
 import orjson
 
-from phasewatch.alarms.alarm import Alarm
-from phasewatch.signals.durations import spoken
-from phasewatch.signals.times import as_date
-
 LEAST_PAUSES = 4  # before which a session has no pace to speak of
 MEMORY = 16  # pauses in the running means
 USUAL_PAUSES = 5  # of silence are an alarm,
@@ -77,17 +73,3 @@ class Pace:
         """The seconds without rows that raise an alarm; None unless their source is live."""
         steady = self.pauses >= LEAST_PAUSES and self.span >= least / 4
         return self.expected(least) if steady and self.advance < UPLOAD_SPEED * self.usual else None
-
-
-def silent_alarm(channels: tuple[str, ...], count: int, pace: Pace, now: float) -> Alarm:
-    return Alarm(
-        kind="silent",
-        channels=channels,
-        index=count,
-        onset=count,
-        time=as_date(now),
-        onset_time=as_date(pace.arrived),
-        severity=0.8,
-        summary=f"No rows have arrived for {spoken(now - pace.arrived)}; "
-        f"they usually come every {spoken(pace.usual)}.",
-    )

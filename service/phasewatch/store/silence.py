@@ -8,11 +8,10 @@ from sqlalchemy import Connection, or_, select
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.refusal import Refusal
-from phasewatch.signals.times import as_date
 from phasewatch.store import alarms, catalogue, tables
 from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.pace import Pace, silent_alarm
+from phasewatch.store.pace import Pace
 from phasewatch.store.tables import sessions
 
 RAISED_AT_ONCE = 100
@@ -35,7 +34,7 @@ def overdue(connection: Connection, me: int | None, listening: float) -> Sequenc
 
 
 def raise_alarms(
-    connection: Connection, keys: Sequence[int], keeping: SessionLimits
+    connection: Connection, keys: Sequence[int], limits: SessionLimits
 ) -> list[StoredAlarm]:
     now, raised = time.time(), []
     due = [
@@ -46,8 +45,9 @@ def raise_alarms(
         with suppress(Refusal):  # a damaged session is not watched
             if row.key not in silent:
                 channels = catalogue.options_of(row).watched
-                alarm = silent_alarm(channels, row.folded, Pace.from_json(row.pace), now)
-                raised += alarms.put(connection, row, [alarm], keeping)
+                pace = Pace.from_json(row.pace)
+                alarm = Alarm.silence(channels, row.folded, pace.arrived, now, pace.usual)
+                raised += alarms.put(connection, row, [alarm], limits)
     tables.update(connection, sessions, [{"which": key, "due": None} for key in due])
     return raised
 
@@ -61,4 +61,4 @@ def ended(alarm: Alarm | None, count: int, now: float) -> list[Alarm]:
     """The end of a silence, if rows have come since."""
     if alarm is None or count <= alarm.index:
         return []
-    return [alarm.model_copy(update={"end": alarm.index + 1, "end_time": as_date(now)})]
+    return [alarm.ended(alarm.index, time=now)]

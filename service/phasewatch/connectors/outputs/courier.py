@@ -6,13 +6,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-import orjson
 from sqlalchemy import Connection, select
 
+from phasewatch.connectors.outputs.routing import route
 from phasewatch.connectors.outputs.target import Target, Undelivered
 from phasewatch.refusal import Refusal
 from phasewatch.store import alarms, catalogue, outbox, tables
-from phasewatch.store.alarm_records import AlarmFilter
 from phasewatch.store.database import Database
 from phasewatch.store.outbox import Fields, Message
 
@@ -39,8 +38,7 @@ class Courier:
     async def poll(self) -> None:
         routes = [target.route for target in self._targets]
         due = await self._database.read(outbox.due_times)
-        while outbox.UNROUTED in due:
-            await self._database.write(outbox.route, routes)
+        while outbox.UNROUTED in due and await self._database.write(route, routes):
             due = await self._database.read(outbox.due_times)
         now = time.time()
         for target in filter(self._is_free, self._targets):
@@ -49,12 +47,12 @@ class Courier:
                 self._busy[target.name] = asyncio.create_task(self._deliver_due(target))
 
     async def review(self) -> None:
-        """Tell of open alarms whose mute is over, and repeat the others where that is needed."""
+        """Tell of open alarms whose mute or backfill is over, and repeat others where needed."""
         if expired := await self._database.write(outbox.expire, time.time() - GIVE_UP_SECONDS):
             logger.error("notifications were given up after 3 days", extra={"count": expired})
         untold, repeated = await self._database.read(self._open_alarms)
-        if untold:
-            await self._database.write(_enqueue_still_open, untold)
+        for start in range(0, len(untold), outbox.ROUTING_BATCH):
+            await self._database.write(_enqueue_still_open, untold[start:][: outbox.ROUTING_BATCH])
         for target, again in repeated.items():
             if again and self._is_free(target):
                 self._busy[target.name] = asyncio.create_task(self._repeat(target, again))
@@ -67,22 +65,20 @@ class Courier:
         task = self._busy.get(target.name)
         return (not task or task.done()) and self._paused.get(target.name, 0) <= time.time()
 
-    def _open_alarms(
-        self, connection: Connection
-    ) -> tuple[list[Fields], dict[Target, list[Fields]]]:
-        found, _ = alarms.page(connection, AlarmFilter(state="open"), None, None)
-        audible = {alarm.id: alarm.model_dump(mode="json") for alarm in found if not alarm.muted}
-        untold: dict[str, Fields] = {}
-        repeated: dict[Target, list[Fields]] = {target: [] for target in self._targets}
+    def _open_alarms(self, connection: Connection) -> tuple[list[int], dict[Target, list[Fields]]]:
+        audible = [a.model_dump(mode="json") for a in alarms.current(connection) if not a.muted]
+        untold, repeated = set(), {}
         for target in self._targets:
-            openings = outbox.openings(connection, target.name)
-            for id, alarm in audible.items():
-                if id not in openings and target.route.wants(alarm):
-                    untold[id] = alarm
-                elif id in openings and target.repeats:
-                    opening = orjson.loads(openings[id])
-                    repeated[target].append(target.route.continued(alarm, opening))
-        return list(untold.values()), repeated
+            told, again = outbox.told_of(connection, target.name), {}
+            for alarm in audible:
+                known = told.get(outbox.subject_of(alarm), {}).get(alarm["id"])
+                if target.route.is_news(alarm, known):
+                    untold.add(int(alarm["id"]))
+                elif known and target.repeats:
+                    message = target.route.continued(alarm, known) | {"type": "alarm.opened"}
+                    again[message["id"]] = message
+            repeated[target] = list[Fields](again.values())
+        return sorted(untold), repeated
 
     async def _repeat(self, target: Target, again: list[Fields]) -> None:
         """Past the outbox, since the next review makes up for a failure."""
@@ -143,9 +139,9 @@ class Courier:
             outbox.pause(connection, target.name, self._paused[target.name])
 
 
-def _enqueue_still_open(connection: Connection, untold: Sequence[Fields]) -> None:
+def _enqueue_still_open(connection: Connection, ids: Sequence[int]) -> None:
     """They were read a moment ago, and an opening that follows its ending is never ended."""
-    wanted = {int(alarm["id"]): alarm for alarm in untold}
-    query = select(*tables.alarms.c["id", "key"]).where(alarms.OPEN)
-    catalogue.lock(connection, {key for id, key in connection.execute(query) if id in wanted})
-    outbox.enqueue(connection, [wanted[id] for id in connection.scalars(query) if id in wanted])
+    keys = select(tables.alarms.c.key).where(tables.alarms.c.id.in_(ids))
+    catalogue.lock(connection, connection.scalars(keys).all())
+    still = [alarm.model_dump(mode="json") for alarm in alarms.current(connection, ids)]
+    outbox.enqueue(connection, still, alarms.LEAST_GATHERING)

@@ -13,7 +13,8 @@ import httpx
 
 from phasewatch import metrics
 from phasewatch.connectors.options import ConnectorOptions, Destination, is_loopback
-from phasewatch.store.outbox import Fields, Message, Route
+from phasewatch.connectors.outputs.routing import Route
+from phasewatch.store.outbox import Fields, Message
 
 TIMEOUT_SECONDS = 10
 LONGEST_RETRY_AFTER = 86_400
@@ -34,7 +35,7 @@ class Undelivered(Exception):
 
 
 class Target(ABC):
-    batch: ClassVar[int] = 1
+    batch = 1
     """The most messages in one call of `send`."""
     lasting: ClassVar[tuple[str, ...]] = ()
     """See `Route`."""

@@ -28,8 +28,9 @@ async def try_target(target: Target) -> str | None:
         acknowledged=False,
         muted=False,
     )
+    fields = alarm.model_dump(mode="json") | {"type": "alarm.opened", "stages": [0]}
     try:
-        await target.send([Message(0, str(uuid4()), alarm.model_dump(mode="json"), 1, time.time())])
+        await target.send([Message(0, str(uuid4()), fields, 1, time.time())])
     except Undelivered as failure:
         return str(failure)
     return None

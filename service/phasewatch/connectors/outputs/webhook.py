@@ -1,4 +1,4 @@
-"""One POST for each opening and ending, signed as Standard Webhooks specifies."""
+"""One POST for each opening, escalation and ending, signed as Standard Webhooks specifies."""
 
 import hmac
 import time
@@ -13,6 +13,8 @@ from phasewatch import metrics
 from phasewatch.connectors.options import ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Endpoint, Target
 from phasewatch.store.outbox import Message
+
+_PRIVATE = ("stages", "backfill")
 
 
 class Webhook(Target):
@@ -38,12 +40,8 @@ class Webhook(Target):
         metrics.WEBHOOKS.labels("delivered" if outcome == "delivered" else "failed").inc(messages)
 
     def _body(self, message: Message) -> bytes:
-        alarm = message.alarm
-        if "state" not in alarm:  # a drift event that release 0.1.0 queued goes as it is
-            return orjson.dumps(alarm)
-        envelope = {
-            "type": "alarm.ended" if alarm["state"] == "ended" else "alarm.opened",
-            "timestamp": datetime.fromtimestamp(message.queued, UTC),
-            "url": self.link(alarm),
-        }
-        return orjson.dumps({**alarm, **envelope}, option=orjson.OPT_UTC_Z)
+        body = {name: value for name, value in message.alarm.items() if name not in _PRIVATE}
+        if "type" in body:  # the first release's drift events have none, and go as they are
+            queued = datetime.fromtimestamp(message.queued, UTC)
+            body |= {"timestamp": queued, "url": self.link(message.alarm)}
+        return orjson.dumps(body, option=orjson.OPT_UTC_Z)

@@ -8,6 +8,7 @@ revision = "4"
 down_revision = "3"
 
 AT_ONCE = 5000
+_NOTIFIED: dict[str, object] = {"escalations": 0, "outage": None, "sessions": 1, "stages": [0]}
 
 
 def upgrade() -> None:
@@ -27,6 +28,22 @@ def upgrade() -> None:
     while found := connection.execute(read, {"last": last}).all():
         connection.execute(write, [{"id": id, **_searched(text)} for id, text in found])
         last = found[-1].id
+
+    op.add_column("told", sa.Column("subject", sa.Text, nullable=False, server_default=""))
+    op.create_index("ix_told_subject", "told", ["subject"])
+    op.execute("UPDATE told SET subject = alarm")
+    _amend("told", "opening", {})
+    for state, kind in (("open", "alarm.opened"), ("ended", "alarm.ended")):
+        _amend("messages", "payload", {"type": kind}, f',"state":"{state}","acknowledged":')
+
+
+def _amend(table: str, column: str, fields: dict[str, object], holding: str = "") -> None:
+    """Put what a notification now has at the start of the JSON objects that hold some text."""
+    start = orjson.dumps(_NOTIFIED | fields).decode().removesuffix("}") + ","
+    update = (
+        f"UPDATE {table} SET {column} = :start || substr({column}, 2) WHERE {column} LIKE :like"
+    )
+    op.execute(sa.text(update).bindparams(start=start, like=f"%{holding}%"))
 
 
 def _searched(text: str) -> dict[str, object]:
