@@ -394,16 +394,14 @@ def test_an_escalation_under_a_mute_is_told_once_the_mute_is_over(tmp_path, rece
 def test_a_backfill_notifies_nobody_but_a_live_device_with_a_wrong_clock_does(tmp_path, receiver):
     async def run():
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
-            values = np.concatenate([HEALTHY, GAP, HEALTHY, GAP])[:, None]
+            values = np.concatenate([HEALTHY, GAP, HEALTHY, GAP, GAP, GAP])[:, None]
             await hub.write([Batch("2018", {}, ("flow",), values, 1.52e9 + np.arange(len(values)))])
             await store(hub, "wrong clock", shift(1.52e9), patience=10)
             await store(hub, "buffered", shift(time.time() - 600))
             await courier.review()
             await drain(hub, courier)
-            assert (
-                len((await hub.database.read(alarms.page, AlarmFilter(session="2018"), None, 9))[0])
-                >= 2
-            )
+            found, _ = await hub.database.read(alarms.page, AlarmFilter(session="2018"), None, 9)
+            assert {alarm.state for alarm in found} == {"open", "ended"}
 
     asyncio.run(run())
     assert sorted(heard(receiver, "session")) == [("buffered",), ("wrong clock",)]
