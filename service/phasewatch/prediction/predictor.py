@@ -23,11 +23,13 @@ from phasewatch.prediction.predictions import Predictions
 from phasewatch.prediction.report import Report, report
 from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock
-from phasewatch.signals.names import Columns, positions
+from phasewatch.signals.kinds import Kinds
+from phasewatch.signals.names import ONLY_CHANNEL, ChannelKind, Columns, positions
 from phasewatch.signals.samples import as_rows, as_samples
 from phasewatch.signals.table import as_table
 
 _LARGEST = sys.float_info.max
+_BLOCK = 2**15  # samples at a time, which bounds the memory that their kinds take
 _LEAST_CONTEXT = 100  # samples drawn before a forecast; twice its length if that is more
 _MOST_RELEARNT = 20_000  # rows; the members gain little from more
 
@@ -37,7 +39,8 @@ class Predictor:
 
     `kind` is "auto", "linear", "prnn" or "grbf", and the keywords are that kind's options. With
     `channels` it takes rows of those and then of the `inputs`, and predicts each channel with the
-    help of the other columns. NaN is a missing sample. The same samples give the same numbers
+    help of the other columns. NaN is a missing sample. Counters, angles and other kinds of channel
+    are recognised, unless `kinds` gives them by name. The same samples give the same numbers
     however they are cut into calls. Use a predictor from one thread at a time.
     """
 
@@ -48,6 +51,7 @@ class Predictor:
         channels: Sequence[str] | None = None,
         inputs: Sequence[str] | None = None,
         rate: float | None = None,
+        kinds: Mapping[str, ChannelKind] | None = None,
         **options: Any,
     ) -> None:
         if kind not in MODELS:
@@ -60,6 +64,8 @@ class Predictor:
         self._count, self._jumps, size = 0, Jumps(), len(self.columns.watched)
         self._ensemble = Ensemble(self.options, size, len(self.columns.inputs))
         self._forecaster = Forecaster(size, self.options.coverage)
+        self._kinds = Kinds(size)
+        self.override(kinds or {})
         self._sample, self._row = np.empty((1, 1)), np.empty((1, 1, 4))
 
     @property
@@ -70,7 +76,16 @@ class Predictor:
     @property
     def nbytes(self) -> int:
         """The size of everything learnt."""
-        return self._ensemble.nbytes + self._forecaster.nbytes
+        return self._ensemble.nbytes + self._forecaster.nbytes + self._kinds.nbytes
+
+    @property
+    def kinds(self) -> dict[str, ChannelKind]:
+        """Each channel's kind, as given or as recognised so far."""
+        return dict(zip(self.columns.watched, self._kinds.current(), strict=True))
+
+    def override(self, kinds: Mapping[str, ChannelKind]) -> None:
+        """Take these channels to be of these kinds from the next row on, and recognise the rest."""
+        self._kinds.override(kinds, self.columns.watched)
 
     def update(self, value: Any) -> Any:
         """Learn one sample and return the prediction of the next.
@@ -89,9 +104,7 @@ class Predictor:
                 raise ValueError("update takes one sample; give several to run")
             (value,) = as_samples([value])
         self._sample[0, 0] = value
-        self._ensemble.take(self._sample, self._row)
-        self._forecaster.take(self._sample, self._row, None)
-        self._count += 1
+        self._take(self._sample, None, self._row)
         self.clock.coast(1)
         return self._row.item(0)
 
@@ -123,6 +136,30 @@ class Predictor:
         if width != self._ensemble.width:
             raise ValueError(f"rows must have {self._ensemble.width} columns, not {width}")
         rows = np.empty((size, len(self._ensemble.memory), 4))
+        block = max(1, _BLOCK // width)
+        if size <= block:
+            self._take(values, skipped, rows)
+            return rows
+        for start in range(0, size, block):
+            part = slice(start, start + block)
+            self._take(values[part], None if skipped is None else skipped[part], rows[part])
+        return rows
+
+    def _take(self, values: Floats, skipped: Counts | None, rows: Floats) -> None:
+        encoded = self._kinds.encode(values, skipped)
+        if encoded is None:
+            self._learn(values, skipped, rows)
+            return
+        for part, restarted in encoded.runs("afresh"):
+            for channel in restarted:
+                self._ensemble.restart(channel)
+                self._forecaster.restart(channel)
+            self._learn(
+                encoded.values[part], None if skipped is None else skipped[part], rows[part]
+            )
+        self._kinds.decode(encoded, rows)
+
+    def _learn(self, values: Floats, skipped: Counts | None, rows: Floats) -> None:
         if skipped is None or not np.count_nonzero(skipped):
             self._ensemble.take(values, rows)
         else:
@@ -131,8 +168,7 @@ class Predictor:
                 self._ensemble.take(filled, answers)
                 rows[part] = answers[real]
         self._forecaster.take(values, rows, skipped)
-        self._count += size
-        return rows
+        self._count += len(values)
 
     def add_channels(self, names: Sequence[str]) -> None:
         """Predict these channels too, from the next row on. They come after the present ones."""
@@ -142,6 +178,7 @@ class Predictor:
         self.columns = Columns.model_validate(self.columns.model_dump() | {"channels": channels})
         self._ensemble = self._ensemble.widened(len(names))
         self._forecaster.add_channels(len(names))
+        self._kinds.add_channels(len(names))
 
     @overload
     def forecast(self, steps: int | str, interval: Literal[False] = False) -> Floats: ...
@@ -158,15 +195,20 @@ class Predictor:
             raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {count:,}")
         shown = slice(None) if channels else 0
         lines = self._forecaster.forecast(count, self._ensemble.rollout, clock.step)
-        values, lower, upper = lines[..., shown]
+        plain = self._kinds.are_analog()
+        past = self._forecaster.latest(
+            max(_LEAST_CONTEXT, 2 * count) if interval or not plain else 0
+        )
+        if not plain:
+            lines, past = self._kinds.forecast(lines, past)
+        (values, lower, upper), past = lines[..., shown], past[:, shown]
         if not interval:
             return values
-        past = self._forecaster.latest(max(_LEAST_CONTEXT, 2 * count))[:, shown]
         return Forecast(values, lower, upper, clock.following(count), channels, past, clock.zone)
 
     def report(self) -> Report:
         """The gains over the last 2,000 samples or so, and the members' weights and restarts."""
-        return report(self._ensemble, self.columns)
+        return report(self._ensemble, self.columns, self._kinds.current())
 
     def to_bytes(self) -> bytes:
         """The options and everything learnt, in a versioned format that holds no code."""
@@ -178,7 +220,8 @@ class Predictor:
             members=list(self._ensemble.layout.members),
         )
         clock = {"clock": Section(Clock.VERSION, self.clock.to_bytes())}
-        return storage.encode(heading, self._ensemble, clock | self._forecaster.to_sections())
+        parts = self._forecaster.to_sections() | self._kinds.to_sections()
+        return storage.encode(heading, self._ensemble, clock | parts)
 
     @classmethod
     def from_bytes(cls, data: bytes, past: Floats | None = None) -> Self:
@@ -203,14 +246,15 @@ class Predictor:
     ) -> Self:
         """A new predictor that has learnt the latest rows, and then taken up what is unchanged."""
         rows = storage.held_rows(self._ensemble, saved)
-        if past is not None and np.isfinite(past).sum() >= np.isfinite(rows).sum():
-            rows = past
         pupil = type(self)(**dict(self.options), **dict(self.columns))
+        if past is not None and np.isfinite(past).sum() >= np.isfinite(rows).sum():
+            rows = self._kinds.as_learnt(as_rows(past[-_MOST_RELEARNT:], self._ensemble.width))
         ensemble = pupil._ensemble
         ensemble.channels["signal"]["unit"] = storage.units(ensemble, saved)
         if ensemble.panel and self._ensemble.panel:
             ensemble.panel.imitate(self._ensemble.panel, ensemble.channels["drivers"])
-        pupil.take(as_rows(rows[-_MOST_RELEARNT:], ensemble.width))
+        rows = np.array(rows[-_MOST_RELEARNT:], order="C")
+        pupil._learn(rows, None, np.empty((len(rows), len(ensemble.memory), 4)))
         pupil._restore(heading, saved)
         if "uncertainty" in saved:
             pupil._forecaster.adopt_uncertainty(bytes(saved["uncertainty"].data))
@@ -220,6 +264,7 @@ class Predictor:
         self._count, self._jumps = heading.count, heading.jumps
         if "clock" in saved and saved["clock"].version == Clock.VERSION:
             self.clock = Clock.from_bytes(bytes(saved["clock"].data))
+        self._kinds.restore(saved)  # without them, the models have learnt the readings as they came
         return storage.restore(self._ensemble, heading, saved) & self._forecaster.restore(saved)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -261,6 +306,9 @@ def warm_up(channels: bool = True) -> None:
     predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
     predictor.update(None)
     predictor.forecast(2)
+    counter = Predictor(kinds={ONLY_CHANNEL: "counter"})
+    counter.run(steps[:4])
+    counter.forecast(1)
     if channels:
         Predictor("linear", channels=("a", "b")).update((0.0, 0.0))
         panel.warm_up()

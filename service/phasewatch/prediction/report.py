@@ -1,13 +1,13 @@
 """How a predictor has been doing lately."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.prediction import mixing
 from phasewatch.prediction.ensemble import Ensemble
-from phasewatch.signals.names import Columns
+from phasewatch.signals.names import ChannelKind, Columns
 
 
 class MemberReport(BaseModel):
@@ -36,6 +36,7 @@ class ChannelReport(Gains):
     """How one channel has been predicted."""
 
     name: str = Field(description="The channel's name.")
+    kind: ChannelKind = Field("analog", description="A counter's gains are those of its rate.")
     companions: list[str] = Field([], description="The other columns that its prediction reads.")
 
 
@@ -45,7 +46,7 @@ class Report(Gains):
     channels: list[ChannelReport] = Field([], description="Each channel by itself.")
 
 
-def report(ensemble: Ensemble, columns: Columns) -> Report:
+def report(ensemble: Ensemble, columns: Columns, kinds: Sequence[ChannelKind]) -> Report:
     mixes, names, panel = ensemble.channels["mix"], list(ensemble.layout.members), ensemble.panel
     size, order = len(names), columns.inputs + columns.watched
     gains, restarts = mixing.gains(mixes["losses"]), mixes["restarts"][:, :size].tolist()
@@ -61,6 +62,7 @@ def report(ensemble: Ensemble, columns: Columns) -> Report:
         channels.append(
             ChannelReport(
                 name=channel,
+                kind=kinds[i],
                 gain=mixed + panel.gain(i) if panel and mixed is not None else mixed,
                 baseline_gain=gains[i][mixing.BASELINE],
                 restarts=sum(restarts[i]),

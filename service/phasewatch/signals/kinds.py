@@ -1,0 +1,439 @@
+"""Channels that are more than a real number on an even clock, as signals that are just that.
+
+A counter becomes its rate, an angle loses its wrap, a value that is sent on change is held, and a
+slow channel is left alone between its readings. Predictions are then turned back into the channel's
+own terms, and onto its states or within its bounds. An analog channel passes through untouched.
+"""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.compiling import Counts, Floats, Struct, entry_point, kernel, overlay
+from phasewatch.sections import Section
+from phasewatch.signals import recognition
+from phasewatch.signals.names import ChannelKind, positions
+from phasewatch.signals.recognition import (
+    ANALOG,
+    ANGLE,
+    BOUNDED,
+    COUNTER,
+    FALL,
+    MOST_STATES,
+    ON_CHANGE,
+    SLOW,
+    STATE,
+    Channel,
+    is_kind,
+)
+
+KINDS: tuple[ChannelKind, ...] = get_args(ChannelKind)
+NOT_DUE = math.inf
+"""Stands in the rows between a slow channel's readings. The models do not move."""
+
+_SECTION, _VERSION = "kinds", 1
+_LARGEST = sys.float_info.max
+_FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
+_NO_JUMPS = np.zeros(0, np.int64)
+_MOST_KEPT = 4096  # samples whose buffers serve the next call too
+_TRANSFORMED, _EVENTFUL = 1, 2
+
+
+class Terms(Struct):
+    """How a channel's prediction at one row relates to its readings."""
+
+    form: int  # ANALOG, COUNTER, ANGLE or STATE
+    afresh: int  # whether the models' past is in other terms than this row
+    reformed: int  # whether the detectors' past is
+    news: int  # of a counter's fall
+    top: float  # the reading that it fell from
+    reading: float
+    watched: float  # the reading as the detectors see it
+    base: float  # a counter's reading, or the direction about which an angle is watched
+    scale: float  # the rows to a counter's next reading, or an angle's period
+    low: float
+    high: float  # a bound, or a counter's modulus
+    states: int  # seen so far
+
+
+class Encoded(NamedTuple):
+    values: Floats
+    """What the models learn: rows by columns."""
+    terms: Floats
+    eventful: bool
+    """Whether any row has `afresh`, `reformed` or `news`."""
+
+    def field(self, name: str) -> Floats:
+        """One of the `Terms`, as rows by channels."""
+        return self.terms.view(Terms.dtype)[name][..., 0]
+
+    def runs(self, change: str) -> Iterator[tuple[slice, list[int]]]:
+        """The rows, cut before each `afresh` or `reformed`, with the channels that change there."""
+        if not self.eventful:
+            yield slice(0, len(self.values)), []
+            return
+        changed = self.field(change)
+        starts = (np.flatnonzero(changed[1:].any(axis=1)) + 1).tolist()
+        for start, stop in pairwise([0, *starts, len(changed)]):
+            yield slice(start, stop), np.flatnonzero(changed[start]).tolist()
+
+
+class Kinds:
+    """The same rows give the same answers, however they are cut into calls."""
+
+    def __init__(self, channels: int) -> None:
+        self._memory = np.zeros((channels, Channel.dtype.itemsize // 8))
+        self._values = self._terms = np.empty((0, 0))
+
+    @property
+    def _channels(self) -> Floats:
+        return self._memory.view(Channel.dtype)[:, 0]
+
+    @property
+    def nbytes(self) -> int:
+        return self._memory.nbytes
+
+    def current(self) -> list[ChannelKind]:
+        """Each channel's kind, as given or as recognised so far."""
+        return [KINDS[_kind(memory)] for memory in self._memory]
+
+    def are_analog(self) -> bool:
+        return all(kind == "analog" for kind in self.current())
+
+    def override(self, kinds: Mapping[str, str], names: Sequence[str]) -> None:
+        """Take these channels to be of these kinds from the next row on, and recognise the rest."""
+        for kind in kinds.values():
+            if kind not in KINDS:
+                raise ValueError(
+                    f"unknown kind of channel {kind!r}; choose from {', '.join(KINDS)}"
+                )
+        given = np.zeros(len(names), np.int64)
+        given[positions(list(kinds), names)] = [KINDS.index(kind) + 1 for kind in kinds.values()]
+        self._channels["given"] = given
+
+    def add_channels(self, count: int) -> None:
+        self._memory = np.vstack([self._memory, np.zeros((count, self._memory.shape[1]))])
+
+    def encode(self, values: Floats, skipped: Counts | None = None) -> Encoded | None:
+        """Take rows by columns, of which the channels come first. None if all of them are analog.
+
+        The result holds until the next call.
+        """
+        encoded, terms = self._values, self._terms
+        if encoded.shape != values.shape or terms.shape[1] != len(self._memory):
+            encoded = np.empty(values.shape)
+            terms = np.empty((len(values), len(self._memory), Terms.dtype.itemsize // 8))
+            if values.size <= _MOST_KEPT:
+                self._values, self._terms = encoded, terms
+        jumps = _NO_JUMPS if skipped is None else skipped
+        found = _encode(self._memory, values, jumps, encoded, terms)
+        return Encoded(encoded, terms, bool(found & _EVENTFUL)) if found else None
+
+    def as_learnt(self, values: Floats) -> Floats:
+        """The latest rows again, in the terms that the models now learn."""
+        twin, ours = Kinds(len(self._memory)), self._channels
+        paces = np.where(ours["slow"], SLOW, ANALOG)
+        twin._channels["given"] = 1 + np.where(ours["form"] == ANALOG, paces, ours["form"])
+        encoded = twin.encode(values)
+        if encoded is None:
+            return values
+        turns = ours["angle"]["turns"] - twin._channels["angle"]["turns"]
+        encoded.values[:, : len(ours)] += turns * ours["angle"]["period"]
+        return encoded.values
+
+    def decode(self, encoded: Encoded, rows: Floats) -> None:
+        """Turn the models' next, lower, upper and score into the channels' own terms, in place."""
+        _decode(self._memory, encoded.terms, rows)
+
+    def forecast(self, ahead: Floats, past: Floats) -> tuple[Floats, Floats]:
+        """`decode` for values, lower and upper, each as steps by channels, and for latest rows."""
+        past = past.copy()
+        terms = np.zeros((ahead.shape[1], len(self._memory), Terms.dtype.itemsize // 8))
+        for i, channel in enumerate(self._channels):
+            _describe_standing(self._memory[i], terms[0, i])
+            terms[1:, i] = terms[0, i]
+            own, lines = terms[:, i].view(Terms.dtype)[:, 0], ahead[..., i]
+            if channel["slow"]:
+                lines[:], past[:, i] = _spread(lines, past[:, i], channel["pace"])
+            if channel["form"] == COUNTER:
+                _count_on(lines, own, channel)
+                past[:, i] = _counted_up_to(channel["last"], past[:, i])
+            elif channel["form"] == ANGLE:
+                past[:, i] = own["low"][0] + (past[:, i] - own["low"][0]) % own["scale"][0]
+        rows = np.zeros((*ahead.shape[1:], 4))
+        rows[..., :3] = ahead.transpose(1, 2, 0)
+        _decode(self._memory, terms, rows)
+        return np.ascontiguousarray(rows.transpose(2, 0, 1)[:3]), past
+
+    def to_sections(self) -> dict[str, Section]:
+        return {_SECTION: Section(_VERSION, self._memory.tobytes())}
+
+    def restore(self, sections: Mapping[str, Section]) -> bool:
+        """Take up saved state, or return False if there is none of this version.
+
+        Raises ValueError if it is damaged.
+        """
+        version, data = sections.get(_SECTION, (None, b""))
+        if version != _VERSION:
+            return False
+        if len(data) != self.nbytes:
+            raise ValueError("the size of its kinds does not match its channels")
+        saved = np.frombuffer(data, Channel.dtype).copy()
+        limits = [
+            (saved["given"], len(KINDS)),
+            (saved["form"], ANGLE),
+            (saved["pace"]["period"], 2**62),
+            (saved["states"]["count"], MOST_STATES),
+        ]
+        if not all(((field >= 0) & (field <= most)).all() for field, most in limits):
+            raise ValueError("its kinds are out of range")
+        self._channels[:] = saved
+        return True
+
+
+def watched(encoded: Encoded, values: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """Rows by columns and their predictions, in the terms in which detectors should see them.
+
+    That is a counter's rate, and an angle within about half a turn of its mean direction.
+    """
+    values, rows = values.copy(), rows.copy()
+    values[:, : rows.shape[1]] = encoded.field("watched")
+    _watch(encoded.terms, rows)
+    return values, rows
+
+
+def _spread(lines: Floats, past: Floats, pace: recognition.Pace) -> tuple[Floats, Floats]:
+    """A slow channel's forecast and past readings, each on the table's rows."""
+    period, rows = max(float(pace["period"]), 1.0), np.arange(1, lines.shape[1] + 1)
+    latest = min(-float(pace["idle"]), 0.0)
+    due = max(latest + period, 1.0) + period * (rows - 1)
+    values, *widths = lines[0], lines[0] - lines[1], lines[2] - lines[0]
+    if len(past) and np.isfinite(past[-1]):
+        values = np.interp(rows, np.append(latest, due), np.append(past[-1], values))
+    else:
+        values = np.interp(rows, due, values)
+    below, above = (np.interp(rows, due, width) for width in widths)
+    places = np.rint(len(past) - 1 + latest - period * np.arange(len(past))).astype(np.int64)
+    spread = np.full(len(past), np.nan)
+    spread[places[places >= 0]] = past[::-1][places >= 0]
+    return np.array([values, values - below, values + above]), spread
+
+
+def _count_on(lines: Floats, terms: Floats, channel: Channel) -> None:
+    """Turn a rate's forecast into counts, which begin again at each reset that is due."""
+    counter, steps = channel["counter"], lines.shape[1]
+    between, since = int(counter["between_resets"]), int(counter["since_reset"])
+    due = between - (int(counter["age"]) if counter["fallen"] else since)
+    resets = range(due, steps, between) if counter["punctual"] and between > due >= 0 else ()
+    terms["scale"] = 1.0
+    for start, stop in pairwise([0, *resets, steps]):
+        if start < stop:
+            lines[:, start:stop] = _summed(
+                lines[:, start:stop], 1 + channel["elapsed"] * (not start)
+            )
+            if start in resets:
+                terms["base"][start:] = counter["floor"] - lines[0, start]
+
+
+def _summed(lines: Floats, first: int) -> Floats:
+    """A rate's forecast as the count that it adds. Its first step stands for `first` rows.
+
+    The growth of a linear forecast's variance gives the weights with which each shock persists.
+    A shock stays in the sum with all of its weights so far.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = np.append(first, np.ones(lines.shape[1] - 1))
+        rates = lines[0].clip(0)
+        widths = np.abs(lines[1:] - rates).max(axis=0)  # a sum is not skewed as its terms are
+        unit = widths.max() + 1e-300
+        weights = np.sqrt(np.diff(np.maximum.accumulate(np.square(widths / unit)), prepend=0))
+        reach = unit * np.sqrt(np.square((weights * steps).cumsum()).cumsum())
+        total = np.minimum((rates * steps).cumsum(), _LARGEST)
+        return np.array([total, total - reach, total + reach])
+
+
+def _counted_up_to(last: float, rates: Floats) -> Floats:
+    """The readings that these rates led to, back to where they would be negative."""
+    known = np.flatnonzero(~np.isnan(rates))
+    readings = np.full(len(rates), np.nan)
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = (rates[known] * np.diff(known, prepend=-1)).cumsum()
+        readings[known] = last - totals[-1:] + totals
+    return np.where(readings >= min(last, 0), readings, np.nan)
+
+
+@entry_point
+def _kind(memory: Floats) -> int:
+    channel = overlay(memory, Channel)
+    if channel.given:
+        return channel.given - 1
+    if channel.form != ANALOG or channel.states.found:
+        return channel.form if channel.form != ANALOG else STATE
+    if channel.slow or channel.pace.on_change:
+        return SLOW if channel.slow else ON_CHANGE
+    return BOUNDED if channel.low.found or channel.high.found else ANALOG
+
+
+@kernel
+def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
+    """Learn a reading, and return what the models should."""
+    counter, angle, rate, news = channel.counter, channel.angle, math.nan, 0
+    terms.top = counter.top
+    if channel.readings:
+        recognition.note_pace(channel, value)
+        rate, news = recognition.count(channel, value)
+    else:
+        counter.top = counter.earlier = value
+        counter.age = counter.since_reset = 0
+    recognition.note_value(channel, value)
+    recognition.turn(channel, value)
+    channel.last, channel.readings = value, channel.readings + 1
+    channel.empty = channel.elapsed = channel.pace.idle = 0
+
+    form = COUNTER if recognition.is_counter(channel) else ANALOG
+    form = ANGLE if is_kind(channel, ANGLE, angle.found) else form
+    slow = is_kind(channel, SLOW, channel.pace.slow)
+    # An angle that is unwrapped from here on carries on from its past.
+    terms.reformed = form != channel.form and (form == COUNTER or channel.form != ANALOG)
+    terms.afresh = terms.reformed or slow != channel.slow
+    channel.form, channel.slow = form, slow
+    if form == COUNTER:
+        terms.news, terms.watched = (
+            news,
+            clip(rate, -_LARGEST, _LARGEST) if not math.isnan(rate) else rate,
+        )
+        # Models that start here need a sample to forecast from.
+        return counter.rate if terms.afresh and math.isnan(rate) else terms.watched
+    if form == ANGLE:
+        terms.watched = value + angle.folds * angle.period
+        angle.count += 1
+        away = terms.watched - angle.centre if angle.count > 1 else 0.0
+        angle.centre = terms.watched - away + away / angle.count
+        if abs(away) > 0.75 * angle.period:  # it has gone round, and is next seen on the near side
+            angle.folds -= math.copysign(1.0, away)
+        return value + angle.turns * angle.period
+    return value
+
+
+@kernel
+def _take_gap(channel: Channel) -> float:
+    """What the models learn from a row with no reading."""
+    pace = channel.pace
+    channel.empty, pace.idle = channel.empty + 1, pace.idle + 1
+    if channel.slow:
+        if pace.idle <= 1.5 * pace.period:
+            return NOT_DUE
+        pace.idle -= max(1, round(pace.period))
+    elif channel.form != COUNTER and is_kind(channel, ON_CHANGE, pace.on_change):
+        return channel.last + channel.angle.turns * channel.angle.period
+    return math.nan
+
+
+@kernel
+def _describe(channel: Channel, terms: Terms) -> bool:
+    """Fill in how to read the standing prediction, and say whether that changes it."""
+    counter, angle, given = channel.counter, channel.angle, channel.given == BOUNDED + 1
+    low = is_kind(channel, BOUNDED, channel.low.found) and (channel.low.repeats or not given)
+    high = is_kind(channel, BOUNDED, channel.high.found) and (channel.high.repeats or not given)
+    terms.low = channel.low.value if low else -math.inf
+    terms.high = channel.high.value if high else math.inf
+    terms.form = channel.form
+    if channel.form == COUNTER:
+        terms.base = counter.top if counter.fallen and counter.returns else channel.last
+        terms.scale = max(channel.elapsed + 1.0, channel.pace.period * channel.slow)
+        terms.low, terms.high = min(channel.low.value, 0.0), counter.modulus
+        if counter.punctual and counter.since_reset - channel.elapsed == counter.between_resets:
+            terms.base = counter.floor - counter.rate * terms.scale
+    elif channel.form == ANGLE:
+        terms.base, terms.scale = angle.last + angle.folds * angle.period, angle.period
+        terms.low = -angle.signed * angle.period / 2
+    elif channel.readings and is_kind(channel, STATE, channel.states.found):
+        terms.form, terms.states = STATE, channel.states.count
+        terms.low, terms.high, terms.base = channel.low.value, channel.high.value, channel.last
+    return bool(terms.form != ANALOG or low or high)
+
+
+@entry_point
+def _describe_standing(memory: Floats, terms: Floats) -> None:
+    _describe(overlay(memory, Channel), overlay(terms, Terms))
+
+
+@entry_point
+def _encode(memory: Floats, values: Floats, skipped: Counts, encoded: Floats, out: Floats) -> int:
+    found = 0
+    for row in range(len(values)):
+        rows = 1 + (skipped[row] if skipped.size else 0)
+        for i in range(len(memory), values.shape[1]):
+            encoded[row, i] = values[row, i]
+        for i in range(len(memory)):
+            channel, terms = overlay(memory[i], Channel), overlay(out[row, i], Terms)
+            value = terms.reading = terms.watched = values[row, i]
+            terms.afresh = terms.reformed = terms.news = 0
+            if channel.readings:
+                counter = channel.counter
+                channel.elapsed, channel.dwell = channel.elapsed + rows, channel.dwell + rows
+                counter.age, counter.earlier_age = counter.age + rows, counter.earlier_age + rows
+                counter.since_reset += rows
+            if not math.isnan(value):
+                value = _take_reading(channel, value, terms)
+            elif channel.readings:
+                value = _take_gap(channel)
+            encoded[row, i] = value
+            held = math.isnan(values[row, i]) and not math.isnan(value)
+            found |= _TRANSFORMED * (_describe(channel, terms) or held)
+            found |= _EVENTFUL * (terms.afresh or terms.news != 0)
+    return found
+
+
+@entry_point
+def _decode(memory: Floats, described: Floats, rows: Floats) -> None:
+    for row in range(len(rows)):
+        for i in range(len(memory)):
+            terms, own = overlay(described[row, i], Terms), rows[row, i]
+            value, below, above = own[0], own[0] - own[1], own[2] - own[0]
+            low, high = terms.low, terms.high
+            if math.isnan(terms.reading):
+                own[3] = math.nan
+            elif math.isnan(terms.watched):
+                own[3] = _FALL_SCORE * (terms.news == FALL)
+            if terms.form == COUNTER:
+                counted = terms.scale * max(value, 0.0)
+                value = (terms.base + counted) % high if high else terms.base + counted
+                below, above, high = (
+                    min(terms.scale * below, counted),
+                    terms.scale * above,
+                    _LARGEST,
+                )
+            elif terms.form == ANGLE:
+                value, low, high = low + (value - low) % terms.scale, -math.inf, math.inf
+                below, above = min(below, terms.scale / 2), min(above, terms.scale / 2)
+            elif terms.form == STATE:
+                value, states = terms.base, overlay(memory[i], Channel).states.values
+                for state in states[: terms.states]:
+                    value = state if abs(state - own[0]) < abs(value - own[0]) else value
+                below, above = max(value - own[1], 0.0), max(own[2] - value, 0.0)
+            elif not (value < low or value > high or own[1] < low or own[2] > high):
+                continue
+            own[0] = clip(value, low, high)
+            if not math.isnan(own[1]):
+                own[1], own[2] = clip(own[0] - below, low, high), clip(own[0] + above, low, high)
+
+
+@entry_point
+def _watch(described: Floats, rows: Floats) -> None:
+    for row in range(rows.shape[0]):
+        for i in range(rows.shape[1]):
+            terms, own = overlay(described[row, i], Terms), rows[row, i]
+            turns = 0.0
+            if terms.form == ANGLE:
+                turns = np.floor((terms.base - own[0]) / terms.scale + 0.5)
+            for k in range(3):
+                if terms.form == COUNTER:
+                    own[k] = (own[k] - terms.base) / terms.scale
+                elif turns:
+                    own[k] += turns * terms.scale

@@ -1,0 +1,317 @@
+"""Tells a channel's kind from its readings so far, one reading at a time.
+
+Each kind has a tracker that gathers evidence for it. All of them always run, so a kind that a user
+gives takes effect at once. `kinds` turns what they find into what the models and detectors see.
+"""
+
+import math
+
+import numpy as np
+
+from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
+
+ANALOG, COUNTER, ANGLE, STATE, BOUNDED, SLOW, ON_CHANGE = range(7)  # as in `ChannelKind`
+FALL, RESET, BACK = 1, 2, 3  # a counter fell; then it counted on from there, or came back
+
+MOST_STATES = 8
+DEGREES, RADIANS = 360.0, 2 * math.pi
+
+_DOUBT = 3.0  # readings that do not fit a kind, in short order, before it is given up
+_FORGIVEN = 1 / 8  # of one such, for each reading that fits
+_RISES, _WIGGLES = 48, 10  # a smooth curve rises for as long, but its pace does not go up and down
+_SINGLE = 3e-7  # of a reading: what single precision may have done to a difference of steps
+_PUNCTUAL = 0.12  # of the time between two resets, which allows for the lengths of months
+_ROUNDED = 1.001  # 3.1416 is within half a turn
+_WRAPS = 4.4  # nats: one wrap of a signal that moves a degree a row, or several of a rougher one
+_HIGHEST_STATE = 15
+_LEAST_ROWS, _VISITS = 64, 4  # to tell states from a coarse measurement; visits for each state
+_REST = 8.0  # times as long as the channel stays on other values
+_LEAST_CHANGES = 16
+_REGULAR, _ALIKE = 16.0, 12.0  # nats, as missing samples at random would have to give
+
+
+class Counter(Struct):
+    found: int
+    top: float  # the reading that it counts on from
+    age: int  # rows since then
+    earlier: float  # the one before
+    earlier_age: int
+    fallen: int  # whether the latest reading lies below `top`
+    announced: int  # whether that fall was news
+    returns: int  # whether the last fall was a glitch
+    rate: float  # the latest, for each row
+    step: float  # the latest rise
+    wait: int  # the rows that it took
+    quantum: float  # the least difference between two rises
+    quickened: int  # whether the pace last changed upwards
+    rises: int
+    wiggles: int
+    doubt: float
+    since_reset: int
+    between_resets: int
+    punctual: int  # whether the last two such times were the same
+    floor: float  # the reading that it last fell to
+    modulus: float  # at which its register has rolled over
+
+
+class Angle(Struct):
+    found: int
+    period: float  # of a turn; 0 if the readings fit none
+    signed: int  # whether they lie about zero
+    last: float
+    usual: float  # step, around the circle
+    forwards: float  # the evidence of wraps in each direction; a spike gives both, and counts once
+    backwards: float
+    doubt: float
+    turns: float  # added to a reading, they make the signal continuous
+    centre: float  # the mean direction
+    folds: float  # turns that keep a reading near it
+    count: int
+
+
+class States(Struct):
+    found: int
+    refuted: int
+    count: int
+    values: Floats = array(REAL, MOST_STATES)
+    brief: int  # visits of one row
+
+
+class Bound(Struct):
+    found: int
+    value: float  # the extreme reading
+    repeats: int  # of it
+
+
+class Pace(Struct):
+    slow: int
+    period: float  # rows from one reading to the next
+    regular: float  # the evidence for that
+    idle: int  # rows since one was last due
+    on_change: int
+    alike: float  # the evidence that readings are a deadband apart
+    step: float  # the last one that was not zero
+    pause: int  # the last one that was longer than a row
+
+
+class Channel(Struct):
+    given: int  # the kind that a user chose, plus one
+    form: int  # ANALOG, COUNTER or ANGLE, as of the latest row
+    slow: int
+    readings: int
+    changes: int
+    last: float
+    run: int  # readings of that value
+    run_before: int
+    finest: float  # step
+    dwell: int  # rows of it
+    empty: int  # rows since that came without a reading
+    elapsed: int  # rows since, with those that a jump in time left out
+    low: Bound
+    high: Bound
+    counter: Counter
+    angle: Angle
+    states: States
+    pace: Pace
+
+
+@kernel
+def is_kind(channel: Channel, kind: int, found: int) -> bool:
+    """Whether to treat the channel as this kind. A given pace leaves the rest open, and so on."""
+    given = channel.given - 1
+    if given < 0 or (given != ANALOG and (given >= SLOW) != (kind >= SLOW)):
+        return found != 0
+    return given == kind
+
+
+@kernel
+def count(channel: Channel, value: float) -> tuple[float, int]:
+    """A counter's rate, or NaN where it fell, and news of a fall."""
+    counter, step = channel.counter, value - channel.last
+    rate, news = step / channel.elapsed, 0
+    modulus = _modulus(counter, channel.last, value, channel.elapsed) if step < 0 else 0.0
+    if modulus:
+        counter.modulus, rate = modulus, (step + modulus) / channel.elapsed
+    elif step < 0:
+        counter.doubt += 1
+        if not counter.fallen and counter.earlier <= value < (counter.earlier + counter.top) / 2:
+            rate = (value - counter.earlier) / counter.earlier_age  # the last one was a spike
+        elif value < channel.last / 2:
+            counter.found |= counter.rises >= _RISES and value < channel.last / 10
+            late = counter.since_reset - counter.age - counter.between_resets
+            if not (counter.fallen or abs(late) < _PUNCTUAL * counter.between_resets):
+                news = counter.announced = FALL
+            counter.fallen = 1
+            return math.nan, news
+        else:
+            counter.rises = counter.wiggles = 0
+            if counter.fallen:
+                return rate, news
+    elif counter.fallen:
+        if step == 0:
+            return 0.0, news
+        onwards = (value - counter.top) / counter.age
+        counter.returns = onwards >= 0 and abs(onwards - counter.rate) < abs(rate - counter.rate)
+        if counter.returns:
+            rate = onwards
+        else:
+            between = counter.since_reset - counter.age
+            counter.punctual, counter.floor = between == counter.between_resets, channel.last
+            counter.between_resets, counter.since_reset = between, counter.age
+        news = counter.announced * (BACK if counter.returns else RESET)
+        counter.fallen = counter.announced = 0
+    counter.earlier, counter.earlier_age = counter.top, counter.age
+    counter.top, counter.age = value, 0
+    counter.modulus *= value < counter.modulus
+    if 0 < step <= channel.last and counter.doubt < _DOUBT:
+        _note_rise(counter, value, step / channel.elapsed, channel.run)
+    if abs(rate - counter.rate) > 1e-15 * abs(value):  # more than the subtraction's rounding
+        counter.rate = rate
+    return counter.rate, news
+
+
+@kernel
+def _note_rise(counter: Counter, value: float, step: float, wait: int) -> None:
+    """A ramp that was rounded rises by steps a quantum apart, or after much the same wait."""
+    counter.rises, counter.doubt = counter.rises + 1, max(0.0, counter.doubt - _FORGIVEN)
+    change = abs(step - counter.step)
+    if change <= step / 50 or (value != np.floor(value) and change < _SINGLE * value):
+        change = 0.0
+    elif change < counter.quantum or not counter.quantum:
+        counter.quantum = change
+    if change > 1.5 * counter.quantum or abs(wait - counter.wait) > 2 + wait // 3:
+        quickened = step * counter.wait > counter.step * wait
+        counter.wiggles += quickened != counter.quickened
+        counter.quickened = quickened
+    counter.step, counter.wait = step, wait
+
+
+@kernel
+def _modulus(counter: Counter, top: float, value: float, rows: int) -> float:
+    """The size of a register in bytes or digits, if a fall is an ordinary step across its end."""
+    if top < 200 or counter.fallen or counter.doubt >= _DOUBT:
+        return 0.0
+    size = min(256.0 ** (np.log2(top) // 8 + 1), 10.0 ** (math.log10(top) // 1 + 1))
+    reach = min(3 * rows * max(counter.rate, counter.step), top / 4)
+    return size if value >= 0 and size - top + value <= reach else 0.0
+
+
+@kernel
+def is_counter(channel: Channel) -> bool:
+    counter = channel.counter
+    possible = counter.doubt < _DOUBT and channel.low.value >= 0
+    uneven = counter.rises >= _RISES and counter.wiggles >= max(_WIGGLES, counter.rises // 16)
+    counter.found = possible and (counter.found or uneven)
+    return is_kind(channel, COUNTER, counter.found)
+
+
+@kernel
+def period_of(low: float, high: float) -> float:
+    """The turn, in radians or degrees, that holds readings of this range; 0 if neither does."""
+    reach = high if low >= 0 else 2 * max(high, -low)
+    return RADIANS if reach <= RADIANS * _ROUNDED else DEGREES * (reach <= DEGREES * _ROUNDED)
+
+
+@kernel
+def turn(channel: Channel, value: float) -> None:
+    """Follow an angle. A jump is a wrap the more surely, the nearer it comes to a whole turn."""
+    angle, given = channel.angle, channel.given == ANGLE + 1
+    if angle.found and not given:
+        least = -angle.signed * angle.period / 2 * _ROUNDED
+        stray = not least <= value <= least + angle.period * _ROUNDED
+        angle.doubt = angle.doubt + 1 if stray else max(0.0, angle.doubt - _FORGIVEN)
+        angle.found = angle.doubt < _DOUBT
+        if stray and angle.found:
+            return
+    if given or not angle.found:
+        period = period_of(channel.low.value, channel.high.value)
+        period = DEGREES if given and not period else period
+        if period != angle.period or angle.doubt:
+            angle.forwards = angle.backwards = angle.doubt = angle.turns = angle.folds = 0.0
+            angle.period, angle.count = period, 0
+        angle.signed = channel.low.value < 0
+    before, angle.last = angle.last, value
+    if not angle.period or channel.readings == 0:
+        return
+    wraps = np.floor((before / 2 - value / 2) / angle.period * 2 + 0.5)
+    step = abs(value - before + wraps * angle.period)
+    if wraps and before != 0 and value != 0 and not angle.found:  # zero may stand for no reading
+        evidence = math.log(angle.period / 4 / max(step, angle.usual, angle.period / 1000))
+        if wraps > 0:
+            angle.forwards = max(angle.forwards + evidence, -_WRAPS)
+        else:
+            angle.backwards = max(angle.backwards + evidence, -_WRAPS)
+        angle.found = max(angle.forwards, angle.backwards) >= _WRAPS
+    if step > 0:
+        angle.usual += (min(step, angle.period) - angle.usual) / min(channel.changes, 32)
+    if is_kind(channel, ANGLE, angle.found):
+        angle.turns, angle.folds = angle.turns + wraps, angle.folds + wraps
+    else:
+        angle.turns, angle.folds, angle.count = 0.0, 0.0, 0
+
+
+@kernel
+def note_value(channel: Channel, value: float) -> None:
+    """Follow the values that a channel stays on: its states, and its bounds."""
+    states, changed = channel.states, value != channel.last or channel.readings == 0
+    if changed:
+        states.brief += channel.dwell == 1
+        step = abs(value - channel.last)
+        channel.finest = min(channel.finest, step) if channel.readings else math.inf
+        channel.changes, channel.run_before = channel.changes + 1, channel.run
+        channel.run = channel.dwell = 0
+    channel.run += 1
+    if changed and (not states.refuted or channel.given == STATE + 1):
+        known = False
+        for i in range(states.count):
+            known |= states.values[i] == value
+        if not known and states.count < MOST_STATES:
+            states.values[states.count], states.count, known = value, states.count + 1, True
+        if not (known and 0 <= value <= _HIGHEST_STATE and value == np.floor(value)):
+            states.refuted, states.found = 1, 0
+    if not (states.refuted or states.found) and states.count > 1:
+        truth = channel.high.value == 1 and value <= 1
+        tried = channel.changes >= _VISITS * states.count
+        lasting = _VISITS * states.brief < channel.changes
+        states.found = lasting and (tried or (truth and channel.readings >= _LEAST_ROWS))
+    _note_bound(channel, channel.low, value, value < channel.low.value)
+    _note_bound(channel, channel.high, value, value > channel.high.value)
+
+
+@kernel
+def _note_bound(channel: Channel, bound: Bound, value: float, passed: bool) -> None:
+    if passed or channel.readings == 0:
+        bound.found, bound.value, bound.repeats = 0, value, 0
+    elif value == bound.value and channel.run > 1:
+        bound.repeats += 1
+        elsewhere = (
+            channel.readings - channel.low.repeats - channel.high.repeats
+        ) / channel.changes
+        usual = max(elsewhere, channel.run_before)  # a rounded curve slows down to its turn
+        rested = channel.changes >= _LEAST_CHANGES and channel.run >= _REST * usual
+        fine = channel.high.value - channel.low.value >= _LEAST_CHANGES * channel.finest
+        bound.found |= rested and fine
+
+
+@kernel
+def note_pace(channel: Channel, value: float) -> None:
+    """Readings come at a slower pace than the rows, or whenever the value has moved enough."""
+    pace, rows, step = channel.pace, channel.empty + 1, abs(value / 2 - channel.last / 2)
+    if rows > 1 or pace.regular > 0 or channel.given == SLOW + 1:
+        slack, due = 0.6 + 0.15 * pace.period, max(1.0, round(rows / max(pace.period, 1.0)))
+        if rows > 1 and abs(rows - pace.period) <= slack:
+            pace.period += (rows - pace.period) / 8
+            pace.regular = min(pace.regular + min(math.log(rows), 2.0), 2 * _REGULAR)
+        elif not pace.slow:
+            pace.period, pace.regular = rows, 0.0
+        elif rows == 1 or abs(rows - due * pace.period) > slack:  # else some were merely lost
+            pace.regular -= _REGULAR / 4
+        pace.slow = pace.regular >= _REGULAR or (pace.slow and pace.regular > 0)
+    if channel.elapsed > 1 and channel.elapsed != pace.pause:
+        alike = pace.step / 1.5 < step < pace.step * 1.5
+        pace.alike = min(max(pace.alike + (1 if alike else -1 if step else -2), 0.0), 2 * _ALIKE)
+        pace.pause = channel.elapsed
+    elif step == 0:  # a sender on change would have left this out
+        pace.alike = max(pace.alike - 2, 0.0)
+    pace.on_change = pace.alike >= _ALIKE or (pace.on_change and pace.alike > 0)
+    pace.step = step if step else pace.step
