@@ -176,3 +176,103 @@ def test_packed_values_in_hdf5(tmp_path):
         root["x"] = np.array([10, -32767, 4, 30], np.int16)
         root["x"].attrs.update(scale_factor=[0.5], add_offset=270.0, _FillValue=np.int16(-32767))
     np.testing.assert_array_equal(read_table(tmp_path / "a.nc").values.T, [[275, np.nan, 272, 285]])
+
+
+def netcdf(file, units, times, calendar="standard", **facts):
+    with h5py.File(file, "w") as root:
+        root["time"], root["sst"] = times, COUNTS
+        root["time"].attrs.update(units=units, calendar=calendar)
+        root["time"].make_scale()
+        root["sst"].dims[0].attach_scale(root["time"])
+        root["sst"].attrs.update(facts)
+
+
+@pytest.mark.parametrize(
+    ("units", "first", "step"),
+    [
+        ("seconds since 1981-01-01 00:00:00", 1_359_628_200, 1),
+        ("hours since 1900-01-01", 1_087_714.5, 3600),
+        ("minutes since 2024-02-01T12:00:00+01:30", 0, 60),
+        ("days since 1-1-1 10:30:00", 738_918, 86_400),  # from a date of the Julian calendar
+    ],
+)
+def test_netcdf_counts_time_from_its_own_origin(units, first, step):
+    table = read_table(written(netcdf, units, first + np.arange(400)))
+    assert (table.channels, table.zone, table.rate) == (("sst",), "UTC", pytest.approx(1 / step))
+    assert table.date(0) == START.timestamp()
+
+
+def test_netcdf_without_real_dates_says_so():
+    table = read_table(written(netcdf, "days since 2000-01-01", np.arange(400), "360_day"))
+    assert (table.dated, table.rate, "360_day" in table.notes[0]) == (False, 1 / 86_400, True)
+    table = read_table(written(netcdf, "months since 2000-01-01", np.arange(400)))
+    assert (table.rate, "no clock" in table.notes[0]) == (None, True)
+
+
+def test_netcdf_values_outside_their_valid_range_are_missing():
+    facts = {"scale_factor": 0.5, "valid_range": np.int16([-2000, 2000])}
+    table = read_table(written(netcdf, "s since 2000-01-01", np.arange(400), **facts))
+    expected = np.where(abs(COUNTS) > 2000, np.nan, COUNTS / 2)
+    np.testing.assert_array_equal(table.values[:, 0], expected)
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+def test_nwb_is_scaled_to_its_unit_and_dated(stamped):
+    def write(file):
+        with h5py.File(file, "w") as root:
+            root.attrs["nwb_version"] = "2.7.0"
+            root["timestamps_reference_time"] = "2024-02-01T05:29:50-05:00"
+            series = root.create_group("acquisition/probe")
+            series["data"], series["channel_conversion"] = PAIR, [1.0, 2.0]
+            series["data"].attrs.update(unit="volts", conversion=1.95e-7, offset=1e-3)
+            series["electrodes"] = [3, 4]
+            if stamped:
+                series["timestamps"] = 10 + writers.TIMES
+            else:
+                series["starting_time"] = 10.0
+                series["starting_time"].attrs["rate"] = 200.0
+
+    table = read_table(written(write))
+    np.testing.assert_allclose(table.values, PAIR * [1.95e-7, 3.9e-7] + 1e-3)
+    assert (table.units, table.rate, table.zone) == (("volts", "volts"), 200, "-05:00")
+    assert table.date(0) == START.timestamp()
+
+
+@pytest.mark.parametrize(("unit", "rate"), [("ms", 100), ("s", 0.1), ("Hz", None)])
+def test_tdms_steps_are_in_their_own_unit(unit, rate):
+    table = read_table(written(writers.tdms, wf_increment=10.0, wf_xunit_string=unit))
+    assert (table.rate, len(table.notes)) == (rate, rate is None)
+
+
+def test_brainvision_keeps_its_pauses_and_other_units():
+    parts = writers.brainvision_parts()
+    parts["rec.vhdr"] = parts["rec.vhdr"].replace("Fp2,,1,µV".encode(), "GSR,,0.5,µS".encode())
+    parts["rec.vmrk"] += b"Mk2=New Segment,,301,1,0,20240201103100000000\n"
+    table = read_table(parts)
+    assert (table.units, table.rate) == (("V", "µS"), 200)
+    np.testing.assert_allclose(table.values[:, 1], PAIR[:, 1] / 2)
+    assert table.times[[299, 300]] - START.timestamp() == pytest.approx([1.495, 60])
+
+
+def test_parquet_with_a_date_and_a_time_column():
+    when = pl.col("when")
+    frame = writers.frame().select("Fp1", date=when.dt.date(), time=when.dt.time())
+    table = read_table(written(frame.write_parquet))
+    assert (table.rate, table.date(0)) == (200, START.timestamp())
+
+
+def test_a_header_with_no_zone_is_read_in_the_one_that_is_given():
+    table = read_table(writers.wfdb_parts(), zone="Asia/Tokyo")
+    assert (table.zone, table.date(0)) == ("Asia/Tokyo", START.timestamp() - 9 * 3600)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"[Content_Types].xml": b"<Types/>", "word/document.xml": b"<w/>"},
+        {"mimetype": b"application/vnd.oasis.opendocument.text", "content.xml": b"<o/>"},
+    ],
+)
+def test_a_document_is_no_archive_of_recordings(members):
+    with pytest.raises(UnreadableFile, match="is a document"):
+        read_table(zipped(members, zipfile.ZIP_STORED))

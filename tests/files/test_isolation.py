@@ -1,7 +1,11 @@
 """Formats that are read in a process of their own: it works, and a file cannot get out of it."""
 
+import base64
+import io
+
 import h5py
 import numpy as np
+import polars as pl
 import pytest
 from scipy.io import savemat
 
@@ -68,3 +72,13 @@ def test_hdf5_cannot_take_values_from_other_files(tmp_path):
         layout[:] = h5py.VirtualSource(tmp_path / "other.h5", "x", (400,))
         root.create_virtual_dataset("virtual", layout)
     assert read_table((tmp_path / "a.h5").read_bytes()).columns == ("own",)
+
+
+def test_parquet_in_a_zone_that_is_an_offset():
+    """Arrow writes such zones. Polars does not, so a name of the same length is replaced."""
+    frame = writers.frame().with_columns(pl.col("when").dt.convert_time_zone("Israel"))
+    data = writers.written(frame.write_parquet)
+    schema = pl.read_parquet_metadata(io.BytesIO(data))["ARROW:schema"].encode()
+    offset = base64.b64encode(base64.b64decode(schema).replace(b"Israel", b"+05:30"))
+    table = read_table(data.replace(schema, offset))
+    assert (table.zone, table.date(0)) == ("+05:30", writers.START.timestamp())

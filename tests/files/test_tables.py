@@ -41,7 +41,7 @@ def test_channels_by_name_pattern_and_number():
     ("template", "step", "zone", "start"),
     [
         ("{d}", 60, None, ORIGIN),
-        ("{d:%Y-%m-%dT%H:%M:%S}+02:00", 60, "UTC", ORIGIN - 7200),
+        ("{d:%Y-%m-%dT%H:%M:%S}+02:00", 60, "+02:00", ORIGIN - 7200),
         ("{d:%y/%m/%d %H:%M:%S}", 21600, None, ORIGIN),
         ("{d:%d/%m/%y %H:%M:%S}", 86400, None, ORIGIN),
         ("{d:%m/%d/%Y %H:%M:%S}", 3600, None, ORIGIN),
@@ -101,7 +101,8 @@ def test_dated_rows_are_sorted_but_a_repeated_hour_is_not():
     minutes = [10 * i - 60 * (i >= 30) + i / 60 for i in range(60)]
     table = read(stamped(START + timedelta(minutes=minute) for minute in minutes))
     assert table.values[:, 0].tolist() == VALUES.tolist()
-    assert np.diff(table.times) == pytest.approx(601)
+    assert np.diff(table.times).min() > 0
+    assert table.date(59) == pytest.approx(ORIGIN + 60 * minutes[59])
 
 
 def test_the_rate_option_replaces_the_clock():

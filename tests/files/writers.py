@@ -73,11 +73,11 @@ def fif_parts(folder):
     return {"rec_raw.fif": (folder / "made_raw.fif").read_bytes()}
 
 
-def tdms(file):
+def tdms(file, **more):
     from nptdms import ChannelObject, TdmsWriter
 
     start = np.datetime64(START.replace(tzinfo=None))
-    facts = {"wf_increment": 0.005, "wf_start_time": start, "unit_string": "V"}
+    facts = {"wf_increment": 0.005, "wf_start_time": start, "unit_string": "V"} | more
     with TdmsWriter(file) as writer:
         writer.write_segment(
             [ChannelObject("Run", f"Fp{i + 1}", PAIR[:, i].copy(), facts) for i in range(2)]

@@ -63,3 +63,12 @@ def test_uneven_times_give_the_signal_at_even_ones():
     gridded, note = on_grid(times, times)
     assert np.abs(gridded - np.linspace(times[0], times[-1], 1000)).max() < 0.9
     assert "nearest sample" in note
+
+
+def test_a_clock_that_was_set_back_goes_on_from_there():
+    times = np.r_[100:140, 20:30, 33:40, 39:45].astype(float)
+    whole, clock = Clock().advance(times, strict=False), Clock()
+    parts = [clock.advance(part, strict=False) for part in np.array_split(times, 40)]
+    assert np.concatenate(parts).tolist() == whole.tolist()
+    assert (np.flatnonzero(whole).tolist(), whole.sum()) == ([50], 3)
+    assert clock.following(1).tolist() == [45]

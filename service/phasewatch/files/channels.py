@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from phasewatch.files.errors import UnreadableFile, listing, printable
 from phasewatch.files.options import Request
+from phasewatch.files.timing import run_together
 from phasewatch.signals.samples import Floats
 
 MAX_CHANNELS = 5000
 UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|-*|%|.?[CF]|deg ?[CF]?|[pnuµμmk]?(s|V|A|g|m|N|W|Pa|Hz|bar|m/s.{0,2})"
+    r"(?i)[(\[].*[)\]]|-*|%|.?[CF]|deg ?[CF]?|hPa|[pnuµμmk]?(s|V|A|g|m|N|W|Pa|Hz|bar|m/s.{0,2})"
     r"|(milli|micro)?(sec(ond)?|volt|amp(ere)?)s?|min|mmHg|bpm|rpm|dB|ppm|counts|units?|sequence"
     r"|[hms:.]{5,}|[-\d.e]+ ?[mu]?s(ec)?"
 )
@@ -45,9 +46,22 @@ TIME_WORDS = {
 }
 INDEX_WORDS = {
     *("index", "idx", "i", "n", "no", "nr", "id", "row", "sample", "samples", "frame", "step"),
-    *("seq", "sequence", "counter", "tick", "beat", "date", "unnamed"),
+    *("seq", "sequence", "counter", "tick", "beat", "date", "datum", "fecha", "yyyymm", "unnamed"),
 }
+DATE_WORDS = {"date", "datetime", "datum", "fecha", "yyyymm", "yearmonth", "month", "period"}
 CALENDAR = {"year", "month", "day", "hour", "minute", "second", "week", "weekday"}
+# The parts of a date that may have columns of their own: their other names, and greatest value.
+PARTS = {
+    "year": ("yr yy yyyy jahr", 9999),
+    "month": ("mo mon mm monat", 12),
+    "quarter": ("qtr", 4),
+    "day": ("dy dd da tag", 31),
+    "day of year": ("doy jday dayofyear day_of_year", 366),
+    "hour": ("hr hh stunde", 24),
+    "minute": ("min mn mi mm", 59),
+    "second": ("sec ss", 60),
+}
+PART_NAMES = {name for part, (others, _) in PARTS.items() for name in (part, *others.split())}
 SAMPLED_RUNS, RUN = 8, 200
 
 
@@ -188,20 +202,33 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
     A name is not enough, since `T` may be a temperature and `time` a reaction time. A steady rise
     is enough, unless that leaves no signal and the column's name does not suggest a clock either.
     """
-    named, steady = set(), set()
+    named, steady, counting = set(), set(), set()
+    timed = {i for i, channel in enumerate(channels) if channel.role is Role.CLOCK}
+    parts = {place: part for part, place in calendar_parts(channels).items()}
     for position, (channel, values) in enumerate(zip(channels, samples, strict=True)):
         if values is None or channel.role is not Role.SIGNAL:
             continue
-        values = values[np.isfinite(values)]
-        words = _words(channel)
-        hinted = bool(words & (TIME_WORDS | INDEX_WORDS)) or (bool(words) and words <= set(SECONDS))
+        values, words = values[np.isfinite(values)], _words(channel)
+        in_seconds = bool(words) and words <= set(SECONDS)
+        hinted = in_seconds or bool(words & (TIME_WORDS | INDEX_WORDS))
         if re.match(r"T(?![^\W\d_])", channel.name) and not words & set(SECONDS):
             hinted = len(words & TIME_WORDS) > 1  # a body that cools runs one way too
-        calendar = channel.name.lower() in CALENDAR and np.array_equal(values, values.round())
-        if calendar or (hinted and _is_ordered(values, both_ways=len(channels) > 1)):
+        ordered = _is_ordered(values, both_ways=len(channels) > 1)
+        part = parts.get(position)
+        if part in ("minute", "second") and position - 1 not in named:
+            part = None
+        if _is_calendar(channel, values, part, ordered):
             named.add(position)
+            timed.add(position)
+        elif hinted and ordered:
+            named.add(position)
+            timed |= {position} if in_seconds or words & (TIME_WORDS | DATE_WORDS) else set()
         elif _is_steady(values):
             steady.add(position)
+        if position in named | steady and (not words or _counts_rows(values, hinted)):
+            counting.add(position)
+    if timed:  # beside a time, what rises is a meter's total, unless it only numbers the rows
+        named, steady = named & (timed | counting), steady & counting
     signals = {i for i, channel in enumerate(channels) if channel.role is Role.SIGNAL} - named
     if signals == steady:
         has_clock = named or any(channel.role is Role.CLOCK for channel in channels)
@@ -213,6 +240,44 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         replace(channel, role=Role.CLOCK, guessed=i in guessed) if i in named | steady else channel
         for i, channel in enumerate(channels)
     ]
+
+
+def calendar_parts(channels: Sequence[Channel]) -> dict[str, int]:
+    """The columns whose names are those of a date's parts. `min` is one only after the hour."""
+    parts: dict[str, int] = {}
+    for position, channel in enumerate(channels):
+        name = channel.name.lower()
+        before = next((part for part in parts if parts[part] == position - 1), None)
+        for part, (others, _) in PARTS.items():
+            short = name in others.split() and not (
+                name == "mm" and (part == "month") == ("hour" in parts)
+            )
+            placed = before == {"minute": "hour", "second": "minute"}.get(part, before)
+            if part not in parts and (name == part or (short and placed)):
+                parts[part] = position
+                break
+    if "year" in parts and len(parts.keys() & {"month", "quarter", "day", "day of year"}):
+        return parts
+    timely = ("hour", "minute", "second")
+    return {
+        p: i for p, i in parts.items() if p in timely or channels[i].name.lower() == p in CALENDAR
+    }
+
+
+def _is_calendar(channel: Channel, values: Floats, part: str | None, ordered: bool) -> bool:
+    """Whether the column holds a part of the date, or dates such as 20240321."""
+    if not np.array_equal(values, values.round()):
+        return False
+    if channel.name.lower() in CALENDAR or (ordered and np.isfinite(run_together(values)).all()):
+        return True
+    return part is not None and bool(((values >= 0) & (values <= PARTS[part][1])).all())
+
+
+def _counts_rows(values: Floats, hinted: bool) -> bool:
+    """Whether the values step by one or, under an index's name, by one and the same number."""
+    steps = np.diff(values)
+    step = np.median(steps) if steps.size else 0
+    return bool(np.mean(steps == step) >= 0.9 and (hinted or abs(step) == 1)) if step else hinted
 
 
 def runs_of(values: NDArray[Any]) -> Floats:
@@ -267,14 +332,12 @@ def is_called_time(channel: Channel) -> bool:
     return bool(_words(channel) & TIME_WORDS)
 
 
+def is_called_date(channel: Channel) -> bool:
+    return "date" in channel.name.lower() or bool(_words(channel) & DATE_WORDS)
+
+
 def is_called_count(channel: Channel) -> bool:
     """Whether the name is that of a counter, or of a part of the second, day or year."""
     words = _words(channel)
     counts = INDEX_WORDS | CALENDAR | {"quarter", "period", "slot"}
     return bool(words & counts) or (bool(words) and words <= set(SECONDS))
-
-
-def clock_among(channels: Sequence[Channel]) -> int | None:
-    """The position of the column that best tells the time."""
-    clocks = [i for i, channel in enumerate(channels) if channel.role is Role.CLOCK]
-    return min(clocks, key=lambda i: not is_called_time(channels[i]), default=None)

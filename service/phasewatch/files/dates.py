@@ -1,4 +1,4 @@
-"""Finding the times in a table: dates in one column or several, as text or as numbers."""
+"""Dates and times of day that are written as text. Polars parses them; this finds their format."""
 
 import re
 from collections import Counter
@@ -8,52 +8,115 @@ import polars as pl
 
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.options import Request
-from phasewatch.files.timing import Times
+from phasewatch.files.timing import Times, in_typical_year, runs_backwards
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.zones import DAY, HOUR, zone_with
 
-DATE = re.compile(r"(\d{1,4})([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{1,4})")
-TIME = re.compile(r"(?i)(?<![\d.])\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?")
-COLON_FRACTION = r"(\d:\d\d:\d\d):(\d{3})"
 LONGEST = 64  # characters in a date or a number
 TRIED = 5000
 SPELLINGS = 4  # in one column
-YEAR = 365 * 86400
+YEAR = 365 * DAY
 CLEARLY = 1.5  # times as uneven as the best order of day and month, which rules another out
+UNREAD = 0.1  # of the cells: with more, the format is not theirs
+
+# The ways to write a date, in strptime's letters. `-` stands for any mark between two fields, `/`
+# for one that is no space, and `|` for one that is no point either: 1.2.24 is written one way only.
+_FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?", "B": r"[^\W\d_]{3,9}"}
+_MARKS = {"-": r"(?:[-/.年月]|[.,]? +)", "/": "[-/.]", "|": "[-/]", "_": "[-/ ]"}
+_DATES = {
+    "dmy": ("d-m-Y", "d/m/y", "d-B-Y", "d-B-y", "dBY", "m|Y", "B-Y", "B|y"),
+    "mdy": ("m_d_Y", "m|d|y", "B-d-Y"),
+    "ymd": ("Y-m-d", "y|m|d", "Y-B-d", "Y|m", "Y-B"),
+}
+_WITH_TIME = {"dmy": ("d/m", "d-B"), "mdy": ("m|d", "B-d"), "ymd": ("Ymd",)}  # numbers, if alone
+_ZONE = r"(?: ?[AP]\.?M\.?)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
+_TIME = rf"\d{{1,4}}(?::\d\d?){{1,2}}(?:[.,:]\d+)?{_ZONE}"
+_TIME_AFTER_DATE = rf"{_TIME}|(?:\d\d?(?:[-.]\d\d){{1,2}}|\d{{4}}|\d{{6}}|(?<=T)\d\d){_ZONE}"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
+# If a column's first stamp matches, all of them are brought into a form that Polars reads.
+_REWRITES = (
+    (rf"(?i)^{_WEEKDAY}", ""),
+    (r"(:\d\d),(\d)", "$1.$2"),
+    (r"([ T]\d\d?:\d\d:\d\d|^\d\d?:\d\d:\d\d):(\d{3})", "$1.$2"),
+    (r"(?i)([AP])\.M\.?", "${1}M"),
+    (r"T(\d\d)$", "T$1:00"),
+    (r"^(\w+ +\d+) ([\d:.]+)( \w+)? (\d{4})$", "$1 $4 $2$3"),  # as C's ctime writes
+    (r"^(\d{4})M(\d\d)$", "$1-$2"),
+    (r"^(Q\d)[- ](\d{4})$", "$2$1"),
+    *((rf"^(\d{{4}})[- ]?Q{n + 1}$", f"$1-{3 * n + 1:02}") for n in range(4)),
+    (r"^(\d{4})-?W(\d\d)$", "$1-W$2-1"),
+)
+
+
+def _pattern(spelling: str, group: str = "(?:{})") -> str:
+    marks = {**_MARKS, "m": r"\d\d", "d": r"\d\d"} if spelling == "Ymd" else _MARKS
+    fields = _FIELDS | marks
+    return "".join(group.format(fields[c]) if c in _FIELDS else marks[c] for c in spelling) + "日?"
+
+
+_DATE, _SHORT = (
+    "|".join(_pattern(spelling) for spellings in table.values() for spelling in spellings)
+    for table in (_DATES, _WITH_TIME)
+)
+STAMP = re.compile(
+    rf"\[?(?:{_WEEKDAY})?(?:"
+    rf"(?P<date>{_DATE}|(?:{_SHORT})(?=\.?,?[ T_:]+\d\d?:?\d\d))"
+    rf"(?:(?:\.?,?[ T_:-]+| at )(?P<time>{_TIME_AFTER_DATE})(?: \d{{4}})?)?"
+    rf"|(?P<first>{_TIME})(?:,? (?P<then>{_DATE}))?"
+    r"|\d{4}[- ]?(?:Q[1-4]|[MW]\d\d(?:-\d)?)|Q[1-4][- ]\d{4}"
+    r")\]?",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(
+    r"(?i)\d\d?(\D?)\d\d?(?:([-.:]?)\d\d?(\.\d+)?)??( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?(Z| [A-Z]+)?"
+)
+_OFFSET = r"([-+])(\d\d):?(\d\d)?\]?$"
 
 
 def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
-    """The times of a column of stamps. Dates with no zone are taken as UTC.
+    """The times of a column of stamps, or None if they cannot be read.
 
     01/02/2024 is read in the order of day and month that makes the times run evenly.
     """
-    if not (first := stamps.drop_nulls().first()):
+    if not stamps.count():
         return None
-    for written, plain in ((r"(\d),(\d)", "$1.$2"), (r"( \d\d)\.(\d\d)\.(\d\d)$", "$1:$2:$3")):
-        if re.search(written, str(first)) and (":" in str(first)) != (":" in plain):
-            stamps = stamps.str.replace(written, plain)
-    if re.search(COLON_FRACTION, str(first)):
-        stamps = stamps.str.replace(COLON_FRACTION, "$1.$2")
+    written = str(stamps.drop_nulls().first())
+    for spelling, plain in _REWRITES:
+        if stamps.drop_nulls()[:4].str.contains(spelling).any():
+            stamps = stamps.str.replace(spelling, plain)
     first = str(stamps.drop_nulls().first())
     if re.fullmatch(r"\d+(:\d\d?){1,2}(\.\d+)?", first):
-        return Times(_elapsed(stamps, first))
-    patterns = _patterns(first)
-    patterns = {request.dates: patterns[request.dates]} if request.dates in patterns else patterns
+        return _of_day(_elapsed(stamps, first))
+    if not (formats := _formats(first)):
+        return None
+    formats = {request.dates: formats[request.dates]} if request.dates in formats else formats
     some = stamps.gather_every(len(stamps) // TRIED + 1)
-    readings = _likely({order: _seconds(some, order, patterns[order]) for order in patterns})
+    readings = _likely({order: _seconds(some, order, formats[order]) for order in formats})
     (order, best), *rivals = readings.items()
-    seconds = _seconds(stamps, order, pattern := patterns[order])
-    if not re.search("%[Yy]", pattern):
-        return Times(seconds)
+    seconds = best if len(some) == len(stamps) else _seconds(stamps, order, formats[order])
+    if np.isnan(seconds).sum() - stamps.null_count() > max(1, UNREAD * len(stamps)):
+        return None
+    if not order:
+        return _of_day(seconds)
     if all(np.array_equal(best, rival, equal_nan=True) for _, rival in rivals):
-        zoned = "%#z" in pattern or first.endswith(("Z", "UTC", "GMT"))
-        return Times(seconds, dated=True, zone="UTC" if zoned else None)
+        zone = _zone(stamps, seconds, formats[order])
+        if re.search("%[YyG]", formats[order]):
+            return Times(seconds, dated=True, zone=zone)
+        seconds = in_typical_year(seconds, 2001)
+        note = f"The dates have no year. They were given {_first_year(seconds)}."
+        return Times(seconds, dated=True, zone=zone, notes=(note,))
     doubt = (
-        f"The date in '{printable(first)}' can be read in several orders. Set the dates option to "
-        f"{' or '.join(readings)}"
+        f"The date in '{printable(written)}' can be read in several orders. Set the dates option "
+        f"to {' or '.join(readings)}"
     )
     if request.rate or all(np.nanmax(abs(np.diff(best - r)), initial=0) < 1 for _, r in rivals):
-        return Times(seconds - np.nanmin(seconds), notes=(f"{doubt} for dates in the results.",))
+        origin = np.nanmin(seconds) // DAY * DAY
+        return Times(seconds - origin, of_day=True, notes=(f"{doubt} for dates in the results.",))
     raise UnreadableFile(f"{doubt}.")
+
+
+def _first_year(seconds: Floats) -> str:
+    return str(np.datetime64(int(np.nanmin(seconds)), "s"))[:4]
 
 
 def _likely(readings: dict[str, Floats]) -> dict[str, Floats]:
@@ -69,63 +132,105 @@ def _likely(readings: dict[str, Floats]) -> dict[str, Floats]:
 
 
 def _elapsed(stamps: pl.Series, first: str) -> Floats:
-    """h:m:s, m:s.f or h:m, where the hours may pass 24 or start again at midnight."""
+    """h:m:s, m:s.f or h:m, where the hours may pass 24."""
     parts = stamps.str.split(":").list.reverse().cast(pl.List(pl.Float64), strict=False)
     second, minute, hour = (parts.list.get(place, null_on_oob=True) for place in range(3))
-    seconds = (second + 60 * minute + 3600 * hour.fill_null(0)).to_numpy(writable=True)
-    if first.count(":") == 1 and "." not in first:
-        seconds *= 60
-    steps = np.diff(seconds)
-    way = -1 if (steps < 0).sum() > 9 * (steps > 0).sum() else 1  # the newest may come first
-    seconds[1:] += way * 86400 * np.cumsum(way * steps < -80000)
-    return seconds
+    seconds = (second + 60 * minute + HOUR * hour.fill_null(0)).to_numpy()
+    return np.asarray(seconds * (60 if first.count(":") == 1 and "." not in first else 1))
 
 
-def _patterns(stamp: str) -> dict[str, str]:
+def _of_day(seconds: Floats) -> Times:
+    """Times with no date, carried on over each midnight."""
+    way, known = -1 if runs_backwards(seconds) else 1, np.isfinite(seconds)
+    steps = way * np.diff(seconds[known], prepend=seconds[known][:1])
+    usual = np.median(np.abs(steps)) if steps.size else 0
+    days = np.zeros(seconds.size)
+    days[known] = way * np.cumsum((steps < -80_000) | (abs(steps + DAY - usual) < 1))
+    return Times(seconds + DAY * (days - days.min()), of_day=True)
+
+
+def _formats(stamp: str) -> dict[str, str]:
     """The strptime formats that the stamp may have, by their order of day, month and year."""
+    if re.fullmatch(r"\d{4}-W\d\d-\d", stamp):
+        return {"ymd": "%G-W%V-%u"}
+    if len(stamp) > LONGEST or not (found := STAMP.fullmatch(stamp)):
+        return {}
+    date, time = ("date", "time") if found["date"] else ("then", "first")
+    clock = {}
+    if found[time]:
+        if not (parts := _CLOCK.fullmatch(found[time])):
+            return {}
+        mark, _, _, half, offset, name = parts.groups("")
+        hours = f"%{'I' if half else 'H'}{mark}%M" + (
+            "" if parts[2] is None else f"{parts[2]}%S%.f"
+        )
+        zone = (offset and " " * offset.count(" ") + "%#z") + name
+        clock = {found.span(time): hours + (half and half[:-2] + "%p") + zone}
+    if not found[date]:
+        return {"": _filled_in(stamp, clock)} if clock else {}
+    formats: dict[str, str] = {}
+    for order in _DATES:
+        for spelling in _DATES[order] + _WITH_TIME[order]:
+            if fields := re.compile(_pattern(spelling, "({})")).fullmatch(stamp, *found.span(date)):
+                letters = enumerate(filter(str.isalpha, spelling), 1)
+                spans = {fields.span(number): f"%{letter}" for number, letter in letters}
+                formats.setdefault(order, _filled_in(stamp, spans | clock))
+    return formats
 
-    def clock(time: re.Match[str]) -> str:
-        seconds, _, half, zone = time.groups("")
-        hours = ("%I:%M" if half else "%H:%M") + (seconds and ":%S%.f")
-        return hours + (half and half[:-2] + "%p") + (zone and " " * zone.count(" ") + "%#z")
 
-    pattern = TIME.sub(clock, stamp.replace("%", "%%"), count=1)
-    if not (date := DATE.search(pattern)):
-        pattern = re.sub(r"^[A-Za-z]{3,9} \d\d?(,?) \d{4}", r"%B %d\1 %Y", pattern)
-        return {"": re.sub(r"^\d{4}-\d\d$", "%Y-%m", pattern)}
-    left, mark, middle, right = date.groups()
-    month, year = "%m" if middle.isdigit() else "%b", "%Y" if 4 in (len(left), len(right)) else "%y"
-    fields = {"d": "%d", "m": month, "y": year}
-    orders = ["dmy", "mdy", "ymd"][: 2 if len(right) == 4 else 3]
-    if len(left) == 4 or mark == "." or not middle.isdigit():  # these are written one way only
-        orders = ["ymd" if len(left) == 4 else "dmy"]
-    return {o: pattern.replace(date[0], mark.join(fields[f] for f in o), 1) for o in orders}
+def _filled_in(stamp: str, spans: dict[tuple[int, int], str]) -> str:
+    for (start, end), directive in sorted(spans.items(), reverse=True):
+        stamp = stamp[:start] + directive + stamp[end:]
+    return stamp
 
 
-def _seconds(stamps: pl.Series, order: str, pattern: str) -> Floats:
-    """The spelling may change: CET becomes CEST, Z an offset, and midnight a bare date."""
-    seconds = _parsed(stamps, pattern)
+def _seconds(stamps: pl.Series, order: str, form: str) -> Floats:
+    """The spelling may change: CET becomes CEST, Z an offset, and midnight a bare date or 24:00."""
+    seconds = _parsed(stamps, form)
     odd = np.flatnonzero(np.isnan(seconds))
-    some = stamps.gather(odd[:: odd.size // 50 + 1]).drop_nulls()
-    others = Counter(_patterns(stamp).get(order, "") for stamp in some if len(stamp) <= LONGEST)
-    for other, _ in others.most_common(SPELLINGS):
-        if other != pattern and re.search("%[Yy]", other) and re.search("%[Yy]", pattern):
-            seconds[odd] = np.fmax(seconds[odd], _parsed(stamps.gather(odd), other))
+    if not odd.size:
+        return seconds
+    rest = stamps.gather(odd)
+    midnight = rest.str.replace(r"([ T]|^|\d{8}:)24(:\d\d|00$)", "${1}00$2")
+    seconds[odd] = _parsed(midnight, form) + DAY
+    some = rest.gather_every(odd.size // 50 + 1).drop_nulls()
+    for other, _ in Counter(_formats(stamp).get(order, "") for stamp in some).most_common(
+        SPELLINGS
+    ):
+        if other != form and re.search("%[Yy]", other) and re.search("%[Yy]", form):
+            seconds[odd] = np.fmax(seconds[odd], _parsed(rest, other))
     return seconds
 
 
-def _parsed(stamps: pl.Series, pattern: str) -> Floats:
-    if "%d" not in pattern:
-        day, form = ("01 ", "%d ") if "%Y" in pattern else ("1970-01-01 ", "%Y-%m-%d ")
-        stamps, pattern = day + stamps, form + pattern
+def _parsed(stamps: pl.Series, form: str) -> Floats:
+    dated = re.search("%[mBG]", form)
+    lacking = {"%Y": "2000" if dated else "1970", "%m": "01", "%d": "01"}
+    for field, present in ("%Y", "%[YyG]"), ("%m", "%[mBG]"), ("%d", "%[dG]"):
+        if not re.search(present, form):
+            stamps, form = f"{lacking[field]} " + stamps, f"{field} {form}"
     # Polars is seven times as fast if told the number of decimals, which mostly stays the same.
     decimals = re.search(r":\d\d\.(\d{9}|\d{6}|\d{3})", str(stamps.first()))
-    fixed = pattern.replace("%.f", f".%{len(decimals[1])}f" if decimals else "")
-    for form in dict.fromkeys((fixed, pattern)):
+    fixed = form.replace("%.f", f".%{len(decimals[1])}f" if decimals else "")
+    short = fixed.replace("%B", "%b")  # which is faster too
+    for tried in dict.fromkeys((short, fixed, form)):
         try:
-            moments = stamps.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+            moments = stamps.str.to_datetime(tried, time_unit="us", strict=False, cache=False)
         except pl.exceptions.PolarsError:  # an unusual spelling costs the clock, not the signal
             return np.full(len(stamps), np.nan)
         if moments.null_count() == stamps.null_count():
             break
     return np.asarray(moments.dt.epoch("us").to_numpy() / 1e6)
+
+
+def _zone(stamps: pl.Series, seconds: Floats, form: str) -> str | None:
+    """The zone that the stamps' endings tell. A name such as CET tells none."""
+    if not re.search(r"(%#z|Z|UTC|GMT)\]?$", form):
+        return None
+    known = np.isfinite(seconds)
+    ending = re.search(r"[-+Z][\d:]*\]?$|[A-Z]*\]?$", str(stamps.drop_nulls().first()))
+    rows = np.flatnonzero(known)[: 1 if ending and stamps.str.ends_with(ending[0]).all() else None]
+    sign, hours, minutes = stamps.gather(rows).str.extract_groups(_OFFSET).struct.unnest()
+    offsets = HOUR * (sign + hours).cast(pl.Int32) + 60 * (sign + minutes).cast(pl.Int32).fill_null(
+        0
+    )
+    return zone_with(seconds[rows], offsets.fill_null(0).to_numpy()) if rows.size else None

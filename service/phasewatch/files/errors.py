@@ -16,6 +16,10 @@ class UnreadableFile(ValueError):
         self.columns = list(columns)
 
 
+class TooLarge(UnreadableFile):
+    """The file holds more samples than the limit."""
+
+
 class SeveralClocks(UnreadableFile):
     """The chosen channels make no one table. Each of the `groups` of them does."""
 
@@ -34,7 +38,7 @@ class SeveralClocks(UnreadableFile):
 
 def check_size(samples: int, limit: int) -> None:
     if samples > limit:
-        raise UnreadableFile(f"The file holds more than {limit:,} samples, which is the limit.")
+        raise TooLarge(f"The file holds more than {limit:,} samples, which is the limit.")
 
 
 def printable(text: str, length: int = 80) -> str:

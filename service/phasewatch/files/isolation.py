@@ -30,6 +30,7 @@ OWN_MEMORY = 500 << 20  # beyond what the libraries take when imported
 MEMORY_A_SAMPLE = 64
 # Each thread's stack and buffers would count against the memory.
 THREADS = {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "2"}
+ANY_ZONE = {"POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1"}  # Arrow allows +05:30, and Polars does not
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
@@ -40,7 +41,7 @@ def read_isolated(kind: Format, file: File, request: Request) -> Iterator[Block]
             input=pickle.dumps((kind.name, file, request)),
             capture_output=True,
             timeout=SECONDS,
-            env=os.environ | THREADS,
+            env=os.environ | THREADS | ANY_ZONE,
             check=True,
         )
     except subprocess.SubprocessError:

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from phasewatch.signals.zones import Zone
+
 MAX_SAMPLES = 100_000_000
 
 
@@ -45,6 +47,11 @@ class FileOptions(BaseModel):
     )
     dates: Literal["dmy", "mdy", "ymd"] | None = Field(
         None, description="The order of day, month and year, where the dates leave that open."
+    )
+    zone: Zone | None = Field(
+        None,
+        description="The time zone of dates that have none, such as Europe/Berlin or +05:30. "
+        "Other dates are shown in it.",
     )
     tag: Text | None = Field(
         None, description="The column that says which series a row belongs to, or none."

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from phasewatch.files.errors import UnreadableFile, pick, printable
+from phasewatch.files.errors import TooLarge, UnreadableFile, pick, printable
 from phasewatch.files.formats.registry import (
     PART_SUFFIXES,
     explained,
@@ -151,6 +151,10 @@ def unpack(file: File, folder: Path, request: Request) -> File:
                 return _write({name: partial(opener, stream)}, name, folder, request)
         with open_zip(stream) as archive:
             names = [member.filename for member in archive.infolist() if not member.is_dir()]
+            if {"[Content_Types].xml", "mimetype"} & set(names):
+                raise UnreadableFile(
+                    "The file is a document, not a recording. Paste its table into a spreadsheet."
+                )
             members: Members = {name: partial(archive.open, name) for name in names}
             return extract(members, folder, request)
 
@@ -173,7 +177,7 @@ def extract(members: Members, folder: Path, request: Request) -> File:
 
 def check_unpacked(size: int, request: Request) -> None:
     if size > (most := SMALL + BYTES_A_SAMPLE * request.limit):
-        raise UnreadableFile(
+        raise TooLarge(
             f"The file unpacks to over {most / 1e6:,.0f} MB, which stands for more than "
             f"{request.limit:,} samples, the limit."
         )

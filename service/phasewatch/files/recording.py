@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ def finished(block: Block, request: Request, before: int) -> Recording:
     if any(gaps):
         notes.append(f"Missing samples: {sum(gaps):,} of {rows * len(names):,}.")
     values = frame.to_numpy(order="c", writable=True)
-    return Recording(
+    recording = Recording(
         values if timing.order is None else values[timing.order],
         names,
         units=tuple(channel.unit for channel in choice.channels),
@@ -98,6 +98,15 @@ def finished(block: Block, request: Request, before: int) -> Recording:
         total=total,
         **_clock(timing, request.rate, before, rows),
     )
+    try:
+        if before and recording.times is None and timing.dated and not timing.zone:
+            # Each block moves as the first did.
+            first = replace(recording, start=timing.start, values=values[:1]).in_zone(request.zone)
+            start = recording.start + first.start - timing.start
+            return replace(recording, start=start, zone=first.zone, naive=first.naive)
+        return recording.in_zone(request.zone)
+    except ValueError as error:
+        raise UnreadableFile(f"The zone does not fit: {error}.") from None
 
 
 def _samples(
@@ -148,4 +157,6 @@ def _clock(timing: Timing, given: float | None, before: int, rows: int) -> dict[
         "times": None if times is None else np.require(times, np.float64, ["C", "W"]),
         "dated": timing.dated,
         "zone": timing.zone,
+        "naive": timing.naive,
+        "of_day": timing.of_day,
     }

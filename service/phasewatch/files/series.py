@@ -21,7 +21,9 @@ from phasewatch.files.channels import (
 from phasewatch.files.errors import SeveralClocks, UnreadableFile, check_size
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
-from phasewatch.files.timing import Times, Timing, numeric_times, read_timing
+from phasewatch.files.times import numeric_times
+from phasewatch.files.timing import Times, Timing, located, read_timing
+from phasewatch.signals.zones import zone_of
 
 RATE_NAME = re.compile(r"(?i)fs|sr|s?rate|sfreq|sampl(e|ing)_?(rate|freq(uency)?)")
 
@@ -39,7 +41,9 @@ def starting(moment: datetime | None, rate: float) -> Timing:
     if moment is None:
         return Timing(rate)
     start = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return Timing(rate, start, dated=True, zone="UTC" if moment.tzinfo else None)
+    return Timing(
+        rate, start, dated=True, zone=moment.tzinfo and zone_of(moment.tzinfo, np.array([start]))
+    )
 
 
 def check_together(choice: Choice, clocks: Iterable[Hashable]) -> None:
@@ -60,9 +64,15 @@ def gather(series: Sequence[Series], request: Request) -> Block:
 
 
 def read_arrays(
-    arrays: Iterable[tuple[str, NDArray[Any]]], request: Request, units: Mapping[str, str] = {}
+    arrays: Iterable[tuple[str, NDArray[Any]]],
+    request: Request,
+    units: Mapping[str, str] = {},
+    clocks: Mapping[str, Timing] = {},
 ) -> Block:
-    """Named arrays, each a series or a table of series. Dots in a name tell its structure."""
+    """Named arrays, each a series or a table of series. Dots in a name tell its structure.
+
+    `clocks` has the timing of each array for which the format states one, along its first axis.
+    """
     rates, named, refused = {}, [], []
     for name, array in _fields(arrays):
         array = array.squeeze()
@@ -74,7 +84,8 @@ def read_arrays(
             named.append((name, array))
         elif array.ndim == 2 and array.size:
             # Time runs along the longer side.
-            side, lanes = ("row", array) if array.shape[0] < array.shape[1] else ("column", array.T)
+            lying = array.shape[0] < array.shape[1] and name not in clocks
+            side, lanes = ("row", array) if lying else ("column", array.T)
             named += [(name and f"{name} {side} {i}", lane) for i, lane in enumerate(lanes, 1)]
         if len(named) > MAX_CHANNELS:
             raise UnreadableFile(f"The file holds more than {MAX_CHANNELS:,} signals.")
@@ -89,30 +100,30 @@ def read_arrays(
             )
             for name, values in named
         ],
-        [runs_of(values) for _, values in named],
+        [None if _variable(name) in clocks else runs_of(values) for name, values in named],
     )
-    clocks = {  # by structure and length
+    found = {  # by structure and length
         (_structure(channel.name), len(values)): timing
         for channel, (_, values) in reversed(list(zip(channels, named, strict=True)))
-        if channel.role is Role.CLOCK and (timing := _timing(channel, values))
+        if channel.role is Role.CLOCK and (timing := _timing(channel, values, request))
     }
     series = []
     for channel, (name, values) in zip(channels, named, strict=True):
-        fitting = [timing for (_, length), timing in clocks.items() if length == len(values)]
-        timing = clocks.get((_structure(name), len(values)), fitting[0] if fitting else Timing())
+        fitting = [timing for (_, length), timing in found.items() if length == len(values)]
+        timing = found.get((_structure(name), len(values)), fitting[0] if fitting else Timing())
         timing = replace(timing, rate=_rate_of(name, rates) or timing.rate)
+        timing = clocks.get(_variable(name), timing)
         channel = replace(channel, unit=units.get(_variable(name)))
         series.append(Series(channel, len(values), values.view, timing))
     return gather(series, request)
 
 
-def _timing(clock: Channel, values: NDArray[Any]) -> Timing | None:
+def _timing(clock: Channel, values: NDArray[Any], request: Request) -> Timing | None:
     if values.dtype.kind == "M":
-        return read_timing(
-            Times((values - np.datetime64(0, "s")) / np.timedelta64(1, "s"), dated=True)
-        )
-    times = numeric_times(clock, values.astype(np.float64), None)
-    return read_timing(times) if times.scale == "seconds" else None
+        times = Times((values - np.datetime64(0, "s")) / np.timedelta64(1, "s"), dated=True)
+    else:
+        times = numeric_times(clock, values.astype(np.float64), None)
+    return read_timing(located(times, request.zone)) if times.scale == "seconds" else None
 
 
 def _aliases(name: str, units: Mapping[str, str]) -> tuple[str, ...]:

@@ -10,11 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from phasewatch.files.channels import MAX_CHANNELS, Channel, Role, choose, is_called_count
-from phasewatch.files.errors import SeveralClocks, UnreadableFile, check_size, listing
+from phasewatch.files.channels import (
+    MAX_CHANNELS,
+    Channel,
+    Role,
+    choose,
+    is_called_count,
+    is_called_date,
+    is_called_time,
+)
+from phasewatch.files.errors import SeveralClocks, UnreadableFile, check_size, listing, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import ENOUGH, Block
-from phasewatch.files.timing import Times, calendar_times, filled, read_timing
+from phasewatch.files.timing import Times, filled, located, read_timing
 from phasewatch.signals.samples import Counts, Floats
 
 SHARED = 0.6  # series that fill less of their table than this were not sampled together
@@ -43,10 +51,29 @@ class Columns:
 
 
 def tabulate(table: Columns, request: Request) -> Block:
-    times = table.times
-    if not times or times.scale == "index":
-        times = calendar_times(table.channels, table.cells) or times
-    times = times and filled(times)
+    block = _tabulated(table, request)
+    timing = block.timing
+    if timing.rate or timing.times is not None or request.rate or len(block.columns[0]) < 2:
+        return block
+    for position, channel in enumerate(table.channels):
+        first = printable(str(table.cells[:100, position].drop_nulls().first() or 0))
+        called = is_called_time(channel) or is_called_date(channel)
+        spelt = re.search(r"\d\D+\d+\D+\d", first) and sum(map(str.isdigit, first)) > 4
+        if channel.role is not Role.SIGNAL and (called or (spelt and position == 0)):
+            name = printable(channel.name) or f"column {position + 1}"
+            order = " They were taken in the file's order." * (timing.order is None)
+            note = (
+                f"The rows have no clock, since '{name}' ('{first}') does not give one.{order} "
+                "Write dates as 2024-03-21 14:30, name a unit as in 'time (s)', or set the rate "
+                "option."
+            )
+            return replace(block, notes=[*block.notes, note])
+    return block
+
+
+def _tabulated(table: Columns, request: Request) -> Block:
+    times = table.times and filled(table.times)
+    times = times and located(times, request.zone)
     if tags := find_tags(table.channels, table.cells, times.values if times else None, request):
         return _widened(replace(table, times=times), tags, request)
     choice = choose(table.channels, request)

@@ -1,23 +1,20 @@
 """What a column of times says: the rows' order, their rate, and a rising time for each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phasewatch.files.channels import Channel, is_called_time, is_unix_time, tick
+from phasewatch.files.errors import UnreadableFile
+from phasewatch.signals.calendars import SHORTEST_STEP, find_calendar
+from phasewatch.signals.clock import longest_after, longest_step
 from phasewatch.signals.samples import Counts, Floats
+from phasewatch.signals.zones import COMMON, DAY, HOUR, from_wall_clock, unix_seconds, zone_name
 
-JUMP = 1.75  # times the usual step
 JUMPS = "The time or index jumps ahead"
 FEW = 0.1  # of the steps: more repeats are a coarse clock, and more jumps an uneven one
-DATES = 1000  # a larger time with no unit may be a year, or a spreadsheet's count of days
-HOUR, DAY = 3600, 86_400
-SERIAL_EPOCH = 25_569  # 1970 in a spreadsheet's count of days, which is 20,000 in 1954
-CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,19 @@ class Times:
     dated: bool = False
     zone: str | None = None
     notes: tuple[str, ...] = ()
+    of_day: bool = False
+    """Whether they are hours, minutes and seconds with no date."""
+    naive: bool = False
+    """Whether the `zone` is one that the dates were taken to be in, and not their own."""
+
+    def in_zone(self, zone: str) -> Self:
+        """These dates, which have no zone, as those of its wall clock."""
+        way = -1 if runs_backwards(self.values) else 1
+        try:
+            values = from_wall_clock(self.values[::way], zone)[::way]
+        except ValueError as error:
+            raise UnreadableFile(f"The zone does not fit: {error}.") from None
+        return replace(self, values=values, zone=zone_name(zone))
 
 
 @dataclass(frozen=True)
@@ -42,51 +52,103 @@ class Timing:
     zone: str | None = None
     order: Counts | None = None
     notes: list[str] = field(default_factory=list)
+    of_day: bool = False
+    naive: bool = False
 
 
-def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times:
-    """Times from numbers. `stated` is a rate that the file gives elsewhere."""
-    known = values[:5000][np.isfinite(values[:5000])]
-    called = is_called_time(clock) or "date" in clock.name.lower()
-    if known.size > 1 and called and np.isfinite(_run_together(known)).all():
-        return Times(_run_together(values), dated=True)
-    if known.size > 1 and (unit := tick(clock, known[0])):
-        dated = is_unix_time(known[0] * unit)
-        return Times(
-            values if unit == 1 else values * unit, dated=dated, zone="UTC" if dated else None
-        )
-    if known.size > 1 and "date" in clock.name.lower() and known.min() > 2e4 and known.max() < 7e4:
-        return Times(((values - SERIAL_EPOCH) * DAY).round(3), dated=True)
-    if known.size < 2 or not is_called_time(clock):
-        return Times(values, "index")
-    steps = np.abs(np.diff(np.unique(known)))
-    fractional = steps.size and np.median(steps) < 0.99 and abs(known[0]) < DATES
-    if fractional and not stated and not clock.name.endswith((")", "]")):
-        return Times(values, notes=("The time column has no unit; it was taken to be in seconds.",))
-    return Times(values, "unknown")
+def runs_backwards(times: Floats) -> bool:
+    """Whether the newest comes first, apart from the odd restart."""
+    back = np.count_nonzero(times[1:] < times[:-1])
+    return bool(back and back > 3 * np.count_nonzero(times[1:] > times[:-1]))
 
 
-def _run_together(values: Floats) -> Floats:
-    """The seconds of dates such as 20240329 and 202403291530; NaN for any other number."""
+def run_together(values: Floats, months: bool = False) -> Floats:
+    """The seconds of dates such as 20240329, 202403291530 and perhaps 202403; or else NaN."""
+    if not (values[:100] > 190_000).any():
+        return np.full(values.size, np.nan)
     digits = pl.Series(values).cast(pl.String).str.strip_suffix(".0")
-    dates = digits.str.extract(r"^((?:19|20)\d\d(?:\d\d){2,5})$").str.pad_end(14, "0")
-    seconds = dates.str.to_datetime("%Y%m%d%H%M%S", strict=False).dt.epoch("s")
+    digits = digits.str.replace(r"^(\d{6})$", "${1}01") if months else digits
+    parts = digits.str.extract_groups(r"^((?:1[89]|20)\d{6})([01]\d|2[0-4])?([0-5]\d)?([0-5]\d)?$")
+    day, *clock = parts.struct.unnest()
+    seconds = day.str.to_date("%Y%m%d", strict=False).dt.epoch("s")
+    for part, size in zip(clock, (HOUR, 60, 1), strict=True):
+        seconds += size * part.cast(pl.Int64).fill_null(0)
     return seconds.cast(pl.Float64).to_numpy()
 
 
-def calendar_times(channels: Sequence[Channel], cells: pl.DataFrame) -> Times | None:
-    """Times from columns called year, month and day, and perhaps hour, minute and second."""
-    places = {channel.name.lower(): place for place, channel in enumerate(channels)}
-    if not places.keys() >= set(CALENDAR[:3]):
+def in_typical_year(times: Floats, year: int) -> Floats:
+    """The same months, days and hours from this year on, or the next in which 29 February fits."""
+    known, way = np.isfinite(times), -1 if runs_backwards(times) else 1
+    months = times[known][::way].astype("datetime64[s]").astype("datetime64[M]")
+    within = times[known][::way] - months.astype("datetime64[s]").astype(np.float64)
+    numbers = months.astype(np.int64) % 12
+    numbers += 12 * np.cumsum(np.diff(numbers, prepend=numbers[:1]) < 0)
+
+    def starting(first: int) -> Floats:
+        starts = (numbers + 12 * (first - 1970)).astype("datetime64[M]").astype("datetime64[s]")
+        return np.asarray(starts.astype(np.float64) + within)
+
+    moved = times.copy()
+    choices = map(starting, range(year, year + 4))
+    moved[known] = min(
+        choices,
+        key=lambda choice: np.abs(np.diff(choice)).sum() + DAY * (np.diff(choice) == 0).sum() * 2,
+    )[::way]
+    return moved
+
+
+def located(times: Times, zone: str | None) -> Times:
+    """Dates with no zone, put in the given one or in one whose summer time they show."""
+    if not times.dated or times.values.size < 2:
+        return times
+    values, rising = times.values, (times.values[1:] >= times.values[:-1]).all()
+    if not rising and (np.diff(values) < -300 * DAY).any() and not runs_backwards(values):
+        typical = in_typical_year(values, int(str(np.datetime64(int(values[0]), "s"))[:4]))
+        steps = np.diff(typical)
+        if typical[-1] - typical[0] <= 366 * DAY and 0 < steps.min() <= steps.max() <= longest_step(
+            steps
+        ):
+            note = "The months are of different years, and were read as one typical year."
+            return replace(times, values=typical, notes=(*times.notes, note))
+    if times.zone or not (found := zone or _summer_time(values)):
+        return times
+    try:
+        moved = replace(times.in_zone(found), naive=True)
+    except UnreadableFile:
+        if zone:
+            raise
+        return times
+    note = f"The clock changes for summer time as in {found}. Set the zone option if it is another."
+    return moved if zone else replace(moved, notes=(*times.notes, note))
+
+
+def _summer_time(local: Floats) -> str | None:
+    """A zone that explains why the clock skips an hour, or goes through one twice."""
+    if abs(local[-1] - local[0]) < HOUR and local.size > 10_000:
         return None
-    parts = [
-        pl.nth(places[n]).cast(pl.Float64, strict=False) if n in places else pl.lit(0)
-        for n in CALENDAR
-    ]
-    text = pl.concat_str([part.cast(pl.Int32, strict=False) for part in parts[:3]], separator="-")
-    midnight = text.str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
-    seconds = cells.select(midnight + HOUR * parts[3] + 60 * parts[4] + parts[5])
-    return Times(seconds.to_series().cast(pl.Float64).to_numpy(), dated=True)
+    local = local[:: -1 if runs_backwards(local) else 1]
+    steps = np.diff(local)
+    some = steps[:: steps.size // 5000 + 1]
+    if not (some > 0).any() or (longest := longest_step(some[some > 0])) > SHORTEST_STEP:
+        return None
+    skips = (steps > max(HOUR, longest)) & (steps <= HOUR + longest)
+    hourly = longest > HOUR and np.mean(some == 0) < FEW
+    repeats = (steps > -HOUR) & (steps < 0) | (hourly & (steps == 0))
+    rows = np.flatnonzero(skips | repeats)
+    if not rows.size or repeats.mean() > FEW:
+        return None
+    rows = rows[(local[rows] + 2 * HOUR) % DAY < 7 * HOUR][:200]  # clocks are changed at night
+    # A NaN keeps the pairs apart.
+    pairs = np.column_stack([local[rows], local[rows + 1], np.full(rows.size, np.nan)]).ravel()
+
+    def explained(zone: str) -> float:
+        after = np.diff(unix_seconds(pairs, zone))[::3]
+        mended = rows[(after > 0) & (abs(abs(after - steps[rows]) - HOUR) < 1) & (after <= longest)]
+        # Among many outages of an hour, one may fall on that night by chance.
+        return repeats[mended].sum() + skips[mended].sum() / max(1, skips.sum())
+
+    best = max(COMMON, key=explained)
+    return best if explained(best) >= 1 / 3 else None
 
 
 def filled(times: Times) -> Times | None:
@@ -110,13 +172,16 @@ def read_timing(times: Times | None, stated: float | None = None) -> Timing:
         return Timing(stated)
     order, notes = _order(times)
     ordered = times.values if order is None else times.values[order]
-    found = _spacing(ordered, stated if times.scale == "seconds" else None)
+    found = _spacing(ordered, stated if times.scale == "seconds" else None, times)
     if times.scale == "index":  # it may wrap round, and a column that merely falls may be none
-        return Timing(stated, notes=[note for note in found.notes if note.startswith(JUMPS)])
+        notes = [note for note in found.notes if note.startswith(JUMPS)]
+        falls = ["The index counts down, but the rows were taken in the file's order."]
+        return Timing(stated, notes=notes + falls * (order is not None))
     notes += [*found.notes, *times.notes]
     if times.scale == "unknown":
         return Timing(stated, order=order, notes=notes)
-    return replace(found, dated=times.dated, zone=times.zone, order=order, notes=notes)
+    facts = {name: getattr(times, name) for name in ("dated", "zone", "of_day", "naive")}
+    return replace(found, order=order, notes=notes, **facts)
 
 
 def _order(times: Times) -> tuple[Counts | None, list[str]]:
@@ -125,11 +190,11 @@ def _order(times: Times) -> tuple[Counts | None, list[str]]:
     if not back.any():
         return None, []
     steps = np.diff(values)
-    if back.sum() > 9 * np.count_nonzero(steps > 0):
+    if runs_backwards(values):
         note = "The rows run from newest to oldest, so they were read from the bottom up."
         return np.arange(values.size)[::-1], [note]
     # Only dates say where a row belongs, and not even they in the hour that winter time repeats.
-    hour = (steps[back] > -HOUR) & (steps[back] < -HOUR + JUMP * np.median(np.abs(steps)))
+    hour = (steps[back] > -HOUR) & (steps[back] < -HOUR + longest_step(np.abs(steps)))
     if (
         times.dated
         and np.unique(values).size == values.size
@@ -139,7 +204,7 @@ def _order(times: Times) -> tuple[Counts | None, list[str]]:
     return None, []
 
 
-def _spacing(times: Floats, stated: float | None) -> Timing:
+def _spacing(times: Floats, stated: float | None, given: Times) -> Timing:
     steps, start = np.diff(times), float(times[0])
     if not steps.size or steps.max() <= 0:
         return Timing(stated, start)
@@ -148,13 +213,18 @@ def _spacing(times: Floats, stated: float | None) -> Timing:
         span = times[-1] - start
         return Timing(_rate(span / steps.size, rounding / span, stated, 0.02), start)
 
+    if given.dated and steps.min() > 0 and (calendar := find_calendar(times, given.zone)):
+        gaps = np.count_nonzero(calendar.missing(times))
+        notes = [f"{JUMPS} in {gaps:,} of the rows."] * bool(gaps)
+        return Timing(1 / calendar.step, start, times, notes=notes)
+
     back, repeats, forward = steps < 0, steps == 0, steps[steps > 0]
     usual = np.quantile(forward[:: forward.size // 5000 + 1], 0.5, method="lower")
-    jumps = steps >= JUMP * usual
+    jumps = steps > longest_after(usual)
     if coarse := repeats.mean() > FEW:
         # The clock ticks more slowly than the rows come, and its tick may grow with the time.
         beside = np.maximum(np.append(usual, forward[:-1]), np.append(forward[1:], usual))
-        jumps[steps > 0] = forward >= JUMP * beside
+        jumps[steps > 0] = forward > longest_after(beside)
     uneven = not coarse and jumps.mean() > FEW
     step, misfit, error = _fit(times, back if uneven else back | jumps, bool(coarse))
     if uneven and usual < 1 and misfit <= 1.01 * forward.min():  # 700 Hz, in whole milliseconds
@@ -166,13 +236,20 @@ def _spacing(times: Floats, stated: float | None) -> Timing:
         (jumps & (not uneven), JUMPS + " in {:,} of the rows."),
     )
     notes = [note.format(rows.sum()) for rows, note in counted if rows.any()]
+    if given.dated and steps.min() < -HOUR:
+        notes.append("From there the clock was carried on, so later dates are not the file's.")
     if uneven or not step > 0:
-        return Timing(stated, start, _rising(times, usual), notes=[*notes, "The times are uneven."])
+        return Timing(
+            stated,
+            start,
+            _rising(times, usual, given.dated),
+            notes=[*notes, "The times are uneven."],
+        )
     rate = _rate(step, error, stated, 0.25 if coarse else 0.02)
     # Rounding is undone. Slower rows keep their dates, since months and days differ in length.
     rounded = 2 * steps[~jumps].max() if coarse else step / 2 if step < 1 else rounding
     regular = misfit <= rounded and not jumps.any() and not back.any()
-    return Timing(rate, start, None if regular else _rising(times, step), notes=notes)
+    return Timing(rate, start, None if regular else _rising(times, step, given.dated), notes=notes)
 
 
 def _fit(times: Floats, breaks: NDArray[np.bool_], coarse: bool) -> tuple[float, float, float]:
@@ -203,12 +280,16 @@ def _rate(step: float, error: float, stated: float | None, agreement: float) -> 
     return float(1 / step)
 
 
-def _rising(times: Floats, step: float) -> Floats | None:
-    """The times, carried on over each step back, and with repeats spread up to the next time."""
+def _rising(times: Floats, step: float, dated: bool) -> Floats | None:
+    """The times, carried on over each step back, and with repeats spread up to the next time.
+
+    Dates that are put back by up to an hour wait for the clock instead, so later ones stay true.
+    """
     steps = np.diff(times)
     if steps.min() > 0:
         return times
-    times = times + np.append(0, np.cumsum(np.where(steps < 0, step - steps, 0)))
+    times = times + np.append(0, np.cumsum(np.where(steps < -HOUR * dated, step - steps, 0)))
+    times = np.maximum.accumulate(times)
     ticks, firsts, counts = np.unique(times, return_index=True, return_counts=True)
     room = np.minimum(np.diff(ticks, append=np.inf) / counts, step)
     times += (np.arange(times.size) - np.repeat(firsts, counts)) * np.repeat(room, counts)

@@ -43,6 +43,11 @@ class Calendar:
             return "on working days" if working else f"on {self.weekdays.count('1')} days a week"
         return _NAMES.get((self.unit, self.every), f"every {self.every} {self.unit}s")
 
+    @property
+    def step(self) -> float:
+        """Seconds from row to row: the mean for months, and a day for working days."""
+        return self.every * (DAY * 365.2425 / 12 if self.unit == "month" else DAY)
+
     def missing(self, times: Floats) -> Counts:
         """How many rows are missing between each time and the next."""
         steps = np.diff(self._numbers(self._days(times))) / self.every

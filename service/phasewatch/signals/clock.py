@@ -4,7 +4,8 @@
 """
 
 import math
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,15 +57,23 @@ class Clock:
         """Raise OutOfOrder unless `advance` would take these times."""
         refuse_disorder(times, -math.inf if self.last is None else self.last)
 
-    def advance(self, times: Floats) -> Counts:
+    def advance(self, times: Floats, strict: bool = True) -> Counts:
         """Take the next rows' times, and return how many rows are missing before each.
 
-        Raises OutOfOrder, and changes nothing, if a time is not after the one before.
+        Raises OutOfOrder, and changes nothing, if a time is not after the one before. Unless
+        `strict`, such a time is taken as that of a clock that was set back, with no row missing.
         """
         skipped, before = np.zeros(times.size, np.int64), self._state.copy()
         jumps = _advance(self._state, times, skipped)
-        if jumps < 0:
+        if jumps < 0 and strict:
             self.check(times)
+        elif jumps < 0:
+            last = -math.inf if self.last is None else self.last
+            backs = np.flatnonzero(np.diff(times, prepend=last) <= 0)
+            skipped[: backs[0]] = self.advance(times[: backs[0]])
+            for back, stop in pairwise([*backs, times.size]):
+                self._state[_LAST] = times[back]
+                skipped[back + 1 : stop] = self.advance(times[back + 1 : stop])
         elif jumps:
             known = np.append(self._recent(before), times)
             steps = np.diff(known, prepend=known[0])
@@ -143,11 +152,18 @@ def find_gaps(times: Floats, zone: str | None = None) -> tuple[float, Counts]:
     return step, missing
 
 
+def longest_after(usual: Any, spread: float = 0.0) -> Any:
+    """The longest step that is no jump: the one rule for streams, windows and files.
+
+    It is over half as long again, since times that are rounded may step by 2, 2 and 3.
+    """
+    return usual + np.maximum(0.51 * usual, JITTER * spread)
+
+
 def longest_step(steps: Floats) -> float:
     """Among steps like these, a longer one is a jump."""
     usual = np.quantile(steps, 0.5, method="lower")
-    spread = np.quantile(np.abs(steps - usual), 0.5, method="lower")
-    return float(_longest_step.py_func(usual, spread))  # type: ignore[attr-defined]
+    return float(longest_after(usual, np.quantile(np.abs(steps - usual), 0.5, method="lower")))
 
 
 def on_grid(values: Floats, times: Floats) -> tuple[Floats, str | None]:
@@ -185,10 +201,7 @@ def _with_gaps(values: Floats, missing: Counts) -> Floats:
     return spread
 
 
-@compiled
-def _longest_step(usual: float, spread: float) -> float:
-    """Over half as long again, since times that are rounded may step by 2, 2 and 3."""
-    return usual + max(0.51 * usual, JITTER * spread)
+_longest_after = compiled(longest_after)
 
 
 @compiled
@@ -231,7 +244,7 @@ def _advance(state: Floats, times: Floats, skipped: Counts) -> int:
         count = int(state[_COUNT])
         if count:
             step, usual = times[row] - state[_LAST], state[_STEP]
-            if usual and step > _longest_step(usual, state[_SPREAD]):
+            if usual and step > _longest_after(usual, state[_SPREAD]):
                 skipped[row] = round(min(step / usual, _MOST_SKIPPED)) - 1
                 jumps += 1
             state[_STEPS + (count - 1) % RECENT] = step

@@ -13,7 +13,7 @@ from phasewatch.signals.frames import is_frame, read_frame, read_times
 from phasewatch.signals.names import ONLY_CHANNEL, as_names, positions
 from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
 from phasewatch.signals.times import OutOfOrder, date_text, refuse_disorder
-from phasewatch.signals.zones import LATEST, unix_seconds, zone_name
+from phasewatch.signals.zones import DAY, LATEST, from_wall_clock, local_seconds, zone_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,10 @@ class Table:
     """The data frame library that it came from."""
     zone: str | None = None
     """The zone that its dates came in. Dates with none are a wall clock's, counted as if UTC."""
+    naive: bool = False
+    """Whether the dates came with no zone, and were taken to be in `zone`."""
+    of_day: bool = False
+    """Whether the times were written as hours, minutes and seconds with no date."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -54,14 +58,18 @@ class Table:
 
     def in_zone(self, zone: str | None) -> Self:
         """The table with its dates shown in this zone. Those that had none are taken as its."""
-        if not zone or not self.dated or self.zone:
-            return replace(self, zone=zone_name(zone)) if zone and self.dated else self
-        local = self.clock()
-        if local is None or not local.size:
-            return replace(self, zone=zone_name(zone))
-        times = unix_seconds(local, zone)
-        even = self.times is None and np.ptp(times - local) < 1
-        return replace(self, times=None if even else times, start=times[0], zone=zone_name(zone))
+        if not zone or not self.dated:
+            return self
+        named = replace(self, zone=zone_name(zone), naive=self.naive or not self.zone)
+        if not named.naive or named.zone == self.zone:
+            return named
+        # An instrument's header gives the start, and its rate the rest, whatever the night brings.
+        steady = self.times is None and (self.rate or 0) > 1 / 60
+        if (times := self.clock(0, 1 if steady else None)) is None or not times.size:
+            return named
+        moved = from_wall_clock(local_seconds(times, self.zone), zone)
+        even = self.times is None and np.ptp(moved - times) < 1
+        return replace(named, times=None if even else moved, start=float(moved[0]))
 
     def advance(self, clock: Clock) -> Counts | None:
         """Move a stream's clock over these rows. With times, return the rows missing before each.
@@ -117,8 +125,7 @@ class TimeAxis:
         if len(table):
             self._starts.append(self._starts[-1] + len(table))
             empty = np.empty((len(table), 0))
-            clock = table.times, table.rate, table.start, table.dated
-            self._parts.append(Table(empty, (), *clock, zone=table.zone))
+            self._parts.append(replace(table, values=empty))
 
     def seconds(self, row: int) -> float | None:
         """A row's time, if there is a clock. Past the last row, it is the time that is due."""
@@ -146,6 +153,9 @@ class TimeAxis:
         if (date := self.date(row)) is not None:
             return date_text(date, self.zone, (self._parts[0].rate or 2) > 1)
         seconds = self.seconds(row)
+        if seconds is not None and self._parts[0].of_day and 0 <= seconds <= LATEST:
+            time = date_text(seconds, None, (self._parts[0].rate or 2) > 1)[11:]
+            return f"{time} on day {seconds // DAY + 1:,.0f}" if seconds >= DAY else time
         return None if seconds is None else f"{seconds:,.9g} s"
 
     def moment(self, row: int) -> str:
@@ -183,7 +193,7 @@ def as_table(
             raise ValueError(f"rate must be a positive number of rows a second, not {rate}")
         table = replace(table, rate=float(rate))
     if times is not None:
-        table = replace(table, **read_times(times))
+        table = replace(table, naive=False, of_day=False, **read_times(times))
     if table.times is not None and len(table.times) != len(table):
         raise ValueError(f"{len(table):,} rows need as many times, not {len(table.times):,}")
     table = table.in_zone(zone)

@@ -85,7 +85,7 @@ def unix_seconds(local: Floats, zone: str | None) -> Floats:
     first, second = (np.abs(local_seconds(t[near], zone) - shown) < 1 for t in (before, after))
     before[near[second & ~first]] = after[near[second & ~first]]
     twice = near[first & second]
-    for rows in np.split(twice, np.flatnonzero(np.abs(np.diff(local[twice])) > DAY) + 1):
+    for rows in np.split(twice, np.flatnonzero(np.diff(twice) > 1) + 1):
         steps = np.diff(local[rows])
         if steps.size and steps.min() <= 0:
             # Of several rows for each reading of the clock, half are of the second pass.
@@ -93,6 +93,21 @@ def unix_seconds(local: Floats, zone: str | None) -> Floats:
             if steps.min() < 0 or not steps.any():
                 before[rows[turn:]] = after[rows[turn:]]
     return before
+
+
+def from_wall_clock(local: Floats, zone: str) -> Floats:
+    """`unix_seconds`, which raises ValueError for a clock that does not keep the zone's time."""
+    times = unix_seconds(local, zone)
+    if (
+        crossed := (np.diff(times) <= 0) & (np.diff(local) > 0) & (np.diff(times - local) < 0)
+    ).any():
+        row = int(crossed.argmax())
+        raise ValueError(
+            f"the dates include {np.datetime64(int(local[row]), 's')}, which {zone} skips for "
+            f"summer time; give the zone that they are in, such as "
+            f"{_offset_name(local[row] - times[row])} or UTC"
+        )
+    return times
 
 
 def zone_with(times: Floats, offsets: Floats, named: bool = False) -> str:

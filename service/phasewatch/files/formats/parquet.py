@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from phasewatch.files.channels import Channel, Role, clock_among, runs_of, with_roles
-from phasewatch.files.dates import read_stamps
+from phasewatch.files.channels import Channel, Role, runs_of, with_roles
 from phasewatch.files.errors import UnreadableFile, check_size, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
 from phasewatch.files.source import File
 from phasewatch.files.tables import Columns, tabulate
 from phasewatch.files.text.cells import Kind, kind_of
-from phasewatch.files.timing import Times, numeric_times
+from phasewatch.files.times import find_times
 from phasewatch.signals.samples import Counts
 
 
@@ -31,11 +30,8 @@ def read(file: File, request: Request) -> Iterator[Block]:
             raise UnreadableFile(f"'{printable(column.name)}' holds {column.dtype}, not numbers.")
         return _floats(column)
 
-    times = None
-    if dates := [column for column in frame if _role(column) is Role.CLOCK]:
-        times = _times(max(dates, key=lambda column: column[:1000].n_unique() > 1), request)
-    elif (clock := clock_among(channels)) is not None:
-        times = numeric_times(channels[clock], _floats(frame[:, clock]).to_numpy(), None)
+    stamps = {i: column for i, column in enumerate(frame) if _role(column) is Role.CLOCK}
+    times, _ = find_times(channels, stamps, lambda i: _floats(frame[:, i]).to_numpy(), request)
     cells = frame.rename({name: str(position) for position, name in enumerate(frame.columns)})
     yield tabulate(Columns(channels, cells, numbers, times), request)
 
@@ -50,12 +46,3 @@ def _role(column: pl.Series) -> Role:
 
 def _floats(column: pl.Series) -> pl.Series:
     return column.cast(pl.Float64)
-
-
-def _times(column: pl.Series, request: Request) -> Times | None:
-    if column.dtype in (pl.Duration, pl.Time):
-        return Times(column.cast(pl.Duration("ns")).cast(pl.Int64).to_numpy() / 1e9)
-    if not column.dtype.is_temporal():
-        return read_stamps(column.cast(pl.String), request)
-    zone = "UTC" if getattr(column.dtype, "time_zone", None) else None
-    return Times(column.dt.epoch("us").to_numpy() / 1e6, dated=True, zone=zone)

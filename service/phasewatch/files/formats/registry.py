@@ -93,7 +93,9 @@ FORMATS = (
         (".edf", ".bdf"),
         rb"\xffBIOSEMI|0 {7}(?=.{176} *\d+ )[^\r\n]{248}",
     ),
-    Format("HDF5", "formats.hdf5:read", (".h5", ".hdf5", ".hdf"), _HDF5, isolated=True),
+    Format(
+        "HDF5", "formats.hdf5:read", (".h5", ".hdf5", ".hdf", ".nc", ".nwb"), _HDF5, isolated=True
+    ),
     Format("MAT", "formats.matlab:read_matlab", (".mat",), b"MATLAB 5.0", isolated=True),
     # Version 4 has no signature. MATLAB's `save -ascii` writes text under the same suffix.
     Format(
@@ -110,7 +112,7 @@ FORMATS = (
         "Excel",
         "formats.excel:read",
         (".xlsx", ".xlsm", ".xlsb", ".ods"),
-        _ZIP,
+        _ZIP + rb"(?!.{26}mimetype[^P]*opendocument\.(text|presentation|graphics))",
         member=r"(?m)^(xl/workbook\.|content\.xml$)",
         isolated=True,
     ),

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from nptdms import TdmsFile
 
-from phasewatch.files.channels import Channel
-from phasewatch.files.errors import check_size
+from phasewatch.files.channels import SECONDS, Channel
+from phasewatch.files.errors import check_size, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
 from phasewatch.files.series import Series, gather, read_arrays
@@ -41,13 +41,17 @@ def read(file: File, request: Request) -> Iterator[Block]:
         else:  # the time, if any, is one of the channels
             check_size(sum(map(len, named.values())), request.limit)
             arrays = [(name, one[:]) for name, one in named.items()]
-            arrays += [(f"{n}.fs", np.array(_timing(one).rate)) for n, one in waveforms.items()]
+            rates = {name: _timing(one).rate for name, one in waveforms.items()}
+            arrays += [(f"{name}.fs", np.array(rate)) for name, rate in rates.items() if rate]
             yield read_arrays(arrays, request, units)
 
 
 def _timing(channel: Any) -> Timing:
     facts = channel.properties
-    timing = Timing(1 / (facts["wf_increment"] or np.inf), float(facts.get("wf_start_offset", 0)))
+    unit = str(facts.get("wf_xunit_string") or "s").strip().lower()
+    if not (tick := SECONDS.get(unit)) or not facts["wf_increment"]:
+        return Timing(notes=[f"The rows have no clock: they are steps of '{printable(unit)}'."])
+    timing = Timing(1 / (facts["wf_increment"] * tick), facts.get("wf_start_offset", 0) * tick)
     start = facts.get("wf_start_time")
     if not isinstance(start, np.datetime64) or start < np.datetime64("1905"):  # 1904 is unset
         return timing

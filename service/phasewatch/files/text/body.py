@@ -11,8 +11,7 @@ from itertools import chain, zip_longest
 import numpy as np
 import polars as pl
 
-from phasewatch.files.channels import Channel, Role, clock_among, with_roles
-from phasewatch.files.dates import read_stamps
+from phasewatch.files.channels import Channel, Role, with_roles
 from phasewatch.files.errors import UnreadableFile, listing, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
@@ -36,15 +35,15 @@ from phasewatch.files.text.heading import (
     check_last_heading,
     read_heading,
     stated_rate,
+    stated_start,
 )
 from phasewatch.files.text.layout import Layout
-from phasewatch.files.timing import Times, numeric_times
-from phasewatch.signals.samples import Counts
+from phasewatch.files.times import find_times
+from phasewatch.files.timing import Times
+from phasewatch.signals.samples import Counts, Floats
+from phasewatch.signals.zones import DAY
 
 ROLES = {Kind.NUMBER: Role.SIGNAL, Kind.QUANTITY: Role.SIGNAL, Kind.STAMP: Role.CLOCK}
-OFFSET = re.compile(r"(?:GMT|UTC) ?([-+])(\d\d):?(\d\d)")  # in a name, as HOBO's loggers write it
-
-MINUTES = re.compile(r"(?i)(?<![\w:])(mm?|min):(ss?|sec)\b")  # or else 12:30 is half past twelve
 Some = Counts | None  # of the rows that are kept; None is all
 FEW_ROWS = 20
 HEADING_DEPTH = 3  # a word further down than this is no part of the heading
@@ -78,12 +77,13 @@ class Body:
             rows.skip_non_rows()
             rows.check_widths(width, strict=bool(self.heading.names) or width <= 2)
         channels = [self._filled(i, table[:, i]) for i in range(width)]
-        if clocks := self._clock_columns(table):
+        if any(channel.role is Role.CLOCK for channel in channels):
             rows.skip_events([channel.role for channel in channels])
+            rows.skip_settings()
         doubted = not rows.skip_count(self.sampled[0]) and self.request.skip is None
-        times = self._times(clocks, table.filter(rows.keep), rate) if clocks else None
-        if times and np.isnan(times.values).any():
-            rows.check_times(clocks[0])
+        times, clock = self._times(table.filter(rows.keep), rate)
+        if times and clock is not None and np.isnan(times.values).any():
+            rows.check_times(clock)
             times = replace(times, values=times.values[: int(rows.keep.sum())])
         cells, count, notes = table.filter(rows.keep), int(rows.keep.sum()), self.notes
 
@@ -115,31 +115,31 @@ class Body:
             return replace(channel, role=Role.SIGNAL)
         return channel
 
-    def _clock_columns(self, table: pl.DataFrame) -> list[int]:
-        """The column that best tells the time, or the two that hold a date and a time of day."""
-        stamps = [i for i, kind in enumerate(self.layout.shape.kinds) if kind is Kind.STAMP]
-        texts = [str(table[:, i].drop_nulls().first()) for i in stamps[:2]]
-        if len(texts) > 1 and stamps[1] == stamps[0] + 1 and sum(":" in t for t in texts) < 2:
-            return stamps[:2]
-        if stamps:  # InfluxDB puts the ends of the query's range first
-            return [max(stamps, key=lambda i: table[:1000, i].n_unique())]
-        return [] if (clock := clock_among(self.channels)) is None else [clock]
-
-    def _times(self, clocks: list[int], cells: pl.DataFrame, rate: float | None) -> Times | None:
-        clock = self.channels[clocks[0]]
-        if self.layout.shape.kinds[clocks[0]] is not Kind.STAMP:
+    def _times(self, cells: pl.DataFrame, rate: float | None) -> tuple[Times | None, int | None]:
+        def numbers(position: int) -> Floats:
             try:
-                return numeric_times(clock, self._parsed(cells[:, clocks[0]]).to_numpy(), rate)
+                return self._parsed(cells[:, position]).to_numpy()
             except UnreadableFile:  # doubt about the times costs the clock, not the signal
-                return None
-        stamps = cells.select(pl.concat_str(pl.nth(clocks), separator=" ")).to_series()
-        if MINUTES.search(" ".join((clock.name, *clock.aliases))):
-            stamps = stamps.str.replace(r"^(\d+:\d\d)$", "0:$1")
-        times = read_stamps(stamps, self.request)
-        if times and times.dated and not times.zone and (offset := OFFSET.search(clock.name)):
-            ahead = int(offset[1] + "60") * (60 * int(offset[2]) + int(offset[3]))
-            return replace(times, values=times.values - ahead, zone="UTC")
-        return times
+                return np.full(cells.height, np.nan)
+
+        kinds, request = self.layout.shape.kinds, self.request
+        stamps = {i: cells[:, i] for i, kind in enumerate(kinds) if kind is Kind.STAMP}
+        times, clock = find_times(self.channels, stamps, numbers, request, rate)
+        rate = rate or request.rate
+        counted = times is None or times.scale != "seconds"
+        if (times and times.dated) or (counted and not rate):
+            return times, clock
+        if not (start := stated_start(self.layout, request)):
+            return times, clock
+        if times and not counted:
+            first = np.nanmin(times.values, initial=np.inf)
+            # Times of day belong to the start's date. Others count from the start.
+            of_day = times.of_day and abs(first - start.values[0] % DAY) < first
+            origin = start.values[0] - of_day * (start.values[0] % DAY)
+            return replace(
+                start, values=origin + times.values, notes=times.notes + start.notes
+            ), clock
+        return replace(start, values=start.values[0] + np.arange(cells.height) / rate), clock
 
 
 class Rows:
@@ -182,6 +182,20 @@ class Rows:
             remarks = self.keep & (self.table[:, position] != "").fill_null(False)
             if signals and not any((remarks & cells.is_not_null()).any() for cells in signals):
                 self._skip(remarks, "event")
+
+    def skip_settings(self) -> None:
+        """Leave out rows at the top that have no time, and a label that no timed row has."""
+        kinds = self.layout.shape.kinds
+        stamps = [i for i, kind in enumerate(kinds) if kind is Kind.STAMP]
+        if not stamps or any(self.table[0, i] for i in stamps):
+            return
+        timed = (
+            self.table.select(pl.any_horizontal(pl.nth(stamps) != "")).to_series().fill_null(False)
+        )
+        for position in (i for i, kind in enumerate(kinds) if kind is Kind.TEXT):
+            labels = self.table[:, position]
+            apart = ~labels.is_in(labels.filter(timed).unique().implode())
+            self._skip((timed.cum_sum() == 0) & apart.fill_null(False), "settings in")
 
     def check_widths(self, width: int, strict: bool) -> None:
         """A surplus number, or a gap in aligned columns, may have moved a row's other cells."""

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from phasewatch.files.dates import LONGEST
+from phasewatch.files.dates import LONGEST, STAMP
 from phasewatch.files.errors import UnreadableFile
 from phasewatch.signals.samples import Floats
 
@@ -29,17 +29,9 @@ MISSING = (*MISSING_WORDS, "", ".", "-", "--", "---", "–", "—")
 
 _DIGITS = rf"(?:[1-9]\d{{0,2}}(?:[.,{GROUPING}]\d{{3}})+|\d+)(?:\.\d*|,\d+)?|[.,]\d+"
 _NUMBER = rf"[-+−]?(?:{_DIGITS})(?:[eEdD][-+−]?\d+)?"
-_DATE = (
-    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d"
-    r"|\d\d?[- ][A-Z]{3,9}[- ]\d{2,4}|[A-Z]{3,9} \d\d?,? \d{4}"
-)
-_TIME = r"\d{1,4}(?::\d\d?){1,2}(?:[.,:]\d+)? ?(?:[AP]M)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
 
 NUMBER = re.compile(rf"{_NUMBER}|[-+]?(?i:inf|infinity)", re.ASCII)
 QUANTITY = re.compile(rf"{_NUMBER}(?P<unit> ?[%°µΩ€A-Za-z][A-Za-zΩ/²³]{{0,5}})", re.ASCII)
-STAMP = re.compile(
-    rf"\[?(?:(?:{_DATE})(?:,?[ T_]+{_TIME})?|{_TIME}(?: (?:{_DATE}))?)\]?", re.ASCII | re.IGNORECASE
-)
 DAMAGED = re.compile(rf"[^\w\s]{{0,3}}{_NUMBER}[^\w\s]{{0,3}}|[^\w\s]*\d[-+.,．，\d]*")
 COMMENT = re.compile(r"[ \t\"]*(?:#|%|//)")
 _ROUGH = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", re.ASCII)

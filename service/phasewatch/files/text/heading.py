@@ -9,26 +9,39 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+import polars as pl
 
-from phasewatch.files.channels import SECONDS, UNIT, UNIT_OF_TIME, is_unix_time
+from phasewatch.files.channels import PART_NAMES, SECONDS, UNIT, UNIT_OF_TIME, is_unix_time
+from phasewatch.files.dates import STAMP, read_stamps
 from phasewatch.files.errors import UnreadableFile, printable
+from phasewatch.files.options import Request
 from phasewatch.files.recording import ENOUGH, lies_apart
 from phasewatch.files.text.cells import NUMBER, PADDING, Kind, is_comment, kind_of, roughly
 from phasewatch.files.text.fields import SPACES, filled_width, has_content, split
 from phasewatch.files.text.layout import Layout, Shape
+from phasewatch.files.timing import Times
 
 NEAREST = 8
 NAME = re.compile(r"[\w%]")
 _VALUE = r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
 _THEN = r"[ _]?(?:[(\[]?(?P<before>{0})\b[)\]]?)?[\s:=,;\"']{{1,40}}{1} ?(?P<after>[a-zµμ/]*)"
+_EPOCH = r"epoch[ _]?(?:period|length)|(?:log(?:ging)?|recording)[ _]interval|time[ _]?step"
 RATE = re.compile(
     r"(?i)(?:sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|\bfs|\bsrate|abtastrate)"
     + _THEN.format("[kmg]?hz", _VALUE)
 )
 INTERVAL = re.compile(
     r"(?i)(?:sampl(?:e|ing)[ _]?(?:interval|period)|\bdelta[ _]?[xt]|\bdt"
-    r"|\bincrement|\btinc|^interval)" + _THEN.format(UNIT_OF_TIME, _VALUE),
+    r"|\bincrement|\btinc|^\W{0,3}interval|" + _EPOCH + ")" + _THEN.format(UNIT_OF_TIME, _VALUE),
     re.MULTILINE,
+)
+CLOCK_INTERVAL = re.compile(
+    rf"(?i)(?:{_EPOCH}|interval)(?: ?\(h+:mm:ss\))?[\s:=,;\"']{{1,40}}(\d+):(\d\d):(\d\d(?:\.\d+)?)"
+)
+# A line's label, and the date or time after it.
+START = re.compile(
+    r"(?i)^\W*(?P<label>(?:(?:recording|measurement|data|log(?:ging)?)[ _])?(?:start(?:ed)?|begin)"
+    r"(?:[ _]?(?:date|time|at|and|/))*|date|time)(?: ?\([^)]*\))?[\s:=,;\"']+(?P<value>.*\w)"
 )
 HERTZ = {
     **dict.fromkeys(("", "hz", "hertz", "sps", "s/s", "sa/s", "samples/s", "samples/sec"), 1.0),
@@ -66,12 +79,18 @@ def read_heading(layout: Layout) -> Heading:
     # NumPy and gnuplot write the names as a comment, but a row of names that is no comment wins.
     plain = _label_rows([line for line in lines if not is_comment(line)], shape)
     rows = plain or _label_rows([line.lstrip("#%/ ") for line in lines[-2:]], shape)
+    if plain and is_comment(lines[-1]):  # units, of which the first is `#` or `%`
+        units = split(lines[-1], shape.separator)
+        if len(units) == len(shape.kinds) > 1 and units[0] in ("#", "%"):
+            rows = [*rows, units]
     if not rows:
         return Heading([], [])
 
     def merit(row: list[str]) -> tuple[int, bool, int]:
         words = {cell for cell in row if kind_of(cell) is Kind.TEXT}
         names = {row[key] for key in shape.keys if not UNIT.fullmatch(row[key])} & words
+        parts = {name for name in names if name.lower() in PART_NAMES}
+        names -= parts if len(parts) > 2 else set()  # `yr mo dy` may be units
         return (len(names), len(row) <= len(shape.kinds), len(words)) if names else (0, False, 0)
 
     # Among equals, the names come before descriptions and units. But they come after comments, and
@@ -115,6 +134,9 @@ def stated_rate(layout: Layout, heading: Heading) -> float | None:
     # The mark keeps a column called `interval` from taking the first sample as its value.
     lines = [*layout.heading, *stacked, "#", *layout.body[:2000].split("\n")]
     text = "\n".join(line[:2000] for line in lines)
+    if found := CLOCK_INTERVAL.search(text):
+        seconds = 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3])
+        return 1 / seconds if seconds else None
     for found in chain(RATE.finditer(text), INTERVAL.finditer(text)):
         value = float(found["value"].replace(",", "."))
         unit = (found["before"] or found["after"]).lower()
@@ -125,6 +147,25 @@ def stated_rate(layout: Layout, heading: Heading) -> float | None:
         if found.re is INTERVAL and (unit in SECONDS or (not unit and value < 1)):
             return 1 / value / SECONDS.get(unit, 1)
     return None
+
+
+def stated_start(layout: Layout, request: Request) -> Times | None:
+    """The date and time of the first row, if the lines above the table give both."""
+    facts: dict[str, str] = {}
+    lines = (START.match(line[:200]) for line in layout.heading)
+    # A bare date may be that of the export, so it counts only beside a time, and after a start.
+    for line in sorted(filter(None, lines), key=lambda line: len(line["label"]) == 4):
+        value = re.sub(r"[\"']*[,;\t][\"']*(?=\d+:)", " ", line["value"])
+        value = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", value)
+        if stamp := STAMP.fullmatch(value):
+            date, time = stamp["date"] or stamp["then"], stamp["time"] or stamp["first"]
+            if len(line["label"]) > 4 or not (date and time):
+                facts = {k: v for k, v in (("date", date), ("time", time)) if v} | facts
+    if len(facts) < 2:
+        return None
+    stamp_text = pl.Series([f"{facts['date']} {facts['time']}"])
+    start = read_stamps(stamp_text, request)
+    return start if start and np.isfinite(start.values[0]) else None
 
 
 def check_last_heading(layout: Layout, heading: Heading, rows: list[list[str]]) -> list[str]:

@@ -9,10 +9,18 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from phasewatch.files.channels import MAX_CHANNELS
+from phasewatch.files.channels import MAX_CHANNELS, UNIT
 from phasewatch.files.dates import LONGEST
 from phasewatch.files.errors import UnreadableFile, printable
-from phasewatch.files.text.cells import DAMAGED, MISSING_WORDS, NUMBER, Kind, Mark, kind_of
+from phasewatch.files.text.cells import (
+    DAMAGED,
+    MISSING_WORDS,
+    NUMBER,
+    QUANTITY,
+    Kind,
+    Mark,
+    kind_of,
+)
 from phasewatch.files.text.fields import BLANK, SPACES, filled_width, has_content, lines_of, split
 
 MAX_HEADING = 20_000
@@ -92,6 +100,10 @@ def find_shape(lines: list[str], separator: str, markers: frozenset[str]) -> Sha
         seen.pop(Kind.MISSING, None)
         # A signal with many unreadable cells is still a signal, and not a column of text.
         kind = max(seen, key=lambda k: seen[k] / (4 if k is Kind.TEXT else 1), default=Kind.MISSING)
+        if kind is Kind.QUANTITY and _is_code(
+            {row[position] for row in rows if position < len(row)}
+        ):
+            kind = Kind.TEXT
         columns.append(kind)
         if kind not in (Kind.TEXT, Kind.MISSING):
             shares[position] = seen[kind] / len(kinds)
@@ -105,6 +117,12 @@ def find_shape(lines: list[str], separator: str, markers: frozenset[str]) -> Sha
         last = printable(lines[-1])
         raise UnreadableFile(f"The file holds no column of numbers; it ends with: {last}")
     return shape
+
+
+def _is_code(cells: set[str]) -> bool:
+    """Whether a column holds a device's number such as 42QRST, and no reading with its unit."""
+    found = [quantity for cell in cells if (quantity := QUANTITY.fullmatch(cell))]
+    return len(found) == 1 and found[0]["unit"].isalpha() and not UNIT.fullmatch(found[0]["unit"])
 
 
 def longest_section(text: str) -> str:
@@ -123,6 +141,10 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
     heading: list[str] = []
     run: list[tuple[int, int, bool]] = []  # lines that open like rows: number, offset, and fit
     named, notes = False, []
+    if above := _other_tables(text, shape):
+        lines = text.count("\n", 0, above)
+        notes.append(f"Ignored another table above line {skipped + lines + 1}.")
+        text = "#" + text[:above].replace("\n", "\n#")[:-1] + text[above:]
     for number, (offset, line) in enumerate(islice(lines_of(text), MAX_HEADING)):
         heading.append(line)
         if not has_content(line):
@@ -157,6 +179,25 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
         more = f" and {len(footer) - 1} more lines" if len(footer) > 1 else ""
         notes.append(f"Ignored '{printable(footer[-1])}'{more} below the table.")
     return Layout(shape, heading[:first], text[start:end], skipped + first + 1, notes)
+
+
+def _other_tables(text: str, shape: Shape) -> int:
+    """Where the table's own names begin, if rows under other names come first. Otherwise 0."""
+    top = text[: min(len(text) // 3, 100 * MAX_HEADING)]
+    if not (blanks := list(re.finditer(r"\n[ \t,;]*\n", top))):
+        return 0
+    start, latest, names, first, filled = 0, 0, None, None, False
+    for offset, line in islice(lines_of(text), top.count("\n", 0, blanks[-1].end()) + 20):
+        cells = split(line, shape.separator)
+        if not has_content(line) or not shape.fits(cells):
+            continue
+        if all(kind_of(cells[key]) is Kind.TEXT for key in shape.keys):
+            latest, names = offset, cells
+        elif shape.resembles(cells):
+            if filled and first and names != first and names and sum(map(bool, names)) > 1:
+                start = latest
+            first, filled = names, True
+    return start
 
 
 def _find_end(text: str, start: int, shape: Shape) -> tuple[int, list[str]]:

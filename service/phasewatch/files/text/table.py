@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 
 import polars as pl
-import webencodings
+from bs4.dammit import UnicodeDammit
 
 from phasewatch.files.channels import Channel, Role
 from phasewatch.files.errors import UnreadableFile, check_size
@@ -31,6 +31,7 @@ from phasewatch.files.text.fields import (
     spread,
     unwrapped,
 )
+from phasewatch.files.text.heading import stated_start
 from phasewatch.files.text.layout import (
     MAX_HEADING,
     commas_separate,
@@ -42,6 +43,7 @@ from phasewatch.files.text.layout import (
 from phasewatch.files.timing import Timing
 
 ALL = "all"
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # unless a byte-order mark says otherwise
 DOCUMENT = re.compile(r'(?i)\s*(%PDF|%!PS|<[?!]|<svg|<html|\{\\rtf|\[?\s*\{\s*"|\[\s*[-.\de]+,)')
 RUN_BYTES = 2**15
 LONG = 2 * BLOCKS * RUN_BYTES
@@ -66,7 +68,7 @@ def read_text(file: File, request: Request, separator: str | None = None) -> Blo
     controls = len(re.findall(r"[\0-\x08\x0e-\x19]", top.rstrip("\0")))
     if controls > len(top) / 20 or DOCUMENT.match(top):
         raise UnreadableFile(
-            "The file is no recording in a known format, nor text with a table in UTF-8. "
+            "The file is no recording in a known format, nor text with a table. "
             "If it holds a table, save that as CSV in UTF-8."
         )
     if file.size > LONG and (block := _read_long(file, request, separator)):
@@ -82,16 +84,16 @@ def read_text(file: File, request: Request, separator: str | None = None) -> Blo
 
 
 def _decoded(data: bytes) -> str:
-    text: str = webencodings.decode(data, "utf-8", errors="replace")[0]
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 def _read_long(file: File, request: Request, separator: str | None) -> Block | None:
     """The quick way, in which the layout is found in an excerpt. None sends it the long way."""
-    runs = excerpt_of(file)
-    excerpt = "".join(runs)
-    if "\r" in excerpt or "\0" in excerpt or min(run.count("\n") for run in runs) < 2:
+    runs = _excerpt(file)
+    if any(b"\r" in run or b"\0" in run or run.count(b"\n") < 2 for run in runs):
         return None
+    excerpt = _decoded(b"".join(runs))
     try:
         text, separator = _prepared(excerpt, request, separator)
         body = _find_body(text, separator, request)
@@ -99,9 +101,9 @@ def _read_long(file: File, request: Request, separator: str | None) -> Block | N
         return None
     layout = body.layout
     plain = excerpt.endswith(text) and not layout.notes and request.decimal != "comma"
-    if not plain or layout.first_line > runs[0].count("\n") or _wants_all(request):
+    if not plain or layout.first_line > runs[0].count(b"\n") or _wants_all(request):
         return None
-    table = read_clean(file, body)
+    table = _read_clean(file, body)
     return None if table is None else _read_body(body, table)
 
 
@@ -168,7 +170,7 @@ def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
         return body.read(clean)
     request, separator = body.request, body.layout.shape.separator
     offered = [*(f"column {number + 1}" for number in range(len(body.channels))), ALL]
-    if not request.column and not request.input:
+    if not request.column and not request.input and not stated_start(body.layout, request):
         raise UnreadableFile(
             f"The file has {len(body.channels)} columns with no names, which may also be one "
             f"signal written {len(body.channels)} values to a line. Set the column option to a "
@@ -186,7 +188,7 @@ def _read_body(body: Body, clean: pl.DataFrame | None = None) -> Block:
     return replace(block, choice=replace(block.choice, channels=[Channel(ALL)], offered=offered))
 
 
-def excerpt_of(file: File) -> list[str]:
+def _excerpt(file: File) -> list[bytes]:
     """Runs of whole lines from all through the file, the first and the last among them."""
     runs = []
     with file.open() as stream:
@@ -195,10 +197,10 @@ def excerpt_of(file: File) -> list[str]:
             run = stream.read(RUN_BYTES)
             run = run.partition(b"\n")[2] if offset else run
             runs.append(run if stream.tell() == file.size else run[: run.rfind(b"\n") + 1])
-    return [run.decode("utf-8-sig", errors="replace").replace("\r\n", "\n") for run in runs]
+    return [run.replace(b"\r\n", b"\n") for run in runs]
 
 
-def read_clean(file: File, body: Body) -> pl.DataFrame | None:
+def _read_clean(file: File, body: Body) -> pl.DataFrame | None:
     """The table with its numbers parsed; None if any line needs a closer look."""
     layout, shape, width = body.layout, body.layout.shape, len(body.channels)
     rows, marks = body.sampled[:: len(body.sampled) // 100 + 1], body.marks
