@@ -205,7 +205,7 @@ def test_times_of_day_are_shown_as_they_were_written():
     [
         "Start Time 08:00:00\nStart Date 3/21/2024\nEpoch Period (hh:mm:ss) 00:00:05\n---\nflow",
         "# start: 2024-03-21T08:00:00\n# interval: 5 s\nflow",
-        "Exported,2025-01-01\nStart date,21.03.2024\nStart time,08:00\nLogging interval,00:00:05\n\nflow",
+        "Saved,2025-01-01\nStart date,21.03.2024\nStart time,08:00\nInterval,00:00:05\n\nflow",
         "Date\t2024/03/21\nTime\t08:00:00\nSample rate\t0.2 Hz\nflow",
     ],
 )

@@ -21,7 +21,7 @@ from phasewatch.files.dates import read_stamps
 from phasewatch.files.options import Request
 from phasewatch.files.timing import Times, run_together, runs_backwards
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.zones import DAY, HOUR, zone_name
+from phasewatch.signals.zones import DAY, HOUR
 
 DATES = 1000  # a larger time with no unit may be a year, or a spreadsheet's count of days
 SERIAL_EPOCH = 25_569  # 1970 in a spreadsheet's count of days, which is 20,000 in 1954
@@ -151,10 +151,7 @@ def _read_column(column: pl.Series, clock: Channel, request: Request) -> Times |
         return Times(seconds, of_day=column.dtype == pl.Time)
     if column.dtype.is_temporal():
         zone = getattr(column.dtype, "time_zone", None)
-        micros = column.to_physical().cast(pl.Int64).to_numpy()
-        unit = {"ns": 1e9, "us": 1e6, "ms": 1e3}.get(getattr(column.dtype, "time_unit", ""))
-        seconds = micros / unit if unit else micros * float(DAY)
-        return Times(seconds, dated=True, zone=zone and zone_name(zone))
+        return Times(column.dt.epoch("us").to_numpy() / 1e6, dated=True, zone=zone)
     if MINUTES.search(" ".join((clock.name, *clock.aliases))):
         column = column.str.replace(r"^(\d+:\d\d)$", "0:$1")
     return read_stamps(column, request)
