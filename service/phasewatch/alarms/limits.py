@@ -1,0 +1,410 @@
+"""A channel's limits: when one is passed, and when the channel is heading for one.
+
+A low limit is a high limit on the negated channel, so each `Bound` only ever looks upwards. It
+keeps the channel's means over bins of 1, 4, 16, ... rows. A kernel follows every row, and asks for
+a curve to be fitted to those bins only while the channel is on new ground.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from phasewatch.alarms.eta import MOST_POINTS, Rise
+from phasewatch.kernels.compiling import COUNT, REAL, Counts, Floats, Struct, array, entry_point, kernel
+
+VERSION = 1
+
+# A passing is over once the channel has been inside for so many samples: if it is then well clear
+# of the limit, and if it is not. Both grow when the limit is soon passed again.
+HOLD, NEAR_HOLD = 16, 256
+CLEAR = 5.0  # mean deviations from the limit
+SCALES = 10
+BINS = MOST_POINTS
+SHORTEST_RISE = 24  # bins
+CLARITY = 40.0  # of a rise, in standard errors, which a random walk seldom reaches
+HORIZON = 3.0  # times the length of a rise: a limit beyond that is not foretold
+# A rise that began with the signal may be the day's own, until it has lasted longer than one could.
+HALF_DAY, DAILY_STEP = 14 * 3600, 30.0
+
+
+class Passing(Struct):
+    index: int  # rows seen when it was raised, or 0 while the channel is within the limit
+    onset: int
+    onset_time: float
+    worst: float
+    unit: float  # the distance beyond the limit that doubles the score
+    back: int  # the first row of the present run inside the limit
+    back_time: float
+    quiet: int  # the samples of that run
+    mean: float  # of the present run, on either side
+    run: int
+    hold: int
+    near_hold: int
+    news: int
+    look: int  # the count of rows at which its figures are next reported
+    count: int
+
+
+class Approach(Struct):
+    index: int  # rows seen when it was raised, or 0
+    onset: int
+    onset_time: float
+    scale: int
+    base: float
+    top: float
+    top_row: int  # the last row at which the channel was near the top
+    look: int
+    count: int
+
+
+class Bound(Struct):
+    column: int
+    sign: float
+    level: float
+    lapsed: int  # the limit is no longer set, and only its open alarms are followed
+    rising: int  # a bit for each scale that asks for a fit at this row
+    news: int
+    samples: int
+    latest: Floats = array(REAL, 2)
+    smooth: float
+    noise: float  # the mean distance from `smooth`
+    passing: Passing
+    approach: Approach
+    start: int  # the first row in the bins
+    rows: int
+    sums: Floats = array(REAL, SCALES)
+    trends: Floats = array(REAL, SCALES)  # the mean of the latest bins
+    jitters: Floats = array(REAL, SCALES)  # the mean step from bin to bin
+    highs: Floats = array(REAL, SCALES)  # the highest trend, slowly forgotten
+    starts: Floats = array(REAL, SCALES)  # the time at which the unfinished bin began
+    fits: Counts = array(COUNT, SCALES)  # the bin from which another fit may be asked for
+    means: Floats = array(REAL, SCALES, BINS)
+    records: Floats = array(REAL, SCALES, BINS)  # `highs` as each bin ended
+    times: Floats = array(REAL, SCALES, BINS)
+
+
+class Breach(NamedTuple):
+    """A limit that is passed or approached, in the channel's own terms. Times may be NaN."""
+
+    channel: int
+    passed: bool
+    limit: float
+    index: int
+    onset: int
+    onset_time: float
+    seen: int
+    value: float
+    expected: float
+    score: float
+    repeats: int
+    end: int | None = None
+    end_time: float = math.nan
+    eta: int | None = None
+    eta_range: tuple[int, int] | None = None
+
+
+def next_look(age: int) -> int:
+    """The rows until the figures of something so old are next brought up to date."""
+    return max(4, min(age // 16, 64), age // 256)
+
+
+class Limits:
+    """The same rows give the same breaches, however they are cut into calls."""
+
+    def __init__(self, state: bytes = b"") -> None:
+        self._bounds = np.frombuffer(state, Bound.dtype).copy()
+
+    def __len__(self) -> int:
+        return len(self._bounds)
+
+    def to_bytes(self) -> bytes:
+        return self._bounds.tobytes()
+
+    @property
+    def columns(self) -> list[int]:
+        return list(self._bounds["column"])
+
+    def set(self, limits: Mapping[int, Sequence[float | None]], count: int) -> None:
+        """Take each column's low and high limit. One that is left out is followed while open."""
+        wanted = {
+            (column, sign): sign * level
+            for column, levels in limits.items()
+            for sign, level in zip((-1.0, 1.0), levels, strict=True)
+            if level is not None
+        }
+        bounds = self._bounds
+        for bound in bounds:
+            level = wanted.pop((int(bound["column"]), float(bound["sign"])), None)
+            bound["lapsed"] = level is None
+            if level is not None and level != bound["level"]:
+                bound["level"] = level
+                bound["passing"]["look"] = bound["approach"]["look"] = count
+        needed = (bounds["lapsed"] == 0) | _open(bounds)
+        added = np.zeros(len(wanted), Bound.dtype)
+        for bound, ((column, sign), level) in zip(added, wanted.items(), strict=True):
+            bound["column"], bound["sign"], bound["level"] = column, sign, level
+        self._bounds = np.concatenate([bounds[needed], added])
+
+    def take(self, count: int, values: Floats, times: Floats, scores: Floats) -> list[Breach]:
+        """Follow the rows after the first `count`, and raise their `scores`, if those are given."""
+        news: list[Breach] = []
+        while len(self._bounds) and (taken := _follow(self._bounds, count, values, times, scores)):
+            count += taken
+            for place in self._bounds["news"].nonzero()[0]:
+                news += _look(self._bounds[place], count)
+            values, times, scores = values[taken:], times[taken:], scores[taken:]
+        return news
+
+
+def _open(bounds: np.ndarray) -> np.ndarray:
+    return np.asarray((bounds["passing"]["index"] > 0) | (bounds["approach"]["index"] > 0))
+
+
+def _look(bound: Bound, count: int) -> Iterator[Breach]:
+    if bound["passing"]["news"]:
+        yield _passed(bound, count)
+    due = bound["approach"]["index"] and count >= bound["approach"]["look"]
+    if (due or bound["rising"]) and (breach := _approached(bound, count)):
+        yield breach
+
+
+def _passed(bound: Bound, count: int) -> Breach:
+    passing, sign, level = bound["passing"], float(bound["sign"]), float(bound["level"])
+    value = passing["worst"] if passing["quiet"] else passing["mean"]
+    breach = Breach(
+        int(bound["column"]),
+        True,
+        sign * level,
+        int(passing["index"]),
+        int(passing["onset"]),
+        float(passing["onset_time"]),
+        count,
+        sign * float(value),
+        sign * level,
+        1 + max(0.0, float((passing["worst"] - level) / passing["unit"])),
+        int(passing["count"]) - 1,
+    )
+    passing["look"] = count + next_look(count - breach.onset)
+    if passing["news"] != _OVER:
+        return breach
+    passing["index"] = 0
+    return breach._replace(end=int(passing["back"]), end_time=float(passing["back_time"]))
+
+
+def _approached(bound: Bound, count: int) -> Breach | None:
+    """Raise, revise or end the warning of an approach."""
+    approach, sign, level = bound["approach"], float(bound["sign"]), float(bound["level"])
+    found = None if bound["passing"]["index"] or bound["lapsed"] else _rise(bound)
+    rise, left = found or (None, [])
+    width = 4 ** int(approach["scale"])
+    bins = int(bound["rows"]) // width
+    if not approach["index"]:
+        if rise is None:
+            return None
+        first = bins - rise.length
+        approach["index"], approach["onset"] = count, bound["start"] + first * width
+        approach["onset_time"] = bound["times"][approach["scale"], first % BINS]
+        approach["base"], approach["top"] = rise.base, rise.now
+        approach["count"] += 1
+    approach["look"] = count + max(2 * width, (count - approach["onset"]) // 32)
+    base, lately = float(approach["base"]), _bins(bound, "means", approach["scale"])[-4:].mean()
+    # The latest samples overrule the bins where they leave no doubt.
+    smooth, noise = bound["smooth"], bound["noise"]
+    now = float(np.clip(rise.now if rise else lately, smooth - noise, smooth + noise))
+    top = approach["top"] = max(float(approach["top"]), now)
+    if now - base > 0.7 * (top - base):
+        approach["top_row"] = count
+    way = min((top - base) / max(level - base, top - base), 0.9)
+    breach = Breach(
+        int(bound["column"]),
+        False,
+        sign * level,
+        int(approach["index"]),
+        int(approach["onset"]),
+        float(approach["onset_time"]),
+        count,
+        sign * now,
+        sign * base,
+        1 / (1 - way),
+        int(approach["count"]) - 1,
+    )
+    if now - base < 0.3 * (top - base):
+        end, end_time = _last_above(bound, (base + top) / 2)
+        approach["index"] = 0
+        # A sudden return is a repair. After a slow one, the ground that it covered is known.
+        if 8 * (count - approach["top_row"]) < approach["top_row"] - approach["onset"]:
+            bound["rows"] = 0
+        return breach._replace(value=sign * top, end=max(end, breach.index), end_time=end_time)
+    if rise is None:
+        return breach
+    furthest = 4 * HORIZON * rise.length
+    early, eta, late = (
+        max(count, int(bound["start"]) + round((bins + min(points, furthest)) * width))
+        for points in left
+    )
+    return breach._replace(eta=eta, eta_range=(early, late))
+
+
+def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
+    """The rise at the finest scale that holds all of it, and the bins that are left to the limit."""
+    approach, scales = bound["approach"], int(bound["rising"])
+    ease = 2 if approach["index"] else 1  # a warning that stands does not waver
+    if approach["index"]:
+        scales |= 1 << int(approach["scale"])
+    for scale in range(SCALES):
+        if not scales >> scale & 1:
+            continue
+        means, whole = _bins(bound, "means", scale), bound["rows"] // 4**scale <= BINS
+        rise = Rise(means)
+        throughout = rise.length > 0.8 * len(means)
+        if not whole and (throughout or (approach["index"] and scale == approach["scale"])):
+            scales |= 2 << scale
+        trend, record = bound["trends"][scale], _bins(bound, "records", scale)[-rise.length]
+        new = 2 * ease * (trend - record) > trend - rise.base
+        clear = rise.clarity > CLARITY / ease and rise.length >= SHORTEST_RISE
+        span = np.ptp(_bins(bound, "times", scale))
+        if throughout and (not whole or DAILY_STEP * bound["rows"] < span < HALF_DAY):
+            continue
+        if new and clear:
+            left = rise.until(bound["level"])
+            if left[1] < ease * HORIZON * rise.length and left[2] < math.inf:
+                approach["scale"] = scale
+                return rise, left
+    return None
+
+
+def _bins(bound: Bound, field: str, scale: int) -> Floats:
+    """The finished bins of a scale, oldest first."""
+    count = int(bound["rows"]) // 4 ** int(scale)
+    return np.asarray(bound[field][scale, np.arange(max(0, count - BINS), count) % BINS])
+
+
+def _last_above(bound: Bound, height: float) -> tuple[int, float]:
+    """The row after the last bin above a height, and its time."""
+    for scale in range(SCALES):
+        means, width = _bins(bound, "means", scale), 4**scale
+        if (above := np.flatnonzero(means[:-1] > height + 3 * bound["noise"] / 2**scale)).size:
+            first = int(bound["rows"]) // width - len(means) + int(above[-1]) + 1
+            return int(bound["start"]) + first * width, float(bound["times"][scale, first % BINS])
+    return int(bound["start"] + bound["rows"]) - 1, float(bound["starts"][0])
+
+
+_LOOK, _OVER = 1, 2
+
+
+@entry_point
+def _follow(bounds: Sequence[Bound], count: int, values: Floats, times: Floats, scores: Floats) -> int:
+    """Take rows until a bound has news. Returns the number taken then, or else 0."""
+    for row in range(len(values)):
+        news, time = 0, times[row] if times.size else math.nan
+        for place in range(len(bounds)):
+            bound = bounds[place]
+            value = bound.sign * values[row, bound.column]
+            bound.rising, bound.passing.news, sample = 0, 0, bound.smooth
+            if abs(value) < 1e150:
+                sample = _smooth(bound, value)
+                _pass(bound, value, count + row, time)
+                if scores.size and value > bound.level and bound.passing.index:
+                    score = 1 + (value - bound.level) / bound.passing.unit
+                    if not scores[row, bound.column] > score:
+                        scores[row, bound.column] = score
+            if bound.samples:
+                _bin(bound, sample, count + row, time)
+            passing, approach = bound.passing, bound.approach
+            if passing.index and count + row + 1 >= passing.look:
+                passing.news = max(passing.news, _LOOK)
+            due = approach.index > 0 and count + row + 1 >= approach.look
+            bound.news = passing.news | bound.rising | due
+            news |= bound.news
+        if news:
+            return row + 1
+    return 0
+
+
+@kernel
+def _smooth(bound: Bound, value: float) -> float:
+    """Learn the level and the noise. Returns the sample, with a lone spike taken off."""
+    if bound.samples == 0:
+        bound.latest[0] = bound.latest[1] = bound.smooth = value
+    bound.samples += 1
+    first, second = bound.latest[0], bound.latest[1]
+    bound.latest[0], bound.latest[1] = second, value
+    median = max(min(first, second), min(max(first, second), value))
+    sample = median if abs(value - median) > 6 * bound.noise > 0 else value
+    distance = abs(sample - bound.smooth)
+    if bound.noise > 0 and bound.samples > 16:
+        distance = min(distance, 4 * bound.noise)
+    bound.noise += (distance - bound.noise) / min(bound.samples, 256)
+    bound.smooth += (sample - bound.smooth) / min(bound.samples, 16)
+    return sample
+
+
+@kernel
+def _pass(bound: Bound, value: float, row: int, time: float) -> None:
+    passing, beyond = bound.passing, value > bound.level
+    if beyond == (passing.quiet > 0):
+        passing.run = 0
+    passing.run += 1
+    passing.mean += (value - passing.mean) / min(passing.run, 8)
+    if not beyond:
+        if passing.quiet == 0:
+            passing.back, passing.back_time = row, time
+        passing.quiet += 1
+        clear = bound.level - passing.mean > CLEAR * bound.noise
+        if passing.index and passing.quiet >= (passing.hold if clear else passing.near_hold):
+            passing.news = _OVER
+        return
+    quiet, passing.quiet = passing.quiet, 0
+    if passing.index == 0:
+        if bound.lapsed:
+            return
+        if passing.count == 0 or quiet > 16 * passing.near_hold:
+            passing.hold, passing.near_hold, quiet = HOLD, NEAR_HOLD, 0
+        passing.index, passing.onset, passing.onset_time = row + 1, row, time
+        passing.worst, passing.count, passing.news = value, passing.count + 1, _LOOK
+        passing.unit = max(abs(bound.level) / 20, 10 * bound.noise) or value - bound.level
+    if quiet <= 2 * passing.hold:
+        passing.hold = min(max(passing.hold, 2 * quiet), NEAR_HOLD)
+    passing.near_hold = max(passing.near_hold, 4 * quiet)
+    if value - bound.level > 2 * (passing.worst - bound.level) + passing.unit:
+        passing.news = _LOOK
+    passing.worst = max(passing.worst, value)
+
+
+@kernel
+def _bin(bound: Bound, mean: float, row: int, time: float) -> None:
+    """Add a row to the bins, and mark the scales at which it finishes a rise to new ground."""
+    if bound.rows == 0:
+        bound.start = row
+    count = bound.rows
+    bound.rows += 1
+    for scale in range(SCALES):
+        if scale == 0:
+            bound.starts[0] = time
+        else:
+            if count % 4 == 0:
+                bound.sums[scale], bound.starts[scale] = 0.0, bound.starts[scale - 1]
+            bound.sums[scale] += mean / 4
+            if count % 4 < 3:
+                break
+            mean, count = bound.sums[scale], count // 4
+        if count == 0:
+            bound.trends[scale], bound.highs[scale], bound.jitters[scale] = mean, -math.inf, 0.0
+            bound.fits[scale] = SHORTEST_RISE
+        else:
+            step = abs(mean - bound.means[scale, (count - 1) % BINS])
+            bound.jitters[scale] += (step - bound.jitters[scale]) / min(count, 32)
+        trend = bound.trends[scale] + (mean - bound.trends[scale]) / min(count + 1, 8)
+        high = bound.highs[scale] if count >= 8 else trend
+        bound.trends[scale], bound.highs[scale] = trend, max(trend, high + (trend - high) / 2**16)
+        place = count % BINS
+        bound.means[scale, place], bound.times[scale, place] = mean, bound.starts[scale]
+        bound.records[scale, place] = bound.highs[scale]
+        followed = bound.approach.index > 0 and scale >= bound.approach.scale
+        if count >= bound.fits[scale] and not followed:
+            gain = trend - bound.records[scale, (count - SHORTEST_RISE) % BINS]
+            if gain > bound.jitters[scale] and 0 < bound.level - trend < 32 * gain:
+                bound.rising |= 1 << scale
+                bound.fits[scale] = count + (16 if bound.approach.index else 8)
