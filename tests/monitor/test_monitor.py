@@ -8,7 +8,6 @@ from phasewatch.monitor.monitor import Monitor, Past
 from phasewatch.monitor.options import Setup
 from phasewatch.monitor.windows import judge_window
 from phasewatch.signals.table import Table
-from phasewatch.signals.times import OutOfOrder
 
 N = 6000
 VALUES = np.column_stack([np.append(ar(3000), henon(3000)), ar(N)[::-1], np.sin(np.arange(N))])
@@ -58,12 +57,11 @@ def test_a_restored_monitor_carries_on_exactly(whole):
 
 
 def test_a_scan_finds_what_a_stream_does_and_dates_it_across_a_gap(whole, scanned):
-    undated = {"time", "onset_time", "end_time"}
-    found = {alarm.key: alarm.model_dump(exclude=undated) for alarm in scanned.alarms}
-    assert found == {key: alarm.model_dump(exclude=undated) for key, alarm in whole[1].items()}
+    dated = (alarm.dated(TIMES.item).at(N, TIMES[-1]) for alarm in whole[1].values())
+    assert {alarm.key: alarm for alarm in scanned.alarms} == {alarm.key: alarm for alarm in dated}
     assert {"became_nonlinear", "missing"} <= {alarm.kind for alarm in scanned.alarms}
     for alarm in scanned.alarms:
-        assert alarm.onset_time.timestamp() == TIMES[alarm.onset]
+        assert alarm.onset_time.timestamp() == TIMES[alarm.onset] - alarm.gap
         assert alarm.time.timestamp() == TIMES[alarm.index - 1]
 
 
@@ -75,13 +73,11 @@ def test_a_frame_or_its_blocks_give_the_same_scan(scanned):
     assert scan(blocks, inputs=["u"], window=500) == scanned
 
 
-def test_a_late_row_changes_nothing():
-    monitor = Monitor(SETUP)
-    monitor.take(VALUES[:50], TIMES[:50])
-    before = monitor.snapshot()
-    with pytest.raises(OutOfOrder):
-        monitor.take(VALUES[50:60], TIMES[49:59])
-    assert monitor.snapshot() == before
+def test_a_clock_that_is_set_back_gives_no_alarm_a_negative_length():
+    monitor, times = Monitor(SETUP), 60.0 * np.arange(N) - 1e6 * (np.arange(N) >= 4400)
+    monitor.take(VALUES, times)
+    lengths = [alarm.duration for alarm in monitor.alarms() if alarm.onset == 4200]
+    assert min(lengths) > 0 and lengths[-1] == 400 * 60
 
 
 def test_a_new_model_learns_from_the_past_and_the_windows_go_on(whole):

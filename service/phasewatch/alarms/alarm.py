@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from phasewatch.signals.durations import spoken
+from phasewatch.signals.durations import spoken, spoken_unit
 from phasewatch.signals.names import MAX_COLUMNS, Name
 from phasewatch.signals.times import EARLIEST, LATEST
 
@@ -28,7 +28,8 @@ DriftKind = Literal["became_nonlinear", "became_linear", "more_nonlinear", "less
 Kind = Literal[IncidentKind, "silent", "clock", DriftKind]
 Outcome = Literal["returned", "accepted"]
 Label = Literal["normal", "fault"]
-Feature = Literal["value", "level", "spread", "shape", "relation", "presence"]
+Feature = Literal["value", "level", "spread", "error", "shape", "relation", "cycle", "presence"]
+Quantity = Literal["value", "rate", "reset"]
 
 INCIDENT_KINDS: tuple[IncidentKind, ...] = get_args(IncidentKind)
 DRIFT_KINDS: tuple[DriftKind, ...] = get_args(DriftKind)
@@ -46,8 +47,11 @@ class Contribution(BaseModel):
     end: int | None = Field(None, description="The row at which it came back")
     kind: IncidentKind = "anomaly"
     feature: Feature = Field("value", description="What stood out")
+    quantity: Quantity = Field("value", description="Of a counter, its rate or its reset")
     value: float | None = Field(None, description="Now; or at its worst, once it is back")
     expected: float | None = Field(None, description="What was normal, or the limit that it passed")
+    limit: float | None = Field(None, description="The limit that it has passed or is heading for")
+    eta: int | None = Field(None, description="The row at which it will reach that")
     share: float = Field(1.0, ge=0, le=1, description="Of the alarm's evidence")
 
 
@@ -55,7 +59,7 @@ class Alarm(BaseModel):
     """One incident, however many channels and detectors see it.
 
     While it is open, more channels may join it, it may worsen, and an anomaly may prove to be a
-    shift or an outage. Its `key`, `index` and `onset` never change.
+    shift or an outage. Its `key` and `index` never change.
     """
 
     model_config = ConfigDict(frozen=True, populate_by_name=True)
@@ -142,7 +146,8 @@ class Alarm(BaseModel):
         if self.gap:
             return f"silent:{self.onset}"
         if self.kind in INCIDENT_KINDS:
-            return f"incident:{self.index}" + f":{self.number}" * bool(self.number)
+            source = "limit" if self.kind == "limit" else "incident"
+            return f"{source}:{self.index}" + f":{self.number}" * bool(self.number)
         if self.kind in DRIFT_KINDS:
             return f"drift:{self.index}:{','.join(self.channels)}"
         return f"{self.kind}:{self.index}"
@@ -159,11 +164,18 @@ class Alarm(BaseModel):
         if self.end is not None:
             return self
         seen, duration = max(rows, self.seen or self.index), self.duration
-        if time is not None and self.onset_time:
-            lasted = time - self.onset_time.timestamp()
-            duration = lasted + (self.step or 0) * bool(self.contributions)
-        elif duration is not None and self.step:
-            duration += (seen - (self.seen or seen)) * self.step
+        if self.contributions and duration is not None:
+            duration += (seen - (self.seen or seen)) * (self.step or 0)
+        if (
+            time is not None
+            and self.onset_time
+            and (duration is not None or not self.contributions)
+        ):
+            lasted = (
+                time - self.onset_time.timestamp() + (self.step or 0) * bool(self.contributions)
+            )
+            duration = lasted if lasted > 0 else duration  # a clock may have been set back
+        duration = duration and round(duration, 6)
         return self.model_copy(update={"seen": seen, "duration": duration})
 
     def ended(self, row: int, outcome: Outcome = "returned", time: float | None = None) -> Self:
@@ -246,4 +258,90 @@ def _absence(alarm: Alarm) -> str:
 
 
 def _incident(alarm: Alarm) -> str:
-    return alarm.text or ""
+    """The first channel, then the one of the rest that matters most, then their names."""
+    first, *rest = alarm.contributions
+    rows = (alarm.seen or alarm.index if alarm.end is None else alarm.end) - alarm.onset
+    length = spoken(alarm.duration) if alarm.duration else _rows(rows)
+    sentence, stays = _clause(first)
+    if alarm.outcome == "accepted" and first.end == alarm.end:
+        sentence += f", which was accepted after {length}"
+    elif first.end != alarm.end:
+        sentence += " and came back" * (first.kind != "anomaly")
+    elif first.kind == "trend":
+        sentence += f" in {length}" if alarm.end is None else f", and was back after {length}"
+    elif first.kind != "anomaly":
+        stayed = "has stayed" if alarm.end is None else "stayed"
+        sentence += f", and {stayed} {stays} for {length}"
+    sentence += _outlook(alarm, first)
+    if rest:
+        chief = max(rest, key=lambda one: (one.eta == alarm.eta is not None, one.share))
+        if chief.share > first.share or chief.eta or first.end != alarm.end:
+            rest.remove(chief)
+            sentence += f"; {'then ' * (chief.onset > first.onset)}{_clause(chief)[0]}"
+            sentence += _outlook(alarm, chief)
+    names = [one.channel for one in rest]
+    if len(names) > _NAMED:
+        names = [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1} more channels"]
+    if listed := " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])):
+        sentence += f"; {listed} also took part"
+    return f"{sentence}."
+
+
+def _clause(part: Contribution) -> tuple[str, str]:
+    """What a channel did, and the word for going on like that."""
+    name = part.channel + "'s rate" * (part.quantity == "rate")
+    value, expected, brief = part.value, part.expected, part.kind == "anomaly"
+    if part.kind == "missing":
+        if value and expected and 0 < value < expected <= 1:
+            return f"{name} lost {1 - value / expected:.0%} of its samples", "so"
+        return f"{name} went missing", "away"
+    if part.kind == "stuck":
+        at = "" if value is None else f" at {value:,.6g}"
+        return f"{part.channel} froze" + at * (part.quantity == "value"), "there"
+    if value is None or expected is None:
+        return f"{name} left its usual course", "off it"
+    now, usual = figures(value, expected)
+    moved = "rose" if value > expected else "fell"
+    if part.quantity == "reset":
+        return f"{name} was reset from {usual} to {now}", "so"
+    if part.kind == "limit":
+        side = "above" if value > expected else "below"
+        return f"{name} {moved} to {now}, {side} its limit of {expected:,.12g}", side
+    if part.feature == "spread":
+        grew = "louder" if value > expected else "quieter"
+        return f"{name} grew {grew}, swinging by about {now} instead of {usual}", "so"
+    if part.feature == "error":
+        grew = "harder" if value > expected else "easier"
+        return f"{name} grew {grew} to predict, with errors of about {now} instead of {usual}", "so"
+    if part.feature == "shape" or now == usual:
+        return f"{name} took an unfamiliar course around {figures(value)[0]}", "on it"
+    if part.feature == "relation":
+        return f"{name} was {now} when the other channels implied about {usual}", "out of step"
+    if part.feature == "cycle":
+        return f"{name} was {now} when its cycle always brings about {usual}", "off its cycle"
+    if brief:
+        return f"{name} {moved} to {now} when about {usual} was expected", "there"
+    if part.kind == "trend":
+        return f"{name} {moved} steadily from {usual} to {now}", "there"
+    return f"{name} {moved} from {usual} to {now}", "there"
+
+
+def _outlook(alarm: Alarm, part: Contribution) -> str:
+    """As in ", and at this pace reaches 90 in about 3 days (2 to 5)"."""
+    if alarm.eta is None or alarm.eta_range is None or part.eta != alarm.eta:
+        return ""
+    limit = f"{alarm.limit:,.12g}"
+    left = [max(0, row - (alarm.seen or 0)) for row in (alarm.eta, *alarm.eta_range)]
+    if not left[0]:
+        return f", and is about to reach {limit}"
+    sizes = [rows * (alarm.step or 1) for rows in left]
+    size, unit = spoken_unit(sizes[0]) if alarm.step else (1, "row")
+    about, early, late = (f"{float(f'{each / size:.2g}'):,.12g}" for each in sizes)
+    within = f" ({early} to {late})" * (early != late)
+    return (
+        f", and at this pace reaches {limit} in about {about} {unit}{'s' * (about != '1')}{within}"
+    )
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

@@ -83,9 +83,9 @@ class Rise:
 
 def _inflation(residuals: Floats) -> float:
     """How many points are worth one, if the residuals are autoregressive."""
-    correlation = (residuals[1:] @ residuals[:-1]) / (residuals @ residuals + 1e-12)
+    correlation = float(residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-12))
     correlation = min(max(correlation + 4 / len(residuals), 0.0), 0.95)  # a fit takes some away
-    return float((1 + correlation) / (1 - correlation))
+    return (1 + correlation) / (1 - correlation)
 
 
 def _ages(shapes: Counts, heights: Floats) -> Floats:
@@ -98,4 +98,4 @@ def _ages(shapes: Counts, heights: Floats) -> Floats:
         exponential = np.log(np.maximum(1 + rate * heights, 0)) / rate
     parabola = (np.sqrt(1 + 4 * bend * heights) - 1) / (2 * bend)
     families = [shapes < len(_POWERS), shapes < len(_POWERS) + len(_RATES)]
-    return np.select(families, [heights ** (1 / power), exponential], parabola)
+    return np.asarray(np.select(families, [heights ** (1 / power), exponential], parabola))

@@ -7,12 +7,22 @@ a curve to be fitted to those bins only while the channel is on new ground.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from phasewatch.alarms.eta import MOST_POINTS, Rise
-from phasewatch.kernels.compiling import COUNT, REAL, Counts, Floats, Struct, array, entry_point, kernel
+from phasewatch.kernels.compiling import (
+    COUNT,
+    REAL,
+    Counts,
+    Floats,
+    Struct,
+    array,
+    entry_point,
+    kernel,
+)
 
 VERSION = 1
 
@@ -85,11 +95,13 @@ class Bound(Struct):
     times: Floats = array(REAL, SCALES, BINS)
 
 
-class Breach(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Breach:
     """A limit that is passed or approached, in the channel's own terms. Times may be NaN."""
 
     channel: int
     passed: bool
+    high: bool
     limit: float
     index: int
     onset: int
@@ -113,18 +125,16 @@ def next_look(age: int) -> int:
 class Limits:
     """The same rows give the same breaches, however they are cut into calls."""
 
-    def __init__(self, state: bytes = b"") -> None:
-        self._bounds = np.frombuffer(state, Bound.dtype).copy()
-
-    def __len__(self) -> int:
-        return len(self._bounds)
+    def __init__(self, state: bytes = b"", channels: int = 0) -> None:
+        """Raises ValueError unless `state` is that of a signal with so many channels."""
+        bounds = np.frombuffer(state, Bound.dtype).copy()
+        self._bounds: Any = bounds
+        columns, scales = bounds["column"], bounds["approach"]["scale"]
+        if ((columns < 0) | (columns >= channels) | (scales < 0) | (scales >= SCALES)).any():
+            raise ValueError("the state of its limits is damaged")
 
     def to_bytes(self) -> bytes:
         return self._bounds.tobytes()
-
-    @property
-    def columns(self) -> list[int]:
-        return list(self._bounds["column"])
 
     def set(self, limits: Mapping[int, Sequence[float | None]], count: int) -> None:
         """Take each column's low and high limit. One that is left out is followed while open."""
@@ -176,6 +186,7 @@ def _passed(bound: Bound, count: int) -> Breach:
     breach = Breach(
         int(bound["column"]),
         True,
+        sign > 0,
         sign * level,
         int(passing["index"]),
         int(passing["onset"]),
@@ -190,7 +201,7 @@ def _passed(bound: Bound, count: int) -> Breach:
     if passing["news"] != _OVER:
         return breach
     passing["index"] = 0
-    return breach._replace(end=int(passing["back"]), end_time=float(passing["back_time"]))
+    return replace(breach, end=int(passing["back"]), end_time=float(passing["back_time"]))
 
 
 def _approached(bound: Bound, count: int) -> Breach | None:
@@ -220,6 +231,7 @@ def _approached(bound: Bound, count: int) -> Breach | None:
     breach = Breach(
         int(bound["column"]),
         False,
+        sign > 0,
         sign * level,
         int(approach["index"]),
         int(approach["onset"]),
@@ -236,7 +248,7 @@ def _approached(bound: Bound, count: int) -> Breach | None:
         # A sudden return is a repair. After a slow one, the ground that it covered is known.
         if 8 * (count - approach["top_row"]) < approach["top_row"] - approach["onset"]:
             bound["rows"] = 0
-        return breach._replace(value=sign * top, end=max(end, breach.index), end_time=end_time)
+        return replace(breach, value=sign * top, end=max(end, breach.index), end_time=end_time)
     if rise is None:
         return breach
     furthest = 4 * HORIZON * rise.length
@@ -244,11 +256,11 @@ def _approached(bound: Bound, count: int) -> Breach | None:
         max(count, int(bound["start"]) + round((bins + min(points, furthest)) * width))
         for points in left
     )
-    return breach._replace(eta=eta, eta_range=(early, late))
+    return replace(breach, eta=eta, eta_range=(early, late))
 
 
 def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
-    """The rise at the finest scale that holds all of it, and the bins that are left to the limit."""
+    """The rise at the finest scale that holds all of it, and the bins left until the limit."""
     approach, scales = bound["approach"], int(bound["rising"])
     ease = 2 if approach["index"] else 1  # a warning that stands does not waver
     if approach["index"]:
@@ -295,7 +307,9 @@ _LOOK, _OVER = 1, 2
 
 
 @entry_point
-def _follow(bounds: Sequence[Bound], count: int, values: Floats, times: Floats, scores: Floats) -> int:
+def _follow(
+    bounds: Sequence[Bound], count: int, values: Floats, times: Floats, scores: Floats
+) -> int:
     """Take rows until a bound has news. Returns the number taken then, or else 0."""
     for row in range(len(values)):
         news, time = 0, times[row] if times.size else math.nan

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from phasewatch.alarms.alarm import Alarm, Sensitivity
 from phasewatch.monitor.scan import scan
 from phasewatch.signals.frames import records_frame
 from phasewatch.signals.names import as_names, positions
+from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
 
 if TYPE_CHECKING:
@@ -48,6 +50,8 @@ class Detection:
     """In the order they were raised, each as it was when it ended or when the recording did."""
     table: Table = field(compare=False)
     """The channels that were watched."""
+    score: Floats = field(compare=False)
+    """Rows by channels: how far each sample lay from normal, where 1 is the threshold."""
 
     def __iter__(self) -> Iterator[Alarm]:
         return iter(self.alarms)
@@ -58,7 +62,7 @@ class Detection:
     def __repr__(self) -> str:
         count = len(self.alarms)
         shown = self.alarms[:_PRINTED]
-        places = [_place(alarm) for alarm in shown]
+        places = [_place(alarm, self.table.zone) for alarm in shown]
         widths = max(map(len, places), default=0), max((len(a.kind) for a in shown), default=0)
         lines = [f"{count or 'No'} alarm{'s' * (count != 1)} in {len(self.table):,} rows."]
         for place, alarm in zip(places, shown, strict=True):
@@ -97,10 +101,13 @@ def detect(
     `values` is one channel, rows by channels, a pandas or Polars frame or series, or MNE's `Raw`.
     `rate` (rows a second) or `times` put durations into the sentences, and `times` date the alarms.
     `channels` names the columns of an array, or chooses among those of a frame. `inputs` help to
-    predict the channels, and are not watched. `options` are those of `scan`, such as `window`.
+    predict the channels, and are not watched. `options` are those of `scan`, such as `reference`,
+    `limits`, `accept_after` and `zone`.
     """
     channels, inputs = as_names(channels), as_names(inputs)
-    table = as_table(values, channels and channels + inputs, rate=rate, times=times)
+    named = channels and channels + inputs
+    table = as_table(values, named, rate=rate, times=times, zone=options.get("zone"))
+    scores: list[Floats] = []
     found = scan(
         table,
         channels=channels,
@@ -108,12 +115,14 @@ def detect(
         sensitivity=sensitivity,
         last_window=False,
         on_window=lambda window: None,
+        scores=scores,
         **options,
     )
-    return Detection(found.alarms, table.select(found.channels))
+    score = np.concatenate([np.empty((0, len(found.channels))), *scores])
+    return Detection(found.alarms, table.select(found.channels), score)
 
 
-def _place(alarm: Alarm) -> str:
+def _place(alarm: Alarm, zone: str | None) -> str:
     if alarm.time is None:
         return f"row {alarm.index - 1:,}"
-    return alarm.time.strftime("%Y-%m-%d %H:%M:%S UTC")
+    return alarm.time.strftime("%Y-%m-%d %H:%M:%S" + " %Z" * bool(zone))

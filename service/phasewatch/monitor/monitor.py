@@ -4,23 +4,23 @@ It has no I/O and reads no clock, and its answers do not depend on how rows are 
 So a rare snapshot and the rows after it restore one exactly.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.legacy_detectors import Detectors
+from phasewatch.alarms.alarm import DRIFT_KINDS, INCIDENT_KINDS, Alarm
 from phasewatch.monitor.options import Setup
 from phasewatch.monitor.progress import Progress
+from phasewatch.monitor.watch import Rows, Watch
 from phasewatch.monitor.windows import Windows
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.sections import Section, format_of, pack, unpack
-from phasewatch.signals.samples import Counts, Floats
+from phasewatch.signals.samples import Floats
 
 _MAGIC, _FORMAT = b"PWMONITR", 1
-_DETECTORS = "detectors/"
+_BREAK = 2**20  # rows left out between a reference and the recording, so that nothing spans them
 
 
 class Past(NamedTuple):
@@ -51,12 +51,15 @@ class Past(NamedTuple):
             own = np.array(times[start:stop])
             yield np.array(self.values[start:stop], order="C"), None if np.isnan(own[0]) else own
 
+    def arranged(self, before: Setup, after: Setup) -> "Past":
+        """The values in the columns of another setup. A new column has none."""
+        known = np.column_stack([self.values, np.full(len(self.values), np.nan)])
+        places = {name: place for place, name in enumerate(before.columns)}
+        return self._replace(values=known[:, [places.get(name, -1) for name in after.columns]])
 
-class _Taken(NamedTuple):
-    values: Floats
-    rows: Floats
-    times: Floats | None
-    skipped: Counts | None
+    def watched(self) -> Rows:
+        values, rows = np.array(self.values, order="C"), np.array(self.rows, order="C")
+        return Rows(values, rows, None if self.times is None else np.array(self.times))
 
 
 class Monitor:
@@ -65,25 +68,27 @@ class Monitor:
         self.count = 0
         self.predictor = predictor or _new_predictor(setup)
         self.windows: Windows | None = None
-        self._detectors: Detectors | None = None
-        self._unwatched: list[_Taken] = []
+        self.watch: Watch | None = None
+        self._unwatched: list[Rows] = []
         self._alarms: list[Alarm] = []
+        self._drifts: list[Alarm] = []  # open, while there are no windows to hold them
+        self._past: Past | None = None  # what it was restored from, until `resume` or a row
         if options := setup.monitor:
-            self.windows = Windows(options, setup, Progress(), 0)
-            self._detectors = Detectors(setup.watched, options.sensitivity)
+            self.windows, self.watch = Windows(options, setup, Progress(), 0), Watch(setup)
+            self.predictor.clock.zone = options.zone or self.predictor.clock.zone
 
     @property
     def open(self) -> list[Alarm]:
         """The alarms that have not ended, those of drift included."""
-        self._watch()
+        self._catch_up()
         series = self.windows.progress.channels.values() if self.windows else ()
-        drifts = [one.alarm for one in series if one.alarm]
-        return (self._detectors.open if self._detectors else []) + drifts
+        drifts = [one.alarm for one in series if one.alarm] + self._drifts
+        return (self.watch.open if self.watch else []) + drifts
 
     def take(self, values: Floats, times: Floats | None = None) -> Floats:
         """Learn rows in the form that `as_rows` gives, and return rows by channels by 4.
 
-        The arrays are kept until `alarms` is called. Raises OutOfOrder, with nothing learnt.
+        The arrays are kept until `alarms` is called. A time that steps back counts as one step.
         """
         rows = self.learn(values, times)
         self.queue(values, times)
@@ -91,59 +96,110 @@ class Monitor:
 
     def learn(self, values: Floats, times: Floats | None) -> Floats:
         """The first half of `take`, which may run on one thread while another uses `windows`."""
-        skipped = None if times is None else self.predictor.clock.advance(times)
+        skipped = None if times is None else self.predictor.clock.advance(times, strict=False)
         rows = self.predictor.take(values, skipped)
-        self.count += len(values)
-        if self._detectors and len(values):
-            self._unwatched.append(_Taken(self._watched(values), rows, times, skipped))
+        self.count, self._past = self.count + len(values), None
+        if self.watch and len(values):
+            self._unwatched.append(Rows(values, rows, times, skipped))
         return rows
 
     def queue(self, values: Floats, times: Floats | None) -> None:
         """The second half: hold the rows for their windows."""
         if self.windows and len(values):
-            self.windows.extend(self._watched(values), times)
+            self.windows.extend(self._judged(values), times)
 
     def alarms(self) -> list[Alarm]:
-        """Those that opened or ended since the last call, but for drift, which `windows` gives.
+        """Those that opened, changed or ended since the last call, but for what `windows` gives.
 
         The detectors run here and not in `take`, so that no reply waits for them.
         """
-        self._watch()
+        self._catch_up()
         alarms, self._alarms = self._alarms, []
         return alarms
+
+    def prime(self, healthy: Floats) -> None:
+        """Before any row: take another recording of the same columns as the reference."""
+        assert self.watch and not self.count
+        self.watch.prime(Rows(healthy, self.predictor.take(healthy), None))
+        self.predictor.take(np.full((1, healthy.shape[1]), np.nan), np.array([_BREAK]))
 
     def add_channels(self, names: tuple[str, ...]) -> None:
         """Add channels after the present ones. Raises ValueError if the names do not fit."""
         setup = type(self.setup)(**{**dict(self.setup), "channels": self.setup.watched + names})
-        self._watch()
+        self._catch_up()
         self.predictor.add_channels(names)
-        if self._detectors and self.windows:
-            self._detectors.add_channels(names)
+        if self.watch:
+            self.watch.add_channels(setup)
+        if self.windows:
             self.windows.add_channels(names)
         self.setup = setup
 
     def changed(self, setup: Setup, past: Past) -> Self:
-        """A monitor with another model or other options, at this one's place.
+        """A monitor with another setup, at this one's place and with its open alarms.
 
-        A new model learns from `past`, which ends at `count`, and the detectors then learn its
-        errors anew. New windows start at `count`. Alarms that `open` no longer lists are over.
+        `past` has this monitor's columns and ends at `count`. A new model or new columns are learnt
+        from it, and so is a new reference, which it must hold. New windows start at `count`.
+        The new monitor's `alarms` are those that the change has accepted or brought back.
         """
-        before, after = self.setup.monitor, setup.monitor
+        before, after, alarms = self.setup.monitor, setup.monitor, self.open
         same = self.windows and before and after and before.cuts_like(after)
         progress = self.windows.progress.model_copy(deep=True) if self.windows and same else None
-        if setup.model == self.setup.model:
-            return self.restore(setup, self.snapshot(), progress, past)
-        pupil = type(self)(setup.model_copy(update={"monitor": None}))
-        rows = [pupil.take(values, times) for values, times in past.runs()]
-        pupil.count, pupil.predictor.clock = self.count, self.predictor.clock
-        past = past._replace(rows=np.concatenate([past.rows[:0], *rows]))
-        return self.restore(setup, pupil.snapshot(), progress, past)
+        for name in set(progress.channels) - set(setup.watched) if progress else ():
+            assert progress
+            del progress.channels[name]
+        sections = unpack(_MAGIC, _FORMAT, self.snapshot())
+        rearranged = (setup.watched, setup.inputs) != (self.setup.watched, self.setup.inputs)
+        if rearranged or (setup.model, setup.kinds) != (self.setup.model, self.setup.kinds):
+            predictor, past = self._taught(setup, past.arranged(self.setup, setup))
+            sections["predictor"] = Section(1, predictor.to_bytes())
+        referred = after and after.reference and after.reference != (before and before.reference)
+        if referred:
+            _check_reference(setup, past)
+        if rearranged or referred or setup.kinds != self.setup.kinds:
+            sections = {name: sections[name] for name in ("count", "predictor")}
+        monitor = self.restore(setup, pack(_MAGIC, _FORMAT, sections), progress, past)
+        monitor.resume(alarms, self.setup)
+        return monitor
+
+    def primed(self, values: Floats, times: Floats | None, past: Past) -> Self:
+        """A monitor at this one's place that has also learnt older rows, before those of `past`."""
+        known = np.full(len(past.values), np.nan) if past.times is None else past.times
+        older = np.full(len(values), np.nan) if times is None else times
+        longer = np.concatenate([values, past.values]), past.rows, np.concatenate([older, known])
+        predictor, whole = self._taught(self.setup, Past(past.start - len(values), *longer))
+        sections = unpack(_MAGIC, _FORMAT, self.snapshot())
+        sections["predictor"] = Section(1, predictor.to_bytes())
+        progress = self.windows.progress.model_copy(deep=True) if self.windows else None
+        monitor = self.restore(self.setup, pack(_MAGIC, _FORMAT, sections), progress, past)
+        if monitor.watch and monitor.watch.reference[0] > self.count:
+            monitor.watch.relearn(self.count, whole.watched(), monitor.watch.open)
+        monitor.resume(self.open)
+        return monitor
+
+    def resume(self, alarms: Sequence[Alarm], before: Setup | None = None) -> None:
+        """After `restore`: carry on with the alarms that are known to be open.
+
+        `alarms` then gives those that were not known, and those that the setup has accepted.
+        """
+        assert self._past is not None
+        known = {alarm.key: alarm for alarm in alarms if alarm.kind in INCIDENT_KINDS}
+        held = self.watch.open if self.watch else []
+        if known.keys() - {alarm.key for alarm in held}:
+            taken = {name for alarm in known.values() for name in alarm.channels}
+            held = [alarm for alarm in held if alarm.key not in known]
+            held = [alarm for alarm in held if taken.isdisjoint(alarm.channels)]
+            self.watch = self.watch or Watch(self.setup)
+            self.watch.relearn(self.count, self._past.watched(), [*known.values(), *held])
+        self._alarms += [alarm for alarm in held if alarm.key not in known]
+        if self.watch and before:
+            self._alarms += self.watch.settle(before)
+        self._resume_drifts([alarm for alarm in alarms if alarm.kind in DRIFT_KINDS])
+        self._past = None
 
     def snapshot(self) -> bytes:
-        """The predictor and the detectors. `windows.progress` is stored apart, and more often."""
-        self._watch()
-        detectors = self._detectors.to_sections() if self._detectors else {}
-        sections = {_DETECTORS + name: section for name, section in detectors.items()}
+        """The predictor and the watch. `windows.progress` is stored apart, and more often."""
+        self._catch_up()
+        sections = self.watch.to_sections() if self.watch else {}
         sections["count"] = Section(1, self.count.to_bytes(8, "little"))
         sections["predictor"] = Section(1, self.predictor.to_bytes())
         return pack(_MAGIC, _FORMAT, sections)
@@ -159,39 +215,85 @@ class Monitor:
         ValueError if the snapshot is damaged or does not fit.
         """
         predictor, at, sections = _read(setup, snapshot, past)
-        monitor = cls(setup.model_copy(update={"monitor": None}), predictor)
-        monitor.setup, monitor.count = setup, at
+        monitor = cls(setup, predictor)
+        monitor.count, earlier = at, past.between(past.start, at)
+        if at:
+            monitor.watch = Watch.from_sections(setup, sections, at, earlier.watched())
+        for values, times in past.between(at, past.stop).runs():
+            monitor.learn(values, times)
+        monitor.alarms()
         if options := setup.monitor:
-            earlier = past.between(past.start, at)
-            seen = monitor._watched(earlier.values), earlier.rows, earlier.times
-            monitor._detectors = Detectors.from_sections(
-                setup.watched, options.sensitivity, sections, at, seen
-            )
+            if not monitor.watch:
+                monitor.watch = Watch(setup)
+                monitor.watch.relearn(past.stop, past.watched())
             starts = [series.start for series in progress.channels.values()] if progress else []
             first = max(past.start, min([*starts, past.stop]))
             monitor.windows = Windows(options, setup, progress or Progress(), first)
             for values, times in past.between(first, past.stop).runs():
-                monitor.windows.extend(monitor._watched(values), times)
-        for values, times in past.between(at, past.stop).runs():
-            monitor.learn(values, times)
-        monitor.alarms()
+                monitor.queue(values, times)
+        monitor._past = past
         return monitor
 
-    def _watched(self, values: Floats) -> Floats:
-        inputs = len(self.setup.inputs)
-        return np.ascontiguousarray(values[:, :-inputs]) if inputs else values
+    def _taught(self, setup: Setup, past: Past) -> tuple[Predictor, Past]:
+        """A new predictor that has learnt the past, and the past with its answers."""
+        pupil = type(self)(setup.model_copy(update={"monitor": None}))
+        rows = [pupil.take(values, times) for values, times in past.runs()]
+        pupil.predictor.clock = self.predictor.clock
+        answers = np.concatenate([np.empty((0, len(setup.watched), 4)), *rows])
+        return pupil.predictor, past._replace(rows=answers)
 
-    def _watch(self) -> None:
-        if not self._detectors:
-            return
+    def _resume_drifts(self, alarms: list[Alarm]) -> None:
+        normal = {one.key for one in self.setup.feedback if one.label == "normal"}
+        channels = self.windows.progress.channels if self.windows else {}
+        for alarm in alarms:
+            name = alarm.channels[0]
+            over = (
+                alarm.key in normal or name in self.setup.retired or name not in self.setup.watched
+            )
+            if over:
+                self._alarms.append(alarm.ended(self.count, "accepted"))
+            if name in channels:
+                channels[name].alarm = None if over else alarm
+            elif not over:
+                self._drifts.append(alarm)
+
+    def _judged(self, values: Floats) -> Floats:
+        """What the windows take: no inputs, and no samples of retired channels."""
+        setup = self.setup
+        if setup.retired:
+            retired = [name in setup.retired for name in setup.columns]
+            values = np.where(retired, np.nan, values)
+        return np.ascontiguousarray(values[:, : -len(setup.inputs)]) if setup.inputs else values
+
+    def _catch_up(self) -> None:
         unwatched = self._unwatched.copy()  # `learn` may be adding to it on another thread
         del self._unwatched[: len(unwatched)]
+        if not self.watch:
+            return
         for _, group in groupby(unwatched, lambda taken: taken.times is None):
             first, *rest = group
             if rest:
                 parts = zip(first, *rest, strict=True)
-                first = _Taken._make(None if p[0] is None else np.concatenate(p) for p in parts)
-            self._alarms += self._detectors.take(*first)
+                first = Rows._make(None if p[0] is None else np.concatenate(p) for p in parts)
+            self._alarms += self.watch.take(first)
+        if not self.setup.monitor and not self.watch.open:
+            self.watch = None
+
+
+def _check_reference(setup: Setup, past: Past) -> None:
+    """Raise ValueError unless the reference can be learnt from `past` and the rows to come."""
+    assert setup.monitor
+    reference = setup.monitor.reference
+    start = reference[0] if isinstance(reference, tuple) else 0
+    by_time = not isinstance(start, int) or (isinstance(reference, str) and not setup.rate)
+    if by_time and past.times is None and past.stop:
+        raise ValueError("its rows have no times, so give the reference in rows")
+    if not isinstance(start, int) and past.times is not None and past.start:
+        is_held = past.times[0] <= setup.monitor.reference_times(0)[0]
+    else:
+        is_held = not isinstance(start, int) or start >= past.start
+    if not is_held:
+        raise ValueError(f"a reference must begin at row {past.start:,} or later")
 
 
 def split_snapshot(snapshot: bytes) -> tuple[bytes, bytes]:
@@ -206,18 +308,14 @@ def joined_snapshot(predictor: bytes, rest: bytes) -> bytes:
 
 
 def _new_predictor(setup: Setup) -> Predictor:
-    columns: dict[str, Any] = {
-        "channels": setup.channels,
-        "inputs": setup.inputs,
-        "rate": setup.rate,
-    }
+    columns = setup.model_dump(include={"channels", "inputs", "rate"})
     return Predictor(**columns, **setup.model.model_dump())
 
 
 def _read(
     setup: Setup, snapshot: bytes | None, past: Past
 ) -> tuple[Predictor, int, dict[str, Section]]:
-    """A snapshot's predictor, the count at which it was taken, and its detectors' sections."""
+    """A snapshot's predictor, the count at which it was taken, and all its sections."""
     if snapshot is None:
         return _new_predictor(setup), past.start, {}
     if format_of(_MAGIC, snapshot) is None:
@@ -233,5 +331,4 @@ def _read(
     predictor = Predictor.from_bytes(bytes(sections["predictor"].data), earlier)
     if (predictor.options, predictor.columns.columns) != (setup.model, setup.columns):
         raise ValueError("its predictor belongs to another session")
-    ours = {n.removeprefix(_DETECTORS): s for n, s in sections.items() if n.startswith(_DETECTORS)}
-    return predictor, at, ours
+    return predictor, at, sections

@@ -3,16 +3,16 @@
 from datetime import UTC, datetime
 from numbers import Integral, Real
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from phasewatch.alarms.alarm import Feedback, Sensitivity
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, MethodOptions
 from phasewatch.prediction.options import MODELS, ModelOptions
-from phasewatch.signals.durations import Duration
-from phasewatch.signals.names import MAX_COLUMNS, Columns, Name
+from phasewatch.signals.durations import Duration, seconds
+from phasewatch.signals.names import MAX_COLUMNS, ChannelKind, Columns, Name
 from phasewatch.signals.times import as_date, as_times
+from phasewatch.signals.zones import Zone, zone_info
 
 DEFAULT_WINDOW = 1000
 MAX_OVERLAP = 32  # windows that hold any one sample, which bounds the work that it causes
@@ -47,14 +47,6 @@ def _low_then_high(limit: tuple[float | None, float | None]) -> tuple[float | No
     return limit
 
 
-def _known_zone(zone: str) -> str:
-    try:
-        ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f'{zone[:40]!r} is not a time zone such as "Europe/Berlin"') from None
-    return zone
-
-
 Rows = Annotated[int, Field(ge=1, le=2**53)]
 Place = Annotated[Annotated[int, Field(ge=0)] | datetime, BeforeValidator(_row_or_time)]
 Period = Annotated[tuple[Place, Place], AfterValidator(_in_order)]
@@ -85,7 +77,7 @@ class MonitorOptions(MethodOptions):
     accept_after: Rows | Duration | None = Field(
         None, description="Rows or time after which a lasting change is normal; unset means never"
     )
-    zone: Annotated[str, AfterValidator(_known_zone)] | None = Field(
+    zone: Zone | None = Field(
         None, description="The time zone whose days and weeks the signal follows"
     )
 
@@ -104,6 +96,14 @@ class MonitorOptions(MethodOptions):
         if isinstance(self.window, int) and self.window < MIN_WINDOW * (self.decimation or 1):
             raise ValueError(f"a window must hold {MIN_WINDOW} samples after its decimation")
         return self
+
+    def reference_times(self, first_time: float) -> list[float]:
+        """The start and stop of a reference that is a duration or two dates; else nothing."""
+        if isinstance(self.reference, str):
+            return [first_time, first_time + seconds(self.reference)]
+        ends = self.reference if isinstance(self.reference, tuple) else ()
+        dates = (end for end in ends if isinstance(end, datetime))
+        return [end.replace(tzinfo=end.tzinfo or zone_info(self.zone)).timestamp() for end in dates]
 
     def cuts_like(self, other: "MonitorOptions") -> bool:
         """Whether the readings under both options can be compared."""
@@ -124,7 +124,7 @@ class Setup(Columns):
     retired: tuple[Name, ...] = Field(
         (), max_length=MAX_COLUMNS, description="Channels that are no longer watched."
     )
-    kinds: dict[Name, str] = Field(
+    kinds: dict[Name, ChannelKind] = Field(
         {}, max_length=MAX_COLUMNS, description="A channel's kind, in place of the one found."
     )
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.monitor.monitor import Monitor
@@ -17,8 +19,9 @@ from phasewatch.monitor.timeline import Scan
 from phasewatch.monitor.windows import Window, Windows, judge_window
 from phasewatch.pool import spread
 from phasewatch.signals import durations
-from phasewatch.signals.names import MAX_COLUMNS, as_names
-from phasewatch.signals.table import Table, TimeAxis, as_tables
+from phasewatch.signals.names import MAX_COLUMNS, as_names, positions
+from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import Table, TimeAxis, as_table, as_tables
 from phasewatch.signals.times import dated
 from phasewatch.signals.zones import zone_info
 
@@ -58,38 +61,45 @@ def scan(
     progress: Callable[[int], None] | None = None,
     on_window: Callable[[WindowVerdict], None] | None = None,
     cancel: threading.Event | None = None,
+    scores: list[Floats] | None = None,
     **options: Any,
 ) -> Scan:
     """Find the nature of each window of a recording, where that changes, and its alarms.
 
     `values` is anything that `as_table` reads, or an iterator of such parts of a recording too
-    long to hold. `options` are the fields of `MonitorOptions`. Windows are spread over this
-    machine's CPUs, over `executor`, or over the Dask cluster at `scheduler`, with the same result.
+    long to hold. `options` are the fields of `MonitorOptions`, and `reference` may also be another
+    recording of the same channels. Windows are spread over this machine's CPUs, over `executor`, or
+    over the Dask cluster at `scheduler`, with the same result.
     Alarms other than drift need a predictor to run through the recording, which takes several times
     as long as the windows. `alarms=False` leaves them out.
     `last_window` adds a window that ends with the recording, which a stream would not have.
     `progress` is called with the number of samples just finished, counting each channel's.
     `on_window` is given each window in place of the result, whose size then follows the alarms.
-    Setting `cancel` raises CancelledError.
+    `scores` is given the scores of each stretch of rows. Setting `cancel` raises CancelledError.
     """
     if executor and scheduler:
         raise ValueError("give an executor or a scheduler, not both")
     channels, inputs = as_names(channels), as_names(inputs)
-    tables = as_tables(values, channels and channels + inputs, rate=rate, times=times)
+    healthy = options.pop("reference") if _is_recording(options.get("reference")) else None
+    settings = MonitorOptions(**options)
+    named = channels and channels + inputs
+    tables = as_tables(values, named, rate=rate, times=times, zone=settings.zone)
     first = next(tables)
     if not channels and len(first.channels) > MAX_COLUMNS:
         raise ValueError(
             f"a recording is rows by at most {MAX_COLUMNS} channels, not shape {first.values.shape}"
         )
-    watched = channels or [name for name in first.channels if name not in inputs]
-    settings = MonitorOptions(**options)
-    setup = Setup(channels=tuple(watched), inputs=inputs, rate=first.rate, monitor=settings)
-    if first.clock(0, 1) is None:
-        for length in settings.window or 1, settings.hop or 1:
-            durations.rows(length, None)  # refuses a duration
+    watched = channels or tuple(name for name in first.channels if name not in inputs)
+    settings = settings.model_copy(update={"zone": settings.zone or first.zone})
+    setup = Setup(channels=watched, inputs=inputs, rate=first.rate, monitor=settings)
+    _check_options(settings, watched, first)
     with dask_executor(scheduler) if scheduler else nullcontext(executor) as pool:
         run = _Run(setup, alarms, pool, progress, cancel, on_window)
         try:
+            if run.monitor and run.monitor.watch:
+                run.monitor.watch.scores = scores
+                if healthy is not None:
+                    run.monitor.prime(_reference(healthy, first).select(setup.columns).values)
             for table in chain([first], tables):
                 run.take(table.select(setup.columns))
             found = run.finish(last_window)
@@ -102,7 +112,38 @@ def scan(
             f"{found.samples:,} samples do not fill one window of {settings.window}; "
             "choose a shorter window"
         )
+    if settings.reference and run.monitor and run.monitor.watch:
+        start, stop = run.monitor.watch.reference
+        if start >= min(stop, found.samples):
+            raise ValueError("the reference holds none of the recording's rows")
     return found
+
+
+def _is_recording(reference: Any) -> bool:
+    """Whether a reference is more than a length, or a start and a stop."""
+    if isinstance(reference, list | tuple):
+        return len(reference) > 2
+    return isinstance(reference, Table) or hasattr(reference, "ch_names") or np.ndim(reference) > 0
+
+
+def _reference(healthy: Any, first: Table) -> Table:
+    try:
+        table = as_table(healthy, first.channels)
+    except ValueError as error:
+        raise ValueError(f"the reference does not fit the recording: {error}") from None
+    if not np.isfinite(table.values).any():
+        raise ValueError("the reference holds no samples")
+    return table
+
+
+def _check_options(options: MonitorOptions, watched: Sequence[str], first: Table) -> None:
+    positions(list(options.limits), watched)
+    if first.clock(0, 1) is None:
+        for length in options.window, options.hop, options.accept_after, options.reference:
+            if isinstance(length, str):
+                durations.rows(length, None)  # refuses a duration
+        if options.reference_times(0):
+            raise ValueError("the recording has no times, so give the reference in rows")
 
 
 class _Run:
@@ -119,9 +160,9 @@ class _Run:
     ) -> None:
         self.pending: deque[tuple[list[Window], Future[list[WindowVerdict]]]] = deque()
         assert setup.monitor
-        self._monitor = Monitor(setup) if alarms else None
+        self.monitor = Monitor(setup) if alarms else None
         self.predicting = ThreadPoolExecutor(1, thread_name_prefix="phasewatch-predictor")
-        own = self._monitor and self._monitor.windows
+        own = self.monitor and self.monitor.windows
         self._windows = own or Windows(setup.monitor, setup, Progress(), 0)
         self._windows.keep_end = True
         self._channels, self._count = setup.watched, 0
@@ -142,31 +183,32 @@ class _Run:
             self._check()
             values, times = table.values[start : start + size], table.clock(start, start + size)
             self._count += len(values)
-            learning = self._monitor and self.predicting.submit(self._monitor.learn, values, times)
+            learning = self.monitor and self.predicting.submit(self.monitor.learn, values, times)
             self._windows.extend(values[:, : len(self._channels)].copy(), times)
             while batch := _next_batch(self._windows):
                 self.filled = True
                 self._submit(batch)
-            if self._monitor and learning:
-                self._note(self._monitor.alarms())  # those of the block before, meanwhile
+            if self.monitor and learning:
+                self._note(self.monitor.alarms())  # those of the block before, meanwhile
                 learning.result()
 
     def finish(self, last_window: bool) -> Scan:
-        self._note(self._monitor.alarms() if self._monitor else [])
+        self._note(self.monitor.alarms() if self.monitor else [])
         for window in self._windows.cut_end() if last_window else ():
             self._submit([window])
         while self.pending:
             self._collect()
         self._report(self._count)
-        self._note(self._monitor.open if self._monitor else [])
+        self._note(self.monitor.open if self.monitor else [])
         alarms = sorted(self._alarms.values(), key=lambda alarm: (alarm.index, alarm.key))
         date, zone = self._axis.date, self._axis.zone
+        alarms = [alarm.dated(date, zone_info(zone)) for alarm in alarms]
         return Scan(
             samples=self._count,
             channels=list(self._channels),
             windows=self._readings,
             events=[dated(event, date, zone) for event in self._events],
-            alarms=[alarm.dated(date, zone_info(zone)) for alarm in alarms],
+            alarms=[alarm.at(self._count, date(self._count - 1)) for alarm in alarms],
         )
 
     def _submit(self, batch: list[Window]) -> None:

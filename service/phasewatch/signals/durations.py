@@ -40,9 +40,15 @@ def rows(length: int | str, step: float | None) -> int:
     return max(1, round(duration / step))
 
 
+def spoken_unit(duration: float) -> tuple[float, str]:
+    """The seconds and the name of the unit in which people say a duration."""
+    unit, size, _ = next((entry for entry in _SPOKEN if duration >= entry[2]), _SPOKEN[-1])
+    return size, unit
+
+
 def spoken(duration: float) -> str:
     """Seconds as people say them: "12 minutes"."""
-    unit, size, _ = next((entry for entry in _SPOKEN if duration >= entry[2]), _SPOKEN[-1])
+    size, unit = spoken_unit(duration)
     count = float(f"{duration / size:.2g}") if duration < 10 * size else round(duration / size)
     return f"{count:,g} {unit}{'s' * (count != 1)}"
 

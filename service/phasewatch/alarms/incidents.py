@@ -1,0 +1,267 @@
+"""Incidents: which channels' episodes are one alarm, and when that alarm is news again."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from phasewatch.alarms.alarm import Alarm, Contribution, Feature, IncidentKind, Outcome, Quantity
+from phasewatch.alarms.limits import next_look
+
+# An episode joins an incident if it began within so many rows of the last channel to join:
+AT_ONCE = 8  # whatever its size
+SOON = 64  # unless it is much graver
+SPREAD = 256  # if its channel moves with one of the incident's, or the incident is wide
+WIDE = 3  # channels
+GRAVER = 4.0  # times the score
+
+_LEAST_SEVERITY = {"anomaly": 0.2, "shift": 0.4, "trend": 0.4}
+_GRAVE = 0.7  # the least severity of the other kinds
+_RANKS: list[IncidentKind] = ["anomaly", "shift", "trend", "stuck", "missing", "limit"]
+_NOTICEABLE = 0.05  # of a departure or of the time left: a change that is worth reporting
+
+
+@dataclass(slots=True)
+class Part:
+    """One channel's episode, or its breach of a limit, as it was last seen."""
+
+    key: str
+    channel: str
+    kind: IncidentKind
+    feature: Feature
+    index: int
+    onset: int
+    onset_time: float | None
+    value: float | None
+    expected: float | None
+    score: float
+    repeats: int = 0
+    precedent: int | None = None
+    end: int | None = None
+    end_time: float | None = None
+    outcome: Outcome | None = None
+    limit: float | None = None
+    eta: int | None = None
+    eta_range: tuple[int, int] | None = None
+    quantity: Quantity = "value"
+
+    @property
+    def is_outage(self) -> bool:
+        return self.kind in ("stuck", "missing")
+
+    @property
+    def severity(self) -> float:
+        return float(1 - (1 - _LEAST_SEVERITY.get(self.kind, _GRAVE)) / self.score**0.5)
+
+
+def score_of(alarm: Alarm) -> float:
+    """The score that gave an alarm its severity."""
+    least = _LEAST_SEVERITY.get(alarm.kind, _GRAVE)
+    return max(1.0, ((1 - least) / max(1 - alarm.severity, 1e-3)) ** 2)
+
+
+@dataclass(slots=True)
+class Incident:
+    index: int
+    number: int
+    parts: list[Part]
+    grown: int
+    """The row at which a channel last joined."""
+    look: int = 0
+    """The count of rows at which its figures are next compared with those reported."""
+    reported: Alarm | None = None
+    announced: float = 0.0
+    """Its severity when it was raised or last escalated."""
+    foretold: bool = False
+
+    @property
+    def active(self) -> list[Part]:
+        return [part for part in self.parts if part.end is None]
+
+    @property
+    def onset(self) -> int:
+        return min(part.onset for part in self.parts)
+
+
+Related = Callable[[str, Incident], bool]
+"""Whether a channel moved with any of an incident's before it began."""
+
+
+@dataclass(slots=True)
+class Incidents:
+    """Those that are open. These fields are the whole state."""
+
+    open: list[Incident] = field(default_factory=list)
+    raised: tuple[int, int] = (-1, 0)
+    """The last row at which alarms were raised, and how many."""
+
+    def revise(self, part: Part) -> bool:
+        """Take a part's latest figures. Returns whether it belongs to an open incident."""
+        for incident in self.open:
+            for place, known in enumerate(incident.parts):
+                if known.key == part.key and known.end is None:
+                    part.score = max(part.score, known.score)
+                    incident.parts[place] = part
+                    return True
+        return False
+
+    def add(self, part: Part, count: int, related: Related) -> None:
+        """Join a new part to the latest incident that it belongs to, or else open one."""
+        for incident in reversed(self.open):
+            if _belongs(part, incident, related):
+                if all(part.channel != other.channel for other in incident.parts):
+                    incident.grown = count
+                incident.parts.append(part)
+                return
+        number = self.raised[1] if self.raised[0] == count else 0
+        self.raised = count, number + 1
+        self.open.append(Incident(count, number, [part], count))
+
+    def report(self, count: int, now: float | None, step: float | None) -> list[Alarm]:
+        """The alarms that are news after `count` rows, of which the last came at `now`."""
+        news = []
+        for incident in self.open:
+            last, due = incident.reported, count >= incident.look
+            if due:
+                incident.look = count + next_look(count - incident.onset)
+            if last and not due and not _has_turned(incident, last):
+                continue
+            alarm = _alarm(incident, count, now, step)
+            foretold = alarm.eta is not None and not incident.foretold
+            graver = 1 - _severity(incident) <= (1 - incident.announced) / GRAVER**0.5
+            if not last or (alarm.end is None and (graver or foretold)):
+                alarm = alarm.model_copy(update={"escalations": alarm.escalations + bool(last)})
+                incident.announced = _severity(incident)
+                incident.foretold |= foretold
+            if not last or _differs(alarm, last):
+                incident.reported = alarm
+                news.append(alarm)
+        self.open = [incident for incident in self.open if incident.active]
+        return news
+
+
+def _belongs(part: Part, incident: Incident, related: Related) -> bool:
+    active = incident.active
+    if not active or "limit" in (part.kind, active[0].kind):
+        return False
+    own = [other for other in active if other.channel == part.channel]
+    if own:  # A channel's second episode is news, but its wear and the warning of it are one.
+        warning = any((part.limit is None) != (other.limit is None) for other in own)
+        slow = part.index - part.onset > AT_ONCE or part.kind == "trend"
+        return warning and slow and not any(one.is_outage for one in (part, *own))
+    delay = max(part.onset - incident.grown, incident.onset - part.onset)
+    if delay <= AT_ONCE:
+        return True
+    if part.is_outage or all(other.is_outage for other in active) or delay > SPREAD:
+        return False
+    channels = {other.channel for other in incident.parts}
+    is_new = part.channel not in channels
+    is_alike = part.score < GRAVER * max(other.score for other in incident.parts)
+    if is_alike and (len(channels) >= WIDE or (is_new and delay <= SOON)):
+        return True
+    return is_new and related(part.channel, incident)
+
+
+def _severity(incident: Incident) -> float:
+    return max(part.severity for part in incident.parts)
+
+
+def _accounts(parts: Iterable[Part]) -> dict[str, tuple[int, Part]]:
+    """Each channel's onset and the part that says most of it, in the order of those onsets."""
+    accounts: dict[str, tuple[int, Part]] = {}
+    for part in sorted(parts, key=lambda part: part.onset):
+        onset, other = accounts.get(part.channel, (part.onset, part))
+        accounts[part.channel] = onset, max(other, part, key=_telling)
+    return accounts
+
+
+def _telling(part: Part) -> tuple[bool, bool, int, float]:
+    return part.end is None, part.limit is not None, _RANKS.index(part.kind), part.score
+
+
+def _kind(accounts: dict[str, tuple[int, Part]]) -> IncidentKind:
+    """That of the first channel whose trouble lasted."""
+    return next((part.kind for _, part in accounts.values() if part.kind != "anomaly"), "anomaly")
+
+
+def _has_turned(incident: Incident, last: Alarm) -> bool:
+    """Whether more than its figures has changed, so that it cannot wait for its next look."""
+    accounts = _accounts(incident.parts)
+    return (
+        not incident.active
+        or (_kind(accounts), tuple(accounts)) != (last.kind, last.channels)
+        or _severity(incident) - last.severity > (1 - last.severity) / 5
+        or any(part.eta for part in incident.parts) != (last.eta is not None)
+    )
+
+
+def _alarm(incident: Incident, count: int, now: float | None, step: float | None) -> Alarm:
+    accounts, parts = _accounts(incident.parts), incident.parts
+    scores = dict.fromkeys(accounts, 0.0)
+    for part in parts:
+        scores[part.channel] = max(scores[part.channel], part.score)
+    total = sum(scores.values())
+    contributions = [
+        Contribution(
+            channel=channel,
+            onset=onset,
+            end=part.end,
+            kind=part.kind,
+            feature=part.feature,
+            quantity=part.quantity,
+            value=part.value,
+            expected=part.expected,
+            limit=part.limit,
+            eta=part.eta,
+            share=scores[channel] / total,
+        )
+        for channel, (onset, part) in accounts.items()
+    ]
+    first, lead = min(parts, key=lambda part: part.onset), next(iter(accounts.values()))[1]
+    soonest = min(parts, key=lambda part: (part.eta is None, part.limit is None, part.eta))
+    last = None if incident.active else max(parts, key=lambda part: part.end or 0)
+    stop, until = count, None if now is None else now + (step or 0)
+    if last and last.end is not None:
+        stop, until = last.end, until if last.end == count else last.end_time
+    duration = step and step * (stop - first.onset)
+    if until is not None and first.onset_time is not None and until > first.onset_time:
+        duration = until - first.onset_time
+    return Alarm(
+        kind=_kind(accounts),
+        channels=tuple(accounts),
+        index=incident.index,
+        number=incident.number,
+        onset=first.onset,
+        end=last and last.end,
+        outcome=last and last.outcome,
+        severity=round(_severity(incident), 3),
+        contributions=tuple(contributions),
+        repeats=lead.repeats,
+        escalations=incident.reported.escalations if incident.reported else 0,
+        precedent=next((p.precedent for p in (lead, *parts) if p.precedent is not None), None),
+        limit=soonest.limit,
+        eta=soonest.eta,
+        eta_range=soonest.eta_range,
+        seen=count,
+        duration=duration and round(duration, 6),
+        step=step,
+    )
+
+
+def _differs(alarm: Alarm, last: Alarm) -> bool:
+    """Whether a reader would be misled by the alarm as it was last reported."""
+
+    def outline(one: Alarm) -> object:
+        parts = [(c.channel, c.kind, c.feature, c.end, c.limit) for c in one.contributions]
+        return one.end, one.onset, one.escalations, one.repeats, one.eta is None, parts
+
+    if outline(alarm) != outline(last) or alarm.severity - last.severity > _NOTICEABLE / 2:
+        return True
+    if alarm.eta and alarm.eta_range and last.eta and last.eta_range:
+        rows = zip((alarm.eta, *alarm.eta_range), (last.eta, *last.eta_range), strict=True)
+        if any(abs(new - old) > _NOTICEABLE / 2 * (new - (alarm.seen or 0)) for new, old in rows):
+            return True
+    return any(
+        old.value is None
+        or abs(new.value - old.value) > _NOTICEABLE * abs(new.value - new.expected)
+        for new, old in zip(alarm.contributions, last.contributions, strict=True)
+        if new.value is not None and new.expected is not None
+    )
