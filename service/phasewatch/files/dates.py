@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,7 @@ _ZONE = r"(?: ?[AP]\.?M\.?)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
 _TIME = rf"\d{{1,4}}(?::\d\d?){{1,2}}(?:[.,:]\d+)?{_ZONE}"
 _TIME_AFTER_DATE = rf"{_TIME}|(?:\d\d?(?:[-.]\d\d){{1,2}}|\d{{4}}|\d{{6}}|(?<=T)\d\d){_ZONE}"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
-# If a column's first stamp matches, all of them are brought into a form that Polars reads.
+# If one of a column's first stamps matches, all of them are brought into a form that Polars reads.
 _REWRITES = (
     (rf"(?i)^{_WEEKDAY}", ""),
     (r"(:\d\d),(\d)", "$1.$2"),
@@ -48,6 +49,7 @@ _REWRITES = (
 )
 
 
+@cache
 def _pattern(spelling: str, group: str = "(?:{})") -> str:
     marks = {**_MARKS, "m": r"\d\d", "d": r"\d\d"} if spelling == "Ymd" else _MARKS
     fields = _FIELDS | marks
@@ -70,6 +72,7 @@ STAMP = re.compile(
 _CLOCK = re.compile(
     r"(?i)\d\d?(\D?)\d\d?(?:([-.:]?)\d\d?(\.\d+)?)??( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?(Z| [A-Z]+)?"
 )
+MIDNIGHT = r"([ T]|^|\d{8}:)24(:\d\d|00$)"
 _OFFSET = r"([-+])(\d\d):?(\d\d)?\]?$"
 
 
@@ -80,11 +83,12 @@ def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
     """
     if not stamps.count():
         return None
-    written = str(stamps.drop_nulls().first())
+    written, *_ = top = stamps.drop_nulls()[:4].to_list()
     for spelling, plain in _REWRITES:
-        if stamps.drop_nulls()[:4].str.contains(spelling).any():
+        if any(re.search(spelling, stamp[:LONGEST]) for stamp in top):
             stamps = stamps.str.replace(spelling, plain)
-    first = str(stamps.drop_nulls().first())
+            top = stamps.drop_nulls()[:4].to_list()
+    first = top[0]
     if re.fullmatch(r"\d+(:\d\d?){1,2}(\.\d+)?", first):
         return _of_day(_elapsed(stamps, first))
     if not (formats := _formats(first)):
@@ -133,19 +137,22 @@ def _likely(readings: dict[str, Floats]) -> dict[str, Floats]:
 
 def _elapsed(stamps: pl.Series, first: str) -> Floats:
     """h:m:s, m:s.f or h:m, where the hours may pass 24."""
-    parts = stamps.str.split(":").list.reverse().cast(pl.List(pl.Float64), strict=False)
-    second, minute, hour = (parts.list.get(place, null_on_oob=True) for place in range(3))
-    seconds = (second + 60 * minute + HOUR * hour.fill_null(0)).to_numpy()
-    return np.asarray(seconds * (60 if first.count(":") == 1 and "." not in first else 1))
+    count = first.count(":")
+    parts = stamps.str.split_exact(":", 2).struct.unnest().cast(pl.Float64, strict=False)
+    left, middle, right = (part.to_numpy() for part in parts)
+    minutes = 60 * left + middle
+    short = minutes * (60 if count == 1 and "." not in first else 1)
+    return np.asarray(np.where(np.isnan(right), short, 60 * minutes + right))
 
 
 def _of_day(seconds: Floats) -> Times:
     """Times with no date, carried on over each midnight."""
     way, known = -1 if runs_backwards(seconds) else 1, np.isfinite(seconds)
     steps = way * np.diff(seconds[known], prepend=seconds[known][:1])
-    usual = np.median(np.abs(steps)) if steps.size else 0
+    usual = np.median(np.abs(steps[:TRIED])) if steps.size else 0
+    midnights = steps < max(-80_000, min(usual + 1 - DAY, -DAY / 3))
     days = np.zeros(seconds.size)
-    days[known] = way * np.cumsum((steps < -80_000) | (abs(steps + DAY - usual) < 1))
+    days[known] = way * np.cumsum(midnights)
     return Times(seconds + DAY * (days - days.min()), of_day=True)
 
 
@@ -191,18 +198,23 @@ def _seconds(stamps: pl.Series, order: str, form: str) -> Floats:
     if not odd.size:
         return seconds
     rest = stamps.gather(odd)
-    midnight = rest.str.replace(r"([ T]|^|\d{8}:)24(:\d\d|00$)", "${1}00$2")
-    seconds[odd] = _parsed(midnight, form) + DAY
-    some = rest.gather_every(odd.size // 50 + 1).drop_nulls()
-    for other, _ in Counter(_formats(stamp).get(order, "") for stamp in some).most_common(
-        SPELLINGS
-    ):
+    if rest.str.contains(MIDNIGHT).any():
+        seconds[odd] = _parsed(rest.str.replace(MIDNIGHT, "${1}00$2"), form) + DAY
+    some = rest.gather_every(odd.size // 50 + 1).drop_nulls().str.replace_all(r"\d", "0")
+    for shape, _ in Counter(some).most_common(SPELLINGS):
+        other = _formats(shape).get(order, "")
         if other != form and re.search("%[Yy]", other) and re.search("%[Yy]", form):
             seconds[odd] = np.fmax(seconds[odd], _parsed(rest, other))
     return seconds
 
 
 def _parsed(stamps: pl.Series, form: str) -> Floats:
+    if form.endswith("%#z") and re.search(r"[-+]\d\d:\d\d$", str(stamps.first())):
+        # Polars is slow with offsets, of which a column has few.
+        endings = stamps.str.slice(-6).rle().struct.unnest()
+        offsets = np.repeat(_offsets(endings["value"]), endings["len"].to_numpy())
+        if endings["value"].str.contains(r"^[-+]\d\d:\d\d$").fill_null(True).all():
+            return np.asarray(_parsed(stamps.str.head(-6), form[:-3]) - offsets)
     dated = re.search("%[mBG]", form)
     lacking = {"%Y": "2000" if dated else "1970", "%m": "01", "%d": "01"}
     for field, present in ("%Y", "%[YyG]"), ("%m", "%[mBG]"), ("%d", "%[dG]"):
@@ -226,11 +238,17 @@ def _zone(stamps: pl.Series, seconds: Floats, form: str) -> str | None:
     """The zone that the stamps' endings tell. A name such as CET tells none."""
     if not re.search(r"(%#z|Z|UTC|GMT)\]?$", form):
         return None
-    known = np.isfinite(seconds)
-    ending = re.search(r"[-+Z][\d:]*\]?$|[A-Z]*\]?$", str(stamps.drop_nulls().first()))
-    rows = np.flatnonzero(known)[: 1 if ending and stamps.str.ends_with(ending[0]).all() else None]
-    sign, hours, minutes = stamps.gather(rows).str.extract_groups(_OFFSET).struct.unnest()
-    offsets = HOUR * (sign + hours).cast(pl.Int32) + 60 * (sign + minutes).cast(pl.Int32).fill_null(
-        0
-    )
-    return zone_with(seconds[rows], offsets.fill_null(0).to_numpy()) if rows.size else None
+    tails = stamps.str.slice(-6) if "%#z" in form else stamps[:1]
+    changes = (tails != tails.shift()).fill_null(True).arg_true().to_numpy().astype(np.int64)
+    rows = np.unique(np.append(changes, changes - 1) % len(stamps))
+    rows = rows[np.isfinite(seconds[rows])]
+    if not rows.size:
+        return None
+    return zone_with(seconds[rows], np.nan_to_num(_offsets(stamps.gather(rows))))
+
+
+def _offsets(stamps: pl.Series) -> Floats:
+    """The seconds by which each is ahead of UTC; NaN for one that does not end in an offset."""
+    sign, hours, minutes = stamps.str.extract_groups(_OFFSET).struct.unnest()
+    ahead = HOUR * (sign + hours).cast(pl.Float64, strict=False)
+    return (ahead + 60 * (sign + minutes).cast(pl.Float64, strict=False).fill_null(0)).to_numpy()

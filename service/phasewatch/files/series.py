@@ -41,9 +41,8 @@ def starting(moment: datetime | None, rate: float) -> Timing:
     if moment is None:
         return Timing(rate)
     start = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return Timing(
-        rate, start, dated=True, zone=moment.tzinfo and zone_of(moment.tzinfo, np.array([start]))
-    )
+    zone = zone_of(moment.tzinfo, np.array([start])) if moment.tzinfo else None
+    return Timing(rate, start, dated=True, zone=zone)
 
 
 def check_together(choice: Choice, clocks: Iterable[Hashable]) -> None:

@@ -178,7 +178,8 @@ def find_tags(
         (
             i
             for i, channel in enumerate(channels)
-            if _may_tag(channel, cells[:, i], anywhere=not rising or _is_named(channel))
+            if not (rising and times is not None and channel.role is Role.CLOCK)
+            and _may_tag(channel, cells[:, i], anywhere=not rising or _is_named(channel))
             and any(other.role is Role.SIGNAL for j, other in enumerate(channels) if j != i)
         ),
         key=lambda i: (not _is_named(channels[i]), channels[i].role is not Role.OTHER),

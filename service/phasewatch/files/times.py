@@ -119,7 +119,7 @@ def _counts_days(clock: Channel, known: Floats, step: float) -> bool:
     if is_called_date(clock) or not is_called_time(clock):
         return is_called_date(clock)
     if (abs(known - known.round(3)) < 1e-9).all():
-        return "stamp" in clock.name.lower() and step >= 0.125
+        return step >= 0.125 and "time" in clock.name.lower() and 33_000 < known[0] < 52_000
     return abs(step * DAY - round(step * DAY)) < 0.01 * step * DAY
 
 
@@ -141,7 +141,9 @@ def _date_and_time(stamps: Mapping[int, pl.Series]) -> tuple[int | None, int | N
 
 
 def _joined(dates: pl.Series, times: pl.Series) -> pl.Series:
-    days = dates.cast(pl.String).str.replace(r"[ T]00:00(:00[.0]*)?$", "")
+    days = dates.cast(pl.String)
+    if days[:1000].str.contains(":", literal=True).any():
+        days = days.str.replace(r"[ T]00:00(:00[.0]*)?$", "")
     return days + " " + times.cast(pl.String)
 
 

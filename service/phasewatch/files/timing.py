@@ -8,9 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from phasewatch.files.errors import UnreadableFile
-from phasewatch.signals.calendars import SHORTEST_STEP, find_calendar
-from phasewatch.signals.clock import longest_after, longest_step
 from phasewatch.signals.samples import Counts, Floats
+from phasewatch.signals.steps import SHORTEST_STEP, find_calendar, longest_after, longest_step
 from phasewatch.signals.zones import COMMON, DAY, HOUR, from_wall_clock, unix_seconds, zone_name
 
 JUMPS = "The time or index jumps ahead"
@@ -124,9 +123,10 @@ def located(times: Times, zone: str | None) -> Times:
 
 def _summer_time(local: Floats) -> str | None:
     """A zone that explains why the clock skips an hour, or goes through one twice."""
-    if abs(local[-1] - local[0]) < HOUR and local.size > 10_000:
-        return None
     local = local[:: -1 if runs_backwards(local) else 1]
+    rows = np.linspace(0, local.size - 1, min(local.size, 5000)).astype(int)
+    if np.ptp(local[rows] - rows * (local[-1] - local[0]) / rows[-1]) < HOUR / 3:
+        return None  # they lie on one line
     steps = np.diff(local)
     some = steps[:: steps.size // 5000 + 1]
     if not (some > 0).any() or (longest := longest_step(some[some > 0])) > SHORTEST_STEP:
@@ -145,7 +145,7 @@ def _summer_time(local: Floats) -> str | None:
         after = np.diff(unix_seconds(pairs, zone))[::3]
         mended = rows[(after > 0) & (abs(abs(after - steps[rows]) - HOUR) < 1) & (after <= longest)]
         # Among many outages of an hour, one may fall on that night by chance.
-        return repeats[mended].sum() + skips[mended].sum() / max(1, skips.sum())
+        return float(repeats[mended].sum() + skips[mended].sum() / max(1, skips.sum()))
 
     best = max(COMMON, key=explained)
     return best if explained(best) >= 1 / 3 else None

@@ -5,21 +5,26 @@
 
 import math
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from phasewatch.kernels.cache import compiled
 from phasewatch.signals import durations
-from phasewatch.signals.calendars import SHORTEST_STEP, Calendar, find_calendar
 from phasewatch.signals.samples import Counts, Floats
+from phasewatch.signals.steps import (
+    JITTER,
+    SHORTEST_STEP,
+    Calendar,
+    find_calendar,
+    longest_after,
+    longest_step,
+)
 from phasewatch.signals.times import refuse_disorder
 from phasewatch.signals.zones import zone_name
 
 RECENT = 32  # steps that the usual one is learnt from
 REVIEW = 16  # rows between two looks at them
-# A step is a jump only beyond this many median deviations, so that jitter leaves no row out.
-JITTER = 8.0
 # On a grid, longer gaps are shortened to this. No analysis fills one, and memory must not grow.
 LONGEST_GAP = 32
 _MOST_SKIPPED = 2.0**40
@@ -150,20 +155,6 @@ def find_gaps(times: Floats, zone: str | None = None) -> tuple[float, Counts]:
     missing = np.zeros(steps.size, np.int64)
     missing[jumps] = np.maximum(np.rint(np.minimum(steps[jumps] / step, _MOST_SKIPPED)) - 1, 1)
     return step, missing
-
-
-def longest_after(usual: Any, spread: float = 0.0) -> Any:
-    """The longest step that is no jump: the one rule for streams, windows and files.
-
-    It is over half as long again, since times that are rounded may step by 2, 2 and 3.
-    """
-    return usual + np.maximum(0.51 * usual, JITTER * spread)
-
-
-def longest_step(steps: Floats) -> float:
-    """Among steps like these, a longer one is a jump."""
-    usual = np.quantile(steps, 0.5, method="lower")
-    return float(longest_after(usual, np.quantile(np.abs(steps - usual), 0.5, method="lower")))
 
 
 def on_grid(values: Floats, times: Floats) -> tuple[Floats, str | None]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import narwhals as nw
@@ -81,7 +81,7 @@ def records_frame(kind: type[BaseModel], records: Sequence[BaseModel], library: 
         if date := next((cell for cell in cells if isinstance(cell, datetime)), None):
             seconds = np.array([cell.timestamp() if cell else np.nan for cell in cells])
             columns[name] = date_column(
-                seconds, library, date.tzinfo and zone_of(date.tzinfo, np.array([date.timestamp()]))
+                seconds, library, zone_of(date.tzinfo or UTC, np.array([date.timestamp()]))
             )
     return make_frame(columns, library)
 

@@ -4,16 +4,18 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from phasewatch.signals.clock import RECENT, Clock
 from phasewatch.signals.frames import is_frame, read_frame, read_times
 from phasewatch.signals.names import ONLY_CHANNEL, as_names, positions
 from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
 from phasewatch.signals.times import OutOfOrder, date_text, refuse_disorder
 from phasewatch.signals.zones import DAY, LATEST, from_wall_clock, local_seconds, zone_name
+
+if TYPE_CHECKING:
+    from phasewatch.signals.clock import Clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,7 @@ class Table:
         even = self.times is None and np.ptp(moved - times) < 1
         return replace(named, times=None if even else moved, start=float(moved[0]))
 
-    def advance(self, clock: Clock) -> Counts | None:
+    def advance(self, clock: "Clock") -> Counts | None:
         """Move a stream's clock over these rows. With times, return the rows missing before each.
 
         Raises OutOfOrder, with the clock as it was, if the times are not after its last.
@@ -137,6 +139,8 @@ class TimeAxis:
             return part.start + row / part.rate if part.rate else None
         if row < len(part):
             return float(part.times[row])
+        from phasewatch.signals.clock import RECENT, Clock  # reading a file needs no Numba
+
         clock = Clock(part.rate, part.zone)
         for recent in self._parts[-RECENT - 1 :]:
             clock.advance(np.empty(0) if recent.times is None else recent.times[-RECENT - 1 :])

@@ -125,21 +125,21 @@ class Body:
         kinds, request = self.layout.shape.kinds, self.request
         stamps = {i: cells[:, i] for i, kind in enumerate(kinds) if kind is Kind.STAMP}
         times, clock = find_times(self.channels, stamps, numbers, request, rate)
-        rate = rate or request.rate
-        counted = times is None or times.scale != "seconds"
-        if (times and times.dated) or (counted and not rate):
+        if times and times.dated:
+            return times, clock
+        if times and times.scale == "seconds":
+            offsets = times.values
+        elif rate := rate or request.rate:
+            offsets = np.arange(cells.height) / rate
+        else:
             return times, clock
         if not (start := stated_start(self.layout, request)):
             return times, clock
-        if times and not counted:
-            first = np.nanmin(times.values, initial=np.inf)
-            # Times of day belong to the start's date. Others count from the start.
-            of_day = times.of_day and abs(first - start.values[0] % DAY) < first
-            origin = start.values[0] - of_day * (start.values[0] % DAY)
-            return replace(
-                start, values=origin + times.values, notes=times.notes + start.notes
-            ), clock
-        return replace(start, values=start.values[0] + np.arange(cells.height) / rate), clock
+        # Times of day belong to the start's date. Others count from the start.
+        origin, first = start.values[0], np.fmin.reduce(offsets, initial=np.inf)
+        if times and times.of_day and abs(first - origin % DAY) < first:
+            origin -= origin % DAY
+        return replace(start, values=origin + offsets), clock
 
 
 class Rows:

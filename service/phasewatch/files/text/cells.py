@@ -26,6 +26,7 @@ MISSING_WORDS = (
     *("i/o timeout", "bad input", "shutdown", "no data", "comm fail", "calc failed", "scan off"),
 )
 MISSING = (*MISSING_WORDS, "", ".", "-", "--", "---", "–", "—")
+_MISSING = frozenset(MISSING)
 
 _DIGITS = rf"(?:[1-9]\d{{0,2}}(?:[.,{GROUPING}]\d{{3}})+|\d+)(?:\.\d*|,\d+)?|[.,]\d+"
 _NUMBER = rf"[-+−]?(?:{_DIGITS})(?:[eEdD][-+−]?\d+)?"
@@ -61,7 +62,7 @@ def kind_of(cell: str, markers: frozenset[str] = frozenset()) -> Kind:
         return Kind.TEXT
     if NUMBER.fullmatch(cell):
         return Kind.NUMBER
-    if cell.lower() in MISSING or cell.lower() in markers:
+    if (word := cell.lower()) in _MISSING or word in markers:
         return Kind.MISSING
     if STAMP.fullmatch(cell):
         return Kind.STAMP

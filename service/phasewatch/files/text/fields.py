@@ -32,7 +32,7 @@ def filled_width(cells: list[str]) -> int:
 
 
 def has_content(line: str) -> bool:
-    return bool(line.strip(BLANK)) and not is_comment(line)
+    return line[:1].isdigit() or (bool(line.strip(BLANK)) and not is_comment(line))
 
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:

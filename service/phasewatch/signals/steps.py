@@ -1,4 +1,4 @@
-"""Steps that differ in length: local days, working days, months, quarters and years."""
+"""Steps from row to row: which are jumps, and the calendars of those that differ in length."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,7 +10,9 @@ from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.zones import DAY, EARLIEST, HOUR, LATEST, local_seconds, unix_seconds
 
 Days = NDArray[np.datetime64]
-SHORTEST_STEP = 20 * HOUR
+# A step is a jump only beyond this many median deviations, so that jitter leaves no row out.
+JITTER = 8.0
+SHORTEST_STEP = 20 * HOUR  # of a calendar
 _LEEWAY = 2 * HOUR  # for the time of day, which summer time moves where the zone is not known
 _EPOCH = np.datetime64(0, "D")
 _EVERY_DAY, _WORKING_DAYS = "1111111", "1111100"
@@ -21,6 +23,20 @@ _NAMES = {
     ("month", 3): "quarterly",
     ("month", 12): "yearly",
 }
+
+
+def longest_after(usual: Any, spread: float = 0.0) -> Any:
+    """The longest step that is no jump: the one rule for streams, windows and files.
+
+    It is over half as long again, since times that are rounded may step by 2, 2 and 3.
+    """
+    return usual + np.maximum(0.51 * usual, JITTER * spread)
+
+
+def longest_step(steps: Floats) -> float:
+    """Among steps like these, a longer one is a jump."""
+    usual = np.quantile(steps, 0.5, method="lower")
+    return float(longest_after(usual, np.quantile(np.abs(steps - usual), 0.5, method="lower")))
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,7 @@ class Calendar:
     def missing(self, times: Floats) -> Counts:
         """How many rows are missing between each time and the next."""
         steps = np.diff(self._numbers(self._days(times))) / self.every
-        return np.maximum(np.rint(steps) - 1, 0).astype(np.int64)
+        return np.asarray(np.maximum(np.rint(steps) - 1, 0), np.int64)
 
     def after(self, last: float, rows: Counts) -> Floats:
         """The times that are so many rows after the one at `last`."""
