@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phasewatch.cli.output import check_plot, numbered, save_plot, show_csv, show_json
-from phasewatch.cli.progress import Bar, ahead
+from phasewatch.cli.output import Bar, ahead, check_plot, numbered, save_plot, show_csv, show_json
 from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
 from phasewatch.cli.terminal import USAGE, Failure, compiling, show, tell
 from phasewatch.files.options import Request

@@ -69,8 +69,7 @@ def scan(parser: ArgumentParser, words: list[str]) -> None:
     reading = _request(given)
     options = options_from(given, "the monitor", MonitorOptions)
 
-    from phasewatch.cli.digest import Outputs
-    from phasewatch.cli.scan import scan_files
+    from phasewatch.cli.scan import Outputs, scan_files
 
     outputs = Outputs(not given.drift_only, given.json, given.plot, given.report)
     scan_files(given.files, reading, options, given.scheduler, outputs)

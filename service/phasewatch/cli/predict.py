@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phasewatch.cli.output import check_plot, numbered, save_plot, show_json
-from phasewatch.cli.progress import Bar
+from phasewatch.cli.output import Bar, check_plot, numbered, save_plot, show_json
 from phasewatch.cli.sources import Source, blaming
 from phasewatch.cli.terminal import compiling, tell
 from phasewatch.files.options import Request

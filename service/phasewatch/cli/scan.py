@@ -1,29 +1,228 @@
-"""`phasewatch scan`."""
+"""`phasewatch scan`: running it on each file, and what it prints and saves."""
 
 import os
+import sys
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import orjson
 
-from phasewatch.cli.digest import Digest, Outputs, Scanned
-from phasewatch.cli.output import check_folder, check_plot
-from phasewatch.cli.progress import Bar, ahead
-from phasewatch.cli.sources import Source, blaming, by_clock, expand
-from phasewatch.cli.tally import Tally
-from phasewatch.cli.terminal import Failure, compiling
+from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
+from phasewatch.alarms.drift import WindowVerdict
+from phasewatch.cli.output import (
+    Bar,
+    ahead,
+    check_folder,
+    check_plot,
+    numbered,
+    save_plot,
+    show_json,
+)
+from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
+from phasewatch.cli.terminal import Failure, compiling, show, tell
 from phasewatch.files.options import Request
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import dask_executor, scan
+from phasewatch.monitor.timeline import Scan, WindowNotes
 from phasewatch.nature import analysis
 from phasewatch.nature.options import MIN_WINDOW
 from phasewatch.pool import usable_cpus
 from phasewatch.signals.table import Table, TimeAxis
 
+STRIP = 60
+RANKED = 10
+MARKS = {"linear": ".", "nonlinear": "#", "inconclusive": "?"}
+CHUNK = 2**20
+if TYPE_CHECKING:
+    from phasewatch.report.findings import Findings
+
+DRAWN_SAMPLES = 30_000_000
 FILES_ON_A_CLUSTER = 8
+
+
+class Standing(NamedTuple):
+    """What places a channel among the others, in order of weight."""
+
+    nonlinear_share: float
+    nonlinearity: float
+    alarms: int
+    changes: int
+    name: str
+
+
+class Tally:
+    """A byte for each window, and its JSON on the disk: a day of EEG has close to a million."""
+
+    def __init__(self, with_json: bool) -> None:
+        self.marks: dict[str, bytearray] = defaultdict(bytearray)
+        self.notes = WindowNotes()
+        self._nonlinearity: dict[str, float] = defaultdict(float)
+        self._json = SpooledTemporaryFile(CHUNK) if with_json else None  # noqa: SIM115
+
+    def add(self, window: WindowVerdict) -> None:
+        if self._json is not None:
+            self._json.write(b"," * bool(self.marks) + window.model_dump_json().encode())
+        self.notes.add(window)
+        self.marks[window.channel] += MARKS[window.verdict].encode()
+        self._nonlinearity[window.channel] += window.nonlinearity or 0
+
+    def json(self) -> Iterator[bytes]:
+        """The windows, with commas between them. It can be had once."""
+        assert self._json is not None
+        with self._json as spool:
+            spool.seek(0)
+            yield from iter(lambda: spool.read(CHUNK), b"")
+
+    def standing(self, channel: str, found: Scan, name: str) -> Standing:
+        marks = self.marks.get(channel) or b"?"
+        return Standing(
+            marks.count(b"#") / len(marks),
+            self._nonlinearity[channel] / len(marks),
+            sum(channel in alarm.channels for alarm in found.alarms),
+            sum(event.channel == channel for event in found.events),
+            name,
+        )
+
+    def summary(self, found: Scan, axis: TimeAxis, sought: bool) -> list[str]:
+        """`sought` is whether alarms other than drift were."""
+        lines = [f"  Note: {note}" for note in self.notes.sentences()]
+        for channel in found.channels:
+            marks = self.marks.get(channel, bytearray()).decode()
+            named = f" of {channel}" * (len(found.channels) > 1)
+            verdicts = {mark: verdict for verdict, mark in MARKS.items()}
+            counts = (
+                f"{n:,} {verdicts[mark]} ({mark})" for mark, n in Counter(marks).most_common()
+            )
+            lines.append(f"  Windows{named}: {', '.join(counts) or 'none, since it is too short'}")
+            if each := -(-len(marks) // STRIP):
+                stretches = (Counter(marks[i : i + each]) for i in range(0, len(marks), each))
+                lines.append(f"  [{''.join(part.most_common(1)[0][0] for part in stretches)}]")
+        lines += [line for alarm in found.alarms for line in _told(alarm, found, axis)]
+        if not found.events and any(len(marks) > 1 for marks in self.marks.values()):
+            lines.append("  No change of nature.")
+        return lines if found.alarms or not sought else [*lines, "  No alarm."]
+
+
+def ranking(standings: list[Standing], what: str) -> list[str]:
+    top = sorted(standings, reverse=True)[:RANKED]
+    return [
+        "",
+        f"Most nonlinear first ({len(top)} of {len(standings):,} {what}s):",
+        f"  nonlinear windows  mean nonlinearity  alarms  changes  {what}",
+        *("  {:17.0%}  {:17.2f}  {:6,}  {:7,}  {}".format(*standing) for standing in top),
+    ]
+
+
+def _told(alarm: Alarm, found: Scan, axis: TimeAxis) -> list[str]:
+    kind = alarm.kind.replace("_", " ").capitalize()
+    where = f" in {', '.join(alarm.channels)}" * (len(found.channels) > 1)
+    when = f"near {axis.moment(alarm.onset)}, raised at {axis.moment(alarm.index)}"
+    if alarm.kind not in DRIFT_KINDS:
+        when += ", open at the end" if alarm.end is None else f", over at {axis.moment(alarm.end)}"
+    return [f"  {kind}{where} {when}.", f"    {alarm.summary}"]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    alarms: bool
+    """Whether to seek more than drift."""
+    json: bool
+    plot: Path | None
+    report: Path | None
+
+
+@dataclass(frozen=True)
+class Scanned:
+    source: Source
+    found: Scan
+    tally: Tally
+    axis: TimeAxis
+    findings: "Findings | None"
+
+
+class Digest:
+    """Tells of each file as it comes, and of them all at the end."""
+
+    def __init__(self, outputs: Outputs, files: int) -> None:
+        self._outputs, self._files, self._ranked = outputs, files, "file"
+        self._standings: list[Standing] = []
+        self._findings: list[Findings] = []
+        self._failed: set[int] = set()
+
+    def add(self, path: str, number: int, results: list[Scanned | Failure]) -> None:
+        for result in results:
+            try:
+                if isinstance(result, Failure):
+                    if self._outputs.json:
+                        show_json({"file": name_of(path), "error": str(result)})
+                    raise result
+                self._add(result, number, alone=len(results) == len(result.source.channels) == 1)
+            except Failure as failure:
+                self._failed.add(number)
+                tell(f"Error: {failure}")
+
+    def _add(self, result: Scanned, number: int, alone: bool) -> None:
+        _show(result, self._outputs)
+        self._ranked = self._ranked if alone else "channel"
+        for channel in result.source.channels:
+            name = result.source.name + f": {channel}" * (not alone)
+            self._standings.append(result.tally.standing(channel, result.found, name))
+        self._findings += [result.findings] if result.findings else []
+        if self._outputs.plot:
+            _draw(result, self._outputs.plot, number, self._files, alone)
+
+    def finish(self) -> None:
+        if len(self._standings) > 1 and not self._outputs.json:
+            show(*ranking(self._standings, self._ranked))
+        if self._outputs.report and self._findings:
+            from phasewatch.report.documents import html_report
+
+            self._outputs.report.write_text(html_report(self._findings), encoding="utf-8")
+        if failed := len(self._failed):
+            raise Failure(f"{failed:,} of {self._files:,} files failed." * (self._files > 1))
+
+
+def _show(result: Scanned, outputs: Outputs) -> None:
+    source, found, axis = result.source, result.found, result.axis
+    if not outputs.json:
+        show(*source.introduction(), *result.tally.summary(found, axis, outputs.alarms))
+        return
+    fields = source.facts() | found.model_dump(mode="json", exclude={"windows"})
+    fields["notes"] = result.tally.notes.sentences()
+    if axis.seconds(0) is not None:
+        for event in fields["events"] + fields["alarms"]:
+            event["seconds"] = axis.seconds(event["index"] - 1)
+            event["onset_seconds"] = axis.seconds(event["onset"])
+    sys.stdout.buffer.write(orjson.dumps(fields)[:-1] + b',"windows":[')
+    sys.stdout.buffer.writelines(result.tally.json())
+    sys.stdout.buffer.write(b"]}\n")
+    sys.stdout.buffer.flush()
+
+
+def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> None:
+    """A picture for each channel. A recording too long to hold is drawn without its trace."""
+    from phasewatch.plots.recordings import mark_alarms, mark_clock
+
+    source, found, first = result.source, result.found, result.source.first
+    table = source.whole() if first.total * len(first.channels) <= DRAWN_SAMPLES else None
+    rate = first.rate if first.times is None and not first.start else None
+    for channel in source.channels:
+        trace = None if table is None else Table(table.select([channel]).values, (channel,))
+        figure = found.plot(trace, rate, channel)
+        if not rate:
+            mark_clock(figure, first.total, result.axis.label)
+        own = [a for a in found.alarms if channel in a.channels and a.kind not in DRIFT_KINDS]
+        mark_alarms(figure, own, first.total, rate)
+        names = [Path(source.path).stem, *[channel] * (not alone)]
+        save_plot(figure, plot if alone and files == 1 else numbered(plot, number, files, *names))
 
 
 @dataclass(frozen=True)

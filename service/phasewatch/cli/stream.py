@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.cli.progress import Bar
+from phasewatch.cli.output import Bar
 from phasewatch.cli.sources import STDIN, Source, blaming
 from phasewatch.cli.terminal import USAGE, Failure, show, tell
 from phasewatch.files.options import Request
