@@ -1,6 +1,6 @@
 """When a rising curve will reach a level, by Bayesian averaging over the ways it might go on.
 
-Each candidate is flat until an onset, and then follows a power, a parabola, or an exponential that
+Each candidate is flat until an onset, and then follows a power, a line that bends, or an exponential that
 speeds up or levels off. Its weight is its likelihood, with the points counted as fewer where the
 residuals are correlated. So the range holds the doubt about the shape as well as the noise.
 """
@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from phasewatch.kernels.compiling import Counts, Floats
+from phasewatch.kernels.compiling import Floats
 
 MOST_POINTS = 128
 COVERAGE = 0.9
@@ -17,18 +17,21 @@ _SHORTEST = 8  # points since the onset
 _LEAST_DOUBT = 0.07  # of the time left, since no real curve is one of the candidates
 _DRAWS = 64  # candidates that are extrapolated
 
-_POWERS = np.array([1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 4])
-_RATES = np.concatenate([np.geomspace(0.005, 0.25, 20), -np.geomspace(0.005, 2, 10)])  # a point
-_BENDS = np.geomspace(0.002, 0.3, 12)  # of a slope that grows steadily
-_PRIOR = np.repeat([30, 3, 12, 3, 2, 0.6, 1.5], [1, 4, 1, 3, 20, 10, 12])
-_AGES = np.arange(MOST_POINTS) + 0.5
-_CURVES = np.vstack(
-    [
-        _AGES ** _POWERS[:, None],
-        np.expm1(_RATES[:, None] * _AGES) / _RATES[:, None],
-        _AGES + _BENDS[:, None] * _AGES**2,
-    ]
-)
+# Each family of curves over the age in points: its prior weight, and its members.
+_AGES = np.append(np.arange(MOST_POINTS) + 0.5, MOST_POINTS * np.geomspace(1.02, 16, 100))
+_RATES = np.geomspace(0.005, 0.25, 20)
+_FAMILIES = [
+    (30, [_AGES]),
+    (12, [_AGES**2]),
+    (21, [_AGES**power for power in (1.2, 1.4, 1.6, 1.8, 2.5, 3, 4)]),
+    (40, [np.expm1(rate * _AGES) / rate for rate in _RATES]),
+    (6, [-np.expm1(-rate * _AGES) / rate for rate in np.geomspace(0.005, 2, 10)]),
+    (15, [_AGES * (1 + rate * _AGES) for rate in _RATES[::2]]),
+    (10, [_AGES * (1 + (rate * _AGES) ** 3) for rate in _RATES[:12]]),
+]
+_PRIOR = np.array([weight / len(curves) for weight, curves in _FAMILIES for _ in curves])
+_WHOLE = np.vstack([curves for _, curves in _FAMILIES])
+_CURVES = _WHOLE[:, :MOST_POINTS].copy()
 _SUMS, _SQUARES = _CURVES.cumsum(axis=1), (_CURVES**2).cumsum(axis=1)
 _NORMAL = np.array([NormalDist().inv_cdf((i + 0.5) / 15) for i in range(15)])
 
@@ -75,7 +78,11 @@ class Rise:
         target = mean + (level - self._centre) / self._scale / slope
         variance = self._inflation * self._errors[cells] / (count - 4)
         doubt = np.sqrt(variance * (1 / count + (target - mean) ** 2 / self._spreads[cells]))
-        left = _ages(shapes, target + doubt / slope * _NORMAL) - places - 1
+        ages = target + doubt / slope * _NORMAL
+        for shape in set(shapes.flat):
+            own = shapes[:, 0] == shape
+            ages[own] = np.interp(ages[own], _WHOLE[shape], _AGES, right=np.inf)
+        left = ages - places - 1
         ordered = np.sort(left * (1 + _LEAST_DOUBT * _NORMAL), axis=None)
         shares = (1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2
         return [float(ordered[int(share * ordered.size)]) for share in shares]
@@ -86,16 +93,3 @@ def _inflation(residuals: Floats) -> float:
     correlation = float(residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-12))
     correlation = min(max(correlation + 4 / len(residuals), 0.0), 0.95)  # a fit takes some away
     return (1 + correlation) / (1 - correlation)
-
-
-def _ages(shapes: Counts, heights: Floats) -> Floats:
-    """The age at which each curve has each height."""
-    heights = np.maximum(heights, 0)
-    power = _POWERS.take(shapes, mode="clip")
-    rate = _RATES.take(shapes - len(_POWERS), mode="clip")
-    bend = _BENDS.take(shapes - len(_POWERS) - len(_RATES), mode="clip")
-    with np.errstate(divide="ignore"):
-        exponential = np.log(np.maximum(1 + rate * heights, 0)) / rate
-    parabola = (np.sqrt(1 + 4 * bend * heights) - 1) / (2 * bend)
-    families = [shapes < len(_POWERS), shapes < len(_POWERS) + len(_RATES)]
-    return np.asarray(np.select(families, [heights ** (1 / power), exponential], parabola))

@@ -35,7 +35,7 @@ BINS = MOST_POINTS
 SHORTEST_RISE = 24  # bins
 CLARITY = 40.0  # of a rise, in standard errors, which a random walk seldom reaches
 HORIZON = 3.0  # times the length of a rise: a limit beyond that is not foretold
-# A rise that began with the signal may be the day's own, until it has lasted longer than one could.
+# A rise in a signal's first hours may be the day's own, until it has lasted longer than one could.
 HALF_DAY, DAILY_STEP = 14 * 3600, 30.0
 
 
@@ -276,8 +276,7 @@ def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
         trend, record = bound["trends"][scale], _bins(bound, "records", scale)[-rise.length]
         new = 2 * ease * (trend - record) > trend - rise.base
         clear = rise.clarity > CLARITY / ease and rise.length >= SHORTEST_RISE
-        span = np.ptp(_bins(bound, "times", scale))
-        if throughout and (not whole or DAILY_STEP * bound["rows"] < span < HALF_DAY):
+        if (throughout and not whole) or _may_be_daily(bound, scale, rise):
             continue
         if new and clear:
             left = rise.until(bound["level"])
@@ -285,6 +284,14 @@ def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
                 approach["scale"] = scale
                 return rise, left
     return None
+
+
+def _may_be_daily(bound: Bound, scale: int, rise: Rise) -> bool:
+    times = _bins(bound, "times", scale)
+    step = (times[-1] - times[0]) / (len(times) - 1) / 4**scale
+    rows = rise.length * 4**scale
+    before = (bound["rows"] - rows) * step
+    return bool(step >= DAILY_STEP and max(rows * step, before) < HALF_DAY)
 
 
 def _bins(bound: Bound, field: str, scale: int) -> Floats:
