@@ -1,8 +1,9 @@
 """When a rising curve will reach a level, by Bayesian averaging over the ways it might go on.
 
-Each candidate is flat until an onset, and then follows a power, a line that bends, or an exponential that
-speeds up or levels off. Its weight is its likelihood, with the points counted as fewer where the
-residuals are correlated. So the range holds the doubt about the shape as well as the noise.
+Each candidate is flat until an onset, and then follows a power, a line that bends, or an
+exponential that speeds up or levels off. Its weight is its likelihood, with the points counted as
+fewer where the residuals are correlated. So the range holds the doubt about the shape as well as
+the noise.
 """
 
 from statistics import NormalDist
@@ -62,6 +63,12 @@ class Rise:
         error = np.sqrt((recent @ recent + 1e-9) * _inflation(recent)) / self.length
         self.clarity = float((fitted[-1] - fitted[0]) / error)
         """The rise, over the standard error of its points' mean."""
+        last = max(_SHORTEST, self.length // 4)
+        ramp = np.arange(last) - (last - 1) / 2
+        seen, due = ramp @ y[-last:], ramp @ fitted[-last:]
+        noise = np.abs(np.diff(y - fitted)).mean() * np.sqrt(ramp @ ramp)
+        self.stalled = bool(seen < min(due / 3, due - 4 * noise))
+        """Whether the latest points have stopped following it."""
 
     def until(self, level: float) -> list[float]:
         """The earliest, median and latest points to go until a level. Infinite means never."""

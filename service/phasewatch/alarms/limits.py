@@ -35,6 +35,7 @@ BINS = MOST_POINTS
 SHORTEST_RISE = 24  # bins
 CLARITY = 40.0  # of a rise, in standard errors, which a random walk seldom reaches
 HORIZON = 3.0  # times the length of a rise: a limit beyond that is not foretold
+VAGUE = 6.0  # nor is one whose latest time is so many times its earliest
 # A rise in a signal's first hours may be the day's own, until it has lasted longer than one could.
 HALF_DAY, DAILY_STEP = 14 * 3600, 30.0
 
@@ -149,6 +150,8 @@ class Limits:
             level = wanted.pop((int(bound["column"]), float(bound["sign"])), None)
             bound["lapsed"] = level is None
             if level is not None and level != bound["level"]:
+                if bound["level"] < level and bound["latest"][1] <= level:
+                    bound["passing"]["index"] = 0
                 bound["level"] = level
                 bound["passing"]["look"] = bound["approach"]["look"] = count
         needed = (bounds["lapsed"] == 0) | _open(bounds)
@@ -156,6 +159,10 @@ class Limits:
         for bound, ((column, sign), level) in zip(added, wanted.items(), strict=True):
             bound["column"], bound["sign"], bound["level"] = column, sign, level
         self._bounds = np.concatenate([bounds[needed], added])
+
+    def is_passed(self, column: int, high: bool) -> bool:
+        own = (self._bounds["column"] == column) & ((self._bounds["sign"] > 0) == high)
+        return bool(self._bounds["passing"]["index"][own].any())
 
     def take(self, count: int, values: Floats, times: Floats, scores: Floats) -> list[Breach]:
         """Follow the rows after the first `count`, and raise their `scores`, if those are given."""
@@ -278,9 +285,9 @@ def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
         clear = rise.clarity > CLARITY / ease and rise.length >= SHORTEST_RISE
         if (throughout and not whole) or _may_be_daily(bound, scale, rise):
             continue
-        if new and clear:
+        if new and clear and not rise.stalled:
             left = rise.until(bound["level"])
-            if left[1] < ease * HORIZON * rise.length and left[2] < math.inf:
+            if left[1] < ease * HORIZON * rise.length and left[2] < ease * VAGUE * max(left[0], 8):
                 approach["scale"] = scale
                 return rise, left
     return None

@@ -141,13 +141,11 @@ class Watch:
         its limit was moved beyond the channel or taken away.
         """
         normal = {one.key for one in self.setup.feedback if one.label == "normal"}
-        levels = self._state.options.limits
-        relimited = before.monitor and self.setup.monitor and before.monitor.limits != levels
         for incident in self._state.incidents.open:
             taught = incident.reported is not None and incident.reported.key in normal
             for part in incident.active:
                 gone = part.channel in self.setup.retired or part.channel not in self.setup.watched
-                if taught or gone or (relimited and self._is_within(part)):
+                if taught or gone or self._is_lifted(part, before):
                     self._accept(part)
         if before.model != self.setup.model:
             self._detectors.forget_errors()
@@ -329,14 +327,17 @@ class Watch:
                 self._detectors.accept(episode)
         part.end, part.outcome, part.eta, part.eta_range = self.count, "accepted", None, None
 
-    def _is_within(self, part: Part) -> bool:
-        """Whether a part is about a limit that has gone, or has moved beyond its channel."""
-        if part.limit is None or part.value is None:
+    def _is_lifted(self, part: Part, before: Setup) -> bool:
+        """Whether a part's limit was taken away, or moved beyond its channel."""
+        if part.limit is None or not self.setup.monitor:
             return False
-        high = part.key.endswith("high")
-        level = self._state.options.limits.get(part.channel, (None, None))[high]
-        passed = part.kind == "limit" and level != part.limit
-        return level is None or (passed and (part.value <= level if high else part.value >= level))
+        high, column = part.key.endswith("high"), self.setup.watched.index(part.channel)
+        was, level = (
+            setup.monitor and setup.monitor.limits.get(part.channel, (None, None))[high]
+            for setup in (before, self.setup)
+        )
+        passed = part.kind != "limit" or self._limits.is_passed(column, high)
+        return not passed or (level is None and was is not None)
 
     def _is_related(self, channel: str, incident: Incident) -> bool:
         """Whether its steps were correlated with those of an incident's channel, at some lag."""
