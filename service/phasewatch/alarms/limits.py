@@ -66,6 +66,7 @@ class Approach(Struct):
     base: float
     top: float
     top_row: int  # the last row at which the channel was near the top
+    foretold: int
     look: int
     count: int
 
@@ -216,6 +217,7 @@ def _approached(bound: Bound, count: int) -> Breach | None:
     approach, sign, level = bound["approach"], float(bound["sign"]), float(bound["level"])
     found = None if bound["passing"]["index"] or bound["lapsed"] else _rise(bound)
     rise, left = found or (None, [])
+    approach["foretold"] = rise is not None
     width = 4 ** int(approach["scale"])
     bins = int(bound["rows"]) // width
     if not approach["index"]:
@@ -251,7 +253,7 @@ def _approached(bound: Bound, count: int) -> Breach | None:
     )
     if now - base < 0.3 * (top - base):
         end, end_time = _last_above(bound, (base + top) / 2)
-        approach["index"] = 0
+        approach["index"] = approach["foretold"] = 0
         # A sudden return is a repair. After a slow one, the ground that it covered is known.
         if 8 * (count - approach["top_row"]) < approach["top_row"] - approach["onset"]:
             bound["rows"] = 0
@@ -269,7 +271,7 @@ def _approached(bound: Bound, count: int) -> Breach | None:
 def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
     """The rise at the finest scale that holds all of it, and the bins left until the limit."""
     approach, scales = bound["approach"], int(bound["rising"])
-    ease = 2 if approach["index"] else 1  # a warning that stands does not waver
+    ease = 2 if approach["foretold"] else 1  # a time that has been given does not waver
     if approach["index"]:
         scales |= 1 << int(approach["scale"])
     for scale in range(SCALES):
