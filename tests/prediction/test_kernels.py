@@ -12,7 +12,7 @@ from phasewatch import Predictor
 from phasewatch.kernels import regression
 from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.compiling import record_at
-from phasewatch.prediction import engine, history, mixing
+from phasewatch.prediction import adjustment, engine, history, mixing
 from phasewatch.prediction.companions import panel
 from phasewatch.prediction.members import Layout, Member
 from phasewatch.prediction.models import analogue, echo, last_value
@@ -256,6 +256,17 @@ def test_stacking_finds_the_best_convex_weights():
         call(mixing.reweigh, mixer, predictions, 0.0, 1.0)
     ages = np.sqrt(0.999 ** np.arange(1500))[::-1, None]
     assert_allclose(mixer["stacked"][:4], twins.best_convex_weights(errors * ages), atol=0.01)
+
+
+def test_the_adjustment_adds_corrections_between_which_the_mix_must_choose():
+    state, errors = record(adjustment.Adjustment), []
+    for first, second in np.random.default_rng(0).uniform(-1, 1, (3000, 2)):
+        mixed = (first + second) / 2
+        change = call(adjustment.propose, state, np.array([0.0, first, second]), mixed, 1.0)
+        call(adjustment.learn, state, first + second)
+        errors.append((mixed, mixed - change))
+    before, after = np.square(errors[-500:]).mean(axis=0)
+    assert after < before / 5
 
 
 def test_the_history_has_the_statistics_of_its_last_blocks():

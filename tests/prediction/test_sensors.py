@@ -27,6 +27,13 @@ def test_the_gain_comes_back_after_a_fault(kind, signal, fault):
     assert gain(kind, FAULTS[fault](SIGNALS[signal]), JUDGED) > undisturbed(kind, signal) - 2
 
 
+@pytest.mark.parametrize("kind", ["auto", "prnn", "grbf"])
+@pytest.mark.parametrize("fault", ["units up", "units down"])
+def test_what_was_learnt_of_chaos_is_back_after_a_change_of_units(kind, fault):
+    signal = with_noise(ikeda(LENGTH, seed=1), 30)
+    assert gain(kind, FAULTS[fault](signal), JUDGED) > gain(kind, signal, JUDGED) - 1.5
+
+
 @every_kind
 @pytest.mark.parametrize(("offset", "unit"), [(1e9, 1e-3), (0, 1e-12), (0, 1e150)])
 def test_offset_and_units_do_not_change_the_gain(kind, offset, unit):
@@ -166,7 +173,7 @@ def test_a_member_that_was_poor_leads_as_soon_as_it_is_best(monkeypatch):
     never_idle = {name: member._replace(idle_below=0) for name, member in members.AUTO.items()}
     assert gain("auto", FAULTS["was a sine"](henon(5000)), 4500) > 75
     monkeypatch.setattr(members, "AUTO", never_idle)
-    monkeypatch.setattr(ensemble, "layout_of", ensemble.layout_of.__wrapped__)
+    monkeypatch.setattr("phasewatch.prediction.predictor.layout_of", ensemble.layout_of.__wrapped__)
     signal = FAULTS["was a sine"](henon(5000))
     assert gain("auto", signal, 4500) > gain("grbf", signal, 4500) - 1 > 40
 

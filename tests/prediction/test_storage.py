@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from benchmarks.signals import henon
 from phasewatch import Predictor
 from phasewatch.kernels.compiling import record_at, words
-from phasewatch.prediction import engine, members
+from phasewatch.prediction import adjustment, engine, members
 from phasewatch.prediction.companions import correction, lines, panel
 from phasewatch.prediction.companions.panel import Panel
 from phasewatch.prediction.models import contract
@@ -56,6 +56,7 @@ def test_no_section_has_changed_its_form_without_a_new_version():
     forms = {
         f"signal {engine.SIGNAL_VERSION}": engine.Signal.dtype,
         f"mix {engine.MIX_VERSION}": engine.Mix.dtype,
+        f"adjustment {adjustment.VERSION}": adjustment.Adjustment.dtype,
         f"companions {Panel.VERSION}": (lines.Column.dtype, panel.LINK, correction.Filter.dtype),
     }
     for options in VARIANTS[:5]:
@@ -84,8 +85,8 @@ def test_the_workspace_holds_a_selection():
     assert words(selection.Work.dtype) <= contract.WORKSPACE
 
 
-def test_a_channel_takes_at_most_400_kilobytes():
-    assert trained().nbytes <= len(trained().to_bytes()) <= 400_000
+def test_a_channel_takes_at_most_305_kilobytes():
+    assert trained().nbytes <= len(trained().to_bytes()) <= 305_000
 
 
 @pytest.mark.parametrize(

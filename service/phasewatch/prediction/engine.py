@@ -17,7 +17,7 @@ from phasewatch.kernels.compiling import (
     overlay,
 )
 from phasewatch.kernels.lanes import WIDTH
-from phasewatch.prediction import gate, history, mixing
+from phasewatch.prediction import adjustment, gate, history, mixing
 from phasewatch.prediction.companions.lines import Drivers
 from phasewatch.prediction.models.contract import Context, step_at
 
@@ -28,7 +28,7 @@ _LARGEST = sys.float_info.max
 _YOUTH = 1024  # samples before a member can be told to idle
 _SHIFTS = 4  # one block in so many keeps an idle member learning
 
-SIGNAL_VERSION = 1
+SIGNAL_VERSION = 2
 
 
 class Signal(Struct):
@@ -56,6 +56,7 @@ class Channel(Struct):
     drivers: Drivers
     mix: Mix
     signal: Signal
+    adjustment: adjustment.Adjustment
 
 
 class Place(Struct):
@@ -110,6 +111,7 @@ def _advance(
     learn = action == LEARN and past.clock > 0
     if learn:
         _book(mix, signal, len(plans), value, floor)
+        adjustment.learn(channel.adjustment, value)
     elif past.clock == 0:
         mixing.begin_mixing(mix.mixer, len(plans))
     if action == IMPUTE:
@@ -139,7 +141,11 @@ def _advance(
             prediction = value
         mix.predictions[member] = clip(prediction, past.low - margin, past.high + margin)
         step += mix.mixer.weights[member] * (mix.predictions[member] - value)
-    past.jump, signal.mixed = 0.0, value + step
+    past.jump, signal.mixed, channel.adjustment.scale = 0.0, value + step, 0.0
+    if learn and len(plans) > 1 and entries >= history.BLOCK:
+        predictions = mix.predictions[: len(plans)]
+        noise = mixing.noise(mix.losses, mixing.MIX) + floor
+        signal.mixed += adjustment.propose(channel.adjustment, predictions, signal.mixed, noise)
     signal.next = clip(signal.mixed / signal.unit, -_LARGEST, _LARGEST)
 
 

@@ -38,8 +38,8 @@ def layout_of(options: ModelOptions) -> Layout:
 
 
 class Ensemble:
-    def __init__(self, options: ModelOptions, channels: int, inputs: int) -> None:
-        self.layout, self.width = layout_of(options), channels + inputs
+    def __init__(self, layout: Layout, channels: int, inputs: int) -> None:
+        self.layout, self.width = layout, channels + inputs
         self.memory = self.layout.allocate(channels)
         self.panel = Panel(channels, inputs) if channels + inputs > 1 else None
 

@@ -7,8 +7,6 @@ forget a disturbance of any size in a fixed time.
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.compiling import (
     REAL,
@@ -21,9 +19,8 @@ from phasewatch.kernels.compiling import (
     kernel,
 )
 from phasewatch.kernels.delay import SLACK, push
-from phasewatch.kernels.lanes import WIDTH
 
-LENGTH = 4096 + 64
+LENGTH = 2048 + 64
 EXACT = 256 + 8  # the latest values, which are also kept in double precision
 BLOCK = 64
 BLOCKS = 64
@@ -155,16 +152,3 @@ def shift(history: History, jump: float) -> None:
     history.level += jump
     history.jump += jump
     _review(history)
-
-
-def samples(values: Floats, residuals: Vector, count: int, unit: float) -> Floats:
-    """The samples that delay lines hold, oldest first and in the caller's units.
-
-    A value that moved with no error was imputed, and is missing, unless most had no error.
-    """
-    size = min(count, LENGTH - 1)
-    imputed = (residuals[:size] == 0) & (values[:size] != values[1 : size + 1])
-    imputed[max(0, count - 2 * WIDTH) :] = False  # nothing was predicted at the start
-    with np.errstate(over="ignore"):
-        held = np.nan_to_num(values[:size] / unit)
-    return np.where(imputed & (imputed.mean() < 0.5), np.nan, held)[::-1]

@@ -14,7 +14,7 @@ from phasewatch.kernels.compiling import (
     words,
 )
 from phasewatch.kernels.lanes import WIDTH
-from phasewatch.prediction import engine, gate
+from phasewatch.prediction import adjustment, engine, gate
 from phasewatch.prediction.mixing import MOST_MEMBERS
 from phasewatch.prediction.models import analogue, echo, last_value, linear
 from phasewatch.prediction.models.contract import Model, Span, address_of
@@ -36,12 +36,12 @@ def _analogue(reach: int, neighbours: int, **settings: float) -> Member:
 
 
 AUTO = {
-    "linear": Member(linear, {"lags": 128, "forgetting": 0.9995}),
+    "linear": Member(linear, {"lags": 96, "forgetting": 0.9995}),
     "linear-fast": Member(linear, {"lags": 24, "forgetting": 0.993}),
-    "prnn": Member(joint, {"modules": 2, "neurons": 9, "taps": 6, "fir_taps": 14}, idle_below=0.3),
+    "prnn": Member(joint, {"modules": 2, "neurons": 7, "taps": 6, "fir_taps": 8}, idle_below=0.3),
     "grbf": Member(network, {"terms": 128, "dimension": 8, "order": 2}, idle_below=0.3),
-    "analogue-short": _analogue(4096, neighbours=8, order=1, forgetting=0.7),
-    "analogue-long": _analogue(4096, neighbours=8, order=0, forgetting=0.95),
+    "analogue-short": _analogue(2048, neighbours=8, order=1, forgetting=0.7),
+    "analogue-long": _analogue(2048, neighbours=8, order=0, forgetting=0.95),
     "analogue-near": _analogue(256, neighbours=3, order=0, forgetting=0.95),
     "analogue-alone": _analogue(1024, neighbours=4, order=1, forgetting=0.5, alone=True),
     "echo": Member(echo),
@@ -81,6 +81,8 @@ class Part(NamedTuple):
 
     def check(self, memory: Floats) -> None:
         """Raise ValueError unless kernels can run on these rows without leaving them."""
+        if not self.counts:
+            return
         names, places, limits = zip(*self.counts, strict=True)
         wrong = memory.view(np.uint64)[:, places] > np.array(limits, np.uint64)
         if wrong.any():
@@ -93,6 +95,8 @@ class Layout:
     def __init__(self, members: Mapping[str, Member]) -> None:
         self.signal = _engine_part("signal", engine.SIGNAL_VERSION, {"gate.opened": gate.OPENING})
         self.mix = _engine_part("mix", engine.MIX_VERSION, {})
+        fitted = _engine_part("adjustment", adjustment.VERSION, {})
+        self.adjustment = fitted._replace(section=" ".join(["adjustment", *members]))
         if not 1 <= len(members) <= MOST_MEMBERS:
             raise ValueError(f"a predictor has 1 to {MOST_MEMBERS} members, not {len(members)}")
         self.members: dict[str, Part] = {}
@@ -100,6 +104,11 @@ class Layout:
         for name, member in members.items():
             self.members[name] = part = _member_part(name, member, self.size)
             self.size = part.words.stop
+
+    @property
+    def parts(self) -> list[Part]:
+        mixed = [self.adjustment] if len(self.members) > 1 else []
+        return [self.signal, self.mix, *mixed, *self.members.values()]
 
     @cached_property
     def plans(self) -> Floats:

@@ -16,7 +16,7 @@ from phasewatch.forecasting.result import Forecast
 from phasewatch.kernels.compiling import Counts, Floats
 from phasewatch.prediction import members, storage
 from phasewatch.prediction.companions import panel
-from phasewatch.prediction.ensemble import Ensemble, Jumps
+from phasewatch.prediction.ensemble import Ensemble, Jumps, layout_of
 from phasewatch.prediction.models.contract import address_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
@@ -62,7 +62,7 @@ class Predictor:
         )
         self.clock = Clock(rate)
         self._count, self._jumps, size = 0, Jumps(), len(self.columns.watched)
-        self._ensemble = Ensemble(self.options, size, len(self.columns.inputs))
+        self._ensemble = Ensemble(layout_of(self.options), size, len(self.columns.inputs))
         self._forecaster = Forecaster(size, self.options.coverage)
         self._kinds = Kinds(size)
         self.override(kinds or {})
@@ -235,6 +235,7 @@ class Predictor:
         try:
             heading, saved = storage.decode(data)
             predictor = cls(**dict(heading.options), **dict(heading.columns))
+            predictor._ensemble = storage.blank(heading, saved)
             if not predictor._restore(heading, saved):
                 predictor = predictor._relearnt(heading, saved, past)
         except ValueError as error:
@@ -245,11 +246,11 @@ class Predictor:
         self, heading: storage.Heading, saved: Mapping[str, Section], past: Floats | None
     ) -> Self:
         """A new predictor that has learnt the latest rows, and then taken up what is unchanged."""
-        rows = storage.held_rows(self._ensemble, saved)
+        rows = storage.held_rows(self._ensemble, saved, self._forecaster.latest(_MOST_RELEARNT))
         pupil = type(self)(**dict(self.options), **dict(self.columns))
         if past is not None and np.isfinite(past).sum() >= np.isfinite(rows).sum():
             rows = self._kinds.as_learnt(as_rows(past[-_MOST_RELEARNT:], self._ensemble.width))
-        ensemble = pupil._ensemble
+        ensemble = pupil._ensemble = storage.blank(heading, saved)
         ensemble.channels["signal"]["unit"] = storage.units(ensemble, saved)
         if ensemble.panel and self._ensemble.panel:
             ensemble.panel.imitate(self._ensemble.panel, ensemble.channels["drivers"])

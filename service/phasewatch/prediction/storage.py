@@ -10,13 +10,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from phasewatch import sections
-from phasewatch.kernels.compiling import Floats, Vector
-from phasewatch.kernels.delay import SLACK
-from phasewatch.prediction import engine, history, mixing
+from phasewatch.kernels.compiling import Floats, record_at
+from phasewatch.prediction import engine, mixing
 from phasewatch.prediction.companions import lines
-from phasewatch.prediction.ensemble import Ensemble, Jumps
-from phasewatch.prediction.gate import LONGEST_GAP, OPENING
-from phasewatch.prediction.legacy import format1
+from phasewatch.prediction.ensemble import Ensemble, Jumps, layout_of
+from phasewatch.prediction.gate import LONGEST_GAP
+from phasewatch.prediction.legacy import format1, format2
 from phasewatch.prediction.members import Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section
@@ -47,7 +46,7 @@ class Heading(BaseModel):
 def encode(heading: Heading, ensemble: Ensemble, others: Mapping[str, Section]) -> bytes:
     """The bytes that `decode` reads."""
     layout, saved = ensemble.layout, {"heading": Section(1, heading.model_dump_json().encode())}
-    for part in (layout.signal, layout.mix, *layout.members.values()):
+    for part in layout.parts:
         memory = np.ascontiguousarray(ensemble.memory[:, part.words])
         saved[part.section] = Section(part.version, memory.data)
     panel = ensemble.panel.to_sections() if ensemble.panel else {}
@@ -66,13 +65,24 @@ def format_of(data: bytes) -> int:
 
 def decode(data: bytes) -> tuple[Heading, dict[str, Section]]:
     """Raises ValueError if the bytes are damaged."""
-    saved = format1.convert(data) if format_of(data) == 1 else sections.unpack(MAGIC, FORMAT, data)
+    if format_of(data) == 1:
+        saved = format1.convert(data)
+    else:
+        saved = format2.convert(sections.unpack(MAGIC, FORMAT, data))
     if "heading" not in saved:
         raise ValueError("it has no heading")
     heading = Heading.model_validate_json(bytes(saved["heading"].data))
     if not 0 <= heading.jumps.spent <= LONGEST_GAP + 1:
         raise ValueError("its jumps are out of range")
     return heading, saved
+
+
+def blank(heading: Heading, saved: Mapping[str, Section]) -> Ensemble:
+    """An ensemble that has learnt nothing, and has a place for what was saved."""
+    layout, older = layout_of(heading.options), format2.layout()
+    if heading.options.kind == "auto" and older.members["prnn"].section in saved:
+        layout = older
+    return Ensemble(layout, len(heading.columns.watched), len(heading.columns.inputs))
 
 
 def restore(ensemble: Ensemble, heading: Heading, saved: Mapping[str, Section]) -> bool:
@@ -83,7 +93,7 @@ def restore(ensemble: Ensemble, heading: Heading, saved: Mapping[str, Section]) 
     layout, whole = ensemble.layout, heading.members == list(ensemble.layout.members)
     ours, theirs = ensemble.channels["signal"]["unit"], units(ensemble, saved)
     fitting = np.flatnonzero((ours == theirs) | (ours == 0))
-    for part in (layout.signal, layout.mix, *layout.members.values()):
+    for part in layout.parts:
         memory = _memory(part, saved, len(ensemble.memory))
         if memory is None:
             whole = False
@@ -145,38 +155,20 @@ def units(ensemble: Ensemble, saved: Mapping[str, Section]) -> Floats:
     """The unit that each channel's saved members count in."""
     if "samples" in saved:
         return np.frombuffer(saved["samples"].data, count=1)
-    signals = _signals(ensemble, saved)
-    return np.zeros(len(ensemble.memory)) if signals is None else signals["unit"]
+    memory = _memory(ensemble.layout.signal, saved, len(ensemble.memory))
+    if memory is None:
+        return np.zeros(len(ensemble.memory))
+    return record_at(memory, engine.Signal)["unit"]
 
 
-def held_rows(ensemble: Ensemble, saved: Mapping[str, Section]) -> Floats:
-    """The latest rows, as far as the saved state holds them."""
+def held_rows(ensemble: Ensemble, saved: Mapping[str, Section], samples: Floats) -> Floats:
+    """The latest rows as far as the saved state holds them, given the forecaster's `samples`."""
     if "samples" in saved:
         return np.frombuffer(saved["samples"].data)[1:, None]
-    signals, panel = _signals(ensemble, saved), ensemble.panel
-    series = [] if signals is None else [_held(signal) for signal in signals]
-    series = series or [np.zeros(0)] * len(ensemble.memory)
-    if panel:
-        inputs = panel.columns["lines"][: panel.inputs, lines.VALUES][:, panel.head + 1 :]
-        series += list(inputs[:, : panel.rows][:, ::-1])
-    rows = np.full((max(map(len, series)), len(series)), np.nan)
-    for column, values in enumerate(series):
-        rows[len(rows) - len(values) :, column] = values
-    return rows
-
-
-def _signals(ensemble: Ensemble, saved: Mapping[str, Section]) -> Vector | None:
-    memory = _memory(ensemble.layout.signal, saved, len(ensemble.memory))
-    return None if memory is None else memory.view(engine.Signal)[:, 0]
-
-
-def _held(signal: engine.Signal) -> Floats:
-    past, opened = signal["history"], signal["gate"]["opened"]
-    if opened < OPENING:
-        return np.asarray(signal["gate"]["opening"][:opened] / (signal["unit"] or 1.0))
-    head = SLACK - 1 - past["clock"] % SLACK
-    values = past["level"] + past["spread"] * past["standard"][head:].astype(float)
-    values[: history.EXACT] = past["values"][head:][: history.EXACT]
-    return history.samples(
-        values, past["residuals"][head:], past["clock"] + OPENING, signal["unit"]
-    )
+    if not (panel := ensemble.panel):
+        return samples
+    held = panel.columns["lines"][: panel.inputs, lines.VALUES][:, panel.head + 1 :]
+    held = held[:, : min(panel.rows, len(samples))]
+    inputs = np.full((len(samples), panel.inputs), np.nan)
+    inputs[: held.shape[1]] = held.T
+    return np.hstack([samples, inputs[::-1]])

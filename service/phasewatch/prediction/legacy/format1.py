@@ -16,8 +16,8 @@ from pydantic import TypeAdapter
 
 from phasewatch.kernels.arithmetic import padded
 from phasewatch.kernels.compiling import Floats, record_at
-from phasewatch.prediction import history
 from phasewatch.prediction.ensemble import layout_of
+from phasewatch.prediction.legacy import format2
 from phasewatch.prediction.members import Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section
@@ -85,7 +85,7 @@ def convert(data: bytes) -> dict[str, Section]:
         "mix": Section(1, mix.tobytes()),
         "uncertainty": Section(1, old["uncertainty"].tobytes()),
     }
-    parts = layout_of(options).members
+    parts = (format2.layout() if options.kind == "auto" else layout_of(options)).members
     for (name, settings), own in zip(members.items(), np.split(memory, ends)[1:], strict=False):
         carry, part = _CARRIERS.get(_model(name, settings)), parts.get(name)
         if carry and part and part.version == 1 and old["clock"] and _is_alike(part, settings):
@@ -130,7 +130,14 @@ def _samples(old: Any) -> Floats:
     if old["opened"] < 8:
         return np.asarray(old["opening"][: old["opened"]] / (old["unit"] or 1.0))
     values, residuals = (old[line][127 - old["clock"] % 128 :] for line in ("values", "residuals"))
-    return history.samples(values, residuals, int(old["clock"]) + 8, float(old["unit"]))
+    count = int(old["clock"]) + 8
+    size = min(count, 4159)
+    # A value that moved with no error was imputed, and is missing, unless most had no error.
+    imputed = (residuals[:size] == 0) & (values[:size] != values[1 : size + 1])
+    imputed[max(0, count - 16) :] = False  # nothing was predicted at the start
+    with np.errstate(over="ignore"):
+        held = np.nan_to_num(values[:size] / old["unit"])
+    return np.where(imputed & (imputed.mean() < 0.5), np.nan, held)[::-1]
 
 
 def _linear(own: Floats, old: Any, part: Part, new: Floats) -> None:

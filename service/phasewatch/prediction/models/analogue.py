@@ -11,6 +11,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from phasewatch.kernels.compiling import (
     COUNT,
@@ -19,16 +23,19 @@ from phasewatch.kernels.compiling import (
     Counts,
     Floats,
     Struct,
+    Vector,
     array,
     entry_point,
+    kernel,
 )
 from phasewatch.kernels.delay import recent
-from phasewatch.kernels.lanes import WIDTH, any_below, fma, load, minimum, splat_like, store
-from phasewatch.prediction.history import History, past
+from phasewatch.kernels.lanes import WIDTH, fma, load, minimum, splat_like, store
+from phasewatch.prediction.history import LENGTH, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, Span, singles
 
 _MOST_NEIGHBOURS = WIDTH
 _LEAST_GAP = 1e-20  # squared; it keeps distances out of the slow subnormal range
+_GROUP = 8 * WIDTH  # distances that the search dismisses at once
 _ROUNDING = 1 + 1e-5
 
 VERSION = 1
@@ -51,6 +58,10 @@ class State(Struct):
 
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
+    if settings["reach"] not in range(_GROUP, LENGTH, _GROUP):
+        raise ValueError(f"an analogue's reach is a multiple of {_GROUP} under {LENGTH}")
+    if not 1 <= settings["neighbours"] <= _MOST_NEIGHBOURS:
+        raise ValueError(f"an analogue has 1 to {_MOST_NEIGHBOURS} neighbours")
     return Blueprint({"distances": (SINGLE, settings["reach"])}, {"lags": settings["reach"] - 1})
 
 
@@ -58,54 +69,14 @@ def blueprint(settings: Mapping[str, Any]) -> Blueprint:
 def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Compare the newest value with the past, and predict the next."""
     distances, values = singles(memory, plan.distances), recent(history.standard, history.clock)
-    nearest, lags, last = state.nearest, state.lags, plan.neighbours - 1
+    nearest, lags = state.nearest, state.lags
     reach = min(plan.reach, history.clock // WIDTH * WIDTH)
     if reach < 4 * plan.neighbours:
         return context.lead
 
-    order, forgetting = splat_like(values, -plan.order), splat_like(values, plan.forgetting)
-    present = splat_like(values, values[0] - plan.order * values[1])
-    least = splat_like(values, _LEAST_GAP)
-    lanes = splat_like(values, math.inf)
-    for lag in range(0, plan.reach, 2 * WIDTH):
-        a, b = load(distances, lag), load(distances, lag + WIDTH)
-        gaps = fma(order, load(values, lag + 2), load(values, lag + 1)) - present
-        a = fma(forgetting, a, fma(gaps, gaps, least))
-        gaps = fma(order, load(values, lag + WIDTH + 2), load(values, lag + WIDTH + 1)) - present
-        b = fma(forgetting, b, fma(gaps, gaps, least))
-        store(distances, lag, a)
-        store(distances, lag + WIDTH, b)
-        if lag + WIDTH < reach:
-            lanes = minimum(minimum(a, b), lanes)
-
-    # Each lane's nearest is a candidate, and so are the last step's neighbours. Either set bounds
-    # the search.
-    minima, by_lanes, by_last = context.workspace.view(np.float32), math.inf, 0.0
-    store(minima, 0, lanes)
-    for lane in range(WIDTH):
-        below = 0
-        for other in range(WIDTH):
-            below += int(minima[other] <= minima[lane])
-        by_lanes = min(by_lanes, minima[lane] if below > last else math.inf)
-    for rank in range(plan.neighbours):
-        by_last = max(by_last, distances[lags[rank]])
-        nearest[rank] = math.inf
-    bound = min(by_lanes, math.inf if lags[0] == lags[last] else by_last) * _ROUNDING
-    bounds = splat_like(values, bound)
-    for start in range(0, reach, WIDTH):
-        if not any_below(load(distances, start), bounds):
-            continue
-        eight = distances[start:]
-        for lane in range(WIDTH):
-            distance = eight[lane]
-            if distance < bound:
-                rank = last
-                while rank > 0 and nearest[rank - 1] > distance:
-                    nearest[rank], lags[rank] = nearest[rank - 1], lags[rank - 1]
-                    rank -= 1
-                nearest[rank], lags[rank] = distance, start + lane
-                bound = min(bound, nearest[last])
-        bounds = splat_like(values, bound)
+    minima = context.workspace.view(np.float32)
+    _compare(plan, distances, values, minima)
+    _search(plan, state, distances, minima, reach)
 
     residuals = recent(history.residuals, history.clock)
     correction = weights = 0.0
@@ -116,3 +87,75 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
         weights += weight
     base = past(history)[0] if plan.alone else context.lead
     return float(base + history.spread * correction / weights)
+
+
+@kernel
+def _compare(plan: Plan, distances: Vector, values: Vector, minima: Vector) -> None:
+    """Update every distance, and note each lane's least in each group."""
+    forgetting, least = splat_like(values, plan.forgetting), splat_like(values, _LEAST_GAP)
+    present, stepped = splat_like(values, values[0] - plan.order * values[1]), plan.order
+    for group in range(plan.reach // _GROUP):
+        lanes = splat_like(values, math.inf)
+        for part in range(_GROUP // WIDTH):
+            lag = group * _GROUP + part * WIDTH
+            earlier = load(values, lag + 1)
+            if stepped:
+                earlier = earlier - load(values, lag + 2)
+            gaps = earlier - present
+            updated = fma(forgetting, load(distances, lag), fma(gaps, gaps, least))
+            store(distances, lag, updated)
+            lanes = minimum(updated, lanes)
+        store(minima, group * WIDTH, lanes)
+
+
+@kernel
+def _search(plan: Plan, state: State, distances: Vector, minima: Vector, reach: int) -> None:
+    """Find the nearest of the first `reach` distances, in order."""
+    nearest, lags, last = state.nearest, state.lags, plan.neighbours - 1
+    # Each lane's nearest is a candidate, and so are the last step's neighbours. Either set bounds
+    # the search.
+    lanes, spare = splat_like(minima, math.inf), minima[plan.reach // _GROUP * WIDTH :]
+    for group in range(reach // _GROUP):
+        lanes = minimum(load(minima, group * WIDTH), lanes)
+    store(spare, 0, lanes)
+    by_lanes, by_last = math.inf, 0.0
+    for lane in range(WIDTH):
+        below = 0
+        for other in range(WIDTH):
+            below += spare[other] <= spare[lane]
+        by_lanes = min(by_lanes, spare[lane] if below > last else math.inf)
+    for rank in range(plan.neighbours):
+        by_last = max(by_last, distances[lags[rank]])
+        nearest[rank] = math.inf
+    bound = min(by_lanes, math.inf if lags[0] == lags[last] else by_last) * _ROUNDING
+
+    for first in range(0, reach, _GROUP):
+        bounds, near = splat_like(minima, bound), 0
+        if not below_bits(load(minima, first // _GROUP * WIDTH), bounds):
+            continue
+        for part in range(0, _GROUP, WIDTH):
+            near |= below_bits(load(distances, first + part), bounds) << part
+        while near:
+            lag, near = first + lowest_bit(near), near & (near - 1)
+            distance = distances[np.uint64(lag)]
+            if distance < bound and lag < reach:
+                rank = last
+                while rank > 0 and nearest[rank - 1] > distance:
+                    nearest[rank], lags[rank] = nearest[rank - 1], lags[rank - 1]
+                    rank -= 1
+                nearest[rank], lags[rank] = distance, lag
+                bound = min(bound, nearest[last])
+
+
+def _below_bits(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane of a that is below its lane of b."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(WIDTH))
+        return builder.zext(mask, ir.IntType(64))
+
+    return types.int64(a, a), emit
+
+
+below_bits: Any = intrinsic(_below_bits)
+lowest_bit: Any = trailing_zeros

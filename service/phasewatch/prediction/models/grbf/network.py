@@ -33,7 +33,7 @@ _FIRST_WINDOW = 16
 _SHORT_WINDOW = 96
 _YOUNG_WINDOW = WINDOW // 4
 _YOUNG_REST, _REST = 0.25, 0.6  # windows between selections
-_IDLE_PACE = 0.4
+_IDLE_PACE = 0.25
 _TAINTED = 3  # rows after a value that was imputed or may be stuck
 _RATE = 0.01  # of the running error and the share of tainted rows
 _LARGEST_RISE = 20.0  # times the typical squared error, in its running mean
@@ -41,7 +41,7 @@ _LARGEST_TERM = 1e6
 _DOUBT_DECAY, _DOUBT = 0.997, 1.4  # twice stale within 300 samples
 _DRIFTING = 1e-3  # of the steps' variance: a fit this good has only drifted
 _BROKEN, _NO_LONGER_EXACT = 1e4, 1e-2  # of the settled squared error, and of the steps' variance
-_QUIETER, _MOVED = 0.2, 20.0  # deviations of the last selection
+_QUIETER, _MOVED, _OTHER_UNITS = 0.2, 20.0, 50.0  # deviations of the last selection
 
 VERSION = 1
 Plan = nodes.Plan
@@ -150,6 +150,7 @@ def _drop_a_misleading_past(state: State, history: History, stale: bool) -> None
     typical, steps = network.typical, frame.variances[1]
     state.doubt = _DOUBT_DECAY * state.doubt + stale
     new_regime = stale and state.doubt > _DOUBT and typical > _DRIFTING * steps
+    new_regime |= not 1 / _OTHER_UNITS < history.deviation * frame.scale < _OTHER_UNITS
     # A fit that was all but exact shows a far smaller change, by errors that stay 100 times larger.
     if 0 < _BROKEN * state.settled < min(typical, _NO_LONGER_EXACT * steps):
         network.window, state.settled = min(network.window, _SHORT_WINDOW // 2), 0.0

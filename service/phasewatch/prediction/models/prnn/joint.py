@@ -13,12 +13,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from phasewatch.kernels import regression
 from phasewatch.kernels.arithmetic import clip, padded, uniform
 from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, Vector, entry_point, kernel
 from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, store
 from phasewatch.prediction.companions.lines import FARTHEST, drive
-from phasewatch.prediction.history import BLOCK, History, past
+from phasewatch.prediction.history import BLOCK, FRAME_BLOCKS, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, Span, doubles, singles
 from phasewatch.prediction.models.prnn import pipeline
 from phasewatch.prediction.models.prnn.pipeline import LIMITS, Scaling, rescale
@@ -30,6 +32,7 @@ _INPUT_WEIGHT, _FEEDBACK_WEIGHT, _READOUT_WEIGHT = 0.4, 0.2, 0.1  # the largest 
 _LARGEST_STEP = 1e4  # spreads
 # A network that meets a far other spread while young has learnt only the calm before the signal.
 _YOUNG, _RESCALED = 2048, 3.0
+
 
 VERSION = 1
 
@@ -46,6 +49,8 @@ class State(Struct):
     drivers: int  # the key of those that it has learnt with
     linearised: int  # whether the fit holds the derivatives of the prediction
     age: int
+    steady_level: float  # the scaling at the end of the last block before a change of units
+    steady_spread: float
 
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
@@ -64,15 +69,16 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     first_neuron = 1 + plan.fir_taps
     network, n = padded(first_neuron + plan.neurons), weights.size
     values, scaling = past(history), state.scaling
+    rescaled = scaling.stale < FRAME_BLOCKS - 1  # or new units have yet to be measured
 
     if state.age == 0 or state.drivers != context.drivers.key:
         memory[:] = 0.0
         _begin(plan, state, weights, fit)
         state.drivers = context.drivers.key
-    elif context.learn and state.linearised and _is_in_range(state, values):
+    elif context.learn and state.linearised and rescaled and _is_in_range(state, values):
         _train(state, weights, fit, n, (values[0] - state.prediction) / scaling.spread)
     spread = scaling.spread
-    rescale(scaling, history)
+    _rescale(state, history)
     if BLOCK <= state.age < _YOUNG and not 1 / _RESCALED < spread / scaling.spread < _RESCALED:
         weights[:], fit[:] = 0.0, 0.0
         _begin(plan, state, weights, fit)
@@ -100,6 +106,20 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
         change += weights[i] * fit[i]
     state.prediction = values[0] + change * scaling.spread
     return float(state.prediction if _is_in_range(state, values) else values[0])
+
+
+@kernel
+def _rescale(state: State, history: History) -> None:
+    """New units are mostly a power of ten times the old, and then the network can see no change."""
+    scaling, stale = state.scaling, state.scaling.stale
+    rescale(scaling, history)
+    if not scaling.stale and history.observed % BLOCK == 0:
+        state.steady_level, state.steady_spread = scaling.level, scaling.spread
+    elif stale > scaling.stale == FRAME_BLOCKS - 2 and state.steady_spread:
+        factor = 10.0 ** np.rint(math.log10(scaling.spread / state.steady_spread))
+        level, spread = factor * state.steady_level, factor * state.steady_spread
+        if abs(level - scaling.level) < spread and 0.5 < spread / scaling.spread < 2:
+            scaling.level, scaling.spread = level, spread
 
 
 @kernel

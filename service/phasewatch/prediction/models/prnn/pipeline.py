@@ -165,13 +165,15 @@ def rescale(scaling: Scaling, history: History) -> None:
         scaling.stale = FRAME_BLOCKS - 1 if changed else max(scaling.stale - 1, 0)
         if scaling.stale:
             mean = squares = 0.0
-            fresh = FRAME_BLOCKS - scaling.stale
+            fresh = max(FRAME_BLOCKS - 1 - scaling.stale, 1)  # the first may hold both units
             for age in range(fresh):
                 mean += history.blocks[(newest - age) % BLOCKS].mean / fresh
             for age in range(fresh):
                 block = history.blocks[(newest - age) % BLOCKS]
                 squares += block.squares / BLOCK + (block.mean - mean) ** 2
             deviation = math.sqrt(squares / fresh) + 1e-45
+        if scaling.stale == FRAME_BLOCKS - 2:
+            scaling.level, scaling.spread = mean, deviation
     if abs(mean - scaling.level) > (_OFF if history.observed > _SETTLED else _OFF / 3) * deviation:
         scaling.level = mean
     if is_far_off(mean, scaling.spread, mean, deviation):
