@@ -19,13 +19,14 @@ from phasewatch.prediction.models.grbf import selection
 from tests.prediction.kinds import VARIANTS, every_variant
 
 DIGESTS = {
-    "signal 1": "6087f6c3",
+    "signal 2": "704b305d",
     "mix 1": "c5e3fe6a",
+    "adjustment 1": "8cf79b98",
     "companions 1": "42f5d395",
-    "linear 1": "51f8a779",
-    "joint 1": "0651a16b",
+    "linear 1": "88aa0710",
+    "joint 1": "99b69418",
     "network 1": "d55b71bf",
-    "analogue 1": "429a28ae",
+    "analogue 1": "f94d3b36",
     "echo 1": "bfc160f0",
     "last_value 1": "2e6b1370",
     "paper 1": "4aea40c6",

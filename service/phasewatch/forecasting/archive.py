@@ -65,13 +65,19 @@ def skip(archive: Archive, rows: int) -> None:
     stop = archive.count + rows
     while archive.count < stop and archive.count % _ANCHOR_SPAN:
         push(archive, math.nan, 0.0)
-    start, rows = archive.count, stop - archive.count
+    erase(archive, stop - archive.count)
+    archive.count = stop
+
+
+@kernel
+def erase(archive: Archive, rows: int) -> None:
+    """Mark the next places as missing, and so the oldest samples that the rings have there."""
+    start = archive.count
     _fill(archive.values, start, rows, math.nan)
     _fill(archive.residuals, start, rows, 0.0)
     _fill(archive.means, start // BLOCK, rows // BLOCK, math.nan)
     _fill(archive.peaks, start // BLOCK, rows // BLOCK, 0.0)
     _fill(archive.places, start // BLOCK, rows // BLOCK, 0)
-    archive.count = stop
 
 
 @kernel

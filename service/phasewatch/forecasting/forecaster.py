@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from phasewatch.forecasting import archive, gaps, seasonal, stream, uncertainty
+from phasewatch.forecasting import archive, gaps, local_time, seasonal, stream, uncertainty
 from phasewatch.forecasting.archive import Archive
 from phasewatch.forecasting.combination import Outlook, outlook
 from phasewatch.forecasting.periods import SHORTEST, find_periods, is_interrupted
@@ -71,11 +71,34 @@ class Forecaster:
         state["unit"], state["signed"], state["review"] = unit, signed, _FIRST_REVIEW
         uncertainty.begin_uncertainty(state["uncertainty"], self._coverage)
 
-    def forecast(self, steps: int, rollout: Callable[[int], Floats], step: float | None) -> Floats:
+    def change_clock(self, seconds: float, step: float | None) -> None:
+        """Follow a wall clock that is put forward, or back, before the next row."""
+        for state in self._states:
+            if rows := round(seconds * local_time.rows_a_second(_periods(state), step)):
+                stream.reschedule(state, rows)
+
+    def forecast(
+        self,
+        steps: int,
+        rollout: Callable[[int], Floats],
+        step: float | None,
+        changes: Floats | None = None,
+    ) -> Floats:
         """Values, lower and upper bounds, each as steps by channels.
 
-        `rollout` gives the one-step models' own forecast, and `step` is the clock's.
+        `rollout` gives the one-step models' own forecast, and `step` is the clock's. `changes` say
+        how far the wall clock will have been put forward by each step.
         """
+        if changes is None:
+            return self._forecast(steps, rollout, step)
+        rates = [local_time.rows_a_second(_periods(state), step) for state in self._states]
+        places = np.arange(steps)[:, None] + np.rint(np.outer(changes, rates)).astype(np.int64)
+        places = places.clip(0)
+        places[0] = 0  # the standing prediction
+        lines = self._forecast(int(places.max()) + 1, rollout, step)
+        return np.take_along_axis(lines, places[None], axis=1)
+
+    def _forecast(self, steps: int, rollout: Callable[[int], Floats], step: float | None) -> Floats:
         if not self._states["archive"]["count"].any():
             raise ValueError("there is nothing to forecast from before the first sample")
         outlooks = [self._outlook(state, steps, step) for state in self._states]

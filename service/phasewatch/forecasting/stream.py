@@ -186,3 +186,14 @@ def run(
             else:
                 _take_sample(state, coverage, sample, jump > 0, row)
     return DONE, 0
+
+
+@entry_point
+def reschedule(state: Channel, rows: int) -> None:
+    """Move the place of the next sample by so many rows, either way."""
+    if rows > 0:
+        _miss(state, rows)
+    elif -rows < min(state.archive.count, archive.RESIDUALS):
+        state.archive.count += rows
+        archive.erase(state.archive, -rows)
+        state.gap, state.bridge.origin = max(state.gap + rows, 0), -1

@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 
+from phasewatch.forecasting import local_time
 from phasewatch.forecasting.forecaster import MAX_STEPS as MAX_STEPS
 from phasewatch.forecasting.forecaster import Forecaster
 from phasewatch.forecasting.result import Forecast
@@ -61,6 +63,7 @@ class Predictor:
             {"channels": channels, "inputs": () if inputs is None else inputs, "rate": rate}
         )
         self.clock = Clock(rate)
+        self._time: float | None = None  # of the last row taken, which the clock may be ahead of
         self._count, self._jumps, size = 0, Jumps(), len(self.columns.watched)
         self._ensemble = Ensemble(layout_of(self.options), size, len(self.columns.inputs))
         self._forecaster = Forecaster(size, self.options.coverage)
@@ -105,6 +108,7 @@ class Predictor:
             (value,) = as_samples([value])
         self._sample[0, 0] = value
         self._take(self._sample, None, self._row)
+        self._time = None
         self.clock.coast(1)
         return self._row.item(0)
 
@@ -123,27 +127,44 @@ class Predictor:
             )
         if table.rate and self.clock.step is None and self.clock.last is None:
             self.clock = Clock(table.rate, self.clock.zone)
-        skipped = table.advance(self.clock)
-        start, rows = self._count, self.take(table.values, skipped)
+        skipped, times = table.advance(self.clock), table.clock() if table.dated else table.times
+        start, rows = self._count, self.take(table.values, skipped, times)
         return Predictions(table, rows if channels else rows[:, 0], start)
 
-    def take(self, values: Floats, skipped: Counts | None = None) -> Floats:
-        """`run` with no clock: rows by columns in, rows by channels by 4 out.
+    def take(
+        self, values: Floats, skipped: Counts | None = None, times: Floats | None = None
+    ) -> Floats:
+        """`run` on rows that the clock has passed: rows by columns in, rows by channels by 4 out.
 
-        `values` is as `as_rows` gives it, and `skipped` as `clock.advance` does.
+        `values` is as `as_rows` gives it, and `skipped` as `clock.advance` does. With `times`,
+        cycles follow the clock's zone.
         """
         size, width = values.shape
         if width != self._ensemble.width:
             raise ValueError(f"rows must have {self._ensemble.width} columns, not {width}")
         rows = np.empty((size, len(self._ensemble.memory), 4))
         block = max(1, _BLOCK // width)
-        if size <= block:
+        changes = self._clock_changes(times) if size else {}
+        if size <= block and not changes:
             self._take(values, skipped, rows)
             return rows
-        for start in range(0, size, block):
-            part = slice(start, start + block)
+        for start, stop in pairwise(sorted({*range(0, size, block), *changes, size})):
+            if start in changes:
+                self._forecaster.change_clock(changes[start], self.clock.step)
+            part = slice(start, stop)
             self._take(values[part], None if skipped is None else skipped[part], rows[part])
         return rows
+
+    def _clock_changes(self, times: Floats | None) -> dict[int, float]:
+        """The rows before which the wall clock was changed, and by how many seconds."""
+        if times is None:
+            self._time = None
+            return {}
+        last, self._time = times.item(0) if self._time is None else self._time, times.item(-1)
+        if (changes := local_time.changes(last, times, self.clock.zone)) is None:
+            return {}
+        steps = np.diff(changes, prepend=0)
+        return {row: steps[row] for row in np.flatnonzero(steps).tolist()}
 
     def _take(self, values: Floats, skipped: Counts | None, rows: Floats) -> None:
         encoded = self._kinds.encode(values, skipped)
@@ -194,7 +215,10 @@ class Predictor:
         if not 1 <= count <= MAX_STEPS:
             raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {count:,}")
         shown = slice(None) if channels else 0
-        lines = self._forecaster.forecast(count, self._ensemble.rollout, clock.step)
+        times, changes = clock.following(count), None
+        if times is not None and clock.last is not None:
+            changes = local_time.changes(clock.last, times, clock.zone)
+        lines = self._forecaster.forecast(count, self._ensemble.rollout, clock.step, changes)
         plain = self._kinds.are_analog()
         past = self._forecaster.latest(
             max(_LEAST_CONTEXT, 2 * count) if interval or not plain else 0
@@ -204,7 +228,7 @@ class Predictor:
         (values, lower, upper), past = lines[..., shown], past[:, shown]
         if not interval:
             return values
-        return Forecast(values, lower, upper, clock.following(count), channels, past, clock.zone)
+        return Forecast(values, lower, upper, times, channels, past, clock.zone)
 
     def report(self) -> Report:
         """The gains over the last 2,000 samples or so, and the members' weights and restarts."""
@@ -217,6 +241,7 @@ class Predictor:
             columns=self.columns,
             count=self._count,
             jumps=self._jumps,
+            time=self._time,
             members=list(self._ensemble.layout.members),
         )
         clock = {"clock": Section(Clock.VERSION, self.clock.to_bytes())}
@@ -262,7 +287,7 @@ class Predictor:
         return pupil
 
     def _restore(self, heading: storage.Heading, saved: Mapping[str, Section]) -> bool:
-        self._count, self._jumps = heading.count, heading.jumps
+        self._count, self._jumps, self._time = heading.count, heading.jumps, heading.time
         if "clock" in saved and saved["clock"].version == Clock.VERSION:
             self.clock = Clock.from_bytes(bytes(saved["clock"].data))
         self._kinds.restore(saved)  # without them, the models have learnt the readings as they came
@@ -306,6 +331,7 @@ def warm_up(channels: bool = True) -> None:
     predictor, steps = Predictor(), np.arange(800)
     predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
     predictor.update(None)
+    predictor._forecaster.change_clock(3600.0, 3600.0)
     predictor.forecast(2)
     counter = Predictor(kinds={ONLY_CHANNEL: "counter"})
     counter.run(steps[:4])

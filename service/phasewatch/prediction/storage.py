@@ -7,7 +7,7 @@ latest samples instead, so no release needs the models of an older one.
 from collections.abc import Mapping
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter
 
 from phasewatch import sections
 from phasewatch.kernels.compiling import Floats, record_at
@@ -39,6 +39,7 @@ class Heading(BaseModel):
     columns: Columns = Columns()
     count: int = Field(ge=0, le=2**53)
     jumps: Jumps = Jumps()
+    time: FiniteFloat | None = None
     members: list[str] = Field(max_length=mixing.MOST_MEMBERS)
     """In the order of the mix's columns."""
 
