@@ -130,6 +130,32 @@ def heavy_tailed(n, rng):
     return lfilter([1], [1, *(-w for w in weights)], noise)[SETTLE:]
 
 
+def wrapped(n, rng):
+    """A heading that sways about north or wanders all the way round, in degrees or radians."""
+    turns = standard(some_ar(n, rng)) * rng.uniform(0.01, 0.12) + rng.uniform(-0.02, 0.02)
+    if rng.integers(2):
+        turns = (rng.uniform(0.005, 0.05) * rng.standard_normal(n) + rng.uniform(0, 0.02)).cumsum()
+    values = (turns % 1 - rng.choice([0, 0.5])) * (2 * np.pi if rng.integers(3) == 0 else 360)
+    return values.round(rng.choice([0, 12]) + 2 * (values.max() < 7))
+
+
+def zero_filled(n, rng):
+    """Dropouts of 1 to 30 samples, in a signal about zero or up to 20 deviations from it."""
+    values = standard(some_ar(n, rng)) + rng.choice([0, rng.uniform(1, 5), rng.uniform(5, 20)])
+    longest = rng.choice([1, 5, 10, 30])
+    for start in rng.integers(0, n, 2 + round(n * rng.uniform(0.03, 0.3) / longest)):
+        values[start : start + rng.integers(1, longest + 1)] = 0
+    return values.round(rng.choice([1, 12]))
+
+
+def counted(n, rng):
+    """A meter's readings, with up to three resets."""
+    readings = (standard(some_ar(n, rng)) + rng.uniform(5, 20)).cumsum() + 1e4
+    for reset in np.sort(rng.integers(0, n, rng.integers(4))):
+        readings[reset:] -= readings[reset]
+    return readings
+
+
 ARTEFACTS = {
     "Low-passed, then clipped": clipped,
     "Band-passed EEG, clipped": clipped_eeg,
@@ -142,6 +168,9 @@ ARTEFACTS = {
     "Six or more spikes": glitches,
     "Mains hum with harmonics": hum,
     "EEG with eye blinks": blinks,
+    "An angle that wraps": wrapped,
+    "Dropouts filled with zeros": zero_filled,
+    "A counter with resets": counted,
     "Sharp resonance, cubed": lambda n, rng: standard(sharp_resonance(n, rng)) ** 3,
     "AR driven by heavy-tailed noise": heavy_tailed,
 }

@@ -8,6 +8,7 @@ from benchmarks.families import generator_for
 from benchmarks.signals import ar, henon, lorenz, mackey_glass, with_noise
 from phasewatch import analyze
 from phasewatch.alarms.drift import MEMORY, DriftDetector, WindowVerdict, compare
+from phasewatch.monitor.progress import ChannelProgress, Progress
 from tests.nature.shapes import heartbeats
 
 
@@ -159,3 +160,53 @@ def test_any_state_that_validates_can_go_on(marks, settling_until, start, degree
 def test_a_damaged_state_is_refused(marks):
     with pytest.raises(ValueError, match="marks"):
         DriftDetector(marks=marks)
+
+
+def followed(degrees, progress=None, first=0, accept_after=None):
+    """The events and the last state of each alarm, for windows of these degrees."""
+    progress, events, alarms = progress or ChannelProgress(), [], {}
+    for k, degree in enumerate(degrees, first):
+        verdict = "nonlinear" if degree > 0.12 else "linear"
+        figures = {"nonlinearity": degree, "chance": 0.02, "peakedness": 0}
+        window = WindowVerdict(start=1000 * k, index=1000 * (k + 1), verdict=verdict, **figures)
+        found = progress.observe(window, window.index, accept_after=accept_after)
+        events += [found.drift] * found.drift.changed
+        alarms |= {alarm.key: alarm for alarm in found.alarms}
+    return events, list(alarms.values())
+
+
+def test_a_high_linear_window_does_not_make_the_onset_early():
+    (event,), _ = followed([0, 0, 0.07, 0, 0, 0.11, 0.16, 0.75, 0.74])
+    assert (event.onset, event.onset_range) == (6000, (5000, 7000))
+    assert "between samples 5,000 and 7,000" in event.summary
+
+
+def test_a_drift_alarm_lasts_until_the_nature_is_back_and_the_return_is_no_alarm():
+    lasting = [0] * 6 + [0.5] * 20 + [0] + [0.5] * 20
+    assert [alarm.end for alarm in followed(lasting)[1]] == [None]
+    events, (alarm,) = followed([0] * 6 + [0.5] * 20 + [0] * 6)
+    assert [event.kind for event in events] == ["became_nonlinear", "became_linear"]
+    assert (alarm.onset, alarm.end, alarm.outcome) == (6000, 26_000, "returned")
+
+
+def test_a_further_drift_escalates_the_open_alarm_and_a_partial_return_does_not_end_it():
+    _, (alarm,) = followed([0] * 6 + [0.25] * 8 + [0.8] * 8 + [0.4] * 8)
+    assert (alarm.end, alarm.escalations, alarm.kind) == (None, 1, "became_nonlinear")
+    assert alarm.summary == "value became nonlinear: nonlinearity went from 0.00 to 0.40."
+
+
+def test_an_accepted_nature_is_the_normal_one():
+    _, (first, second) = followed([0] * 6 + [0.5] * 10 + [0] * 2, accept_after=3000)
+    assert (first.end - first.index, first.outcome) == (3000, "accepted")
+    assert (second.kind, second.end) == ("became_linear", None)
+
+
+@pytest.mark.parametrize("departure", [True, False])
+def test_a_drift_alarm_outlives_a_change_of_windows(departure):
+    progress = Progress(channels={"value": ChannelProgress()})
+    followed([0] * 6 + [0.5] * 3, progress.channels["value"])
+    kept = progress.restarted().channels["value"]
+    kept.departure = kept.departure if departure else None
+    assert followed([0.5] * 5, kept, first=9) == ([], []) and kept.alarm
+    _, (alarm,) = followed([0] * 4, kept, first=14)
+    assert (alarm.end, alarm.outcome) == (14_000, "returned")

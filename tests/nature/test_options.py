@@ -18,7 +18,7 @@ def test_dimension_and_delay_fix_the_view_of_the_calibrated_test():
     assert sum(nature.verdict == "nonlinear" for nature in walks) <= 1
     nature = analyze(henon(1000), dimension=4, delay=2)
     assert (nature.embedding.dimension, nature.embedding.delay) == (4, 2)
-    assert (nature.verdict, nature.statistic) == ("nonlinear", "calibrated 2, dimension=4, delay=2")
+    assert (nature.verdict, nature.statistic) == ("nonlinear", "calibrated 3, dimension=4, delay=2")
     assert "this dimension and delay" in analyze(WALK, dimension=32, delay=100).summary
 
 

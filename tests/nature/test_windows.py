@@ -8,10 +8,9 @@ from benchmarks.drift import scan
 from benchmarks.signals import ar, henon, lorenz
 from phasewatch import analyze
 from phasewatch.alarms.drift import WindowVerdict
-from phasewatch.monitor.options import MAX_OVERLAP, MonitorOptions
+from phasewatch.monitor.options import MAX_OVERLAP, MonitorOptions, Setup
 from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.windows import Windows
-from phasewatch.signals.names import Columns
 from tests.nature.shapes import heartbeats
 
 
@@ -25,7 +24,7 @@ def places(values, frame, **options):
     for stop in range(frame, len(values) + frame, frame):
         progress = Progress.model_validate_json(stored)
         first = min([series.start for series in progress.channels.values()], default=0)
-        windows = Windows(MonitorOptions(**options), Columns(), progress, first)
+        windows = Windows(MonitorOptions(**options), Setup(), progress, first)
         windows.extend(values[first:stop, None].copy(), None)
         while windows.backlog:
             (window,) = windows.cut_round()

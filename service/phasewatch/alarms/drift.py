@@ -8,7 +8,7 @@ same way, since a nonlinear signal can change its waveform and stay as predictab
 
 import math
 from statistics import fmean
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -21,6 +21,7 @@ from phasewatch.signals.samples import Floats
 STRAY_WINDOW = 0.4  # taken off the later run: single figures have long tails, and means do not
 PRIOR_WINDOWS = 4  # what the expected noise is worth beside the noise that was seen
 
+Figure = Literal["nonlinearity", "peakedness"]
 Index = Annotated[int, Field(ge=0, lt=2**63)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -37,6 +38,7 @@ BASELINE_DEGREE = 4.0  # between two nonlinear ones
 # Few false verdicts have both the least p of 99 surrogates and this many times their degree.
 SURE, ABOVE_CHANCE = 0.01, 3.4
 GLARING = 5.0  # times their degree, whatever the p
+BACK, MOST_OF_A_WINDOW = 7.0, 4.0  # nats that a nature is normal again; no one window shows that
 MEMORY = 32  # windows
 ANCHOR = 12  # the oldest of them are never forgotten, so that a slow change adds up
 
@@ -100,7 +102,12 @@ class Drift(Result):
     changed: bool
     kind: DriftKind | None = None
     index: int = Field(description="Samples seen when this was decided")
-    onset: int | None = Field(None, description="The sample at which the change probably began")
+    onset: int | None = Field(None, description="The middle of `onset_range`")
+    onset_range: tuple[int, int] | None = Field(
+        None, description="The start of the last window before it, and the end of the first after"
+    )
+    figure: Figure = Field("nonlinearity", description="What changed")
+    step: tuple[float, float] | None = Field(None, description="That figure, before and since")
     before: float | None = Field(None, description="Mean nonlinearity before the onset")
     after: float | None = Field(None, description="Mean nonlinearity since")
     summary: str = Field(description="What happened, in one sentence")
@@ -124,20 +131,20 @@ class _Mark(NamedTuple):
     peakedness: Fraction
 
 
-def _mark(reading: WindowVerdict) -> _Mark:
+def _mark(verdict: WindowVerdict) -> _Mark:
     return _Mark(
-        reading.start,
-        reading.index,
-        reading.verdict == "nonlinear",
-        reading.nonlinearity or 0,
-        reading.chance or 0,
-        _wander(reading),
-        reading.peakedness or 0,
+        verdict.start,
+        verdict.index,
+        verdict.verdict == "nonlinear",
+        verdict.nonlinearity or 0,
+        verdict.chance or 0,
+        _wander(verdict),
+        verdict.peakedness or 0,
     )
 
 
 class DriftDetector(BaseModel):
-    """Watches the readings of one signal, in order. The model is its whole state."""
+    """Watches the verdicts of one signal, in order. The model is its whole state."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -146,38 +153,94 @@ class DriftDetector(BaseModel):
         None, description="That event's index, until a window that starts there has been seen"
     )
     rose: bool = Field(False, description="Whether that event was a rise")
-    statistic: str = Field(UNVERSIONED, max_length=300, description="That of the marks' readings")
+    statistic: str = Field(UNVERSIONED, max_length=300, description="That of the marks' verdicts")
 
-    def observe(self, reading: WindowVerdict, *, last: bool = False) -> Drift:
+    def observe(self, verdict: WindowVerdict, *, last: bool = False) -> Drift:
         """Take the next window into account. The `last` one need not be half new."""
-        if reading.nonlinearity is None:
-            return _unchanged(reading, _UNJUDGED)
-        mark = _mark(reading)
-        if reading.statistic != self.statistic:
+        if verdict.nonlinearity is None:
+            return _unchanged(verdict, _UNJUDGED)
+        mark = _mark(verdict)
+        if verdict.statistic != self.statistic:
             earlier = bool(self.marks)
-            self.marks, self.settling_until, self.statistic = [mark], None, reading.statistic
-            return _unchanged(reading, _UNLIKE if earlier else _FIRST)
+            self.marks, self.settling_until, self.statistic = [mark], None, verdict.statistic
+            return _unchanged(verdict, _UNLIKE if earlier else _FIRST)
         if self.marks:
             before = self.marks[-1]
             if (4 if last else 2) * (mark.start - before.start) < before.end - before.start:
-                return _unchanged(reading)  # mostly the same samples again
+                return _unchanged(verdict)  # mostly the same samples again
         if len(self.marks) == MEMORY:
             del self.marks[ANCHOR]
         self.marks.append(mark)
         if len(self.marks) == 1:
-            return _unchanged(reading, _FIRST)
-        event = _find_event(self.marks, _error(reading))
+            return _unchanged(verdict, _FIRST)
+        event = _find_event(self.marks, _error(verdict))
         rose = event is not None and event.kind in ("became_nonlinear", "more_nonlinear")
         # The window that raised an event may hold only part of the change. The rest of that
         # change is not a second event.
         if event and (self.settling_until is None or rose != self.rose):
-            self.marks, self.settling_until, self.rose = [mark], reading.index, rose
+            self.marks, self.settling_until, self.rose = [mark], verdict.index, rose
             return event
         if self.settling_until is not None:
             self.marks = [mark]
-            if reading.start >= self.settling_until:
+            if verdict.start >= self.settling_until:
                 self.settling_until = None
-        return _unchanged(reading)
+        return _unchanged(verdict)
+
+
+class Departure(BaseModel):
+    """How a channel's nature differs from its normal one, and the evidence that it is back.
+
+    That evidence is Page's cumulative sum of log-likelihood ratios (Biometrika 41, 1954).
+    """
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    figure: Figure
+    normal: Fraction
+    now: Fraction
+    nonlinear: bool = Field(description="The normal verdict")
+    windows: int = Field(1, ge=1, description="Of which `now` is the mean")
+    evidence: float = Field(0, ge=0)
+    since: Index = Field(0, description="The start of the first window that gave some")
+    seen: Index = Field(0, description="The end of the latest window")
+
+    @classmethod
+    def of(cls, drift: Drift) -> Self:
+        normal, now = drift.step or (0, 0)
+        nonlinear = drift.kind != "became_nonlinear"
+        return cls(
+            figure=drift.figure, normal=normal, now=now, nonlinear=nonlinear, seen=drift.index
+        )
+
+    @property
+    def is_over(self) -> bool:
+        return self.evidence >= BACK
+
+    def is_undone_by(self, drift: Drift) -> bool:
+        """Whether an event led to the normal nature, which is then no news."""
+        if drift.figure != self.figure or not drift.step:
+            return False
+        if not self.nonlinear:
+            return drift.kind == "became_linear"
+        return abs(drift.step[1] - self.normal) < abs(self.now - self.normal) / 2
+
+    def observe(self, verdict: WindowVerdict) -> None:
+        value = getattr(verdict, self.figure)
+        if value is None or self.is_over:
+            return
+        length = max(1, verdict.index - verdict.start)
+        fresh, self.seen = min(max(verdict.index - self.seen, 0) / length, 1), verdict.index
+        error = _error(verdict) if self.figure == "nonlinearity" else _peak_noise(value)
+        ratio = ((value - self.now) ** 2 - (value - self.normal) ** 2) / (2 * error**2)
+        alike = (verdict.verdict == "nonlinear") == self.nonlinear
+        if not alike or abs(value - self.normal) > abs(self.now - self.normal):
+            ratio = -abs(ratio)
+        if not self.evidence:
+            self.since = verdict.start
+        self.evidence = max(0, self.evidence + fresh * min(ratio, MOST_OF_A_WINDOW))
+        if not self.evidence:
+            self.windows = min(self.windows + 1, ANCHOR)
+            self.now += (value - self.now) / self.windows
 
 
 def compare(baseline: Nature, current: Nature) -> Drift:
@@ -216,38 +279,43 @@ def named(kind: str) -> str:
     return kind.replace("_", " ").removeprefix("became ")
 
 
-def _error(reading: WindowVerdict) -> float:
+def _error(verdict: WindowVerdict) -> float:
     """The standard error of its degree: from its interval, or else what is usual for its like."""
-    degree, chance = reading.nonlinearity or 0, max(reading.chance or 0, LEAST_CHANCE)
-    if reading.nonlinearity_lower is None or reading.nonlinearity_upper is None:
-        return math.hypot(1.5 * chance, _wander(reading) * degree)
-    reach = max(reading.nonlinearity_upper - degree, degree - reading.nonlinearity_lower)
+    degree, chance = verdict.nonlinearity or 0, max(verdict.chance or 0, LEAST_CHANCE)
+    if verdict.nonlinearity_lower is None or verdict.nonlinearity_upper is None:
+        return math.hypot(1.5 * chance, _wander(verdict) * degree)
+    reach = max(verdict.nonlinearity_upper - degree, degree - verdict.nonlinearity_lower)
     return max(reach / INTERVAL, chance / 2)
 
 
-def _wander(reading: WindowVerdict) -> float:
+def _peak_noise(peakedness: Any) -> Any:
+    return PEAKEDNESS_NOISE + PEAKEDNESS_WANDER * peakedness
+
+
+def _wander(verdict: WindowVerdict) -> float:
     """A window holds few slow cycles or sharp peaks, so its degree depends on which it caught.
 
     The form is empirical: about 3% for the Hénon map and 30% for an oversampled Lorenz flow.
     """
-    samples = (reading.index - reading.start) / reading.decimation
-    slowness = ((reading.memory or 2) - 1) / math.sqrt(max(1, samples))
-    return min(0.3, math.hypot(slowness, 0.5 * (reading.peakedness or 0)))
+    samples = (verdict.index - verdict.start) / verdict.decimation
+    slowness = ((verdict.memory or 2) - 1) / math.sqrt(max(1, samples))
+    return min(0.3, math.hypot(slowness, 0.5 * (verdict.peakedness or 0)))
 
 
-def _unchanged(reading: WindowVerdict, summary: str = "No change of nature.") -> Drift:
-    return Drift(changed=False, index=reading.index, summary=summary)
+def _unchanged(verdict: WindowVerdict, summary: str = "No change of nature.") -> Drift:
+    return Drift(changed=False, index=verdict.index, summary=summary)
 
 
-def _best_steps(marks: list[_Mark]) -> dict[str, ChangePoint]:
+def _best_steps(marks: list[_Mark]) -> dict[Figure, ChangePoint]:
     """The likeliest step in each figure that is followed."""
     start, end, _, nonlinearity, chance, wander, peakedness = np.array(marks, np.float64).T
     weights = np.clip(np.diff(end, prepend=-np.inf) / np.maximum(end - start, 1), 0.5, 1)
     noise = np.hypot(np.maximum(chance, LEAST_CHANCE) * (1 + wander), wander * nonlinearity.mean())
-    peak_noise = PEAKEDNESS_NOISE + PEAKEDNESS_WANDER * peakedness
     return {
         "nonlinearity": best_step(nonlinearity, noise, weights, LEAST_NONLINEARITY_STEP),
-        "peakedness": best_step(peakedness, peak_noise, weights, LEAST_PEAKEDNESS_STEP),
+        "peakedness": best_step(
+            peakedness, _peak_noise(peakedness), weights, LEAST_PEAKEDNESS_STEP
+        ),
     }
 
 
@@ -259,8 +327,24 @@ def _find_event(marks: list[_Mark], error: float) -> Drift | None:
         lasting = _is_nonlinear(earlier) and _confirmed(earlier) and _confirmed(later)
         kind = _kind(marks, step, waiting=True) if figure == "nonlinearity" or lasting else None
         if kind and (figure == "peakedness" or _is_no_accident(later, step, kind, error)):
-            return _event(marks, step, kind, figure)
+            return _event(marks, _best_fit(marks, step, kind, figure), kind, figure)
     return None
+
+
+def _best_fit(
+    marks: list[_Mark], step: ChangePoint, kind: DriftKind, figure: Figure
+) -> ChangePoint:
+    """The step in the same direction that leaves the least squared error.
+
+    The surest split is often earlier, because a longer run after it has a smaller standard error.
+    """
+    values = np.array([getattr(mark, figure) for mark in marks])
+    earlier = np.arange(1, len(values))
+    excess = np.cumsum(values.mean() - values)[:-1] * np.sign(step.after - step.before)
+    at = int(np.argmax(excess / np.sqrt(earlier * earlier[::-1]))) + 1
+    while kind == "became_nonlinear" and not marks[at].nonlinear:  # the last one is
+        at += 1
+    return ChangePoint(at, float(values[:at].mean()), float(values[at:].mean()), step.score)
 
 
 def _is_no_accident(later: list[_Mark], step: ChangePoint, kind: DriftKind, error: float) -> bool:
@@ -302,17 +386,19 @@ def _confirmed(run: list[_Mark]) -> bool:
     return run[-1].start >= run[0].end
 
 
-def _event(marks: list[_Mark], step: ChangePoint, kind: DriftKind, figure: str) -> Drift:
+def _event(marks: list[_Mark], step: ChangePoint, kind: DriftKind, figure: Figure) -> Drift:
     earlier, later = marks[: step.position], marks[step.position :]
-    onset = (earlier[-1].start + earlier[-1].end + later[0].start + later[0].end) // 4
-    onset = min(max(onset, later[0].start), max(earlier[-1].end, later[0].start))
+    first, last = earlier[-1].start, later[0].end
     return Drift(
         changed=True,
         kind=kind,
         index=marks[-1].end,
-        onset=onset,
+        onset=(first + last) // 2,
+        onset_range=(first, last),
+        figure=figure,
+        step=(step.before, step.after),
         before=fmean(mark.nonlinearity for mark in earlier),
         after=fmean(mark.nonlinearity for mark in later),
-        summary=f"Became {named(kind)} near sample {onset:,}: "
+        summary=f"Became {named(kind)} between samples {first:,} and {last:,}: "
         f"{figure} went from {step.before:.2f} to {step.after:.2f}.",
     )

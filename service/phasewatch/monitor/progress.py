@@ -1,15 +1,15 @@
 """How far each channel's windows have been judged, and the alarms that their drift raises."""
 
-from typing import Annotated, NamedTuple
+import re
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from phasewatch.alarms.alarm import Alarm
-from phasewatch.alarms.drift import Drift, DriftDetector, Index, WindowVerdict, named
+from phasewatch.alarms.alarm import Alarm, DriftKind
+from phasewatch.alarms.drift import Departure, Drift, DriftDetector, Index, WindowVerdict, named
 from phasewatch.nature.options import MAX_DECIMATION
 
-# A drift's alarm stays open for this many window lengths. Then the new nature is the normal one.
-ACCEPTED_AFTER = 8
+GRAVER = 1.5  # times as far from normal, for a further drift to be notified
 
 
 class WindowFindings(NamedTuple):
@@ -18,7 +18,7 @@ class WindowFindings(NamedTuple):
     reading: WindowVerdict
     drift: Drift
     alarms: list[Alarm]
-    """Those that it ended, and then the one that it opened."""
+    """The one that it ended, and then the one that it opened or revised."""
 
 
 class ChannelProgress(BaseModel):
@@ -29,27 +29,66 @@ class ChannelProgress(BaseModel):
     start: Index = Field(0, description="Where the next window starts.")
     detector: DriftDetector = Field(default_factory=DriftDetector)
     latest: WindowVerdict | None = None
-    alarm: Alarm | None = Field(None, description="That of the last drift, while it is open.")
+    alarm: Alarm | None = Field(None, description="Open until its nature is back or accepted.")
+    departure: Departure | None = Field(None, description="What that alarm is, or was, about.")
 
     @property
     def index(self) -> int:
         """Where the latest window ended."""
         return self.latest.index if self.latest else 0
 
-    def observe(self, reading: WindowVerdict, following: int, last: bool = False) -> WindowFindings:
-        """Take the next window's reading. The window after it starts at row `following`."""
-        drift = self.detector.observe(reading, last=last)
-        drift = drift.model_copy(update={"channel": reading.channel})
-        self.start, self.latest = following, reading
+    def observe(
+        self,
+        verdict: WindowVerdict,
+        following: int,
+        last: bool = False,
+        accept_after: int | None = None,
+    ) -> WindowFindings:
+        """Take the next window's verdict. The window after it starts at row `following`."""
+        drift = self.detector.observe(verdict, last=last)
+        drift = drift.model_copy(update={"channel": verdict.channel})
+        self.start, self.latest = following, verdict
+        before = self.alarm
+        if before:
+            self.departure = self.departure or _departure_in(before)
+        elif self.departure and not self.departure.is_over:
+            self.departure = None  # someone has accepted it
         alarms = []
-        accepted_from = reading.index - ACCEPTED_AFTER * (reading.index - reading.start)
-        if self.alarm and (drift.changed or self.alarm.index <= accepted_from):
-            alarms.append(self.alarm.model_copy(update={"end": reading.index}))
-            self.alarm = None
-        if drift.changed:
-            self.alarm = alarm_of(drift)
-            alarms.append(self.alarm)
-        return WindowFindings(reading, drift, alarms)
+        if self.departure:
+            undone = drift.changed and self.departure.is_undone_by(drift)
+            self.departure.observe(verdict)
+            if before and self.departure.is_over:
+                alarms.append(before.ended(max(self.departure.since, before.onset + 1)))
+                self.alarm = None
+        else:
+            undone = False
+        if drift.changed and not undone:
+            alarms.append(self._follow(drift))
+        elif self.alarm and accept_after and verdict.index - self.alarm.index >= accept_after:
+            alarms.append(self.alarm.ended(verdict.index, "accepted"))
+            self.alarm = self.departure = None
+        return WindowFindings(verdict, drift, alarms)
+
+    def _follow(self, drift: Drift) -> Alarm:
+        """Open an alarm, or bring the open one up to date with a further change."""
+        opened, new, old = alarm_of(drift), Departure.of(drift), self.departure
+        if not (self.alarm and old):
+            self.alarm, self.departure = opened, new
+            return opened
+        update: dict[str, Any] = {"seen": drift.index}
+        if new.figure == old.figure:
+            was, now = old.now - old.normal, new.now - old.normal
+            graver = was * now < 0 or abs(now) > GRAVER * abs(new.normal - old.normal)
+            kind = _kind_from(old.nonlinear, now > 0, drift.kind == "became_linear")
+            old.now, old.windows, old.evidence = new.now, 1, 0
+            update |= {"kind": kind, "text": _text(drift.channel, kind, old)}
+            update["severity"] = _severity(now)
+        else:
+            graver = True
+            update["text"] = f"{_text(drift.channel, self.alarm.kind, old)} {drift.summary}"
+        update["escalations"] = self.alarm.escalations + graver
+        self.alarm = self.alarm.model_copy(update=update)
+        return self.alarm
 
 
 class Scaling(BaseModel):
@@ -77,14 +116,47 @@ class Progress(BaseModel):
         None, gt=0, description="The seconds a row by which durations were turned into rows."
     )
 
+    def restarted(self) -> "Progress":
+        """For windows that are cut or judged in another way. Open alarms stay open."""
+        kept = {
+            name: ChannelProgress(alarm=own.alarm, departure=own.departure).model_copy(deep=True)
+            for name, own in self.channels.items()
+            if own.alarm
+        }
+        return Progress(channels=kept)
+
 
 def alarm_of(drift: Drift) -> Alarm:
     """A drift event as an open alarm, the more severe the larger its step."""
-    step = abs((drift.after or 0) - (drift.before or 0))
-    shared = drift.model_dump(include={"kind", "index", "onset"})
-    summary = (
-        f"{drift.channel} became {named(drift.kind or '')}: {drift.summary.partition(': ')[2]}"
-    )
+    change = drift.summary.partition(": ")[2]
     return Alarm(
-        **shared, summary=summary, channels=(drift.channel,), severity=round(0.4 + 0.6 * step, 3)
+        **drift.model_dump(include={"kind", "index", "onset"}),
+        text=f"{drift.channel} became {named(drift.kind or '')}: {change}",
+        channels=(drift.channel,),
+        severity=_severity((drift.after or 0) - (drift.before or 0)),
     )
+
+
+def _severity(step: float) -> float:
+    return round(0.4 + 0.6 * abs(step), 3)
+
+
+def _kind_from(nonlinear: bool, higher: bool, linear_now: bool) -> DriftKind:
+    """What a channel has become, seen from its normal nature."""
+    if not nonlinear:
+        return "became_nonlinear"
+    return "became_linear" if linear_now else "more_nonlinear" if higher else "less_nonlinear"
+
+
+def _text(channel: str, kind: str, departure: Departure) -> str:
+    figures = f"{departure.normal:.2f} to {departure.now:.2f}"
+    return f"{channel} became {named(kind)}: {departure.figure} went from {figures}."
+
+
+def _departure_in(alarm: Alarm) -> Departure | None:
+    """That of an alarm which was kept without its windows' progress, as its sentence gives it."""
+    said = re.search(r": (nonlinearity|peakedness) went from (\d\.\d+) to (\d\.\d+)", alarm.summary)
+    if said is None:
+        return None
+    fields = dict(zip(("figure", "normal", "now"), said.groups(), strict=True))
+    return Departure.model_validate(fields | {"nonlinear": alarm.kind != "became_nonlinear"})

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from phasewatch.alarms.drift import WindowVerdict
-from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions
+from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions, Setup
 from phasewatch.monitor.progress import ChannelProgress, Progress, WindowFindings
 from phasewatch.nature.analysis import figures_of
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, MethodOptions
 from phasewatch.nature.window import rescale
 from phasewatch.signals import durations
 from phasewatch.signals.clock import on_grid
-from phasewatch.signals.names import Columns
+from phasewatch.signals.kinds import in_hindsight
 from phasewatch.signals.samples import Counts, Floats
 
 LOOKS = 4  # windows: the first may fall between two beats
@@ -23,6 +23,7 @@ WEIGHED_CHANNELS = 16
 _UNTIMED = np.float64(np.nan).tobytes()
 
 MAX_MULTIPLE = 16
+SLOW_SHARE = 2  # a slow channel makes do with half as many samples
 CYCLES = 3.3  # so that three heartbeats fall in every window
 LAGS = 2 ** np.arange(7)
 # Each doubling of the lag multiplies a curve's growth by 4, and a random walk's by 2. Long lags are
@@ -64,25 +65,26 @@ def judge_window(window: Window) -> WindowVerdict:
 class Windows:
     """Holds the rows that are not yet in a window.
 
-    `cut` may run ahead of `observe`, which must get each channel's readings in order.
+    `cut` may run ahead of `observe`, which must get each channel's verdicts in order.
     """
 
     def __init__(
-        self, options: MonitorOptions, columns: Columns, progress: Progress, count: int
+        self, options: MonitorOptions, setup: Setup, progress: Progress, count: int
     ) -> None:
         """`count` is the first row that `extend` will be given. No window starts before it."""
         self.options = options
         self.progress = progress
         self.keep_end = False
         """Whether to hold on to the rows that `cut_end` needs."""
-        self._rate = columns.rate
+        self._rate = setup.rate
+        self._kinds = setup.kinds
         self._count = self._first = count
         self._values, self._times = bytearray(), bytearray()
         self._uncut: dict[str, int] = {}  # where each channel's next window to cut starts
         self._sizes: tuple[int, int] | None = None
         self._due = self._needed_from = 0
         self._reached = count  # the end of the last window cut
-        self.add_channels(columns.watched)
+        self.add_channels(setup.watched)
 
     @property
     def needed_from(self) -> int:
@@ -117,8 +119,8 @@ class Windows:
         held[:, : len(self._uncut)] = self._held()
         start = min(self._uncut.values(), default=self._first)
         for name in names:
-            series = self.progress.channels.setdefault(name, ChannelProgress(start=start))
-            self._uncut[name] = series.start = max(series.start, self._first)
+            own = self.progress.channels.setdefault(name, ChannelProgress(start=start))
+            self._uncut[name] = own.start = max(own.start, self._first)
         self._values = bytearray(held.tobytes())
         self._settle()
 
@@ -151,11 +153,15 @@ class Windows:
         ends = (self._window(name, first, self._count, self._count) for name in self._uncut)
         return [window._replace(last=True) for window in ends]
 
-    def observe(self, window: Window, reading: WindowVerdict) -> WindowFindings:
-        series = self.progress.channels[window.channel]
-        judgement = series.observe(reading, window.following, window.last)
+    def observe(self, window: Window, verdict: WindowVerdict) -> WindowFindings:
+        own = self.progress.channels[window.channel]
+        patience = self.options.accept_after
+        if isinstance(patience, str):
+            times = np.full(2, np.nan) if window.times is None else window.times
+            patience = durations.rows(patience, step) if (step := self._step(times)) else None
+        findings = own.observe(verdict, window.following, window.last, patience)
         self._settle()
-        return judgement
+        return findings
 
     def _window(self, channel: str, start: int, stop: int, following: int) -> Window:
         rows = slice(start - self._first, stop - self._first)
@@ -164,7 +170,8 @@ class Windows:
         method = {name: getattr(self.options, name) for name in MethodOptions.model_fields}
         if following > (scaling := self.progress.scaling).start:
             method["decimation"] = scaling.decimations.get(channel, self.options.decimation)
-        timed = None if np.isnan(times).any() else times
+        method["kind"] = self._kinds.get(channel)
+        timed = times if (np.diff(times) > 0).all() else None  # not if the clock was set back
         return Window(channel, start, following, values, timed, AnalysisOptions(**method))
 
     def _span(self, start: int) -> tuple[int, int]:
@@ -216,7 +223,8 @@ class Windows:
     def _step(self, times: Floats) -> float | None:
         if self._rate:
             return 1 / self._rate
-        return None if np.isnan(times).any() else float(np.median(np.diff(times)))
+        step = float(np.median(np.diff(times)))
+        return step if step > 0 else None
 
     def _fixed(self, length: int, hop: int) -> tuple[int, int]:
         self._sizes = min(max(length, MIN_WINDOW), MAX_WINDOW), hop
@@ -227,7 +235,7 @@ class Windows:
 
     def _settle(self) -> None:
         self._due = 0  # as last worked out
-        self._needed_from = min(series.start for series in self.progress.channels.values())
+        self._needed_from = min(own.start for own in self.progress.channels.values())
 
     def _forget(self) -> None:
         start = min(self._uncut.values())
@@ -256,6 +264,8 @@ def choose_scale(head: Floats, step: float | None) -> WindowScale | None:
     `step` is the seconds between samples, if known. A flat or mostly missing head has no scale.
     """
     known = np.flatnonzero(~np.isnan(head))
+    if 0 < 2 * known.size <= head.size and in_hindsight(head)[0] == "slow":
+        return WindowScale(min(round(head.size / known.size / SLOW_SHARE), MAX_MULTIPLE) or 1, 1)
     if 2 * known.size < head.size or head[known].min() == head[known].max():
         return None
     series = np.interp(np.arange(head.size), known, rescale(head[known]))

@@ -1,7 +1,7 @@
 """The verdict on one window, and what it says of its own making, so that it can be repeated."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from phasewatch.nature.calibrated import (
     calibrated_test,
     excerpt,
 )
+from phasewatch.nature.conditioning.readings import as_signal
 from phasewatch.nature.curve import compared, curve_table, textbook_test
 from phasewatch.nature.joint import joint_test, with_inputs
 from phasewatch.nature.options import (
@@ -21,6 +22,7 @@ from phasewatch.nature.options import (
     STEPS,
     AnalysisOptions,
     MethodOptions,
+    Step,
     SurrogateOptions,
 )
 from phasewatch.nature.results import VERSION, ComparedCurve, Embedding, Figures, Nature
@@ -29,11 +31,9 @@ from phasewatch.signals.clock import on_grid
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import as_table, split_complex
 
-TESTS = {"calibrated": calibrated_test, "textbook": textbook_test}
-
 # Raise a test's number with any change that moves its figures. Earlier readings are then left out
 # of comparisons, so an upgrade raises no drift event.
-STATISTIC_VERSIONS = {"calibrated": 2, "textbook": 1, "joint": 1, "response": 1}
+STATISTIC_VERSIONS = {"calibrated": 3, "textbook": 1, "joint": 1, "response": 1}
 
 _PROCEDURES = {
     "calibrated": "The errors of a least-squares autoregression were the targets of a delay vector "
@@ -93,7 +93,7 @@ def analyze(
         notes.insert(0, f"Took the means of {factor} samples at a time; delays count those means.")
     finding = finding._replace(notes=[*notes, note] if note else notes)
     if finding.embedding and not finding.curve:
-        curve = curve_in(finding.embedding, finding.conditioned[0], settings, cancel)
+        curve = curve_in(finding.embedding, finding.conditioned[finding.shown], settings, cancel)
         finding = finding._replace(curve=curve)
     return nature_of(finding, len(table), settings, table.rate)
 
@@ -147,9 +147,13 @@ def warm_up() -> None:
 def _test(
     samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
 ) -> Finding:
-    means = decimate(samples, options.decimation or 1)
-    test = partial(TESTS[options.method], means, options, cancel, start)
-    return _named(test, statistic_name(options))
+    factor, signal = options.decimation or 1, as_signal(samples, options)
+    means = decimate(signal.samples, factor)
+    test = partial(textbook_test, means, options, cancel)
+    if options.method == "calibrated":
+        places = start + signal.rows[::factor][: means.size]
+        test = partial(calibrated_test, means, options, cancel, places)
+    return _after(signal.notes.items(), _named(test, statistic_name(options)))
 
 
 def _test_jointly(
@@ -159,10 +163,25 @@ def _test_jointly(
     options: AnalysisOptions,
     cancel: threading.Event | None,
 ) -> Finding:
-    means = np.column_stack([decimate(samples, options.decimation or 1) for samples in rows.T])
+    signals = [as_signal(samples, options, thin=False) for samples in rows.T]
+    means = np.column_stack([decimate(s.samples, options.decimation or 1) for s in signals])
+    notes = [
+        (step, f"{n}: {note}")
+        for n, s in zip(names, signals, strict=True)
+        for step, note in s.notes.items()
+    ]
     name = "response" if response else "joint"
     test = partial(joint_test, means, names, response, options, cancel)
-    return _named(test, f"{name} {STATISTIC_VERSIONS[name]}, {statistic_name(options)}")
+    return _after(
+        notes, _named(test, f"{name} {STATISTIC_VERSIONS[name]}, {statistic_name(options)}")
+    )
+
+
+def _after(taken: Collection[tuple[Step, str]], finding: Finding) -> Finding:
+    """A finding with the steps, and their notes, that came before its test."""
+    steps = {*finding.steps, *(step for step, _ in taken)}
+    notes = [*(note for _, note in taken), *finding.notes]
+    return finding._replace(steps=[step for step in STEPS if step in steps], notes=notes)
 
 
 def _named(test: Callable[[], Finding], statistic: str) -> Finding:

@@ -20,7 +20,7 @@ from phasewatch.nature.conditioning.stationarity import Tones
 from phasewatch.nature.conditioning.steps import NOISE_FLOOR, Conditioned, Plan, condition
 from phasewatch.nature.curve import determinism, variances
 from phasewatch.nature.fourier import batches, recoloured
-from phasewatch.nature.options import STEPS, AnalysisOptions, CurveOptions, Step
+from phasewatch.nature.options import AnalysisOptions, CurveOptions, Step
 from phasewatch.nature.results import INTERVAL, Embedding, Figures, verdict_at
 from phasewatch.nature.statistic import MEAN, MEMBERS, measure
 from phasewatch.nature.window import (
@@ -33,7 +33,7 @@ from phasewatch.nature.window import (
     rank_p_value,
     standardise,
 )
-from phasewatch.signals.samples import Floats
+from phasewatch.signals.samples import Counts, Floats
 
 MIN_VECTORS = 10
 RESAMPLES = 24
@@ -68,7 +68,7 @@ LEFT_BY_ARTEFACTS = 0.006  # of the variance of a long window
 
 
 class Ranking(NamedTuple):
-    """The outcome of the test, and the view and the statistic that stood out most."""
+    """The outcome of the test, and the view, statistic and stretch that stood out most."""
 
     p_value: float
     nonlinearity: float
@@ -78,6 +78,7 @@ class Ranking(NamedTuple):
     memory: int
     view: Embedding
     statistic: int
+    stretch: int
 
 
 def rank(
@@ -89,10 +90,11 @@ def rank(
 ) -> Ranking:
     """Rank the window's most unusual statistic among each surrogate's most unusual one."""
     memory = _memory(stretches)
-    views, stretches = _fitting(_views(memory, options), stretches)
+    views, stretches = _fitting(_views(memory, options), stretches)  # the longest, in order
     sizes = [stretch.rest.size for stretch in stretches]
     fitted = [_Fitted.of(stretch) for stretch in stretches]
-    table = _mean([f.measure(views, options.surrogates, generator, cancel) for f in fitted], sizes)
+    tables = [f.measure(views, options.surrogates, generator, cancel) for f in fitted]
+    table = _mean(tables, sizes)
     statistics, members = table[..., :MEMBERS], table[..., MEMBERS:]
     shares = _explained_shares(statistics, members)
     degrees = np.sqrt(np.clip(shares.sum(axis=2).max(axis=0), 0, 1))
@@ -118,6 +120,7 @@ def rank(
         memory=memory,
         view=views[view],
         statistic=statistic,
+        stretch=int(np.argmax([each[view, 0, statistic] for each in tables])),
     )
 
 
@@ -220,12 +223,11 @@ class _Fitted(NamedTuple):
 
 
 def calibrated_test(
-    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, places: Counts
 ) -> Finding:
-    """Raises Inconclusive if too little of the window is usable."""
+    """`places` number the samples. Raises Inconclusive if too little of the window is usable."""
     check(samples)
     generator = np.random.default_rng(options.seed)
-    places = start + (options.decimation or 1) * np.arange(samples.size)
 
     def conditioned(steps: Collection[Step]) -> Conditioned:
         plan = Plan(set(steps) - set(options.skip or ()), options.conditioning is not None)
@@ -257,8 +259,9 @@ def calibrated_test(
     )
     plain = Embedding(dimension=options.dimension or 2, delay=options.delay or 1)
     view = ranking.view if figures.verdict == "nonlinear" else plain
-    steps = [step for step in STEPS if step in window.steps]
-    return Finding(figures, _grounds(ranking), view, window.notes, steps, series)
+    shown = ranking.stretch if figures.verdict == "nonlinear" else 0
+    grounds = _grounds(ranking)
+    return Finding(figures, grounds, view, window.notes, [*window.steps], series, shown=shown)
 
 
 def _is_marked(ranking: Ranking, size: int) -> bool:

@@ -170,7 +170,7 @@ def _sum_over_sets(
 
 
 def textbook_test(
-    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None
 ) -> Finding:
     """Rank the RMS gap between the window's curve and the mean curve among the surrogates' gaps."""
     view = options.curve(dimension=2, delay=1, references=REFERENCES)

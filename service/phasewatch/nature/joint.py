@@ -305,13 +305,13 @@ def _condition(lags: Lags, options: AnalysisOptions) -> tuple[list[Step], list[s
     generator = np.random.default_rng(options.seed)
     for name, samples in zip(lags.names, lags.rows.T, strict=True):
         known = ~np.isnan(samples)
-        if _allowed("distortion", options):
+        if options.allows("distortion"):
             untied = samples[known] + 1e-6 * generator.standard_normal(known.sum())
             if straighten := find_straightener(untied):
                 samples[known] = standardise(straighten(untied))
                 steps = ["distortion"]
                 notes.append(f"Undid a static distortion of the values of {name}.")
-    if _allowed("noise", options):
+    if options.allows("noise"):
         lags.rows += NOISE * generator.standard_normal(lags.rows.shape)
         steps.append("noise")
         notes.append(f"Added white noise at {NOISE:.0%} of each channel's deviation.")
@@ -341,8 +341,3 @@ def _together_test(
         np.random.default_rng([options.seed, 1]),
         cancel,
     )
-
-
-def _allowed(step: Step, options: AnalysisOptions) -> bool:
-    pinned = options.conditioning is None or step in options.conditioning
-    return pinned and step not in (options.skip or ())

@@ -4,11 +4,15 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from phasewatch.signals.names import ChannelKind
+
 MIN_WINDOW = 128
 MAX_WINDOW = 100_000
 MAX_DECIMATION = 64
 
 Step = Literal[
+    "dropouts",
+    "kind",
     "repeats",
     "stuck",
     "spikes",
@@ -95,10 +99,16 @@ class MethodOptions(_Options):
             raise ValueError("the textbook test takes no conditioning")
         return self
 
+    def allows(self, step: Step) -> bool:
+        """Whether this step of conditioning may be taken."""
+        pinned = self.conditioning is None or step in self.conditioning
+        return self.method != "textbook" and pinned and step not in (self.skip or ())
+
 
 class AnalysisOptions(MethodOptions, SurrogateOptions):
     """Options of `analyze`. The last three shape the curve, which only the textbook test ranks."""
 
+    kind: ChannelKind | None = Field(None, description="Of the channel; unset recognises it")
     span: float = Field(2.0, ge=0.1, le=10, description="Radii cover the mean ± this many σ (n_d)")
     points: int = Field(25, ge=2, le=200, description="Number of radii")
     references: int | None = Field(

@@ -29,6 +29,8 @@ class Finding(NamedTuple):
     steps: Sequence[Step] = ()
     conditioned: Sequence[Floats] = ()
     curve: ComparedCurve | None = None
+    shown: int = 0
+    """The stretch whose curve goes with the verdict."""
 
 
 def check(samples: Floats, needed: int = MIN_WINDOW) -> None:

@@ -14,7 +14,15 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from phasewatch.kernels.arithmetic import clip
-from phasewatch.kernels.compiling import Counts, Floats, Struct, entry_point, kernel, overlay
+from phasewatch.kernels.compiling import (
+    Counts,
+    Floats,
+    Struct,
+    Vector,
+    entry_point,
+    kernel,
+    overlay,
+)
 from phasewatch.sections import Section
 from phasewatch.signals import recognition
 from phasewatch.signals.names import ChannelKind, positions
@@ -68,7 +76,7 @@ class Encoded(NamedTuple):
     eventful: bool
     """Whether any row has `afresh`, `reformed` or `news`."""
 
-    def field(self, name: str) -> Floats:
+    def field(self, name: str) -> Vector:
         """One of the `Terms`, as rows by channels."""
         return self.terms.view(Terms.dtype)[name][..., 0]
 
@@ -88,10 +96,11 @@ class Kinds:
 
     def __init__(self, channels: int) -> None:
         self._memory = np.zeros((channels, Channel.dtype.itemsize // 8))
-        self._values = self._terms = np.empty((0, 0))
+        self._values: Floats = np.empty((0, 0))
+        self._terms = self._values
 
     @property
-    def _channels(self) -> Floats:
+    def _channels(self) -> Vector:
         return self._memory.view(Channel.dtype)[:, 0]
 
     @property
@@ -207,6 +216,24 @@ def watched(encoded: Encoded, values: Floats, rows: Floats) -> tuple[Floats, Flo
     return values, rows
 
 
+def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[ChannelKind, Floats]:
+    """The kind of a whole stretch, and all of it in the terms in which that kind is learnt."""
+    if given is None:
+        kinds = Kinds(1)
+        kinds.encode(samples[:, None].copy())
+        (given,) = kinds.current()
+    if given not in ("counter", "on_change"):
+        return given, samples
+    kinds = Kinds(1)
+    kinds.override({"": given}, [""])
+    encoded = kinds.encode(samples[:, None].copy())
+    if encoded is None:
+        return given, samples
+    return given, encoded.field("watched")[:, 0].copy() if given == "counter" else encoded.values[
+        :, 0
+    ]
+
+
 def _spread(lines: Floats, past: Floats, pace: recognition.Pace) -> tuple[Floats, Floats]:
     """A slow channel's forecast and past readings, each on the table's rows."""
     period, rows = max(float(pace["period"]), 1.0), np.arange(1, lines.shape[1] + 1)
@@ -224,7 +251,7 @@ def _spread(lines: Floats, past: Floats, pace: recognition.Pace) -> tuple[Floats
     return np.array([values, values - below, values + above]), spread
 
 
-def _count_on(lines: Floats, terms: Floats, channel: Channel) -> None:
+def _count_on(lines: Floats, terms: Vector, channel: Channel) -> None:
     """Turn a rate's forecast into counts, which begin again at each reset that is due."""
     counter, steps = channel["counter"], lines.shape[1]
     between, since = int(counter["between_resets"]), int(counter["since_reset"])

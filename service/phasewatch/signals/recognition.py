@@ -7,6 +7,7 @@ gives takes effect at once. `kinds` turns what they find into what the models an
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
 
@@ -205,7 +206,7 @@ def is_counter(channel: Channel) -> bool:
     return is_kind(channel, COUNTER, counter.found)
 
 
-@kernel
+@register_jitable
 def period_of(low: float, high: float) -> float:
     """The turn, in radians or degrees, that holds readings of this range; 0 if neither does."""
     reach = high if low >= 0 else 2 * max(high, -low)
