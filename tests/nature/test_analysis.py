@@ -70,7 +70,7 @@ def test_the_seed_decides_the_answer_whatever_else_is_running():
         (ar(MIN_WINDOW - 1), "too short"),
         (np.full(500, 0.1), "constant"),
         (np.full(500, np.nan), "500 of 500 samples are missing"),
-        (np.where(np.argsort(ar(500, 1)) % 3, np.nan, ar(500)), "333 of 500 samples are missing"),
+        (np.where(np.argsort(ar(500)) % 3, np.nan, ar(500)), "333 of 500 samples are missing"),
     ],
 )
 def test_a_window_that_cannot_be_judged_names_the_cause(values, cause, options):
