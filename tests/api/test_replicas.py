@@ -21,6 +21,8 @@ from phasewatch.store.options import SessionFilter, SessionLimits
 from tests.postgres import Postgres, find_binaries, find_pgbouncer
 from tests.programs import nginx
 from tests.server import Server
+from tests.sessions.hubs import run
+from tests.sessions.test_disorder import quick, watched_alike
 from tests.streaming import (
     PLANT,
     assert_table_uninterrupted,
@@ -121,6 +123,13 @@ def test_no_answered_sample_is_lost_when_a_session_moves_during_a_stall(replicas
 
 
 @pytest.mark.skipif(not find_pgbouncer(), reason="PgBouncer is not installed")
+def test_disorder_changes_nothing_on_postgresql(postgres):
+    database = Database(store_url(postgres.url))
+    database.migrate()
+    run(watched_alike(quick(Hub(database, SessionLimits())), seed=1, id="disorderly"))
+    database.close()
+
+
 def test_a_pooler_in_transaction_mode_and_a_database_with_no_encoding(postgres):
     with psycopg.connect(postgres.url, autocommit=True) as admin:
         admin.execute("CREATE DATABASE bytes ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")

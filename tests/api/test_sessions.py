@@ -146,7 +146,7 @@ def edited(**changes):
 @pytest.mark.parametrize(
     ("member", "damage"),
     [
-        ("session.json", edited(format=3)),
+        ("session.json", edited(format=4)),
         ("session.json", edited(start=5)),
         ("session.json", edited(progress={"start": 3})),
         ("session.json", edited(options={"id": "a", "model": {"kind": "linear"}})),

@@ -9,9 +9,11 @@ from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.session import Frame
 from phasewatch.store import alarms
 from phasewatch.store.alarm_records import AlarmFilter
+from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database, store_url
+from phasewatch.store.history import page
+from phasewatch.store.late import Span
 from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.ownership import Claim
 
 LINEAR = {"model": {"kind": "linear"}}
 
@@ -51,6 +53,11 @@ async def post(hub, id, *parts):
 
 async def kept(hub, id):
     return await hub.read(id, lambda stored: stored.log(0, stored.count))
+
+
+async def history(hub, id):
+    """All its rows, watched or not."""
+    return (await hub.read(id, lambda stored: page(stored, Span(), 10**6))).rows
 
 
 async def alarms_in(hub, **chosen):

@@ -3,19 +3,22 @@
 import asyncio
 import json
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import Predictor, metrics
-from phasewatch.alarms import detectors
 from phasewatch.api.routes.stream import Stream, StreamAddress
+from phasewatch.monitor import monitor
+from phasewatch.monitor.windows import Windows
 from phasewatch.prediction.ensemble import layout_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import judging
-from phasewatch.store import alarms, commits, database, findings
+from phasewatch.sessions import windows
+from phasewatch.sessions.ingest import Batch
+from phasewatch.store import alarms, commits, database, findings, replicas
 from phasewatch.store.options import Amendment
 from tests.sessions.hubs import (
     alarms_in,
@@ -80,7 +83,7 @@ def test_a_producer_is_refused_a_session_that_ends_while_it_waits(hub):
 
 
 def test_deleting_does_not_wait_for_posts_that_the_monitor_holds_back(hub, monkeypatch):
-    monkeypatch.setattr(judging.Judges, "read", lambda *_: asyncio.Future())  # never done
+    monkeypatch.setattr(windows.WindowPool, "judge", lambda *_: asyncio.Future())  # never done
 
     async def scenario():
         live, _ = await produce(hub, "s", monitor={"window": 128})
@@ -93,8 +96,82 @@ def test_deleting_does_not_wait_for_posts_that_the_monitor_holds_back(hub, monke
         run(scenario())
 
 
+def test_a_post_is_answered_although_its_monitor_fails(hub, monkeypatch):
+    monkeypatch.setattr(Windows, "cut_round", lambda _: 1 / 0)
+
+    async def scenario():
+        await produce(hub, "s", monitor={"window": 128})
+        posted = await asyncio.wait_for(post(hub, "s", ar(200)), 30)
+        return len(posted.predictions), posted.stored, len(await kept(hub, "s"))
+
+    assert run(scenario()) == (200, 127, 200)
+
+
+@pytest.mark.parametrize("caller", ["socket", "post", "write"])
+@pytest.mark.parametrize("moment", ["before", "waiting", "committing"])
+@pytest.mark.parametrize("event", ["hand-over", "eviction", "deletion", "fencing", "outage"])
+def test_whatever_befalls_a_session_its_caller_is_told_the_truth(hub, caller, moment, event):
+    """A row is in the history once if its caller was told so, and otherwise not at all."""
+    write = hub.database.write
+
+    async def away(*_):
+        raise Refusal("store_unavailable", "away")
+
+    async def call(live, producer):
+        if caller == "post":
+            await post(hub, "s", [2])
+        elif caller == "write":
+            (outcome,) = await hub.write([Batch("s", {}, ("value",), np.array([[2.0]]), None)])
+            assert outcome.taken == 1
+        else:
+            await live.take(frame([2]), producer)
+
+    async def befall(live):
+        if event in ("hand-over", "eviction"):
+            live.leave(Refusal("superseded", "moved"), 99 if event == "hand-over" else None)
+        elif event == "deletion":
+            await hub.delete("s")
+        elif event == "fencing":
+            await write(replicas.fence, me := hub.peers.me, None)
+            hub.peers.fenced(me)
+        else:
+            hub.database.write = away
+            await hub.settle()
+
+    async def scenario():
+        live, producer = await produce(hub, "s")
+        await live.take(frame([1]), producer)
+        await hub.writer.flush()
+        hold = {"before": nullcontext(), "waiting": live.paused(), "committing": hub.writer._lock}
+        if moment == "before":
+            await befall(live)
+        async with hold[moment]:
+            calling = asyncio.create_task(call(live, producer))
+            await asyncio.sleep(0.01)
+            befalling = asyncio.create_task(
+                befall(live) if moment != "before" else asyncio.sleep(0)
+            )
+            await asyncio.wait([befalling], timeout=0.01 if event == "outage" else None)
+        await befalling
+        (told,) = await asyncio.wait_for(asyncio.gather(calling, return_exceptions=True), 30)
+        assert told is None or isinstance(told, Refusal)
+        hub.database.write = write
+        if told and caller == "write":  # as its sender would
+            await hub.write([Batch("s", {}, ("value",), np.array([[2.0]]), None)])
+        await hub.writer.flush()
+        if event == "deletion":
+            assert told is None or told.code == "not_found"
+        elif caller == "socket" and event == "fencing":  # which was never told that it is stored
+            assert live.session.stored == len(await kept(hub, "s")) == 1
+        else:
+            stored = told is None or caller == "write"
+            assert (await kept(hub, "s")).values.ravel().tolist() == [1, 2][: 1 + stored]
+
+    run(scenario())
+
+
 def test_a_window_that_fails_is_inconclusive_and_the_session_goes_on(hub, monkeypatch):
-    monkeypatch.setattr(judging, "judge_window", lambda _: np.linalg.inv(np.zeros((2, 2))))
+    monkeypatch.setattr(windows, "judge_window", lambda _: np.linalg.inv(np.zeros((2, 2))))
 
     async def scenario():
         await produce(hub, "s", monitor={"window": 128})
@@ -107,9 +184,9 @@ def test_a_window_that_fails_is_inconclusive_and_the_session_goes_on(hub, monkey
 
 
 def test_long_windows_do_not_hold_up_those_of_other_sessions(hub, monkeypatch):
-    done, read = threading.Event(), judging.judge_window
+    done, read = threading.Event(), windows.judge_window
     monkeypatch.setattr(
-        judging, "judge_window", lambda w: (len(w.values) == 128 or done.wait(200)) and read(w)
+        windows, "judge_window", lambda w: (len(w.values) == 128 or done.wait(200)) and read(w)
     )
 
     async def scenario():
@@ -173,7 +250,7 @@ def test_a_new_owner_waits_for_an_old_one_that_is_stalled_but_alive(tmp_path):
     async def scenario():
         async with running_hub(tmp_path, lease=1) as old, running_hub(tmp_path, lease=1) as new:
             live, producer = await produce(old, "s")
-            async with old.writer._turn:
+            async with old.writer._lock:
                 await live.take(frame(np.arange(500)), producer)
                 moving = asyncio.create_task(produce(new, "s"))
                 await asyncio.sleep(1.5)
@@ -256,7 +333,7 @@ def test_stored_never_overtakes_the_reply_of_a_slow_reader(hub):
     assert seen[-1]["stored"] == 2001
 
 
-@pytest.mark.parametrize("changed", ["member", "detectors", "episodes"])
+@pytest.mark.parametrize("changed", ["member", "detectors"])
 def test_a_session_carries_on_quietly_under_a_new_version(tmp_path, monkeypatch, changed):
     values = with_noise(henon(7000), 25)
     values[-200:] = values[-200]
@@ -266,11 +343,12 @@ def test_a_session_carries_on_quietly_under_a_new_version(tmp_path, monkeypatch,
             members = layout_of(MODELS["auto"]()).members
             for name, part in list(members.items())[1::2]:
                 monkeypatch.setitem(members, name, part._replace(version=part.version + 1))
-        elif changed == "detectors":
-            newer = [each._replace(version=each.version + 1) for each in detectors.DETECTORS]
-            monkeypatch.setattr(detectors, "DETECTORS", newer)
-        else:
-            monkeypatch.setattr(detectors, "_VERSION", detectors._VERSION + 1)
+        else:  # whose sections are then of no use
+            unpack = monitor.unpack
+            kept = "count", "predictor"
+            monkeypatch.setattr(
+                monitor, "unpack", lambda *given: {name: unpack(*given)[name] for name in kept}
+            )
 
     async def scenario():
         async with running_hub(tmp_path) as hub:
@@ -304,6 +382,8 @@ def test_a_replay_has_every_alarm_that_can_have_changed(hub):
         await post(hub, "s", values)
         assert await replayed(1800) == ["open"]
         await hub.amend("s", Amendment(monitor=None))
+        assert await replayed(1800) == ["open"], "no change of settings ends an alarm"
+        await hub.teach("s", (await alarms_in(hub, kind="stuck"))[0], "normal")
         assert await replayed(1800) == ["ended"]
         assert await replayed(1801) == []
 

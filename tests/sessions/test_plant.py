@@ -10,12 +10,13 @@ from benchmarks.signals import ar
 from phasewatch import Predictor
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache, ingest
-from phasewatch.sessions.ingest import Batch
+from phasewatch.sessions.ingest import Batch, Outcome
 from phasewatch.store import replicas, tables
 from phasewatch.store.options import SessionFilter, SessionOptions
 from tests.sessions.hubs import (
     alarms_in,
     frame,
+    history,
     kept,
     open_hub,
     post,
@@ -39,7 +40,7 @@ async def listed(hub, **chosen):
     return (await hub.page(SessionFilter(**chosen), None, 1000, True))[0]
 
 
-def test_a_write_creates_widens_and_skips(tmp_path):
+def test_a_write_creates_widens_and_merges(tmp_path):
     async def scenario():
         async with running_hub(tmp_path, max_sessions=2) as hub:
             outcomes = await hub.write(
@@ -54,21 +55,21 @@ def test_a_write_creates_widens_and_skips(tmp_path):
             )
         async with running_hub(tmp_path) as hub:
             outcomes += await hub.write([batch("a", [5, 6], x=[0, 60], y=[0, 7])])
-            return outcomes, await kept(hub, "a"), await listed(hub, label=["site=north"])
+            return outcomes, await history(hub, "a"), await listed(hub, label=["site=north"])
 
     outcomes, log, sessions = run(scenario())
     assert [(*each[:2], each.refusal and each.refusal.code) for each in outcomes] == [
         (2, 0, None),
-        (1, 2, None),
+        (3, 0, None),
         (1, 0, None),
         (0, 0, "invalid"),
         (1, 0, None),
         (0, 0, "too_many_sessions"),
-        (1, 1, None),
+        (2, 0, None),
     ]
     nan = np.nan
-    np.testing.assert_array_equal(log.values.T, [[10, 20, 40, nan, 60], [nan, nan, 5, 6, 7]])
-    assert log.times.tolist() == [1, 2, 4, 5, 6]
+    np.testing.assert_array_equal(log.values.T, [[10, 0, 0, 40, 0, 60], [nan, 0, 0, 5, 0, 7]])
+    assert log.times.tolist() == [1, 2, 3, 4, 5, 6]
     assert [(each.channels, each.last_time) for each in sessions] == [(("x", "y"), 6), (("x",), 1)]
 
 
@@ -77,7 +78,7 @@ def test_a_write_may_leave_out_the_inputs(tmp_path):
         async with running_hub(tmp_path) as hub:
             await produce(hub, "s", channels=["x"], inputs=["u"])
             for row in (batch("s", [1], x=[1]), batch("s", [2], x=[2], u=[3])):
-                assert await hub.write([row]) == [(1, 0, None)]
+                assert await hub.write([row]) == [Outcome(1)]
             return await kept(hub, "s")
 
     np.testing.assert_array_equal(run(scenario()).values, [[1, np.nan], [2, 3]])
@@ -85,6 +86,7 @@ def test_a_write_may_leave_out_the_inputs(tmp_path):
 
 def test_a_hand_over_within_a_long_write_doubles_no_row(tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "FRAME_SAMPLES", 100)
+    monkeypatch.setattr("phasewatch.sessions.live.FRAME_SAMPLES", 100)
     values = ar(1000)[:, None]
 
     async def scenario():
@@ -93,7 +95,7 @@ def test_a_hand_over_within_a_long_write_doubles_no_row(tmp_path, monkeypatch):
             writing = asyncio.create_task(hub.write([Batch("s", {}, ("x",), values, None)]))
             while not live.session.count:
                 await asyncio.sleep(0)
-            await hub.cache.hand_over(99, {"id": "s"})
+            await hub.cache.hand_over(99, [{"id": "s"}])
             await writing
             return await kept(hub, "s")
 
@@ -131,7 +133,7 @@ def test_rows_are_passed_on_to_the_replica_that_holds_their_session(tmp_path):
         async with running_hub(tmp_path) as owner, running_hub(tmp_path) as other:
             await owner.write([batch("s", [1], x=[1])])
             (outcome,) = await other.write([batch("s", [1, 2, 3], x=[1, np.nan, 3])])
-            assert (outcome, list(other.cache.live)) == ((2, 1, None), [])
+            assert (outcome, list(other.cache.live)) == (Outcome(2, 1), [])
             np.testing.assert_array_equal((await kept(other, "s")).values.T, [[1, np.nan, 3]])
             await other.delete("s")
             await owner.write([batch("s", [1], x=[9])])
@@ -147,7 +149,7 @@ def test_sessions_beyond_the_memory_budget_take_turns(tmp_path):
         async with running_hub(tmp_path, memory=3.5 * size) as hub:
             for rows in np.arange(240).reshape(3, -1):
                 outcomes = await hub.write([batch(f"{n}", rows, x=values[rows]) for n in range(7)])
-                assert outcomes == [(80, 0, None)] * 7 and len(hub.cache.live) <= 3
+                assert outcomes == [Outcome(80)] * 7 and len(hub.cache.live) <= 3
             for id in "abc":
                 await produce(hub, id, model={})
             with pytest.raises(Refusal, match="does not fit in memory"):
@@ -189,7 +191,7 @@ def test_silence_is_one_alarm_across_replicas_and_ends_with_the_next_row(tmp_pat
             assert [each.id for each in await listed(b, state="silent", attention=True)] == ["live"]
             await post(b, "live", [0])
             assert [(each.id, each.end) for each in await alarms_in(a, state="ended")] == [
-                (alarm.id, 9)
+                (alarm.id, 8)
             ]
 
     run(scenario())

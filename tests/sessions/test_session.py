@@ -11,10 +11,11 @@ from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Session
+from phasewatch.store.claims import Claim, Standing
 from phasewatch.store.log import Log, Shape, pack_floats, pack_times, unpack_floats, unpack_times
 from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.ownership import Claim, FailureDetector, Standing, Tenure, Turn
 from phasewatch.store.pace import Pace
+from phasewatch.store.replicas import FailureDetector
 from phasewatch.store.saved import Saved, Snapshot
 from tests.sessions.hubs import LINEAR, frame
 
@@ -52,7 +53,7 @@ def test_a_late_or_repeated_time_changes_nothing(times):
     take(session, [1, 2], [10, 11])
     with pytest.raises(Refusal) as refused:
         take(session, np.ones(len(times)), times)
-    assert (refused.value.code, session.count, session.dating.last) == ("out_of_order", 2, 11)
+    assert (refused.value.code, session.count, session.timestamps.last) == ("out_of_order", 2, 11)
 
 
 def test_rows_are_dated_by_their_times_or_the_rate_or_their_arrival():
@@ -84,7 +85,7 @@ def test_samples_taken_during_a_commit_wait_for_the_next():
     take(session, [3])
     schedule.confirm(changes, 0)
     later = schedule.changes(0, True, False, False)
-    assert (session.stored, later.entry.start, later.entry.rows) == (2, 2, 1)
+    assert (session.stored, later.entries[0].start, later.entries[0].rows) == (2, 2, 1)
     assert changes.checkpoint and not later.checkpoint
 
 
@@ -164,18 +165,6 @@ def test_an_upload_has_no_pace():
     assert paced([0.1] * 200, rows=3000) is None
     assert paced([0.1] * 200, speed=60) is None
     assert paced([0.1] * 200, speed=1.5, waited=0.09) is None
-
-
-def test_a_tenure_ends_only_by_leaving_loss_or_a_refused_post():
-    endings = {(s, t) for s in Tenure for t in Turn if s.after(t) is Tenure.ENDED}
-    assert endings == {
-        *((Tenure.ENDED, turn) for turn in Turn),
-        *((state, Turn.LOST) for state in Tenure),
-        (Tenure.LEAVING, Turn.LEFT),
-        (Tenure.POSTING, Turn.COMMIT_FAILED),
-    }
-    assert {Tenure.LEAVING.after(turn) for turn in Turn} == {Tenure.LEAVING, Tenure.ENDED}
-    assert Tenure.HELD.after(Turn.POSTED).after(Turn.ANSWERED) is Tenure.HELD
 
 
 @pytest.mark.parametrize(

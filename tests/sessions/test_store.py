@@ -16,6 +16,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.store import catalogue, commits, segments, tables
 from phasewatch.store.database import Database, backup, store_url
 from phasewatch.store.history import envelope
+from phasewatch.store.late import Span
 from phasewatch.store.log import Log
 from tests.sessions.hubs import alarms_in, frame, kept, open_hub, post, produce, run, running_hub
 
@@ -160,7 +161,7 @@ def test_stretches_hold_the_extremes_of_their_rows(hub, start, stop, points):
     async def scenario():
         await hub.cache.release([(await produce(hub, "s"))[0]])
         await hub.database.write(fill)
-        return await hub.read("s", lambda stored: envelope(stored, start, stop, points))
+        return await hub.read("s", lambda stored: envelope(stored, Span(start, stop), points))
 
     found = run(scenario())
     assert found.starts[0] == start and min(points, stop - start) / 2 < len(found.starts) <= points

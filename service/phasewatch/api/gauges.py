@@ -22,6 +22,12 @@ FIGURES: dict[str, tuple[str, Callable[[SessionInfo], float | None]]] = {
         "The latest reading of its most nonlinear channel, from 0 to 1.",
         lambda info: info.nature.nonlinearity if info.nature else None,
     ),
+    "late_readings": (
+        "Rows that were stored but not watched.",
+        lambda info: info.readings.late or None,
+    ),
+    "repeated_readings": ("Rows that came again.", lambda info: info.readings.repeated or None),
+    "refused_readings": ("Rows that were refused.", lambda info: info.readings.refused or None),
     "gain_decibels": ("Its prediction gain.", lambda info: info.gain),
     "age_seconds": (
         "Since its last row came.",

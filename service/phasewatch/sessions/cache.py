@@ -5,12 +5,11 @@ import ctypes
 import logging
 import sys
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import psutil
 
@@ -19,38 +18,55 @@ from phasewatch.monitor.options import Setup
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, deleted, reading_state_of, superseded
-from phasewatch.sessions.cluster import Gone, Peers
+from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.commit import Writer
-from phasewatch.sessions.live import LiveSession, Surroundings
+from phasewatch.sessions.live import LiveSession, Resources, State
 from phasewatch.sessions.session import Session
 from phasewatch.store import claims, replicas
-from phasewatch.store.claims import Claimed
+from phasewatch.store.claims import Claim, Claimed, Elsewhere
 from phasewatch.store.database import Database
-from phasewatch.store.ownership import Claim, Tenure, Turn
 
 logger = logging.getLogger(__name__)
 
 SLOW_SENSOR = 10  # times the idle time, for which one may stay
 LEAVING_AT_ONCE = 32  # each brings a snapshot to the commit
 
-Held = LiveSession | Refusal | int
-"""What came of a claim. A number is the process that holds the session."""
+Held = LiveSession | Refusal | Elsewhere
+"""What came of a claim."""
+
+
+class _Gate(asyncio.Lock):
+    callers = 0
 
 
 class SessionCache:
     def __init__(
-        self, database: Database, peers: Peers, writer: Writer, surroundings: Surroundings
+        self, database: Database, peers: Peers, writer: Writer, resources: Resources
     ) -> None:
         self.live: dict[str, LiveSession] = {}
-        self.gates: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._gates: dict[str, _Gate] = {}
         self._database, self._peers, self._writer = database, peers, writer
-        self._surroundings, self._limits = surroundings, surroundings.limits
+        self._resources, self._limits = resources, resources.limits
+        self.on_waiting: Callable[[LiveSession], None] = lambda _: None
+        """Is told, time and again, of each session with rows that wait to be watched or learnt."""
         self._sizes: dict[str, int] = {}
         self._occupied = self._freed = 0
 
-    def gate(self, id: str) -> asyncio.Lock:
+    @asynccontextmanager
+    async def gate(self, id: str) -> AsyncIterator[None]:
         """Held by whoever is changing who owns or feeds a session."""
-        return self.gates.setdefault(id, asyncio.Lock())
+        gate = self._gates.setdefault(id, _Gate())
+        gate.callers += 1
+        try:
+            async with gate:
+                yield
+        finally:
+            gate.callers -= 1
+            if not gate.callers:
+                del self._gates[id]
+
+    def is_gated(self, id: str) -> bool:
+        return id in self._gates
 
     @asynccontextmanager
     async def gated(self, ids: Iterable[str]) -> AsyncIterator[None]:
@@ -65,16 +81,21 @@ class SessionCache:
 
     async def own(self, claim: Claim) -> LiveSession:
         """A session in memory, from whichever process has it. The caller holds its gate."""
-        while True:
-            (found,) = await self.claim([claim])
-            if isinstance(found, LiveSession):
-                return found
-            if isinstance(found, Refusal):
-                raise found
-            try:
-                await self._peers.ask(found, "hand_over", claim.model_dump(mode="json"))
-            except Gone:
-                continue
+
+        async def here(wishes: Sequence[Claim]) -> list[LiveSession | Elsewhere]:
+            return [await self.claim_one(wish) for wish in wishes]
+
+        to_json = partial(Claim.model_dump, mode="json")
+        (live,) = await self._peers.wherever("hand_over", [claim], here, to_json)
+        if not isinstance(live, LiveSession):
+            raise superseded(claim.id)
+        return live
+
+    async def claim_one(self, claim: Claim) -> LiveSession | Elsewhere:
+        (held,) = await self.claim([claim])
+        if isinstance(held, Refusal):
+            raise held
+        return held
 
     async def claim(self, wishes: Sequence[Claim]) -> list[Held]:
         """Load those that no other process holds. The caller holds their gates."""
@@ -98,23 +119,23 @@ class SessionCache:
                     self._drop(outcome, superseded(claim.id))
         return [found[claim.id] for claim in wishes]
 
-    async def hand_over(self, successor: int, body: Any) -> None:
+    async def hand_over(self, successor: int, body: Any) -> list[None]:
         """Give a session to the process that asks, with all that was answered here on disk."""
-        claim = Claim.model_validate(body)
+        claim = Claim.model_validate(body[0])
         async with self.gate(claim.id):
             if live := self.held(claim.id):
                 claim.check(live.session.standing)
-                live.successor = successor
-                live.turn(Turn.ASKED_TO_LEAVE, superseded(claim.id))
+                live.leave(superseded(claim.id), successor)
             if live := self.live.get(claim.id):
                 await self._see_off([live])
             if not (live and live.successor == successor) and self._peers.me is not None:
                 await self._database.write(claims.free, self._peers.me, [claim.id], self._limits)
+        return [None]  # which has the asker claim it again
 
     async def release(self, lives: Sequence[LiveSession]) -> None:
         """Store sessions so that they load quickly, and let go of them."""
         for live in lives:
-            live.turn(Turn.ASKED_TO_LEAVE, superseded(live.session.options.id))
+            live.leave(superseded(live.session.options.id))
         await self._see_off(lives)
 
     async def forget(self, _: int, ids_and_keys: Iterable[tuple[str, int]]) -> None:
@@ -131,7 +152,7 @@ class SessionCache:
     def lose_all(self) -> None:
         """This process was taken for dead, or is stopping."""
         for id, live in list(self.live.items()):
-            if live.tenure is not Tenure.ENDED and (
+            if live.state is not State.CLOSED and (
                 lost := live.session.count - live.session.durable
             ):
                 logger.error("samples were not stored", extra={"session": id, "samples": lost})
@@ -142,9 +163,13 @@ class SessionCache:
         now, moment, idle = time.time(), time.monotonic(), self._limits.idle
         unused = []
         for live in list(self.live.values()):
-            if live.tenure is Tenure.ENDED:
+            if live.state is State.CLOSED:
                 self._drop(live)
-            elif live.schedule.rest_due(now) and not live.busy:
+            elif live.session.order.holds or live.session.has_backfill:
+                self.on_waiting(live)
+            if live.ending:
+                continue
+            if live.schedule.rest_due(now) and not live.busy:
                 self._writer.mark(live)
             elif moment - live.used > idle and self._unattended(live) and not live.busy:
                 # A slow sensor is not unused between two of its rows.
@@ -154,7 +179,7 @@ class SessionCache:
         await self.release(unused[:LEAVING_AT_ONCE])
         if self._freed >= WORTH_RETURNING or (self._freed and not self.live):
             self._freed = 0
-            await self._surroundings.predicting.run(give_back)
+            await self._resources.predicting.run(give_back)
 
     async def make_room(self, id: str, size: int) -> None:
         """Count `size` bytes for a session, once the least recently used have left room."""
@@ -174,7 +199,7 @@ class SessionCache:
         self._count(id, size)
 
     def _unattended(self, live: LiveSession) -> bool:
-        return not live.producer and live.session.options.id not in self.gates
+        return not live.producer and live.session.options.id not in self._gates
 
     async def _load(self, claimed: Claimed) -> LiveSession | Refusal:
         key, saved = claimed
@@ -182,26 +207,27 @@ class SessionCache:
         try:
             await self.make_room(id, size_of(saved.options))
             with reading_state_of(id):
-                session = await self._surroundings.predicting.run(Session, saved)
+                session = await self._resources.predicting.run(Session, saved, time.time())
         except Refusal as refusal:
             self._count(id, 0)
             return refusal
-        self.live[id] = live = LiveSession(key, session, self._surroundings)
+        self.live[id] = live = LiveSession(key, session, self._resources)
         metrics.LOADED.set(len(self.live))
         return live
 
     async def _see_off(self, lives: Sequence[LiveSession]) -> None:
-        while leaving := [live for live in lives if live.tenure is Tenure.LEAVING]:
+        while leaving := [live for live in lives if live.state is State.LEAVING]:
             for live in leaving:
                 async with live.paused():  # its last frame may still be with the monitor
                     self._writer.mark(live)
             await self._writer.flush()
         for live in lives:
-            if live.tenure is Tenure.ENDED:
+            if live.state is State.CLOSED:
                 self._drop(live)
 
     def _drop(self, live: LiveSession, reason: Refusal | None = None) -> None:
-        live.turn(Turn.LOST, reason)
+        if reason:
+            live.close(reason)
         if self.live.get(id := live.session.options.id) is live:
             del self.live[id]
             self._freed += self._sizes.get(id, 0)

@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from phasewatch.refusal import Refusal
 from phasewatch.store import journal, replicas
+from phasewatch.store.claims import Elsewhere
 from phasewatch.store.database import Database
-from phasewatch.store.ownership import FailureDetector
-from phasewatch.store.replicas import Request
+from phasewatch.store.replicas import FailureDetector, Request
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,9 @@ ANSWER_POLL_SECONDS = 0.02
 # An owner shows signs of life often only while someone waits for it, to spare the disk.
 ASKED_BEATS, UNASKED_BEATS = 8, 0.5  # in a lease
 UNASKED_LEASES = 6  # until one that nobody waits for counts as dead
+ATTEMPTS = 64  # at a session that keeps changing hands
 
+Job = TypeVar("Job")
 Handler = Callable[[int, Any], Awaitable[Any]]
 """Takes the sender and the body of a request, and gives the answer."""
 
@@ -60,6 +63,38 @@ class Peers:
         if owner == self.me:
             self.me = None
             self.on_fenced()
+
+    async def wherever(
+        self,
+        kind: str,
+        jobs: Sequence[Job],
+        here: Callable[[Sequence[Job]], Awaitable[Sequence[Any]]],
+        to_json: Callable[[Job], Any],
+    ) -> list[Any]:
+        """Do each job `here`, or else have the owner of its session do it, and give the results.
+
+        A result of None, from either, asks for another attempt. It stays None if none succeeds.
+        """
+        results: list[Any] = [None] * len(jobs)
+
+        async def forward(owner: int, places: list[int]) -> None:
+            with suppress(Gone):
+                answers = await self.ask(owner, kind, [to_json(jobs[place]) for place in places])
+                for place, answer in zip(places, answers, strict=True):
+                    results[place] = answer
+
+        for _ in range(ATTEMPTS):
+            if not (places := [place for place, result in enumerate(results) if result is None]):
+                break
+            owners = defaultdict(list)
+            for place, result in zip(places, await here([jobs[p] for p in places]), strict=True):
+                if isinstance(result, Elsewhere):
+                    owners[result.owner].append(place)
+                else:
+                    results[place] = result
+            if owners:
+                await asyncio.gather(*(forward(*theirs) for theirs in owners.items()))
+        return results
 
     async def ask(self, owner: int, kind: str, body: Any) -> Any:
         """Have another process do something, and wait for as long as it lives.

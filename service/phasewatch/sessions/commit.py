@@ -10,14 +10,13 @@ from phasewatch import metrics
 from phasewatch.alarms.drift import Drift
 from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.cluster import Peers
-from phasewatch.sessions.live import LiveSession
+from phasewatch.sessions.live import LiveSession, State
 from phasewatch.sessions.schedule import Changes
 from phasewatch.store import commits, replicas
 from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.commits import Commit
 from phasewatch.store.database import Database
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.ownership import Tenure, Turn
 from phasewatch.store.records import Finding
 from phasewatch.threads import TimeSlice
 
@@ -48,9 +47,9 @@ class Writer:
         self._database, self._peers, self._limits = database, peers, limits
         self._changed: set[LiveSession] = set()
         self._committed = 0.0
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._waiting: asyncio.Task[None] | None = None
-        """The next commit, until it has its turn and collects the changes."""
+        """The next commit, until it has the lock and collects the changes."""
 
     def mark(self, live: LiveSession) -> None:
         self._changed.add(live)
@@ -67,7 +66,7 @@ class Writer:
         await asyncio.shield(self._waiting)
 
     async def _flush(self) -> None:
-        async with self._turn:
+        async with self._lock:
             self._waiting = None
             batch, self._changed = list(self._changed), set()
             try:
@@ -91,10 +90,9 @@ class Writer:
             logger.error("the store failed", extra={"cause": refusal.message})
         self.failure = Refusal("store_unavailable", refusal.message)
         for live in self._changed.difference(batch):
-            live.turn(Turn.COMMIT_FAILED, self.failure)
+            live.commit_failed(self.failure)
         for live in batch:
-            live.schedule.wanted = True
-            live.turn(Turn.COMMIT_FAILED, refusal.again())
+            live.commit_failed(refusal.again())
         self._changed.update(batch)
 
     async def _commit(self, batch: list[LiveSession]) -> None:
@@ -105,7 +103,7 @@ class Writer:
             raise
         except Exception as error:
             if len(batch) == 1:
-                batch[0].turn(Turn.LOST, _unsaveable(batch[0].session.options.id, error))
+                batch[0].close(_unsaveable(batch[0].session.options.id, error))
                 return
             for live in batch:
                 live.schedule.wanted = True
@@ -116,7 +114,7 @@ class Writer:
         if (owner := self._peers.me) is None:  # it was fenced, which ended these sessions
             return
         changes = await self._collect(batch)
-        entries = [each.entry for each in changes.values() if each.entry]
+        entries = [entry for each in changes.values() for entry in each.entries]
         checkpoints = [each.checkpoint for each in changes.values() if each.checkpoint]
         outcome = commits.Outcome({}, set())
         if entries or checkpoints:
@@ -131,38 +129,32 @@ class Writer:
         for live, change in changes.items():
             session = live.session
             if live.key in outcome.gone:
-                live.turn(Turn.LOST, live.ending or deleted(session.options.id))
-            if live.tenure is Tenure.ENDED:
+                live.close(deleted(session.options.id))
+            if live.state is State.CLOSED:
                 continue
             samples += (change.durable - session.durable) * session.tail.shape.channels
-            live.schedule.confirm(change, now)
             if findings := outcome.findings.get(live.key, []):
                 announce(session.options.id, findings)
-            live.tell(findings)
-            if change.checkpoint and change.checkpoint.leaves:
-                live.turn(Turn.LEFT)
+            live.committed(change, findings, now)
         metrics.SAMPLES.inc(samples)
 
     async def _collect(self, batch: list[LiveSession]) -> dict[LiveSession, Changes]:
-        changes, turns, now = {}, TimeSlice(), time.time()
+        changes, time_slice, now = {}, TimeSlice(), time.time()
         checkpoints = snapshots = 0
         for live in batch:
-            if live.tenure is Tenure.ENDED:
+            if live.state is State.CLOSED:
                 continue
-            free = not live.lent
-            leaves = free and live.tenure is Tenure.LEAVING
             thrifty = checkpoints >= MOST_CHECKPOINTS or snapshots >= MOST_SNAPSHOTS
             try:
-                changes[live] = change = live.schedule.changes(now, free, leaves, thrifty)
+                changes[live] = change = live.changes(now, thrifty)
             except Exception as error:
-                live.turn(Turn.LOST, _unsaveable(live.session.options.id, error))
+                live.close(_unsaveable(live.session.options.id, error))
                 continue
             if change.checkpoint:
-                change.checkpoint.successor = live.successor
                 checkpoints += 1
                 snapshots += change.checkpoint.snapshot is not None
-            if turns.over():
-                await turns.pause()
+            if time_slice.over():
+                await time_slice.pause()
         return changes
 
 

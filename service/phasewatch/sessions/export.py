@@ -2,13 +2,14 @@
 
 The file is an uncompressed ZIP of `session.json` (the manifest below), `predictor` (as
 `Predictor.save` writes it), `detectors`, and the log as little-endian float64 in `times`, `values`
-and `predictions`. Format 1 had one channel, and neither `detectors` nor `times`.
+and `predictions`. `late` and `ahead` hold the unwatched rows, as `Rows.pack` gives them.
 """
 
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import pairwise
 from typing import IO, Any, Literal, NamedTuple
 from zipfile import ZIP_STORED, BadZipFile, ZipFile
@@ -23,14 +24,17 @@ from phasewatch.monitor.progress import ChannelProgress, Progress
 from phasewatch.refusal import Refusal, cause, reading_state_of
 from phasewatch.sessions import cache
 from phasewatch.signals.names import MAX_COLUMNS
+from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import EARLIEST, LATEST
-from phasewatch.store import alarms, catalogue, commits, findings, segments, tables
+from phasewatch.store import alarms, catalogue, commits, findings, late, segments, tables
 from phasewatch.store.alarm_records import ExportedAlarm
 from phasewatch.store.history import StoredSession
-from phasewatch.store.log import SAMPLE_BYTES, Log, Shape, Tail
+from phasewatch.store.late import Span
+from phasewatch.store.legacy import first_release
+from phasewatch.store.log import SAMPLE_BYTES, Log, Rows, Shape, Tail
 from phasewatch.store.options import Index, SessionLimits, SessionOptions
 from phasewatch.store.records import Event
-from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
+from phasewatch.store.saved import RELEARNT_ROWS, Intake, Snapshot, past_of
 from phasewatch.store.tables import update
 
 LOG = ("times", "values", "predictions")
@@ -39,9 +43,9 @@ MAX_PARTS = 2_500_000  # of its JSON, which is parsed whole before any of it is 
 
 
 class Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     options: SessionOptions
     created: float = Field(ge=0, lt=1e11)
     start: Index = Field(description="The index of the log's first row.")
@@ -52,8 +56,9 @@ class Manifest(BaseModel):
     windows: list[WindowVerdict] = Field(fail_fast=True)
     events: list[Event] = Field(fail_fast=True)
     alarms: list[ExportedAlarm] = Field([], fail_fast=True)
+    intake: Intake = Field(default_factory=Intake)
 
-    _either_format = field_validator("progress", mode="before")(catalogue.progress_of)
+    _either_format = field_validator("progress", mode="before")(first_release.progress)
 
     @property
     def judged(self) -> int:
@@ -81,7 +86,7 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
         stored.options = _or(lambda: stored.options, None) or _plain_options(stored)
         monitor, _ = stored.saved().restore()
         manifest = Manifest(
-            format=2,
+            format=3,
             options=stored.options,
             created=row.created,
             start=stored.oldest,
@@ -94,6 +99,9 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
             windows=_or(lambda: findings.readings(connection, row.key, 0, row.judged), []),
             events=_or(lambda: findings.all_events(connection, row.key)[0], []),
             alarms=_or(lambda: alarms.exported(connection, row.key), []),
+            intake=replace(
+                stored.intake, widenings=(), late=stored.intake.late + len(stored.behind.times)
+            ),
         )
         packed.writestr("session.json", manifest.model_dump_json())
         for name, data in zip(
@@ -104,6 +112,11 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
             with packed.open(name, "w", force_zip64=True) as member:
                 for piece in stored.pieces(stored.oldest, stored.count):
                     member.write(getattr(piece, name).tobytes())
+        with packed.open("late", "w", force_zip64=True) as member:
+            for block in stored.blocks(Span()):
+                member.write(stored.block(block, Span()).pack())
+            member.write(stored.behind.pack())
+        packed.writestr("ahead", stored.ahead.pack())
 
 
 def _or(read: Callable[[], Any], otherwise: Any) -> Any:
@@ -154,8 +167,15 @@ def _unpack(packed: ZipFile, id: str | None) -> Checked:
     recent = Tail(max(manifest.start, min([stop - RELEARNT_ROWS, *starts])), shape)
     last = -math.inf
     for piece in _pieces(packed, manifest):
-        last = _check_rows(piece, last, manifest.timed_from)
+        last = _check_rows(piece, last, manifest)
         recent.add(piece)
+    for name in ("late", "ahead"):
+        for rows in _unwatched(packed, manifest, name):
+            if np.isinf(rows.values).any() or not _dates(rows.times).all() or rows.places.min() < 0:
+                raise ValueError(f"its rows in {name} are not sound")
+    intake = manifest.intake
+    if intake.widenings or intake.restarted > stop or not 0 <= intake.late < 2**53:
+        raise ValueError("its intake does not match its log")
     _check_findings(manifest, stop)
     most = 4 * cache.size_of(options) + 2**20
     state = _member(packed, "predictor", most)
@@ -184,20 +204,35 @@ def _pieces(packed: ZipFile, manifest: Manifest) -> Iterator[Log]:
         members = [files.enter_context(packed.open(name)) for name in names]
         widths = shape.widths[-len(names) :]
         while any(parts := [m.read(rows * w) for m, w in zip(members, widths, strict=True)]):
-            if manifest.format == 1:
-                parts.insert(0, np.full(len(parts[0]) // SAMPLE_BYTES, np.nan).tobytes())
-            yield Log.from_bytes(start, shape, *parts)
+            first = manifest.format == 1
+            yield (
+                first_release.log(start, *parts) if first else Log.from_bytes(start, shape, *parts)
+            )
             start += rows
 
 
-def _check_rows(log: Log, last: float, timed_from: int | None) -> float:
+def _unwatched(packed: ZipFile, manifest: Manifest, name: str) -> Iterator[Rows]:
+    if manifest.format > 2:
+        width = len(manifest.options.columns)
+        with packed.open(name) as member:
+            while data := member.read(late.MOST_ROWS * (2 + width) * SAMPLE_BYTES):
+                yield Rows.unpack(data, width)
+
+
+def _dates(times: Floats) -> np.ndarray:
+    return (times >= EARLIEST) & (times <= LATEST)
+
+
+def _check_rows(log: Log, last: float, manifest: Manifest) -> float:
     """Returns the last time. Only the oldest rows, which 0.1.0 stored, may have none."""
     if np.isinf(log.values).any() or np.isinf(log.predictions[..., 0]).any():
         raise ValueError("its log holds numbers that are not finite")
     times = np.append(last, np.where(np.isnan(log.times), -np.inf, log.times))
-    timed = np.arange(log.start, log.stop) >= (math.inf if timed_from is None else timed_from)
+    rows, timed_from = np.arange(log.start, log.stop), manifest.timed_from
+    timed = rows >= (math.inf if timed_from is None else timed_from)
     in_order = np.where(timed, times[1:] > times[:-1], times[1:] >= times[:-1])
-    if not in_order.all() or ((log.times < EARLIEST) | (log.times > LATEST)).any():
+    in_order |= (rows <= manifest.intake.restarted) & _dates(log.times)
+    if not (in_order & (_dates(log.times) | np.isnan(log.times))).all():
         raise ValueError("its times are out of order, or are not dates")
     return float(times[-1])
 
@@ -248,13 +283,23 @@ def store(connection: Connection, checked: Checked, limits: SessionLimits) -> No
         "last_time": last_time,
         "timed_from": manifest.timed_from,
     }
-    update(connection, tables.sessions, [head])
+    intake, columns = manifest.intake, manifest.options.columns
+    ahead = b"".join(rows.pack() for rows in _unwatched(packed, manifest, "ahead"))
+    update(connection, tables.sessions, [head | {"wake": 0.0 if ahead else None}])
+    count = max(0, intake.late - sum(len(r.times) for r in _unwatched(packed, manifest, "late")))
+    for rows in _unwatched(packed, manifest, "late"):
+        late.add(connection, key, rows, count := count + len(rows.times), columns, time.time(), 0)
+    intake.late = count
     progress, submitted = manifest.progress.model_dump_json(), manifest.submitted.model_dump_json()
     summary = {"which": key, "report": report, "progress": progress, "submitted": submitted}
-    update(connection, tables.summaries, [summary | {"trace": None}])
+    update(
+        connection,
+        tables.summaries,
+        [summary | {"trace": None, "intake": intake.to_json(), "ahead": ahead}],
+    )
     commits.put_snapshot(connection, key, snapshot)
     for piece in _pieces(packed, manifest):
-        segments.append(connection, {key: piece}, time.time(), 0)
+        segments.append(connection, {key: piece}, time.time(), 0, {})
     findings.add_windows(connection, key, manifest.windows)
     findings.add_events(connection, key, manifest.events)
     alarms.restore(connection, key, manifest.alarms)

@@ -10,24 +10,25 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from phasewatch.alarms.alarm import Alarm, Feedback, Label
 from phasewatch.alarms.drift import Drift
 from phasewatch.nature.results import Nature
 from phasewatch.pool import usable_cpus
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, reading_state_of, superseded
-from phasewatch.sessions import amending, posting
+from phasewatch.sessions.amend import Amender
 from phasewatch.sessions.cache import LEAVING_AT_ONCE, SessionCache
 from phasewatch.sessions.cluster import POLL_SECONDS, Gone, Peers
 from phasewatch.sessions.commit import COMMIT_SECONDS, Writer, announce
-from phasewatch.sessions.ingest import Batch, Batches, Outcome
-from phasewatch.sessions.judging import Judges
-from phasewatch.sessions.live import LiveSession, Producer, Surroundings
+from phasewatch.sessions.ingest import Batch, Ingest, Outcome, Parser, Posted
+from phasewatch.sessions.live import LiveSession, Producer, Resources
 from phasewatch.sessions.upkeep import Upkeep
+from phasewatch.sessions.windows import WindowPool
 from phasewatch.store import catalogue, findings, listing
+from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.options import Amendment, SessionFilter, SessionLimits
-from phasewatch.store.ownership import Claim
 from phasewatch.store.records import DamagedSession, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
 from phasewatch.threads import Threads
@@ -48,17 +49,19 @@ class Hub:
         self.peers = Peers(database, limits.lease)
         self.writer = Writer(database, self.peers, limits)
         predicting = Threads("predict", usable_cpus(), niceness=2)
-        self._surroundings = Surroundings(self.writer, predicting, Judges(), limits)
-        self.cache = SessionCache(database, self.peers, self.writer, self._surroundings)
-        self._batches = Batches(self.cache, self.writer, self.peers, limits)
-        self.upkeep = Upkeep(database, self.peers, self.cache, limits)
+        self._resources = Resources(database, self.writer, predicting, WindowPool(), limits)
+        self.cache = SessionCache(database, self.peers, self.writer, self._resources)
+        self._amender = Amender(self.cache, self.writer)
+        self.ingest = Ingest(self.cache, self.writer, self.peers, self._amender, limits)
+        self.upkeep = Upkeep(database, self.peers, self.cache, self._amender, limits)
+        self.cache.on_waiting = self.upkeep.catch_up
         self.peers.on_fenced = self.cache.lose_all
         self.peers.handlers = {
             "hand_over": self.cache.hand_over,
             "deleted": self.cache.forget,
-            "write": self._batches.write_forwarded,
+            "write": self.ingest.write_forwarded,
             "review": lambda _, id: self._review(id),
-            "amend": partial(amending.amend_forwarded, self.cache, self.writer, database),
+            "amend": self._amend_forwarded,
         }
 
     @asynccontextmanager
@@ -86,19 +89,15 @@ class Hub:
             if self.writer.failure:
                 await self.writer.flush()
             live = await self.cache.own(claim)
-            live.dismiss_producer(superseded(claim.id))
-            async with live.paused():  # the last producer's frame may still be with the monitor
-                live.name_producer(claim.producer)
-            await self.writer.flush()
-            return live, live.attach()
+            return live, await live.attach(claim.producer)
 
-    async def post(self, id: str, parse: posting.Parser) -> posting.Posted:
+    async def post(self, id: str, parse: Parser) -> Posted:
         """Take one frame, and answer once it is stored."""
-        return await posting.post(self.cache, self.writer, id, parse, partial(self.read, id))
+        return await self.ingest.post(id, parse, partial(self.read, id))
 
-    async def write(self, batches: Sequence[Batch]) -> list[Outcome]:
-        """Take rows for many sessions, which are created and widened as needed."""
-        return await self._batches.write(batches)
+    async def write(self, batches: Sequence[Batch], resent: bool = True) -> list[Outcome]:
+        """Take rows in any order for many sessions, which are created and widened as needed."""
+        return await self.ingest.write(batches, resent)
 
     async def submit(self, id: str, nature: Nature) -> Drift:
         """Compare an analysed window with those submitted under the same id before it."""
@@ -107,10 +106,24 @@ class Hub:
         return drift
 
     async def amend(self, id: str, amendment: Amendment) -> None:
+        async def here(_: Sequence[str]) -> list[Any]:
+            return [await self._amender.amend(id, amendment) or True]
+
         if amendment.relearns:
-            await amending.amend(self.cache, self.writer, self.database, self.peers, id, amendment)
+            (done,) = await self.peers.wherever(
+                "amend", [id], here, lambda _: [id, amendment.to_json()]
+            )
+            if not done:
+                raise superseded(id)
         if amendment.labels is not None:
             await self.database.write(catalogue.relabel, id, amendment.labels)
+
+    async def teach(self, id: str, alarm: Alarm, label: Label | None) -> None:
+        """Tell a session's monitor what an alarm was, or with no label take that back."""
+        if label is None:
+            return await self.amend(id, Amendment(unteach=alarm.key))
+        count = await self.read(id, lambda stored: stored.count)
+        await self.amend(id, Amendment(teach=Feedback.on(alarm, label, count)))
 
     async def settle(self) -> None:
         """Commit now if the store allows; if not, the writer keeps trying."""
@@ -152,11 +165,8 @@ class Hub:
 
     def recent(self, id: str, rows: int = 2**53) -> Recent | None:
         """What the journal holds of a session in memory, which saves searching it."""
-        if (live := self.cache.held(id)) is None:
-            return None
-        session = live.session
-        log = session.tail.log(session.durable - rows).between(0, session.durable)
-        return Recent(live.key, log, session.pace.arrived, session.report)
+        live = self.cache.held(id)
+        return live.recent(rows) if live else None
 
     async def page(
         self, chosen: SessionFilter, after: str | None, limit: int, trace: bool
@@ -168,7 +178,7 @@ class Hub:
         lives = [live for row in rows if (live := self.cache.held(row.id))]
         deadline = time.perf_counter() + REVIEW_SECONDS
         for live in sorted(lives, key=lambda live: live.session.reported - live.session.count):
-            if time.perf_counter() < deadline and not live.lent:
+            if time.perf_counter() < deadline and not live.busy:
                 live.session.review()
         recent = {row.key: known for row in rows if (known := self.recent(row.id, TRACE_ROWS))}
         return await self.database.read(listing.describe_all, rows, recent, trace), more, total
@@ -178,7 +188,11 @@ class Hub:
         if live := self.cache.held(id):
             session = live.session
             data, count, last = await live.aside(
-                lambda: (session.monitor.predictor.to_bytes(), session.count, session.dating.last)
+                lambda: (
+                    session.monitor.predictor.to_bytes(),
+                    session.count,
+                    session.timestamps.last,
+                )
             )
             return lambda: (Predictor.from_bytes(data), count, last)
         saved, last = await self.read(id, lambda stored: (stored.saved(), stored.last_time))
@@ -189,6 +203,11 @@ class Hub:
         if not isinstance(chosen, str):
             return await self.upkeep.delete(lambda connection: listing.keys(connection, chosen))
         return await self.upkeep.delete(lambda connection: [catalogue.key_of(connection, chosen)])
+
+    async def _amend_forwarded(self, _: int, body: Any) -> list[bool | None]:
+        return [
+            None if await self._amender.amend(id, Amendment(**wish)) else True for id, wish in body
+        ]
 
     async def _review(self, id: str) -> None:
         if live := self.cache.held(id):
@@ -215,8 +234,8 @@ class Hub:
         with suppress(TimeoutError, Refusal):
             async with asyncio.timeout_at(deadline):
                 await self.peers.resign()
-        self._surroundings.predicting.close()
-        self._surroundings.judges.close()
+        self._resources.predicting.close()
+        self._resources.windows.close()
 
 
 async def repeat(chore: Callable[[], Awaitable[Any]], seconds: float) -> None:

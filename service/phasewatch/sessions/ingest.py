@@ -1,28 +1,33 @@
-"""Rows for many sessions in one commit, which is all that a connector needs."""
+"""How rows get into sessions: a connector's batches for many at once, and one posted frame."""
 
 import asyncio
+import time
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from time import monotonic
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from phasewatch.refusal import Refusal, cause, superseded
-from phasewatch.sessions import cache
-from phasewatch.sessions.cache import SessionCache
-from phasewatch.sessions.cluster import Gone, Peers
+from phasewatch.refusal import Refusal, invalid, superseded
+from phasewatch.sessions.amend import Amender
+from phasewatch.sessions.cache import SessionCache, size_of
+from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.commit import Writer
-from phasewatch.sessions.live import LiveSession
-from phasewatch.sessions.session import Frame
+from phasewatch.sessions.live import FRAME_SAMPLES, LiveSession
+from phasewatch.sessions.session import Frame, unseen
 from phasewatch.signals.samples import Floats
+from phasewatch.store.claims import Claim, Elsewhere
+from phasewatch.store.history import StoredSession
 from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.ownership import Claim
 from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100
-FRAME_SAMPLES = 100_000
-ATTEMPTS = 8  # at a session that keeps changing hands
+
+Parser = Callable[[SessionOptions], Frame]
+Reader = Callable[[Callable[[StoredSession], Any]], Awaitable[Any]]
 
 
 class Batch(NamedTuple):
@@ -31,55 +36,74 @@ class Batch(NamedTuple):
     """Those of the session, should it be new."""
     channels: Sequence[str]
     values: Floats
-    """Rows by these channels: finite, or NaN for a missing sample."""
+    """Rows by these channels, in the order in which they came: finite, or NaN for missing."""
     times: Floats | None
 
 
 class Outcome(NamedTuple):
+    """What became of a batch's rows."""
+
     taken: int = 0
-    skipped: int = 0
-    """Rows whose time is not after the session's last."""
+    """Stored, late or not."""
+    repeated: int = 0
     refusal: Refusal | None = None
+    refused: Sequence[int] | None = None
+    """The positions of the rows that had a field refused, unless the refusal is of all."""
 
 
-class _Taken(NamedTuple):
+class Posted(NamedTuple):
+    start: int
+    predictions: Floats
+    stored: int
+    options: SessionOptions
+
+
+class _Receipt(NamedTuple):
+    """An outcome that holds once a commit has reached this write of the session."""
+
     live: LiveSession
-    stop: int
+    write: int
     outcome: Outcome
 
 
-_Result = _Taken | Outcome | int | None
-"""A number is the process that holds the session, and None asks for another attempt."""
+_Result = _Receipt | Outcome | Elsewhere | None
+"""None asks for another attempt."""
 
 
-class Batches:
+class Ingest:
     def __init__(
-        self, cache: SessionCache, writer: Writer, peers: Peers, limits: SessionLimits
+        self,
+        cache: SessionCache,
+        writer: Writer,
+        peers: Peers,
+        amender: Amender,
+        limits: SessionLimits,
     ) -> None:
+        self.profile: Callable[[SessionOptions], SessionOptions] = lambda options: options
+        """Has the last word on the options of a session that a connector creates or widens."""
         self._cache, self._writer, self._peers = cache, writer, peers
-        self._limits = limits
+        self._amender, self._limits = amender, limits
+        self._unanswered: dict[str, tuple[int, int, int]] = {}
+        """Untimed rows that were taken, but whose write failed: their digest, key and end."""
 
-    async def write(self, batches: Sequence[Batch]) -> list[Outcome]:
-        """Answers once the rows are on disk. Raises Refusal if the store is away."""
-        outcomes: list[Outcome | None] = [None] * len(batches)
-        for _ in range(ATTEMPTS):
-            places = [place for place, outcome in enumerate(outcomes) if outcome is None]
-            elsewhere = defaultdict(list)
-            results = await self._store([batches[place] for place in places]) if places else []
-            for place, result in zip(places, results, strict=True):
-                if isinstance(result, int):
-                    elsewhere[result].append(place)
-                else:
-                    outcomes[place] = result
+    async def write(self, batches: Sequence[Batch], resent: bool) -> list[Outcome]:
+        """Answers once the rows are on disk. Raises Refusal if the store is away.
+
+        `resent` is whether a sender that is refused sends the same batches again.
+        """
+        untimed: dict[str, tuple[int, int, int]] = {}
+        try:
             # Passing rows on is far cheaper than moving their sessions to and fro.
-            asked = (self._forward(o, [batches[p] for p in ps]) for o, ps in elsewhere.items())
-            for theirs, answers in zip(
-                elsewhere.values(), await asyncio.gather(*asked), strict=True
-            ):
-                for place, answer in zip(theirs, answers, strict=True):
-                    outcomes[place] = answer
-        pairs = zip(outcomes, batches, strict=True)
-        return [outcome or Outcome(refusal=superseded(batch.id)) for outcome, batch in pairs]
+            here = partial(self._store, untimed=untimed)
+            answers = await self._peers.wherever("write", batches, here, _batch_to_json)
+        except BaseException:
+            if resent:
+                self._unanswered |= untimed
+            raise
+        return [
+            answer if isinstance(answer, Outcome) else _outcome_from_json(answer, batch)
+            for answer, batch in zip(answers, batches, strict=True)
+        ]
 
     async def write_forwarded(self, _: int, body: Any) -> list[Any]:
         batches = [
@@ -87,141 +111,205 @@ class Batches:
             for id, labels, channels, values, times in body
         ]
         return [
-            [*result[:2], result.refusal and result.refusal.args]
+            [*result[:2], result.refusal and result.refusal.args, result.refused]
             if isinstance(result, Outcome)
             else None
-            for result in await self._store(batches)
+            for result in await self._store(batches, {})
         ]
 
-    async def _forward(self, owner: int, batches: list[Batch]) -> list[Outcome | None]:
-        body = [
-            (id, dict(labels), channels, values.tolist(), None if times is None else times.tolist())
-            for id, labels, channels, values, times in batches
-        ]
+    async def post(self, id: str, parse: Parser, read: Reader) -> Posted:
+        """A frame is stored or leaves no trace. With no new row it leaves the producer alone."""
         try:
-            answers = await self._peers.ask(owner, "write", body)
-        except Gone:
-            return [None] * len(batches)
-        return [
-            each and Outcome(each[0], each[1], each[2] and Refusal(*each[2])) for each in answers
-        ]
+            async with self._cache.gate(id):
+                live = await self._cache.claim_one(claim := Claim(id=id))
+                if isinstance(live, Elsewhere):
+                    if unmoved := await read(partial(_vet, parse)):
+                        return Posted(*unmoved)
+                    live = await self._cache.own(claim)
+                session, frame = live.session, parse(live.session.options)
+                if not await live.vet(frame):
+                    await self._writer.flush()
+                    return _nothing(session.options, session.durable, session.stored)
+                start, predictions = await live.post(frame)
+        except asyncio.CancelledError:  # by uvicorn, which would answer with a bare 500
+            raise Refusal("stopping", "the server is shutting down; send this again") from None
+        if session.stored < (stop := start + len(predictions)):
+            # The rows are safe, and `stored` is true.
+            with suppress(Refusal, asyncio.CancelledError):
+                await live.judged(stop)
+                await self._writer.flush()
+        return Posted(start, predictions, session.stored, session.options)
 
-    async def _store(self, batches: Sequence[Batch]) -> list[Outcome | int | None]:
-        cache, turns = self._cache, TimeSlice()
+    async def _store(
+        self, batches: Sequence[Batch], untimed: dict[str, tuple[int, int, int]]
+    ) -> list[_Result]:
+        cache, time_slice = self._cache, TimeSlice()
         results: list[_Result] = [None] * len(batches)
-        absent: dict[str, list[int]] = defaultdict(list)
+        gated: dict[str, list[int]] = defaultdict(list)
         for place, batch in enumerate(batches):
             live = cache.held(batch.id)
-            usual = live and live.session.options.columns == tuple(batch.channels)
-            # Several frames need the gate: were the session to leave between two, all would be
-            # taken again, and rows without times cannot be told from new ones.
-            usual = usual and batch.values.size <= FRAME_SAMPLES
             if not len(batch.values):
                 results[place] = Outcome()
-            elif live and usual and batch.id not in absent and batch.id not in cache.gates:
-                results[place] = await self._take(live, batch.values, batch.times)
+            # Several frames need the gate: were the session to leave between two, all would be
+            # taken again, and rows without times cannot be told from new ones.
+            elif (
+                live
+                and batch.values.size <= FRAME_SAMPLES
+                and batch.id not in gated
+                and not cache.is_gated(batch.id)
+                and live.session.columns.issuperset(batch.channels)
+            ):
+                results[place] = await self._take(live, batch, untimed)
             else:
-                absent[batch.id].append(place)
-            if turns.over():
-                await turns.pause()
-        for group in self._groups(batches, absent, results):
+                gated[batch.id].append(place)
+            if time_slice.over():
+                await time_slice.pause()
+        for group in self._groups(batches, gated, results):
+            # A receipt holds its session in memory, so none is kept while others are loaded.
+            if any(claim.create for claim in group):
+                await self._redeem(results)
             async with cache.gated(claim.id for claim in group):
                 for claim, held in zip(group, await cache.claim(group), strict=True):
-                    for place in absent[claim.id]:
+                    for place in gated[claim.id]:
                         if isinstance(held, LiveSession):
-                            results[place] = await self._arrange_and_take(held, batches[place])
+                            results[place] = await self._widen(held, batches[place], untimed)
                         else:
-                            results[place] = held if isinstance(held, int) else _refused(held)
-        await self._writer.flush()
-        if any(isinstance(result, _Taken) and result.outcome.skipped for result in results):
-            await cache.forget_deleted()  # whose rows were not to be skipped
-        return [_kept(result) if isinstance(result, _Taken) else result for result in results]
+                            results[place] = held if isinstance(held, Elsewhere) else _refused(held)
+        await self._redeem(results)
+        return results
+
+    async def _redeem(self, results: list[_Result]) -> None:
+        """Commit, and turn each receipt into its outcome, or into another attempt."""
+        receipts = {p: each for p, each in enumerate(results) if isinstance(each, _Receipt)}
+        if receipts:
+            await self._writer.flush()
+        if any(receipt.outcome.repeated for receipt in receipts.values()):
+            await self._cache.forget_deleted()  # whose rows were no repeats
+        for place, (live, write, outcome) in receipts.items():
+            results[place] = outcome if live.has_stored(write) else None
 
     def _groups(
-        self, batches: Sequence[Batch], absent: dict[str, list[int]], results: list[_Result]
+        self, batches: Sequence[Batch], gated: dict[str, list[int]], results: list[_Result]
     ) -> Iterator[list[Claim]]:
-        """Claims for the absent sessions, as many at a time as fit well in memory."""
+        """Claims for these sessions, as many at a time as fit well in memory."""
         group: list[Claim] = []
         size = 0
-        for id, places in absent.items():
+        for id, places in gated.items():
             _, labels, channels, _, _ = batches[places[0]]
-            try:
-                options = SessionOptions(id=id, labels=dict(labels), channels=tuple(channels))
-            except ValueError as error:
-                for place in places:
-                    results[place] = Outcome(refusal=Refusal("invalid", cause(error)))
-                continue
-            group.append(Claim(id=id, create=options))
-            size += cache.size_of(options)
-            if len(group) == CLAIMED_AT_ONCE or size > self._limits.memory / 4:
+            if live := self._cache.held(id):
+                claim, options = Claim(id=id), live.session.options
+            else:
+                try:
+                    options = SessionOptions(id=id, labels=dict(labels), channels=tuple(channels))
+                    claim = Claim(id=id, create=(options := self.profile(options)))
+                except ValueError as error:
+                    for place in places:
+                        results[place] = Outcome(refusal=invalid(error))
+                    continue
+            group.append(claim)
+            size += size_of(options)
+            if len(group) == CLAIMED_AT_ONCE or size > self._limits.memory / 8:
                 yield group
                 group, size = [], 0
         if group:
             yield group
 
-    async def _arrange_and_take(self, live: LiveSession, batch: Batch) -> _Result:
-        """Put the values in the session's order of columns, after adding those that it lacks."""
-        session = live.session
+    async def _widen(
+        self, live: LiveSession, batch: Batch, untimed: dict[str, tuple[int, int, int]]
+    ) -> _Result:
+        """Add the channels that the session lacks. One that it cannot have costs no other."""
+        refusal = None
+        new = [name for name in batch.channels if name not in live.session.columns]
+        for names in [new, *([name] for name in new if len(new) > 1)] if new else []:
+            if live.session.columns.issuperset(names):
+                continue
+            try:
+                await self._add_channels(live, tuple(names))
+            except Refusal as error:
+                if error.code not in ("invalid", "too_many_sessions"):
+                    return _refused(error)
+                refusal = Refusal(
+                    error.code, f"the field {names[-1][:80]!r} is not stored: {error}"
+                )
+        kept = np.array([name in live.session.columns for name in batch.channels])
+        if refusal is None or kept.all():
+            return await self._take(live, batch, untimed)
+        given = ~np.isnan(batch.values)
+        refused, rows = np.flatnonzero(given[:, ~kept].any(axis=1)), given[:, kept].any(axis=1)
+        live.count_refused(len(refused), refusal)
+        times = None if batch.times is None else batch.times[rows]
+        result = await self._take(
+            live, batch._replace(values=batch.values[rows], times=times), untimed
+        )
+        if not isinstance(result, _Receipt):
+            return result
+        outcome = result.outcome._replace(refusal=refusal, refused=refused.tolist())
+        return result._replace(outcome=outcome)
+
+    async def _add_channels(self, live: LiveSession, names: tuple[str, ...]) -> None:
+        options = live.session.options
         try:
-            if new := tuple(name for name in batch.channels if name not in session.options.columns):
-                channels = session.options.watched + new
-                wider = SessionOptions(**dict(session.options) | {"channels": channels})
-                await self._cache.make_room(batch.id, cache.size_of(wider))
-                live.dismiss_producer(superseded(batch.id))  # whose rows would no longer fit
-                async with live.paused():
-                    session.add_channels(new)
-                live.checkpoint()
+            wider = SessionOptions(**dict(options) | {"channels": options.watched + names})
+            wanted = self.profile(wider)
         except ValueError as error:
-            return Outcome(refusal=Refusal("invalid", cause(error)))
-        except Refusal as refusal:
-            return _refused(refusal)
-        places = {name: place for place, name in enumerate(session.options.columns)}
-        values = np.full((len(batch.values), len(places)), np.nan)
-        values[:, [places[name] for name in batch.channels]] = batch.values
-        return await self._take(live, values, batch.times)
+            raise invalid(error) from None
+        if wanted != wider:
+            return await self._amender.change(live, wanted)
+        await self._cache.make_room(options.id, size_of(wider))
+        await live.add_channels(names)
 
-    async def _take(self, live: LiveSession, values: Floats, times: Floats | None) -> _Result:
-        session, given = live.session, len(values)
-        step, taken = FRAME_SAMPLES // values.shape[1], 0
+    async def _take(
+        self, live: LiveSession, batch: Batch, untimed: dict[str, tuple[int, int, int]]
+    ) -> _Result:
+        session, (id, _, channels, values, times) = live.session, batch
+        given, before = len(values), session.order.intake.repeated
+        digest = 0 if times is not None else zlib.crc32(values.tobytes() + repr(channels).encode())
+        earlier = self._unanswered.pop(id, None) if times is None else None
         try:
-            for start in range(0, given, step):
-                await live.room(None)
-                if values.shape[1] != sum(session.tail.shape):
-                    return None  # it has gained a channel meanwhile
-                part = slice(start, start + step)
-                frame = _fresh(values[part], times if times is None else times[part], live)
-                if len(frame.values):
-                    if live.producer or session.producer:
-                        live.dismiss_producer(superseded(session.options.id))
-                        live.name_producer(None)
-                    await live.take(frame, None)
-                    taken += len(frame.values)
+            if earlier and earlier[:2] == (digest, live.key) and earlier[2] <= session.reach:
+                session.order.intake.repeated += given
+                session.order.intake.cause = "rows without times came again after a refusal"
+            elif given:
+                await live.write(channels, values, times)
         except Refusal as refusal:
-            return None if refusal.code in ("superseded", "not_found") else _refused(refusal)
-        live.used = monotonic()
-        return _Taken(live, session.count, Outcome(taken, given - taken))
+            if refusal.code == "invalid":
+                live.count_refused(given, refusal)
+            if earlier:
+                self._unanswered[id] = earlier
+            return _refused(refusal)
+        if times is None:
+            untimed[id] = digest, live.key, session.reach
+        live.used, repeated = time.monotonic(), session.order.intake.repeated - before
+        return _Receipt(live, session.writes, Outcome(max(0, given - repeated), repeated))
 
 
-def _fresh(values: Floats, times: Floats | None, live: LiveSession) -> Frame:
-    """The rows that are later than all before them, in the form that the kernels take."""
-    if times is not None:
-        last = live.session.dating.last
-        last = -np.inf if last is None else last
-        if len(times) > 1 or times[0] <= last:
-            rising = times > np.maximum.accumulate(np.append(last, times[:-1]))
-            values, times = values[rising], times[rising]
-        times = times if times.flags.carray else times.copy()
-    return Frame(values if values.flags.carray else values.copy(), times)
-
-
-def _kept(taken: _Taken) -> Outcome | None:
-    live = taken.live
-    deleted = live.ending and live.ending.code == "not_found"
-    return taken.outcome if live.session.durable >= taken.stop and not deleted else None
-
-
-def _refused(refusal: Refusal) -> Outcome:
+def _refused(refusal: Refusal) -> Outcome | None:
     """One session's trouble is its own outcome, but the store's is everyone's."""
     if refusal.code in ("store_unavailable", "outcome_unknown"):
         raise refusal
-    return Outcome(refusal=refusal)
+    return None if refusal.code in ("superseded", "not_found") else Outcome(refusal=refusal)
+
+
+def _batch_to_json(batch: Batch) -> Any:
+    id, labels, channels, values, times = batch
+    return id, dict(labels), channels, values.tolist(), None if times is None else times.tolist()
+
+
+def _outcome_from_json(answer: Any, batch: Batch) -> Outcome:
+    if answer is None:
+        return Outcome(refusal=superseded(batch.id))
+    taken, repeated, refusal, refused = answer
+    return Outcome(taken, repeated, refusal and Refusal(*refusal), refused)
+
+
+def _vet(parse: Parser, stored: StoredSession) -> Posted | None:
+    """The answer to a frame that need not take the session from another process."""
+    frame, last = parse(stored.options), stored.last_time
+    # Only the owner can tell whether a clock went back, but these are plainly a repeat.
+    again = frame.times is not None and last in frame.times
+    values, _ = unseen(frame, stored.count, last if again else None)
+    return None if len(values) else _nothing(stored.options, stored.count, stored.settled)
+
+
+def _nothing(options: SessionOptions, count: int, stored: int) -> Posted:
+    return Posted(count, np.empty((0, len(options.watched), 4)), stored, options)

@@ -1,22 +1,41 @@
-"""A session that this process owns: it takes frames, has its windows judged, paces its producer."""
+"""A session that this process owns, and the one place that decides what may happen to it.
+
+| State   | Rows    | `leave`  | `close`  | A commit fails          | Its last commit |
+|---------|---------|----------|----------|-------------------------|-----------------|
+| OPEN    | Taken   | LEAVING  | CLOSED   | CLOSED during a `post`  |                 |
+| LEAVING | Refused | Stays    | CLOSED   | CLOSED during a `post`  | CLOSED          |
+| CLOSED  | Refused | Stays    | Stays    | Stays                   |                 |
+
+Rows that were answered wait for a store that is away. A posted frame must not, since its caller is
+told that it was refused.
+"""
 
 import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
+
+from sqlalchemy import Connection
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.windows import Windows
-from phasewatch.refusal import Refusal
-from phasewatch.sessions.judging import Judges
-from phasewatch.sessions.schedule import Schedule
-from phasewatch.sessions.session import Admitted, Frame, Session
+from phasewatch.refusal import Refusal, deleted, reading_state_of, superseded
+from phasewatch.sessions import reorder
+from phasewatch.sessions.schedule import Changes, Schedule
+from phasewatch.sessions.session import Admitted, Frame, Session, unseen
+from phasewatch.sessions.windows import WindowPool
 from phasewatch.signals.samples import Floats
+from phasewatch.store import catalogue
+from phasewatch.store.database import Database
+from phasewatch.store.history import Recent, StoredSession
+from phasewatch.store.late import Known
+from phasewatch.store.log import Rows, arranged
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.ownership import Tenure, Turn
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Snapshot
 from phasewatch.threads import Threads
@@ -26,8 +45,16 @@ Result = TypeVar("Result")
 
 # Up to this many samples cost less on the event loop than a hop to a thread is worth.
 INLINE_SAMPLES = 64
+FRAME_SAMPLES = 100_000
 MAX_BACKLOG = 4  # windows of each channel
 MAX_UNSTORED = 100_000  # samples
+
+
+class State(Enum):
+    OPEN = auto()
+    LEAVING = auto()
+    """Waits for the commit that gives it up."""
+    CLOSED = auto()
 
 
 class Commits(Protocol):
@@ -35,13 +62,16 @@ class Commits(Protocol):
 
     def mark(self, live: "LiveSession") -> None: ...
 
+    async def flush(self) -> None: ...
 
-class Surroundings(NamedTuple):
+
+class Resources(NamedTuple):
     """What all live sessions of a process share."""
 
+    database: Database
     commits: Commits
     predicting: Threads
-    judges: Judges
+    windows: WindowPool
     limits: SessionLimits
 
 
@@ -55,105 +85,39 @@ class Producer:
 
 
 class LiveSession:
-    def __init__(self, key: int, session: Session, surroundings: Surroundings) -> None:
+    def __init__(self, key: int, session: Session, resources: Resources) -> None:
         self.key = key
         self.session = session
-        self.tenure = Tenure.HELD
+        self.state = State.OPEN
         self.ending: Refusal | None = None
-        """Why it takes no more rows."""
+        """Why it takes no more rows; set unless it is open."""
         self.successor: int | None = None
         self.producer: Producer | None = None
         self.used = time.monotonic()
-        self.lent = False
-        """Whether another thread is using the monitor."""
-        self._borrowers = 0
-        self._commits, self.predicting, self._judges, limits = surroundings
+        self._database, self._commits, self.predicting, self._windows, limits = resources
         self.schedule = Schedule(key, session, limits, time.time())
+        self._posting = False
+        self._lent = False  # whether another thread is using the monitor
+        self._borrowers = 0
+        self._writing = asyncio.Lock()
         self._judging: asyncio.Task[None] | None = None
         self._moved = asyncio.Event()
         self._start_judging()
 
     @property
     def busy(self) -> bool:
-        return self.lent or self._judging is not None
+        return self._lent or self._judging is not None or self._writing.locked()
 
-    async def take(self, frame: Frame, producer: Producer | None) -> tuple[int, Floats]:
-        """Learn a frame once there is room, and return its first new row and the predictions."""
-        session, arrived = self.session, time.time()
-        now = arrived
-        if self._must_wait(producer):
-            await self.room(producer)
-            now = time.time()
-        start, rows = session.count, session.admit(frame, now)
-        if rows.values.size <= INLINE_SAMPLES:
-            return start, self._taken(session.take(rows))
-        self._lend()
-        # The thread cannot be stopped, so its result must be recorded even if the caller leaves.
-        return start, await asyncio.shield(self._take_aside(rows, arrived))
+    # Frames, from a socket or a post
 
-    async def room(self, producer: Producer | None) -> None:
-        """Wait until `take` will not have to."""
-        while self._must_wait(producer):
-            await self._moved.wait()
-
-    def _must_wait(self, producer: Producer | None) -> bool:
-        """Whether the monitor or the store is too far behind. Refuses if waiting will not help."""
-        if refusal := (producer and producer.dismissal) or self.ending or self._commits.failure:
-            raise refusal.again()
-        session = self.session
-        unstored = (session.count - session.durable) * session.tail.shape.channels
-        behind = (
-            self._judging and (windows := session.monitor.windows) and windows.backlog > MAX_BACKLOG
-        )
-        return bool(self.lent or self._borrowers or unstored > MAX_UNSTORED or behind)
-
-    @asynccontextmanager
-    async def paused(self) -> AsyncIterator[None]:
-        """Keep frames and commits away from the monitor."""
-        self._borrowers += 1
-        try:
-            while self.lent:
-                await self._moved.wait()
-        finally:
-            self._borrowers -= 1
-            self.wake()
-        self._lend()
-        try:
-            yield
-        finally:
-            self.lent = False
-            self.wake()
-
-    async def aside(self, work: Callable[[], Result]) -> Result:
-        """Use the monitor on another thread, between two frames."""
-
-        async def run() -> Result:
-            async with self.paused():
-                return await self.predicting.run(work)
-
-        return await asyncio.shield(run())
-
-    async def review(self) -> None:
-        """Have the next commit store a report of the rows so far."""
-        session = self.session
-        if session.reported != session.count:
-            await self.aside(session.review)
-        if self.schedule.stored_report is not session.report:
-            self.checkpoint()
-
-    def checkpoint(self) -> None:
-        """Have the next commit store all that has changed."""
-        self.schedule.wanted = True
-        self._commits.mark(self)
-
-    async def judged(self, count: int) -> None:
-        """Wait until every window that ends within `count` rows has been judged."""
-        while self.session.settled < count and not self.ending:
-            await self._moved.wait()
-
-    def attach(self) -> Producer:
-        if self.ending:
-            raise self.ending.again()
+    async def attach(self, name: str | None) -> Producer:
+        """Take the place of any other producer. All that the session has is on disk by then."""
+        self.dismiss_producer(superseded(self.session.options.id))
+        await self.stop_waiting(everything=True)
+        async with self.paused():  # the last producer's frame may still be with the monitor
+            self._name_producer(name)
+        await self._commits.flush()
+        self.refuse_unless_open()
         self.producer = Producer()
         return self.producer
 
@@ -168,44 +132,328 @@ class LiveSession:
             self.detach(producer)
             producer.dismissal = reason
             producer.news.set()
-            self.wake()
+            self._wake()
 
-    def name_producer(self, name: str | None) -> None:
+    async def take(self, frame: Frame, producer: Producer | None) -> tuple[int, Floats]:
+        """Learn a frame once there is room, and return its first new row and the predictions."""
+        session, arrived = self.session, time.time()
+        now = arrived
+        if self._must_wait(producer):
+            await self._room(producer)
+            now = time.time()
+        try:
+            rows = session.admit(frame, now)
+        except Refusal as refusal:
+            await self._refuse_unless_clock_went_back(frame, refusal)
+            return await self.take(frame, producer)
+        start = session.count
+        if rows.values.size <= INLINE_SAMPLES:
+            return start, self._taken(session.take(rows))
+        return start, await self._take_aside(rows, arrived)
+
+    async def vet(self, frame: Frame) -> bool:
+        """Whether a frame has new rows. Refuses one that `take` would for its place or times."""
+        await self.stop_waiting(everything=True)
+        try:
+            return bool(len(unseen(frame, self.session.count, self.session.last_time)[0]))
+        except Refusal as refusal:
+            await self._refuse_unless_clock_went_back(frame, refusal)
+            return True
+
+    async def post(self, frame: Frame) -> tuple[int, Floats]:
+        """`take` a frame that is on disk when this returns, and never will be if it is refused."""
+        session, commits = self.session, self._commits
+        if commits.failure:
+            await commits.flush()
+        self.dismiss_producer(superseded(session.options.id))
+        await self._room(None)
+        while session.durable < session.count:  # these must not share the fate of a refused frame
+            await commits.flush()
+            await self._room(None)
+        start, self._posting = session.count, True
+        try:
+            _, predictions = await self.take(frame, None)
+            self._name_producer(None)
+            with suppress(Refusal):  # a commit that fails closes the session, with its reason
+                await commits.flush()
+        except asyncio.CancelledError:
+            raise _unknown(start, "the server is shutting down") from None
+        finally:
+            self._posting = False
+        if session.durable >= start + len(predictions):
+            return start, predictions
+        assert self.ending
+        unknown = self.ending.code == "outcome_unknown"
+        raise _unknown(start, self.ending.message) if unknown else self.ending.again()
+
+    async def _refuse_unless_clock_went_back(self, frame: Frame, refusal: Refusal) -> None:
+        session = self.session
+        if refusal.code == "out_of_order":
+            with suppress(Refusal):
+                values, times = unseen(frame, session.count, None)
+                if times is not None:
+                    known = await self._known(rows := Rows.of(times, values))
+                    if session.frame_went_back(rows, known, time.time()):
+                        return self.checkpoint()
+        self.count_refused(len(frame.values), refusal)
+        raise refusal
+
+    # A connector's rows
+
+    async def write(self, channels: Sequence[str], values: Floats, times: Floats | None) -> None:
+        """Take rows in any order. They are on disk once `has_stored` the session's `writes`."""
+        session = self.session
+        async with self._writing:
+            if self._must_wait(None):
+                await self._room(None)
+            now, columns = time.time(), session.options.columns
+            values, own = arranged(values, channels, columns), times is not None
+            if times is None and session.needs_times:
+                times = session.order.dates(len(values), session.line(now))
+            if times is None or (own and session.order.passes(times, session.line(now))):
+                await self._write_in_order(values, times, now)
+            else:
+                for rows, latest in reorder.pieces(times, values):
+                    await self._reorder(rows, columns, latest if own else None)
+            session.writes += 1
+            self._commits.mark(self)
+
+    def has_stored(self, write: int) -> bool:
+        deleted = self.ending and self.ending.code == "not_found"
+        return self.session.durable_writes >= write and not deleted
+
+    async def stop_waiting(self, everything: bool = False) -> None:
+        """Watch or store the rows that wait for others, if their time is up."""
+        if self.session.order.holds:
+            async with self._writing:
+                await self._room(None)
+                if everything or self.session.overdue(time.time()):
+                    self.session.order.expire(self.session.line(time.time()), everything)
+                    await self._watch_ready()
+
+    async def add_channels(self, names: tuple[str, ...]) -> None:
+        self.dismiss_producer(superseded(self.session.options.id))  # whose rows would no longer fit
+        async with self._writing, self.paused():
+            self.refuse_unless_open()
+            self.session.add_channels(names)
+        self.checkpoint()
+
+    def count_refused(self, rows: int, refusal: Refusal) -> None:
+        intake = self.session.order.intake
+        intake.refused, intake.cause = intake.refused + rows, refusal.message
+        self.checkpoint()
+
+    async def _write_in_order(self, values: Floats, times: Floats | None, now: float) -> None:
+        session, step = self.session, FRAME_SAMPLES // values.shape[1]
+        self._displace_producer()
+        for start in range(0, len(values), step):
+            if start:
+                await self._room(None)
+            part = slice(start, start + step)
+            rows = session.admit_ordered(values[part], times if times is None else times[part], now)
+            if rows.values.size <= INLINE_SAMPLES:
+                self._taken(session.take(rows))
+            else:
+                await self._take_aside(rows, now)
+
+    async def _reorder(self, rows: Rows, columns: Sequence[str], latest: float | None) -> None:
+        session, order = self.session, self.session.order
+        older = rows.times <= (last := session.line(0).last)
+        parts = [rows.only(older), rows.only(~older)] if older[0] else [rows]
+        for part in parts[:: -1 if latest is not None and latest <= last else 1]:
+            if not len(part.times):
+                continue
+            await self._room(None)
+            line = session.line(time.time())
+            part = part._replace(values=arranged(part.values, columns, session.options.columns))
+            if part.times[0] <= line.last:
+                order.add_older(part, await self._known(part), line)
+            else:
+                if order.needs_lookup(part, line):
+                    part = order.without_repeats(part, await self._known(part))
+                if len(part.times):
+                    order.add_newer(
+                        part, None if latest is None else max(latest, part.times[0]), line
+                    )
+            await self._watch_ready()
+
+    async def _watch_ready(self) -> None:
+        session = self.session
+        if session.order.holds:
+            self._displace_producer()
+        while (rows := session.admit_ready(FRAME_SAMPLES, now := time.time())) is not None:
+            if rows.values.size <= INLINE_SAMPLES:
+                self._taken(session.take(rows))
+            else:
+                await self._take_aside(rows, now)
+                await self._room(None)
+        self._commits.mark(self)
+
+    async def _known(self, rows: Rows) -> Known:
+        """What the session has at the times of these rows, from memory if that can tell."""
+        if known := self.session.known(rows):
+            return known
+        async with self.paused():
+            unstored = self.session.unstored_rows()
+            return await self.read(partial(StoredSession.known, rows=rows, unstored=unstored))
+
+    def _displace_producer(self) -> None:
+        if self.producer or self.session.producer:
+            self.dismiss_producer(superseded(self.session.options.id))
+            self._name_producer(None)
+
+    def _name_producer(self, name: str | None) -> None:
         if self.session.producer != name:
             self.session.producer, self.session.producer_from = name, self.session.count
             self.checkpoint()
 
-    def turn(self, event: Turn, reason: Refusal | None = None) -> None:
-        """Move the tenure on. `reason` is what callers are told if it then takes no more rows."""
-        self.tenure = self.tenure.after(event)
-        if reason and self.tenure in (Tenure.LEAVING, Tenure.ENDED):
-            self.ending = self.ending or reason
-            self.dismiss_producer(reason)
-            self.stop_judging()
-        self.wake()
+    # Sharing the monitor
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Keep rows and commits away from the monitor."""
+        self._borrowers += 1
+        try:
+            while self._lent:
+                await self._moved.wait()
+        finally:
+            self._borrowers -= 1
+            self._wake()
+        self._lend()
+        try:
+            yield
+        finally:
+            self._lent = False
+            self._wake()
+
+    async def aside(self, work: Callable[[], Result]) -> Result:
+        """Use the monitor on another thread, between two frames."""
+
+        async def run() -> Result:
+            async with self.paused():
+                return await self.predicting.run(work)
+
+        return await asyncio.shield(run())
+
+    async def read(self, work: Callable[[StoredSession], Result]) -> Result:
+        """Read the store, and the rows that have yet to reach it. The session must be `paused`."""
+        options, recent = self.session.options, self.recent(durable=False)
+        id = options.id
+
+        def read(connection: Connection) -> Result:
+            if (row := catalogue.find(connection, id)).key != self.key:
+                raise deleted(id)
+            with reading_state_of(id):
+                stored = StoredSession(connection, row, recent)
+                stored.read_as(options)
+                return work(stored)
+
+        return await self._database.read(read)
+
+    def recent(self, rows: int = 2**53, durable: bool = True) -> Recent:
+        """The last rows of the tail, which saves searching the journal."""
+        session = self.session
+        stop = session.durable if durable else session.count
+        log = session.tail.log(stop - rows).between(0, stop)
+        summary = session.pace.arrived, session.report, session.options, session.order.intake
+        return Recent(self.key, log, *summary)
+
+    async def review(self) -> None:
+        """Have the next commit store a report of the rows so far, and those that wait."""
+        session = self.session
+        if session.reported != session.count:
+            await self.aside(session.review)
+        if self.schedule.stale:
+            self.checkpoint()
+
+    async def judged(self, count: int) -> None:
+        """Wait until every window that ends within `count` rows has been judged."""
+        while self.session.settled < count and not self.ending:
+            await self._moved.wait()
+
+    # Commits, and the end
+
+    def checkpoint(self) -> None:
+        """Have the next commit store all that has changed."""
+        self.schedule.wanted = True
+        self._commits.mark(self)
+
+    def changes(self, now: float, thrifty: bool) -> Changes:
+        """What a commit is to store. A `thrifty` one takes only what it must."""
+        leaves = self.state is State.LEAVING and not self._lent
+        changes = self.schedule.changes(now, not self._lent, leaves, thrifty)
+        if changes.checkpoint:
+            changes.checkpoint.successor = self.successor
+        return changes
+
+    def committed(self, changes: Changes, findings: list[Finding], now: float) -> None:
+        self.schedule.confirm(changes, now)
+        self.tell(findings)
+        if changes.checkpoint and changes.checkpoint.leaves:
+            self.state = State.CLOSED
+
+    def commit_failed(self, refusal: Refusal) -> None:
+        self.schedule.wanted = True
+        if self._posting:
+            self.ending = None
+            self.close(refusal)
+        self._wake()
 
     def tell(self, findings: list[Finding]) -> None:
-        """Pass on what a commit has stored."""
+        """Pass on what has been stored."""
         if self.producer and (findings or self.session.stored == self.session.count):
             self.producer.findings.extend(findings)
             self.producer.news.set()
-        self.wake()
+        self._wake()
 
-    def wake(self) -> None:
+    def leave(self, reason: Refusal, successor: int | None = None) -> None:
+        """Take no more rows, and give the session up once those that were taken are stored."""
+        if self.state is State.OPEN:
+            self.successor = successor
+            self._end(State.LEAVING, reason)
+            self._commits.mark(self)
+
+    def close(self, reason: Refusal) -> None:
+        """Store nothing more: it was deleted or cannot be saved, or this process was fenced."""
+        self._end(State.CLOSED, reason)
+
+    def refuse_unless_open(self) -> None:
+        if self.ending:
+            raise self.ending.again()
+
+    def _end(self, state: State, reason: Refusal) -> None:
+        self.state, self.ending = state, self.ending or reason
+        self.dismiss_producer(reason)
+        if self._judging:
+            self._judging.cancel()
+            self._judging = None
+        self._wake()
+
+    async def _room(self, producer: Producer | None) -> None:
+        while self._must_wait(producer):
+            await self._moved.wait()
+
+    def _must_wait(self, producer: Producer | None) -> bool:
+        """Whether the monitor or the store is too far behind. Refuses if waiting will not help."""
+        if refusal := (producer and producer.dismissal) or self.ending or self._commits.failure:
+            raise refusal.again()
+        session = self.session
+        unstored = (session.count - session.durable) * session.tail.shape.channels
+        behind = (
+            self._judging and (windows := session.monitor.windows) and windows.backlog > MAX_BACKLOG
+        )
+        return bool(self._lent or self._borrowers or unstored > MAX_UNSTORED or behind)
+
+    def _wake(self) -> None:
         """Have every waiting caller look again."""
         self._moved.set()
         self._moved.clear()
 
-    def stop_judging(self) -> None:
-        if self._judging:
-            self._judging.cancel()
-            self._judging = None
-
     def _lend(self) -> None:
         self.session.note(self.session.monitor.alarms())  # for a commit that comes meanwhile
-        self.lent = True
+        self._lent = True
 
-    async def _take_aside(self, rows: Admitted, arrived: float) -> Floats:
+    def _take_aside(self, rows: Admitted, arrived: float) -> "asyncio.Future[Floats]":
         session, schedule, now = self.session, self.schedule, time.time()
 
         def learn() -> tuple[Floats, list[Alarm], Snapshot | None]:
@@ -216,17 +464,22 @@ class LiveSession:
             due = schedule.snapshot_due(now)
             return predictions, session.monitor.alarms(), session.snapshot() if due else None
 
-        try:
-            predictions, alarms, snapshot = await self.predicting.run(learn)
-            session.record(rows, predictions)
-            session.note(alarms)
-            schedule.waited += time.time() - arrived
-            if snapshot:
-                session.keep(snapshot)
-            return self._taken(predictions)
-        finally:
-            self.lent = False
-            self.wake()
+        async def run() -> Floats:
+            try:
+                predictions, alarms, snapshot = await self.predicting.run(learn)
+                session.record(rows, predictions)
+                session.note(alarms)
+                schedule.waited += time.time() - arrived
+                if snapshot:
+                    session.keep(snapshot)
+                return self._taken(predictions)
+            finally:
+                self._lent = False
+                self._wake()
+
+        self._lend()
+        # The thread cannot be stopped, so its result must be recorded even if the caller leaves.
+        return asyncio.shield(run())
 
     def _taken(self, predictions: Floats) -> Floats:
         self._commits.mark(self)
@@ -243,13 +496,16 @@ class LiveSession:
         try:
             while windows.backlog:
                 cut = windows.cut_round()
-                self.session.observe(cut, await self._judges.read(self.session.options.id, cut))
+                self.session.observe(cut, await self._windows.judge(self.session.options.id, cut))
                 self._commits.mark(self)
-                self.wake()
+                self._wake()
             self._judging = None
         except Exception:
             logger.exception("the monitor failed", extra={"session": self.session.options.id})
             self._judging = None
-            self.checkpoint()
-            failed = Refusal("internal", "the session's monitor failed; see the server's log")
-            self.turn(Turn.ASKED_TO_LEAVE, failed)
+            self.leave(Refusal("internal", "the session's monitor failed; see the server's log"))
+
+
+def _unknown(start: int, why: str) -> Refusal:
+    advice = f'send the frame again with "index": {start}, which cannot double it'
+    return Refusal("outcome_unknown", f"{why}, and the samples may or may not be stored; {advice}")

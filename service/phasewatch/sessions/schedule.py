@@ -4,11 +4,13 @@ A checkpoint costs several pages of disk and a snapshot a megabyte a channel, so
 """
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 from phasewatch.sessions.session import Session
+from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.saved import Checkpoint, Entry
+from phasewatch.store.saved import AHEAD, Checkpoint, Entry
 
 # The tail becomes a segment at these rows or bytes, or at this age, which bounds the journal.
 FOLD_ROWS = 512
@@ -28,10 +30,12 @@ NEIGHBOURS = 64  # sessions that share pages of the store, and so do well to fol
 class Changes(NamedTuple):
     """What one commit holds of a session, and the marks that it will have reached."""
 
-    entry: Entry | None
+    entries: list[Entry]
     checkpoint: Checkpoint | None
     durable: int
     stored: int
+    writes: int
+    cuts: int
 
 
 def _spread(most: int, number: int) -> int:
@@ -45,7 +49,6 @@ class Schedule:
         """Whether the next commit must hold a checkpoint."""
         self.rested = True
         """Whether the store has been told that the journal holds nothing of this session."""
-        self.stored_report = ""
         self.waited = 0.0
         """Seconds that frames have waited for the server since the last commit."""
         self._key, self._session, self._limits = key, session, limits
@@ -56,7 +59,19 @@ class Schedule:
         self._reviewed = 0.0
         self._paced = session.count
         self._patience: float | None = None
-        self._timed_from = session.dating.timed_from
+        self._timed_from = session.timestamps.timed_from
+        self._cuts = 0
+        self._report, self._intake = "", copy(session.order.intake)
+        self._had_ahead = session.order.ahead is not None
+        if limits.retention:  # which has to keep the rows after a snapshot, however old
+            self._snapshotted = min(now, session.pace.arrived)
+
+    @property
+    def stale(self) -> bool:
+        """Whether a reader of the store would miss something that is not in the journal."""
+        session, order = self._session, self._session.order
+        waiting = self._had_ahead or order.ahead is not None
+        return self._report is not session.report or waiting or order.intake != self._intake
 
     def snapshot_due(self, now: float) -> bool:
         """Whoever is told so takes the snapshot."""
@@ -90,8 +105,9 @@ class Schedule:
         session = self._session
         count, tail = session.count, session.tail
         if count > self._paced:
-            session.pace.arrive(now, count - self._paced, session.dating.own_time, self.waited)
+            session.pace.arrive(now, count - self._paced, session.timestamps.own_time, self.waited)
             self._paced, self.waited = count, 0.0
+        session.settle_clock(now)
         if free:
             if alarms := session.monitor.alarms():
                 session.note(alarms)
@@ -103,37 +119,46 @@ class Schedule:
             if due:
                 session.keep(session.snapshot())
         fresh = count - session.durable
-        rests = leaves or (not fresh and not thrifty and self.rest_due(now))
+        ahead, order = None, session.order
+        if order.unjournaled:
+            # Those that have been watched since are in the tail.
+            rows, order.unjournaled = Rows.joined(order.unjournaled), []
+            if order.ahead is not None:
+                ahead = rows.only(rows.times >= order.ahead.times[0])
+        stirred = bool(fresh or ahead)
+        rests = leaves or (not stirred and not thrifty and self.rest_due(now))
         full = count - tail.start >= self._fold_rows or len(tail.predictions) >= FOLD_BYTES
         aged = now - self._folded > FOLD_SECONDS and not self.rested
-        folds = rests or (not thrifty and (full or aged))
-        entry = checkpoint = None
+        folds = rests or session.cuts > self._cuts or (not thrifty and (full or aged))
+        entries, checkpoint = [], None
         if fresh and not folds:
-            entry = Entry(
-                self._key, session.durable, fresh, tail.shape, tail.packed(session.durable)
-            )
+            data = tail.packed(session.durable)
+            entries.append(Entry(self._key, session.durable, fresh, tail.shape, data))
         # The store must know that a source is live, in case this process dies.
         proved = self._patience is None and not thrifty and fresh and self._silent_after()
-        timed = session.dating.timed_from != self._timed_from
-        if folds or self.wanted or session.has_news or (fresh and self.rested) or proved or timed:
+        timed = session.timestamps.timed_from != self._timed_from
+        if folds or self.wanted or session.has_news or (stirred and self.rested) or proved or timed:
             if free and (self.wanted or rests or not session.report or self.review_due(now)):
                 session.review()
             checkpoint = session.checkpoint(self._key)
             checkpoint.folds, checkpoint.leaves = folds, leaves
-            checkpoint.rests = rests or (self.rested and not fresh)
+            checkpoint.rests = rests or (self.rested and not stirred)
             checkpoint.patience = self._silent_after()
             self.wanted = False
-        return Changes(entry, checkpoint, count, session.settled)
+        elif ahead:
+            entries.append(Entry(self._key, AHEAD, len(ahead.times), tail.shape, ahead.pack()))
+        return Changes(entries, checkpoint, count, session.settled, session.writes, session.cuts)
 
     def confirm(self, changes: Changes, now: float) -> None:
         session = self._session
-        _, checkpoint, session.durable, session.stored = changes
+        _, checkpoint, session.durable, session.stored, session.durable_writes, self._cuts = changes
         if checkpoint:
             session.confirm(checkpoint)
             if checkpoint.folds or self.rested:
                 self._folded = now
             self.rested, self._patience = checkpoint.rests, checkpoint.patience
-            self.stored_report, self._timed_from = checkpoint.report, checkpoint.timed_from
+            self._report, self._timed_from = checkpoint.report, checkpoint.timed_from
+            self._intake, self._had_ahead = checkpoint.intake, bool(checkpoint.ahead)
 
     def _silent_after(self) -> float | None:
         options = self._session.options

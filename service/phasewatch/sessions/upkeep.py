@@ -1,29 +1,46 @@
 """The chores that any process does for the whole store: silence, expiry, retention, recovery."""
 
+import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection
 
+from phasewatch.refusal import Refusal
+from phasewatch.sessions.amend import Amender
 from phasewatch.sessions.cache import SessionCache
 from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.commit import announce
+from phasewatch.sessions.live import LiveSession
 from phasewatch.store import claims, journal, retention, silence
+from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database
 from phasewatch.store.options import SessionLimits
 
+logger = logging.getLogger(__name__)
+
 SWEEP_SECONDS = 1.0
+BACKFILL_PAUSE = 1.0  # seconds without more of it, after which it is learnt
+WOKEN_AT_ONCE = 16
 DELETED_AT_ONCE = 100
 RECOVERED_AT_ONCE = 250
 
 
 class Upkeep:
     def __init__(
-        self, database: Database, peers: Peers, cache: SessionCache, limits: SessionLimits
+        self,
+        database: Database,
+        peers: Peers,
+        cache: SessionCache,
+        amender: Amender,
+        limits: SessionLimits,
     ) -> None:
         self._database, self._peers, self._cache = database, peers, cache
-        self._limits = limits
+        self._amender, self._limits = amender, limits
+        self._catching_up: dict[LiveSession, asyncio.Task[None]] = {}
 
     def chores(self) -> list[tuple[Callable[[], Awaitable[Any]], float]]:
         """Each with the seconds between its turns."""
@@ -32,6 +49,7 @@ class Upkeep:
             (self.raise_silences, min(SWEEP_SECONDS, limits.silence / 4)),
             (self.expire, SWEEP_SECONDS),
             (self.recover, SWEEP_SECONDS),
+            (self.wake, SWEEP_SECONDS),
             (self.trim_journal, 10 * SWEEP_SECONDS),
         ]
         if limits.retention:
@@ -68,12 +86,41 @@ class Upkeep:
         while found := await self._database.read(claims.abandoned, RECOVERED_AT_ONCE):
             await self._database.write(claims.free, *found, self._limits)
 
+    async def wake(self) -> None:
+        """Load the sessions that have work left from before they were last in memory."""
+        ids = await self._database.read(claims.to_wake, WOKEN_AT_ONCE)
+        async with self._cache.gated(ids):
+            for live in await self._cache.claim([Claim(id=id) for id in ids]):
+                if isinstance(live, LiveSession):
+                    live.checkpoint()
+
+    def catch_up(self, live: LiveSession) -> None:
+        """Start on the rows that have waited long enough to be watched, or to be learnt."""
+        session, now = live.session, time.time()
+        learns = session.has_backfill and now - session.order.stirred > BACKFILL_PAUSE
+
+        async def work() -> None:
+            try:
+                with suppress(
+                    Refusal
+                ):  # it has left, or the store is away: a later turn tries again
+                    await live.stop_waiting()
+                    if learns:
+                        await self._amender.learn_backfill(live)
+            except Exception:
+                logger.exception("a chore failed", extra={"session": session.options.id})
+            finally:
+                del self._catching_up[live]
+
+        if (learns or session.overdue(now)) and live not in self._catching_up:
+            self._catching_up[live] = asyncio.create_task(work())
+
     async def trim_journal(self) -> None:
         """Free the sessions that this process owns but has let go of, and drop folded records."""
         cache, me = self._cache, self._peers.me
         if me is not None:
             owned = await self._database.read(claims.owned, me)
-            stray = [id for id in owned if id not in cache.live and id not in cache.gates]
+            stray = [id for id in owned if id not in cache.live and not cache.is_gated(id)]
             if stray := stray[:RECOVERED_AT_ONCE]:
                 async with cache.gated(stray):
                     ids = [id for id in stray if id not in cache.live]

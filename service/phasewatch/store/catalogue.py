@@ -13,7 +13,6 @@ from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, no_session, reading_state_of
 from phasewatch.signals import durations
-from phasewatch.signals.names import ONLY_CHANNEL
 from phasewatch.store import tables
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.tables import sessions, summaries
@@ -21,7 +20,7 @@ from phasewatch.store.tables import sessions, summaries
 SessionRow = Row[Any]
 """A row of `sessions` with that of `summaries`."""
 
-WHOLE = select(sessions, *summaries.c["pace", "trace", "report", "progress", "submitted"]).join(
+WHOLE = select(sessions, *(column for column in summaries.c if column.name != "key")).join(
     summaries, sessions.c.key == summaries.c.key, isouter=True
 )
 _BY_ID = WHOLE.where(sessions.c.id == bindparam("id"))
@@ -113,12 +112,6 @@ def options_of(row: Row[Any]) -> SessionOptions:
 @lru_cache(maxsize=256)
 def _parsed(options: str) -> SessionOptions:
     return SessionOptions.model_validate_json(options)
-
-
-def progress_of(stored: Any) -> Progress:
-    """From parsed JSON. 0.1.0 stored the series of its only channel."""
-    one = isinstance(stored, dict) and "start" in stored
-    return Progress.model_validate({"channels": {ONLY_CHANNEL: stored}} if one else stored)
 
 
 def _label_columns(id: str, labels: Mapping[str, str]) -> dict[str, str]:

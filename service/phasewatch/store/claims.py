@@ -1,4 +1,9 @@
-"""Taking sessions that nobody holds, and freeing those whose owner has let go or died."""
+"""Taking sessions that nobody holds, and freeing those whose owner has let go or died.
+
+One process, the owner, holds a session in memory and writes it. Another that wants it asks, and
+the owner stores all that it has answered before it hands over. Only an owner that has stopped
+showing signs of life is fenced: the store then refuses its writes, and its sessions are free.
+"""
 
 import logging
 import time
@@ -6,14 +11,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection, Row, bindparam, select
 
-from phasewatch.refusal import Refusal, no_session, reading_state_of
+from phasewatch.refusal import Refusal, no_session, reading_state_of, superseded
+from phasewatch.signals.names import Columns
 from phasewatch.store import catalogue, journal, replicas, segments, tables
 from phasewatch.store.history import StoredSession
-from phasewatch.store.log import Log, Shape, Tail
-from phasewatch.store.options import SessionLimits
-from phasewatch.store.ownership import Claim, Standing
+from phasewatch.store.log import Rows, Shape, Tail
+from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.pace import Pace
 from phasewatch.store.saved import Saved
 from phasewatch.store.tables import sessions, summaries
@@ -28,6 +34,56 @@ _HEADS = select(sessions.c.id, sessions.c.key, sessions.c.owner).where(_NAMED)
 _WHOLE = catalogue.WHOLE.where(_NAMED)
 
 
+class Standing(NamedTuple):
+    """What a claim is checked against."""
+
+    options: SessionOptions
+    rows: int
+    producer: str | None
+
+
+class Claim(BaseModel):
+    """A wish to write to a session. If it is refused, the present producer is undisturbed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    create: SessionOptions | None = None
+    """Its options, should it not exist."""
+    kind: str | None = None
+    columns: Columns = Columns()
+    """Those that are set must be the session's."""
+    producer: str | None = None
+    returning: bool = False
+    """Whether `producer` must have been the last one."""
+    index: int = 0
+    """The row that the producer will start from."""
+
+    def check(self, standing: Standing) -> None:
+        options = standing.options
+        if self.kind not in (None, options.model.kind):
+            message = f"session '{self.id}' runs {options.model.kind}, not {self.kind}"
+            raise Refusal("model_mismatch", message)
+        for name, wanted in self.columns:
+            if wanted and wanted != (actual := getattr(options, name)):
+                message = f"session '{self.id}' has the {name} {actual}, not {wanted}"
+                raise Refusal("columns_mismatch", message[:1000])
+        if self.returning and self.producer != standing.producer:
+            raise superseded(self.id)
+        refuse_gap(self.index, standing.rows)
+
+
+def refuse_gap(index: int, count: int) -> None:
+    if index > count:
+        raise Refusal("gap", f"the frame starts at sample {index}, but the next sample is {count}")
+
+
+class Elsewhere(NamedTuple):
+    """Another process holds the session."""
+
+    owner: int
+
+
 class Claimed(NamedTuple):
     key: int
     saved: Saved
@@ -35,7 +91,7 @@ class Claimed(NamedTuple):
 
 def claim(
     connection: Connection, me: int, claims: Sequence[Claim], limits: SessionLimits
-) -> list[Claimed | Refusal | int] | None:
+) -> list[Claimed | Refusal | Elsewhere] | None:
     """For each: what to restore it from, or why not, or the process that holds it.
 
     None if `me` has been fenced.
@@ -54,18 +110,24 @@ def claim(
         others = set(connection.scalars(_ENROLLED)) - {me}
     _recover(connection, {k: row for k, row in locked.items() if row.owner not in others}, limits)
     rows = {row.id: row for row in connection.execute(_WHOLE, named)}
-    results: list[Claimed | Refusal | int] = []
+    results: list[Claimed | Refusal | Elsewhere] = []
     for each in claims:
         if (row := rows.get(each.id)) is None:
             full = catalogue.too_many(limits.max_sessions)
             results.append(full if each.create else no_session(each.id))
         elif row.owner in others or row.key not in locked:
-            results.append(row.owner or NO_OWNER)
+            results.append(Elsewhere(row.owner or NO_OWNER))
         else:
             results.append(_read(StoredSession(connection, row), each))
+    refused = [rows[c.id] for c, r in zip(claims, results, strict=True) if _damaged(r)]
+    tables.update(connection, sessions, [{"which": row.key, "wake": None} for row in refused])
     taken = [{"which": each.key, "owner": me} for each in results if isinstance(each, Claimed)]
     tables.update(connection, sessions, taken)
     return results
+
+
+def _damaged(result: object) -> bool:
+    return isinstance(result, Refusal) and result.code == "session_damaged"
 
 
 def _read(stored: StoredSession, wish: Claim) -> Claimed | Refusal:
@@ -79,6 +141,12 @@ def _read(stored: StoredSession, wish: Claim) -> Claimed | Refusal:
 
 def owned(connection: Connection, owner: int) -> Sequence[str]:
     return connection.scalars(select(sessions.c.id).where(sessions.c.owner == owner)).all()
+
+
+def to_wake(connection: Connection, limit: int) -> Sequence[str]:
+    """Sessions that nobody holds, and that have work to do."""
+    query = select(sessions.c.id).where(sessions.c.wake < time.time(), sessions.c.owner.is_(None))
+    return connection.scalars(query.order_by(sessions.c.wake).limit(limit)).all()
 
 
 def abandoned(connection: Connection, limit: int) -> tuple[int, Sequence[str]] | None:
@@ -108,7 +176,10 @@ def _recover(connection: Connection, rows: Mapping[int, Row[Any]], limits: Sessi
             by_owner[row.owner].append(row)
     for group in by_owner.values():
         tails, written = _tails(connection, group)
-        segments.fold(connection, rows, tails, now, limits)
+        segments.fold(connection, rows, {k: tail.log() for k, tail in tails.items()}, now, limits)
+        for key, tail in tails.items():
+            if tail.ahead:
+                _keep_ahead(connection, key, tail, now)
         query = select(summaries.c.key, summaries.c.pace).where(summaries.c.key.in_(written))
         paces = [
             {"which": key, "pace": Pace.from_json(pace, arrived=written[key]).to_json()}
@@ -132,14 +203,21 @@ def _recover(connection: Connection, rows: Mapping[int, Row[Any]], limits: Sessi
     )
 
 
+def _keep_ahead(connection: Connection, key: int, tail: Tail, now: float) -> None:
+    earlier = connection.scalar(select(summaries.c.ahead).filter_by(key=key))
+    ahead = Rows.joined([Rows.unpack(earlier, sum(tail.shape)), *tail.ahead]).merged()
+    tables.update(connection, summaries, [{"which": key, "ahead": ahead.pack()}])
+    tables.update(connection, sessions, [{"which": key, "wake": now}])
+
+
 def _tails(
     connection: Connection, rows: Sequence[Row[Any]]
-) -> tuple[dict[int, Log], dict[int, float]]:
+) -> tuple[dict[int, Tail], dict[int, float]]:
     """One session's damage does not keep the others' rows in the journal."""
     try:
         tails = {row.key: Tail(row.folded, Shape.of(catalogue.options_of(row))) for row in rows}
         written, _ = journal.replay(connection, min(row.journal for row in rows), tails)
-        return {key: tail.log() for key, tail in tails.items()}, written
+        return tails, written
     except (Refusal, ValueError) as error:
         if len(rows) == 1:
             context = {"session": rows[0].id, "cause": str(error)}

@@ -1,5 +1,6 @@
 """One commit of an owner: an entry in the journal for most sessions, a checkpoint for a few."""
 
+import math
 import time
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ from phasewatch.store import (
     catalogue,
     findings,
     journal,
+    late,
     replicas,
     segments,
     silence,
     tables,
 )
+from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Checkpoint, Entry, Snapshot
@@ -50,6 +53,14 @@ def append(connection: Connection, commit: Commit, limits: SessionLimits) -> Out
         rows = {key: row for key, row in rows.items() if row.owner == commit.owner}
         outcome.gone.update(each.key for each in commit.checkpoints if each.key not in rows)
         ours = [each for each in commit.checkpoints if each.key in rows]
+        for each in ours:
+            # Only a commit that folds can change the inputs.
+            if (
+                each.folds
+                and (had := catalogue.options_of(rows[each.key])).inputs != each.options.inputs
+            ):
+                segments.rearrange(connection, rows[each.key], had)
+                rows |= catalogue.lock(connection, [each.key])
         silent = silence.open_alarms(connection, list(rows))
         for each in ours:
             row, over = rows[each.key], silence.ended(silent.get(each.key), each.tail.stop, now)
@@ -58,6 +69,8 @@ def append(connection: Connection, commit: Commit, limits: SessionLimits) -> Out
                 findings.add(connection, row, each, limits),
             )
             outcome.findings[each.key] = [*found[0], *found[1]]
+            if each.late:
+                _put_late(connection, each, Rows.joined(each.late), now, limits)
             if each.snapshot:
                 put_snapshot(connection, each.key, each.snapshot)
         segments.fold(connection, rows, {e.key: e.tail for e in ours if e.folds}, now, limits)
@@ -75,6 +88,15 @@ def put_snapshot(connection: Connection, key: int, snapshot: Snapshot) -> None:
     tables.insert(connection, snapshots, [{"key": key, **snapshot._asdict()}])
 
 
+def _put_late(
+    connection: Connection, checkpoint: Checkpoint, rows: Rows, now: float, limits: SessionLimits
+) -> None:
+    key, count, columns = checkpoint.key, checkpoint.intake.late, checkpoint.options.columns
+    late.add(connection, key, rows, count, columns, now, (limits.retention or math.inf) / 10)
+    if count > limits.history:
+        late.trim(connection, key, 0, count - max(limits.history, len(rows.times)))
+
+
 def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, Any]:
     position = commit.position if checkpoint.folds else row.journal or commit.position
     patience, judgements = checkpoint.patience, checkpoint.judgements
@@ -89,6 +111,7 @@ def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, An
         "journal": None if checkpoint.rests else position,
         "timed_from": checkpoint.timed_from,
         "judged": judgements[-1].reading.index if judgements else row.judged,
+        "wake": checkpoint.wake,
         "patience": patience,
         "due": max(arrived + patience, row.due or 0) if patience and checkpoint.rests else None,
     }
@@ -100,6 +123,9 @@ def _summary(checkpoint: Checkpoint) -> dict[str, Any]:
         "pace": checkpoint.pace.to_json(),
         "report": checkpoint.report,
         "progress": checkpoint.progress,
+        "intake": checkpoint.intake.to_json(),
+        "ahead": checkpoint.ahead,
+        "behind": checkpoint.behind,
     }
 
 
@@ -109,4 +135,6 @@ def _trim(connection: Connection, row: Row[Any], checkpoint: Checkpoint, history
     if grown or checkpoint.snapshot:
         if (oldest := min(stop - history, checkpoint.needed_from)) > 0:
             segments.trim(connection, row.key, oldest)
+            if checkpoint.intake.late:
+                late.trim(connection, row.key, oldest, 0)
         findings.trim_windows(connection, row.key, len(checkpoint.options.watched))

@@ -2,8 +2,10 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,17 @@ import orjson
 from sqlalchemy import Connection, case, select
 
 from phasewatch.monitor.progress import Progress
+from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Counts, Floats
-from phasewatch.store import alarms, catalogue, journal, segments, tables
+from phasewatch.store import alarms, catalogue, journal, late, segments, tables
 from phasewatch.store.catalogue import SessionRow
-from phasewatch.store.log import Log, Shape, Tail, unpack_times
+from phasewatch.store.late import Block, Known, Span
+from phasewatch.store.legacy import first_release
+from phasewatch.store.log import Log, Rows, Shape, Tail, arranged, unpack_times
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.pace import Pace
-from phasewatch.store.saved import RELEARNT_ROWS, Saved, Snapshot
+from phasewatch.store.saved import RELEARNT_ROWS, Intake, Saved, Snapshot
+from phasewatch.store.segments import Layout
 from phasewatch.store.tables import WHICH, snapshots
 
 logger = logging.getLogger(__name__)
@@ -33,6 +39,10 @@ class Recent(NamedTuple):
     """The rows in the journal, and perhaps some before them."""
     arrived: float
     report: str = ""
+    options: SessionOptions | None = None
+    """Those of the tail, if it comes from memory, which can be ahead of the store."""
+    intake: Intake | None = None
+    ahead: Sequence[Rows] = ()
 
 
 class StoredSession:
@@ -64,7 +74,7 @@ class StoredSession:
         tail = Tail(row.folded, self.shape)
         if row.journal is not None:
             written, _ = journal.replay(self.connection, row.journal, {row.key: tail})
-        return Recent(row.key, tail.log(), written.get(row.key, 0.0))
+        return Recent(row.key, tail.log(), written.get(row.key, 0.0), ahead=tail.ahead)
 
     @cached_property
     def tail(self) -> Log:
@@ -72,11 +82,38 @@ class StoredSession:
         tail, folded = self.recent.tail, self.row.folded
         if tail.stop <= folded:
             return Log.empty(folded, self.shape)
-        # Memory can be ahead of the store in channels too, which those rows then lack.
-        if (ahead := tail.shape.channels) > (known := self.shape.channels):
-            columns = [*range(known), *range(ahead, sum(tail.shape))]
-            tail = Log(tail.start, tail.times, tail.values[:, columns], tail.predictions[:, :known])
-        return tail.between(folded, tail.stop).widened(self.shape)
+        return tail.between(folded, tail.stop).arranged(
+            self.recent.options or self.options, self.options
+        )
+
+    @cached_property
+    def intake(self) -> Intake:
+        return self.recent.intake or Intake.from_json(self.row.intake)
+
+    @cached_property
+    def ahead(self) -> Rows:
+        """The rows that wait to be watched."""
+        rows = Rows.joined([Rows.unpack(self.row.ahead, sum(self.shape)), *self.recent.ahead])
+        line = Intake.from_json(self.row.intake).line(self.count, self.last_time)
+        return rows.only(rows.times > line).merged()
+
+    @cached_property
+    def behind(self) -> Rows:
+        """The rows of which it is not yet known whether they are late, or their clock went back."""
+        return Rows.unpack(self.row.behind, sum(self.shape))
+
+    @cached_property
+    def _layouts(self) -> list[Layout]:
+        return segments.layouts_of(self.row)
+
+    def read_as(self, options: SessionOptions) -> None:
+        """Give the log and the late rows in the columns of options that are not yet stored."""
+        self._layouts.append(Layout(self.row.folded, self.options))
+        self.options = options
+
+    def columns_at(self, index: int) -> Columns:
+        """The columns of the segment that holds a row, but for channels that it lacks."""
+        return next((old.columns for old in self._layouts if index < old.stop), self.options)
 
     @property
     def count(self) -> int:
@@ -111,24 +148,64 @@ class StoredSession:
         """`log` a segment at a time, from a `start` that is kept."""
         folded = min(stop, self.row.folded)
         if start < folded:
-            for piece in segments.read(self.connection, self.row.key, self.shape, start, folded):
+            for piece in segments.read(self.connection, self.row.key, start, folded):
                 if piece.start > start:
                     break
-                yield piece.between(start, folded).widened(self.shape)
+                yield piece.between(start, folded).arranged(self.columns_at(start), self.options)
                 start = piece.stop
             if start < folded:
                 raise ValueError(f"its log has a hole from row {start}")
         yield self.tail.between(start, stop)
 
-    def first_at(self, time: float) -> int:
-        """The index of the first row whose time is this or later."""
-        found = segments.first_at(self.connection, self.row.key, time)
-        return self.tail.start + int(self.tail.times.searchsorted(time)) if found is None else found
+    def indices(self, span: Span) -> tuple[int, int]:
+        """The first of the log's rows that a span holds, and the row after the last."""
+        start, stop = self.oldest, self.count
+        if math.isfinite(span.since) or math.isfinite(span.until):
+            times, first = self.tail.times, self.tail.start
+            ends = (first + np.flatnonzero((times >= span.since) & (times < span.until))).tolist()
+            found = segments.within(self.connection, self.row.key, span.since, span.until)
+            if found is None and not ends:
+                found = (first, first) if math.isfinite(span.since) else (start, self._untimed())
+            stop = ends[-1] + 1 if ends or not found else found[1]
+            if math.isfinite(span.since):
+                start = found[0] if found else ends[0]
+        start = min(max(start, span.start), self.count)
+        return start, max(start, min(stop, span.stop))
+
+    def _untimed(self) -> int:
+        """The row after those that have no time."""
+        found = segments.within(self.connection, self.row.key, -math.inf, math.inf)
+        return found[0] if found else self.row.folded
+
+    def blocks(self, span: Span) -> list[Block]:
+        return late.blocks(self.connection, self.row.key, span) if self.intake.late else []
+
+    def block(self, block: Block, span: Span) -> Rows:
+        rows = late.read(self.connection, self.row.key, block, self.options.columns)
+        return rows.only(span.holds(rows.places, rows.times))
+
+    def waiting(self, span: Span) -> Rows:
+        rows = Rows.joined([self.behind, Rows.of(self.ahead.times, self.ahead.values, self.count)])
+        return rows.only(span.holds(rows.places, rows.times))
+
+    def unwatched(self, span: Span) -> Iterator[Rows]:
+        """The late and the waiting rows, in the order in which they came."""
+        yield from (self.block(block, span) for block in self.blocks(span))
+        yield self.waiting(span)
+
+    def known(self, rows: Rows, unstored: Sequence[Rows]) -> Known:
+        """What it has at and around the rising times of these rows."""
+        restarted, times = self.intake.restarted, rows.times
+        wanted = segments.around(self.connection, self.row.key, times, restarted)
+        logs = chain(*(self.pieces(*stretch) for stretch in wanted), self.tail.runs())
+        span = Span(since=times.item(0), until=math.nextafter(times.item(-1), math.inf))
+        others = chain((self.block(block, span) for block in self.blocks(span)), unstored)
+        return late.compare(rows, logs, others, restarted, self.count)
 
     def progress(self) -> Progress | None:
         """None if it cannot be read, and the windows have to start afresh."""
         try:
-            return catalogue.progress_of(orjson.loads(self.row.progress))
+            return Progress.model_validate(first_release.progress(orjson.loads(self.row.progress)))
         except ValueError:
             logger.warning("the windows start afresh", extra={"session": self.row.id})
             return None
@@ -155,60 +232,136 @@ class StoredSession:
             producer=row.producer,
             producer_from=row.producer_from,
             open_alarms=alarms.open_in_monitor(self.connection, row.key),
+            intake=Intake.from_json(row.intake),
+            ahead=self.ahead,
+            behind=self.behind,
         )
 
 
+class Page(NamedTuple):
+    """Rows in the order of their places and times, watched or not."""
+
+    start: int
+    rows: Rows
+    watched: np.ndarray
+    """Whether each is the log's row at its place."""
+    predictions: Floats
+    more: Span | None
+
+
+def page(stored: StoredSession, span: Span, limit: int, unwatched: bool = True) -> Page:
+    first, stop = stored.indices(span)
+    logs, places, start = [Log.empty(first, stored.shape)], [np.empty(0, np.int64)], first
+    while start < stop and sum(map(len, logs)) <= limit:
+        log = stored.log(start, min(stop, start + limit + 1))
+        indices, start = np.arange(log.start, log.stop), log.stop
+        held = span.holds(indices, log.times)
+        logs.append(Log(first, log.times[held], log.values[held], log.predictions[held]))
+        places.append(indices[held])
+    log = Log.joined(logs)
+    rows = logged = Rows(np.concatenate(places), log.times, log.values)
+    watched, predictions = np.ones(len(log), bool), log.predictions
+    if unwatched and (others := _first_unwatched(stored, span, logged, limit)):
+        rows = Rows.joined([logged, *others]).merged()
+        rank = logged.places.searchsorted(rows.places)
+        place, time = np.append(logged.places, -1)[rank], np.append(logged.times, 0)[rank]
+        watched = (place == rows.places) & ((time == rows.times) | np.isnan(rows.times))
+        predictions = np.full((len(watched), stored.shape.channels, 4), np.nan)
+        predictions[watched] = log.predictions
+    more = None
+    if len(rows.times) > limit:
+        within = rows.places[limit] == rows.places[limit - 1]
+        resume = rows.times.item(limit) if within else -math.inf
+        more = span._replace(start=rows.places.item(limit), resume=resume)
+    first = min(rows.places.item(0), stored.count) if len(rows.times) else first
+    return Page(first, rows.only(slice(limit)), watched[:limit], predictions[:limit], more)
+
+
+def _first_unwatched(stored: StoredSession, span: Span, logged: Rows, limit: int) -> list[Rows]:
+    """All that can be among the first `limit` rows and one more, as they came."""
+    found: dict[Block, Rows] = {}
+    keys = Rows(logged.places, logged.times, logged.values[:, :0])
+    for block in sorted(stored.blocks(span), key=attrgetter("lowest")):
+        if len(keys.times) > limit and block.lowest > (keys.places[limit], keys.times[limit]):
+            break
+        found[block] = rows = stored.block(block, span)
+        keys = Rows.joined([keys, rows._replace(values=rows.values[:, :0])]).merged()
+    parts = [*(found[block] for block in sorted(found)), stored.waiting(span)]
+    return [rows for rows in parts if len(rows.times)]
+
+
 class Envelope(NamedTuple):
+    """The least and greatest values of a long log, stretch by stretch, for drawing it."""
+
     starts: Counts
-    """The index of each stretch's first row."""
+    """The place of each stretch's first row."""
     times: Floats
     """That row's time."""
     least: Floats
     """Stretches by columns; NaN where all are missing."""
     greatest: Floats
+    counts: Counts
 
-    def merged(self, start: int, length: int) -> "Envelope":
-        """Those that begin in the same `length` rows, counted from `start`, as one."""
-        firsts = np.flatnonzero(np.diff((self.starts - start) // length, prepend=-1))
-        least, greatest = (
+    def merged(self, groups: Counts) -> "Envelope":
+        """Neighbours in the same group as one."""
+        firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+        return Envelope(
+            self.starts[firsts],
+            self.times[firsts],
             np.fmin.reduceat(self.least, firsts),
             np.fmax.reduceat(self.greatest, firsts),
+            np.add.reduceat(self.counts, firsts),
         )
-        return Envelope(self.starts[firsts], self.times[firsts], least, greatest)
 
 
-def envelope(stored: StoredSession, start: int, stop: int, points: int) -> Envelope:
-    """At most `points` stretches that together hold the rows in [start, stop), which are kept."""
-    length = max(1, -((start - stop) // points))
-    nothing = _of_log(Log.empty(start, stored.shape))
-    parts = [nothing, *_parts(stored, start, stop, length)]
-    return Envelope(*map(np.concatenate, zip(*parts, strict=True))).merged(start, length)
+def envelope(stored: StoredSession, span: Span, points: int, unwatched: bool = True) -> Envelope:
+    """At most `points` stretches that together hold a span's rows."""
+    start, stop = stored.indices(span)
+    others = sum(len(rows.times) for rows in stored.unwatched(span)) if unwatched else 0
+    length = max(1, -((start - stop - others) // points))
+    parts = list(_stretches(stored, span._replace(start=start, stop=stop), length))
+    for rows in map(Rows.merged, stored.unwatched(span) if others else ()):
+        parts.append(
+            _each(rows).merged(np.arange(len(rows.times)) // length + rows.places // length)
+        )
+    whole = Envelope(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.lexsort((whole.times, whole.starts))
+    whole = Envelope._make(column[order] for column in whole)
+    return whole.merged((whole.counts.cumsum() - whole.counts) // length)
 
 
-def _parts(stored: StoredSession, start: int, stop: int, length: int) -> Iterator[Envelope]:
+def _stretches(stored: StoredSession, span: Span, length: int) -> Iterator[Envelope]:
     """A segment that is no longer than a stretch is not read: its extremes are stored with it."""
-    connection, key, shape, table = stored.connection, stored.row.key, stored.shape, tables.segments
-    for chunk in segments.read_chunks(connection, key, start, stop):
-        yield _of_log(chunk.between(start, stop).widened(shape)).merged(start, length)
-    whole = (table.c.start >= start) & (table.c.stop <= stop)
+    connection, key, table = stored.connection, stored.row.key, tables.segments
+    options, start, stop = stored.options, span.start, span.stop
+
+    def cut(first: int, times: Floats, values: Floats) -> Envelope:
+        rows = Rows(np.arange(first, first + len(times)), times, values)
+        rows = rows.only(span.holds(rows.places, times))
+        return _each(rows).merged((rows.places - start) // length)
+
+    for chunk in first_release.read(connection, key, start, stop):
+        chunk = chunk.arranged(stored.columns_at(chunk.start), options)
+        yield cut(chunk.start, chunk.times, chunk.values)
+    timely = (table.c.first_time >= span.since) & (table.c.last_time < span.until)
+    whole = (table.c.start >= start) & (table.c.stop <= stop) & timely
     summed = whole & (table.c.stop - table.c.start <= length)
     long = (case((summed, None), else_=column) for column in table.c["times", "samples"])
-    span = {"which": key, "first": start, "until": stop}
-    query = select(*table.c["start", "channels", "first_time", "extremes"], *long)
-    query = segments.covering(query, table).execution_options(yield_per=64)
-    for first, channels, time, extremes, packed, samples in connection.execute(query, span):
-        values = np.frombuffer(extremes if samples is None else samples)
-        values = shape.widen(values.reshape(-1, channels + shape.inputs), channels)
+    query = select(*table.c["start", "stop", "channels", "first_time", "extremes"], *long)
+    query = tables.covering(query, table).execution_options(yield_per=64)
+    found = connection.execute(query, {"which": key, "first": start, "until": stop})
+    for first, end, channels, time, extremes, packed, samples in found:
+        had = stored.columns_at(first)
+        names = had.watched[:channels] + had.inputs
+        values = np.frombuffer(extremes if samples is None else samples).reshape(-1, len(names))
+        values = arranged(values, names, options.columns)
         if samples is None:
-            yield Envelope(np.array([first]), np.array([time], float), values[:1], values[1:])
+            place, count = np.array([first]), np.array([end - first])
+            yield Envelope(place, np.array([time], float), values[:1], values[1:], count)
         else:
-            part = slice(max(0, start - first), max(0, stop - first))
-            indices, values = np.arange(first, first + len(values))[part], values[part]
-            yield Envelope(indices, unpack_times(packed)[part], values, values).merged(
-                start, length
-            )
-    yield _of_log(stored.tail.between(start, stop))
+            yield cut(first, unpack_times(packed), values)
+    yield cut(stored.tail.start, stored.tail.times, stored.tail.values)
 
 
-def _of_log(log: Log) -> Envelope:
-    return Envelope(np.arange(log.start, log.stop), log.times, log.values, log.values)
+def _each(rows: Rows) -> Envelope:
+    return Envelope(*rows, rows.values, np.ones(len(rows.times), np.int64))

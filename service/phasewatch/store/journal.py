@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from phasewatch.store import tables
 from phasewatch.store.log import Tail, pack_integers, unpack_integers
-from phasewatch.store.saved import Entry
+from phasewatch.store.saved import AHEAD, Entry
 from phasewatch.store.tables import journal, sessions
 
 POSITIONS = 2**40  # of each owner
@@ -75,7 +75,10 @@ def replay(
         wanted = keys[np.searchsorted(keys, contents[0]).clip(max=len(keys) - 1)] == contents[0]
         found = np.vstack([contents, contents[-1].cumsum()])[:, wanted].T.tolist()
         for key, start, rows, channels, inputs, size, end in found:
-            tails[key].add_packed(start, rows, (channels, inputs), data[end - size : end])
+            if start == AHEAD:
+                tails[key].add_ahead((channels, inputs), data[end - size : end])
+            else:
+                tails[key].add_packed(start, rows, (channels, inputs), data[end - size : end])
             written[key] = time
         position = place + 1
     return written, position

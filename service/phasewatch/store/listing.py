@@ -16,9 +16,10 @@ from phasewatch.store import catalogue, journal, mutes, segments, selecting
 from phasewatch.store.alarms import OPEN
 from phasewatch.store.catalogue import SessionRow
 from phasewatch.store.history import Recent, StoredSession
+from phasewatch.store.legacy import first_release
 from phasewatch.store.log import Shape, Tail
 from phasewatch.store.options import SessionFilter, SessionLimits, SessionOptions, State
-from phasewatch.store.records import DamagedSession, SessionInfo
+from phasewatch.store.records import DamagedSession, Readings, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
 from phasewatch.store.selecting import Condition
 from phasewatch.store.silence import SILENT
@@ -132,12 +133,13 @@ def _describe(stored: StoredSession, open_kinds: list[str], trace: bool) -> Sess
             clock="times" if timed else "rate" if options.rate else "arrival",
             state=state,
             open_alarms=len(open_kinds),
+            readings=Readings.model_validate(stored.intake, from_attributes=True),
             trace=_trace(stored) if trace else None,
         )
 
 
 def _latest_reading(progress: Any) -> Any:
-    series = progress["channels"].values() if "channels" in progress else [progress]
+    series = first_release.progress(progress)["channels"].values()
     readings = [each["latest"] for each in series if each["latest"]]
     return max(readings, key=lambda reading: reading["nonlinearity"] or 0, default=None)
 

@@ -1,8 +1,10 @@
 """A stretch of a session's rows with their times and predictions, and how it is packed."""
 
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -36,11 +38,62 @@ class Shape(NamedTuple):
         return np.insert(values, [channels] * (self.channels - channels), np.nan, axis=1)
 
 
+def arranged(table: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floats:
+    """Rows by `names` as rows by `wanted`, with NaN for those that it lacks."""
+    if tuple(names) == tuple(wanted):
+        return table
+    places = {name: place for place, name in enumerate(names)}
+    found = np.full((len(table), len(wanted), *table.shape[2:]), np.nan)
+    shared = [place for place, name in enumerate(wanted) if name in places]
+    found[:, shared] = table[:, [places[wanted[place]] for place in shared]]
+    return found
+
+
+class Rows(NamedTuple):
+    """Rows that are not in the log: they wait for their turn, or came too late for it."""
+
+    places: Counts
+    """The index of the log's row that each comes before, where that is known."""
+    times: Floats
+    values: Floats
+
+    @classmethod
+    def of(cls, times: Floats, values: Floats, place: int = 0) -> Self:
+        return cls(np.full(len(times), place), times, values)
+
+    @classmethod
+    def unpack(cls, data: Buffer | None, width: int) -> Self:
+        table = np.frombuffer(data or b"", "<f8").reshape(-1, 2 + width)
+        return cls(table[:, 0].astype(np.int64), table[:, 1], table[:, 2:])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def pack(self) -> bytes:
+        return np.column_stack(self).tobytes()
+
+    def only(self, chosen: Any) -> "Rows":
+        return Rows(self.places[chosen], self.times[chosen], self.values[chosen])
+
+    def merged(self) -> "Rows":
+        """By place and time. Rows that share both become one, with each field's last value."""
+        rows = self.only(np.lexsort((self.times, self.places)))
+        lasts = np.ones(len(rows.times), bool)
+        lasts[:-1] = (rows.times[1:] != rows.times[:-1]) | (rows.places[1:] != rows.places[:-1])
+        if lasts.all():
+            return rows
+        whole = rows.only(lasts)
+        row, column = np.nonzero(~np.isnan(rows.values))
+        whole.values[(lasts.cumsum() - lasts)[row], column] = rows.values[row, column]
+        return whole
+
+
 @dataclass(slots=True)
 class Log:
     start: int
     times: Floats
-    """Unix seconds, which never fall. NaN for the rows that 0.1.0 stored."""
+    """Unix seconds, which fall only where a clock went back. NaN for the rows of 0.1.0."""
     values: Floats
     """Rows by channels and then inputs."""
     predictions: Floats
@@ -64,6 +117,11 @@ class Log:
             np.frombuffer(predictions, "<f8").reshape(count, shape.channels, 4),
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Log"]) -> Self:
+        names = "times", "values", "predictions"
+        return cls(parts[0].start, *(np.concatenate([getattr(p, n) for p in parts]) for n in names))
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -82,6 +140,19 @@ class Log:
         part = slice(start - self.start, max(start, stop) - self.start)
         return Log(start, self.times[part], self.values[part], self.predictions[part])
 
+    def runs(self) -> Iterator["Log"]:
+        """Its parts in which the times do not fall."""
+        edges = self.start + 1 + np.flatnonzero(self.times[1:] < self.times[:-1])
+        for start, stop in pairwise([self.start, *edges.tolist(), self.stop]):
+            yield self.between(start, stop)
+
+    def arranged(self, had: Columns, wanted: Columns) -> "Log":
+        """This log, of the inputs and the first channels of `had`, in other columns."""
+        channels = had.watched[: self.predictions.shape[1]]
+        values = arranged(self.values, channels + had.inputs, wanted.columns)
+        predictions = arranged(self.predictions, channels, wanted.watched)
+        return Log(self.start, self.times, values, predictions)
+
     def widened(self, shape: Shape) -> "Log":
         """This log with the channels that were added since, as missing."""
         if (added := shape.channels - self.shape.channels) == 0:
@@ -94,11 +165,13 @@ class Log:
 class Tail:
     """A log that grows at its end, a row at a time if need be, and is cut at its start."""
 
-    __slots__ = ("_widths", "predictions", "shape", "start", "times", "values")
+    __slots__ = ("_widths", "ahead", "predictions", "shape", "start", "times", "values")
 
     def __init__(self, start: int, shape: Shape) -> None:
         self.start, self.shape, self._widths = start, shape, shape.widths
         self.times, self.values, self.predictions = bytearray(), bytearray(), bytearray()
+        self.ahead: list[Rows] = []
+        """What the journal has of rows that had to wait for their turn."""
 
     @property
     def stop(self) -> int:
@@ -125,6 +198,10 @@ class Tail:
         elif start + count > self.stop:
             parts = data[:first], data[first:second], data[second:]
             self.add(Log.from_bytes(start, Shape(*shape), *parts))
+
+    def add_ahead(self, shape: tuple[int, int], data: Buffer) -> None:
+        rows = Rows.unpack(data, sum(shape))
+        self.ahead.append(rows._replace(values=self.shape.widen(rows.values, shape[0])))
 
     def packed(self, start: int) -> bytearray:
         """The times, the values and then the predictions from row `start` on."""

@@ -6,11 +6,13 @@ from secrets import token_hex
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from phasewatch.monitor.options import MonitorOptions, Setup
+from phasewatch.alarms.alarm import Feedback
+from phasewatch.monitor.options import MAX_FEEDBACK, MonitorOptions, Setup
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.signals.durations import Duration
-from phasewatch.signals.names import MAX_NAME, Name
+from phasewatch.signals.names import MAX_COLUMNS, MAX_NAME, ChannelKind, Name
 from phasewatch.signals.times import as_times
 
 MAX_LABELS = 64
@@ -65,6 +67,21 @@ class Amendment(_Choices):
     labels: Labels | None = Field(None, description="Replaces the labels.")
     model: ModelOptions | None = Field(None, description="A new model, which learns from the log.")
     monitor: MonitorOptions | None = Field(None, description="Options to change; null for none.")
+    inputs: tuple[Name, ...] | None = Field(
+        None,
+        max_length=MAX_COLUMNS,
+        description="The columns that are only read. All the others are channels.",
+    )
+    retired: tuple[Name, ...] | None = Field(
+        None, max_length=MAX_COLUMNS, description="Replaces the channels that are not watched."
+    )
+    kinds: dict[Name, ChannelKind] | None = Field(
+        None, max_length=MAX_COLUMNS, description="Replaces the kinds that are given, by channel."
+    )
+    teach: SkipJsonSchema[Feedback | None] = None
+    """Takes the place of any earlier feedback on its alarm."""
+    unteach: SkipJsonSchema[str | None] = None
+    """The key of an alarm whose feedback is taken back."""
 
     @field_validator("model", mode="before")
     @classmethod
@@ -73,11 +90,20 @@ class Amendment(_Choices):
 
     @property
     def relearns(self) -> bool:
-        return self.model is not None or "monitor" in self.model_fields_set
+        given = {name for name, value in self if value is not None} - {"labels"}
+        return bool(given) or "monitor" in self.model_fields_set
 
     def applied_to(self, options: SessionOptions) -> SessionOptions:
-        """The options with the new model and monitor. Raises ValueError if they do not fit."""
+        """The options but for their labels. Raises ValueError if the changes do not fit."""
         changes: dict[str, Any] = {"model": self.model or options.model}
+        changes |= {n: v for n in ("retired", "kinds") if (v := getattr(self, n)) is not None}
+        if self.inputs is not None and self.inputs != options.inputs:
+            channels = tuple(name for name in options.columns if name not in self.inputs)
+            changes |= {"channels": channels, "inputs": self.inputs}
+        if self.teach or self.unteach:
+            keys = self.unteach, self.teach and self.teach.key
+            kept = [each for each in options.feedback if each.key not in keys]
+            changes["feedback"] = (kept + [self.teach] * bool(self.teach))[-MAX_FEEDBACK:]
         if "monitor" in self.model_fields_set:
             before = options.monitor.model_dump() if options.monitor else {}
             changes["monitor"] = self.monitor and before | self.monitor.model_dump(

@@ -13,6 +13,15 @@ from phasewatch.store.options import SessionOptions, State
 Source = Literal["monitor", "submitted"]
 
 
+class Readings(BaseModel):
+    """The rows that were not watched."""
+
+    late: int = Field(description="Stored at their time, after later ones had been watched.")
+    repeated: int = Field(description="Passed over, since they were stored already.")
+    refused: int = Field(description="Not stored; their sender was told why.")
+    cause: str | None = Field(description="What was the matter with the latest of these.")
+
+
 class SessionInfo(Gains, SessionOptions):
     index: int = Field(description="The number of rows taken.")
     reports: list[ChannelReport] = Field(description="Each named channel's gains.")
@@ -25,6 +34,7 @@ class SessionInfo(Gains, SessionOptions):
     clock: Literal["times", "rate", "arrival"] = Field(description="What dates its rows.")
     state: State
     open_alarms: int
+    readings: Readings
     trace: list[float | None] | None = Field(
         None, description="The first channel's latest values, if asked for."
     )

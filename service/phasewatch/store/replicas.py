@@ -28,6 +28,26 @@ class Pulse(NamedTuple):
     """Whether it is known to be gone, which only a process on the same machine can know."""
 
 
+class FailureDetector:
+    """Decides from another process's pulse whether it is dead.
+
+    Only time in which the watcher could see the store counts, so an outage kills nobody, and
+    no two machines' clocks are compared.
+    """
+
+    def __init__(self, lease: float, interval: float) -> None:
+        self._lease, self._longest_look = lease, 4 * interval
+        self._pulse: int | None = None
+        self._looked = self._still = 0.0
+
+    def dead(self, pulse: int, now: float) -> bool:
+        """Take a look at the pulse. They should come about `interval` apart."""
+        unseen, self._looked = now - self._looked, now
+        self._still = self._still + min(unseen, self._longest_look) if pulse == self._pulse else 0.0
+        self._pulse = pulse
+        return self._still >= self._lease
+
+
 def enrol(connection: Connection) -> int:
     owner: int = connection.execute(owners.insert().returning(owners.c.key)).scalar_one()
     pulse = {"key": owner, "beats": 0, "machine": _machine(), "pid": os.getpid()}

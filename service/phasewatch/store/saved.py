@@ -1,15 +1,17 @@
 """What a session is restored from, and what it hands to the store."""
 
 import logging
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+import orjson
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.monitor import Monitor, Past
 from phasewatch.monitor.progress import Progress, WindowFindings
-from phasewatch.store.log import Buffer, Log, Shape
+from phasewatch.store.log import Buffer, Log, Rows, Shape
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.pace import Pace
 
@@ -18,11 +20,59 @@ logger = logging.getLogger(__name__)
 # The rows before a snapshot that a changed model or detector learns from.
 RELEARNT_ROWS = 8_192
 TRACE_ROWS = 60  # of the first channel, kept for listings
+AHEAD = -1
+"""The start of an entry whose rows wait for their turn."""
 
 
 class Snapshot(NamedTuple):
     at: int
     state: bytes
+
+
+@dataclass(slots=True)
+class Intake:
+    """What has become of a session's rows, and what it has learnt of their sender."""
+
+    late: int = 0
+    repeated: int = 0
+    refused: int = 0
+    cause: str | None = None
+    """Of the latest row that was one of those three."""
+    allowance: float = 0.0
+    """The seconds of signal by which a row may be overtaken, and still be watched in order."""
+    arrived: float = 0.0
+    """When a connector last brought rows that were not late."""
+    pause: float = 0.0
+    """The usual seconds between such arrivals,"""
+    size: float = 0.0
+    """and their usual number of rows."""
+    restarted: int = 0
+    """The first row since the sender's clock last went back."""
+    troubled: int | None = None
+    """The count of rows at the latest trouble with that clock."""
+    earliest: float | None = None
+    """The least time of the late rows that lead up to the log."""
+    newest_late: float = 0.0
+    """No late row is newer, unless its time is wild."""
+    unlearnt: int = 0
+    """Late rows that the monitor has not learnt from."""
+    widenings: tuple[tuple[int, int], ...] = ()
+    """Since the snapshot: each row at which channels were added, and how many were named before."""
+
+    @classmethod
+    def from_json(cls, text: str | None) -> Self:
+        """One that cannot be read is learnt again."""
+        try:
+            return cls(**orjson.loads(text or "{}"))
+        except (ValueError, TypeError):
+            return cls()
+
+    def to_json(self) -> str:
+        return orjson.dumps(self).decode()
+
+    def line(self, count: int, last_time: float | None) -> float:
+        """The time that a row must be after to be watched next."""
+        return -math.inf if last_time is None or count == self.restarted else last_time
 
 
 @dataclass(frozen=True)
@@ -40,19 +90,37 @@ class Saved:
     producer: str | None = None
     producer_from: int = 0
     open_alarms: list[Alarm] = field(default_factory=list)
+    intake: Intake = field(default_factory=Intake)
+    ahead: Rows | None = None
+    behind: Rows | None = None
 
     def restore(self) -> tuple[Monitor, int | None]:
         """The monitor, and the row of its snapshot: None if that was of no use."""
         past = past_of(self.log, self.timed_from)
-        if self.snapshot:
+        state, at = (self.snapshot.state, self.snapshot.at) if self.snapshot else (None, 0)
+        if self.snapshot or not self.log.start:
             try:
-                state = self.snapshot.state
-                return Monitor.restore(self.options, state, self.progress, past), self.snapshot.at
+                return Monitor.restore(self.options, self._widened(state), self.progress, past), at
             except ValueError as error:
                 context = {"session": self.options.id, "cause": str(error)}
                 logger.warning("a snapshot cannot be used; learning from the log", extra=context)
-        whole = not (self.snapshot or self.log.start)
-        return Monitor.restore(self.options, None, self.progress, past), 0 if whole else None
+        return Monitor.restore(self.options, None, self.progress, past), None
+
+    def _widened(self, state: bytes | None) -> bytes | None:
+        """A snapshot, brought up to the last row at which channels were added."""
+        options, monitor = self.options, None
+        counts = [count for _, count in self.intake.widenings] + [len(options.watched)]
+        for (row, before), after in zip(self.intake.widenings, counts[1:], strict=True):
+            setup = options.model_copy(update={"channels": options.watched[:before] or None})
+            log = self.log.between(monitor.count if monitor else 0, row).arranged(options, setup)
+            past = past_of(log, self.timed_from)
+            if monitor is None:
+                monitor = Monitor.restore(setup, state, None, past)
+            else:
+                for values, times in past.runs():
+                    monitor.take(values, times)
+            monitor.add_channels(options.watched[len(setup.watched) : after])
+        return monitor.snapshot() if monitor else state
 
 
 def past_of(log: Log, timed_from: int | None) -> Past:
@@ -64,7 +132,7 @@ def past_of(log: Log, timed_from: int | None) -> Past:
 
 
 class Entry(NamedTuple):
-    """Rows for the journal, as `Tail.packed` gives them."""
+    """Rows for the journal, as `Tail.packed` or, for those `AHEAD`, `Rows.pack` gives them."""
 
     key: int
     start: int
@@ -92,6 +160,12 @@ class Checkpoint:
     pace: Pace
     producer: str | None
     producer_from: int
+    intake: Intake
+    ahead: bytes
+    behind: bytes
+    late: list[Rows]
+    """The last of the rows that `intake` counts as late."""
+    wake: float | None
     folds: bool = False
     """Whether the tail becomes a segment."""
     rests: bool = False

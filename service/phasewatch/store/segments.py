@@ -1,13 +1,17 @@
-"""A session's log on disk: segments of many rows each, after any chunks that 0.1.0 left."""
+"""A session's log on disk: segments of many rows each, in none of which the times fall."""
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, func, select
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, bindparam, func, select
 
+from phasewatch.signals.names import Columns
+from phasewatch.signals.samples import Floats
 from phasewatch.store import tables
+from phasewatch.store.legacy import first_release
 from phasewatch.store.log import (
     SAMPLE_BYTES,
     Log,
@@ -19,13 +23,12 @@ from phasewatch.store.log import (
 )
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import TRACE_ROWS
-from phasewatch.store.tables import WHICH, Query, Row, chunks, segments, sessions, summaries
+from phasewatch.store.tables import WHICH, Row, chunks, covering, segments, sessions, summaries
 
 MOST_ROWS = 10_000
 MOST_BYTES = 2 * 2**20
 # A segment shorter than this is rewritten with the rows that follow, which keeps slow logs compact.
 FEW_ROWS, FEW_BYTES = 128, 16 * 1024
-_UNTIMED = np.float64(np.nan).tobytes()
 _LOG = segments.c["start", "channels", "times", "samples", "predictions"]
 _ENDING_AT = segments.c.key == WHICH, segments.c.stop == bindparam("at")
 _DROP = segments.delete().where(*_ENDING_AT)
@@ -37,21 +40,30 @@ _SHORT = select(*_LOG).where(
 )
 
 
-def append(connection: Connection, logs: Mapping[int, Log], now: float, span: float) -> None:
-    """Add rows to each key's log. A segment that covers more than `span` seconds is left alone."""
+def append(
+    connection: Connection,
+    logs: Mapping[int, Log],
+    now: float,
+    span: float,
+    fixed: Mapping[int, int],
+) -> None:
+    """Add rows to each key's log. A segment that covers more than `span` seconds is left alone.
+
+    So are those before the row that `fixed` gives for a key, which have other columns.
+    """
     rows: tables.Rows = []
     for key, log in logs.items():
         if 0 < len(log) < FEW_ROWS and log.start:
             place = {"which": key, "at": log.start}
             short = connection.execute(_SHORT, place | {"span": span}).first()
-            if short and short.channels == log.shape.channels:
+            if short and short.channels == log.shape.channels and short.start >= fixed.get(key, 0):
                 connection.execute(_DROP, place)
-                earlier = _log(short, log.shape)
-                names = "times", "values", "predictions"
-                parts = (np.concatenate([getattr(earlier, n), getattr(log, n)]) for n in names)
-                log = Log(earlier.start, *parts)
+                log = Log.joined([_log(short), log])
         step = min(MOST_ROWS, max(1, MOST_BYTES // sum(log.shape.widths)))
-        rows += (_row(key, log.between(i, i + step), now) for i in range(log.start, log.stop, step))
+        for run in log.runs():
+            rows += (
+                _row(key, run.between(i, i + step), now) for i in range(run.start, run.stop, step)
+            )
     tables.insert(connection, segments, rows)
 
 
@@ -72,53 +84,25 @@ def _row(key: int, log: Log, now: float) -> dict[str, Any]:
     }
 
 
-def _log(row: Row, shape: Shape) -> Log:
-    start, channels, times, samples, predictions = row
-    shape = Shape(channels, shape.inputs)
-    times = unpack_times(times)
+def _log(row: Row) -> Log:
+    start, channels, packed, samples, predictions = row
+    times = unpack_times(packed)
+    shape = Shape(channels, len(samples) // max(1, times.nbytes) - channels)
     predictions = unpack_floats(predictions, len(times), 4 * channels)
     return Log.from_bytes(start, shape, times.tobytes(), samples, predictions)
 
 
-def covering(query: Query, table: Table) -> Query:
-    """Limits a query to the rows of `table` that hold part of [`first`, `until`), in order."""
-    ours, first, until = (
-        table.c.key == WHICH,
-        bindparam("first", type_=BigInteger),
-        bindparam("until", type_=BigInteger),
-    )
-    last = select(func.min(table.c.stop)).where(ours, table.c.stop >= until).scalar_subquery()
-    within = table.c.stop > first, table.c.stop <= func.coalesce(last, until)
-    return query.where(ours, *within).order_by(table.c.stop)
-
-
-def _earliest(table: Table, start: ColumnElement[Any]) -> ColumnElement[Any]:
-    query = select(start).where(table.c.key == WHICH).order_by(table.c.stop)
-    return query.limit(1).scalar_subquery()
-
-
 _SEGMENTS = covering(select(*_LOG), segments).execution_options(yield_per=16)
-_CHUNKS = covering(select(*chunks.c["stop", "samples", "predictions"]), chunks)
-_CHUNKS = _CHUNKS.execution_options(yield_per=200)
 _TIMES = covering(select(segments.c.start, segments.c.times), segments)
-_OLDEST = select(
-    _earliest(chunks, chunks.c.stop - func.length(chunks.c.samples) // SAMPLE_BYTES),
-    _earliest(segments, segments.c.start),
-)
+_FIRST = select(segments.c.start).where(segments.c.key == WHICH).order_by(segments.c.stop).limit(1)
+_OLDEST = select(first_release.OLDEST, _FIRST.scalar_subquery())
 
 
-def read(connection: Connection, key: int, shape: Shape, start: int, stop: int) -> Iterator[Log]:
-    """The stored pieces that hold part of [start, stop), each in the shape that it had."""
-    yield from read_chunks(connection, key, start, stop)
+def read(connection: Connection, key: int, start: int, stop: int) -> Iterator[Log]:
+    """The stored pieces that hold part of [start, stop), each in the columns that it had."""
+    yield from first_release.read(connection, key, start, stop)
     with connection.execute(_SEGMENTS, {"which": key, "first": start, "until": stop}) as found:
-        yield from (log for row in found if (log := _log(row, shape)).start < stop)
-
-
-def read_chunks(connection: Connection, key: int, start: int, stop: int) -> Iterator[Log]:
-    with connection.execute(_CHUNKS, {"which": key, "first": start, "until": stop}) as found:
-        for end, samples, predictions in found:
-            count = len(samples) // SAMPLE_BYTES
-            yield Log.from_bytes(end - count, Shape(1, 0), _UNTIMED * count, samples, predictions)
+        yield from (log for row in found if (log := _log(row)).start < stop)
 
 
 def oldest(connection: Connection, key: int) -> int | None:
@@ -135,14 +119,36 @@ def time_of(connection: Connection, key: int, index: int) -> float | None:
     return None if math.isnan(time) else time
 
 
-def first_at(connection: Connection, key: int, time: float) -> int | None:
-    """The index of the first row whose time is this or later."""
-    query = select(segments.c.start, segments.c.times).where(segments.c.key == key)
-    query = query.where(segments.c.last_time >= time).order_by(segments.c.stop).limit(1)
-    found = connection.execute(query).first()
-    return (
-        None if found is None else found.start + int((unpack_times(found.times) >= time).argmax())
+def within(connection: Connection, key: int, since: float, until: float) -> tuple[int, int] | None:
+    """The first row with a time in [since, until), and the row after the last."""
+    query = select(segments.c.start, segments.c.times).limit(1)
+    query = query.where(
+        segments.c.key == key, segments.c.last_time >= since, segments.c.first_time < until
     )
+    if (first := connection.execute(query.order_by(segments.c.stop)).first()) is None:
+        return None
+    last = connection.execute(query.order_by(segments.c.stop.desc())).one()
+    return (
+        first.start + int((unpack_times(first.times) >= since).argmax()),
+        last.start + int((~(unpack_times(last.times) >= until)).sum()),
+    )
+
+
+def around(
+    connection: Connection, key: int, times: Floats, restarted: int
+) -> list[tuple[int, int]]:
+    """The stretches of rows that hold these rising times, or their neighbours since `restarted`."""
+    query = select(*segments.c["start", "stop", "first_time", "last_time"]).where(
+        segments.c.key == key, segments.c.last_time.is_not(None)
+    )
+    found = [tuple(row) for row in connection.execute(query.order_by(segments.c.stop))]
+    start, stop, first, last = np.array(found, float).reshape(-1, 4).T
+    current = stop > restarted
+    # Each is wanted for the times up to the next one's first, and from the last of the one before.
+    before, after = np.append(-np.inf, last[current])[:-1], np.append(first[current], np.inf)[1:]
+    first[current], last[current] = before, after
+    wanted = times.searchsorted(first) < times.searchsorted(last, "right")
+    return [(int(a), int(b)) for a, b in zip(start[wanted], stop[wanted], strict=True)]
 
 
 def trim(connection: Connection, key: int, stop: int) -> None:
@@ -169,7 +175,8 @@ def fold(
     if not (logs := {key: log for key, log in parts.items() if len(log)}):
         return
     # Retention drops whole segments, so none may be kept open for much of it.
-    append(connection, logs, now, (limits.retention or math.inf) / 10)
+    fixed = {key: old[-1].stop for key in logs if (old := layouts_of(rows[key]))}
+    append(connection, logs, now, (limits.retention or math.inf) / 10, fixed)
     short = [key for key, log in logs.items() if len(log) < TRACE_ROWS]
     earlier = dict(connection.execute(_TRACES, {"keys": short}).all()) if short else {}
     traces = [{"which": key, "trace": trace(earlier.get(key), log)} for key, log in logs.items()]
@@ -179,6 +186,27 @@ def fold(
         for key, log in logs.items()
     ]
     tables.update(connection, sessions, ends)
+
+
+class Layout(NamedTuple):
+    """The columns of the segments before the row `stop`, where a session's inputs were changed."""
+
+    stop: int
+    columns: Columns
+
+
+def layouts_of(row: Row) -> list[Layout]:
+    return _LAYOUTS.validate_json(row.layouts) if row.layouts else []
+
+
+def rearrange(connection: Connection, row: Row, had: Columns) -> None:
+    """Note that the segments so far of a locked session have other columns than later ones."""
+    layout = Layout(row.folded, Columns(channels=had.channels, inputs=had.inputs))
+    text = _LAYOUTS.dump_json([*layouts_of(row), layout]).decode()
+    tables.update(connection, sessions, [{"which": row.key, "layouts": text}])
+
+
+_LAYOUTS = TypeAdapter(list[Layout])
 
 
 def trace(earlier: bytes | None, log: Log) -> bytes:

@@ -19,6 +19,8 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     bindparam,
+    func,
+    select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -62,6 +64,10 @@ sessions = Table(
     Column("due", Double, index=True),
     # Raised by each change to its alarms.
     Column("revision", BigInteger, nullable=False, server_default="0"),
+    # The columns that its segments had up to each row at which its inputs were changed.
+    Column("layouts", Text),
+    # When it has to be loaded if nobody holds it, since rows of it wait to be watched or learnt.
+    Column("wake", Double, index=True),
     sqlite_autoincrement=True,
 )
 
@@ -74,6 +80,10 @@ summaries = Table(
     Column("report", Text, nullable=False),
     Column("progress", Text, nullable=False),
     Column("submitted", Text, nullable=False),
+    Column("intake", Text),
+    # The rows that wait for their turn, whose times lie after its last row's and before.
+    Column("ahead", LargeBinary),
+    Column("behind", LargeBinary),
 )
 
 snapshots = Table(
@@ -99,6 +109,22 @@ segments = Table(
     Column("times", LargeBinary, nullable=False),
     Column("samples", LargeBinary, nullable=False),
     Column("predictions", LargeBinary, nullable=False),
+)
+
+# Blocks of rows that came too late to be watched, with places from `low` to `high`.
+late = Table(
+    "late",
+    metadata,
+    _session_key(),
+    # How many late rows the session had with these.
+    Column("stop", BigInteger, primary_key=True),
+    Column("low", BigInteger, nullable=False),
+    Column("high", BigInteger, nullable=False),
+    Column("first_time", Double, nullable=False),
+    Column("last_time", Double, nullable=False),
+    Column("written", Double, nullable=False),
+    Column("names", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
 )
 
 # The rows that 0.1.0 stored, which come before a session's segments. They are never added to.
@@ -218,6 +244,18 @@ Rows = list[dict[str, Any]]
 WHICH = bindparam("which", type_=BigInteger)
 """A session's key."""
 KEYS = bindparam("keys", type_=BigInteger, expanding=True)
+
+
+def covering(query: Query, table: Table) -> Query:
+    """Limits a query to the rows of `table` that hold part of [`first`, `until`), in order."""
+    ours, first, until = (
+        table.c.key == WHICH,
+        bindparam("first", type_=BigInteger),
+        bindparam("until", type_=BigInteger),
+    )
+    last = select(func.min(table.c.stop)).where(ours, table.c.stop >= until).scalar_subquery()
+    within = table.c.stop > first, table.c.stop <= func.coalesce(last, until)
+    return query.where(ours, *within).order_by(table.c.stop)
 
 
 def insert(connection: Connection, table: Table, rows: Rows) -> None:

@@ -1,5 +1,6 @@
 """Routes that read what a session has seen, found and learnt."""
 
+import math
 import threading
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
@@ -21,7 +22,8 @@ from phasewatch.signals import durations
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Columns, Name, positions
 from phasewatch.store import findings
-from phasewatch.store.history import StoredSession, envelope
+from phasewatch.store.history import StoredSession, envelope, page
+from phasewatch.store.late import END, Span
 from phasewatch.store.log import Log
 from phasewatch.store.options import Index, Moment, SessionId
 from phasewatch.store.records import Event
@@ -33,12 +35,13 @@ PAGE_VALUES = 100_000
 MAX_FORECAST_VALUES = 200_000
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
+Resumed = Annotated[str, Field(pattern=r"^\d{1,16}@-?\d{1,20}(\.\d{1,20})?(e-?\d\d)?$")]
 
 
 class HistoryQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    start: Index = Field(0, description="The first row.")
+    start: Index | Resumed = Field(0, description="The first row, or the last page's `more`.")
     stop: Index | None = Field(None, description="The row after the last.")
     from_: Moment | None = Field(None, alias="from", description="Rows from this time on.")
     to: Moment | None = Field(None, description="Rows before this time.")
@@ -48,27 +51,33 @@ class HistoryQuery(BaseModel):
         None, ge=1, le=10_000, description="The whole range, as at most this many stretches."
     )
     format: Literal["json", "csv"] = "json"
+    late: bool = Field(True, description="Include the rows that were stored but not watched.")
 
-    def rows(self, stored: StoredSession) -> tuple[int, int]:
-        start, stop = max(self.start, stored.oldest), stored.count
-        if self.stop is not None:
-            stop = min(stop, self.stop)
-        if self.from_ is not None:
-            start = max(start, stored.first_at(self.from_))
-        if self.to is not None:
-            stop = min(stop, stored.first_at(self.to))
-        return min(start, stored.count), max(min(start, stored.count), stop)
+    def span(self) -> Span:
+        start, _, resume = str(self.start).partition("@")
+        return Span(
+            start=int(start),
+            stop=END + 1 if self.stop is None else self.stop,
+            since=-math.inf if self.from_ is None else self.from_,
+            until=math.inf if self.to is None else self.to,
+            resume=float(resume or "-inf"),
+        )
 
 
 class History(Predicted):
     values: Table
     times: Samples = Field(description="Unix seconds.")
-    more: int | None = Field(description="The next page's `start`.")
+    rows: list[int | None] | None = Field(
+        None,
+        description="Each row's index, or null if unwatched. Left out if they count up.",
+    )
+    more: int | str | None = Field(description="The next page's `start`.")
 
 
 class Stretches(BaseModel):
     index: list[int] = Field(description="Each stretch's first row.")
     stop: int = Field(description="The row after the last stretch.")
+    count: int = Field(description="The rows in all the stretches.")
     times: Samples
     least: Table
     greatest: Table
@@ -106,10 +115,12 @@ async def history(
 
 
 def _page(stored: StoredSession, query: HistoryQuery) -> Response:
-    start, stop = query.rows(stored)
-    log = stored.log(
-        start, min(stop, start + min(query.limit, 10 * PAGE_VALUES // sum(stored.shape)))
-    )
+    limit = min(query.limit, 10 * PAGE_VALUES // sum(stored.shape))
+    found = page(stored, query.span(), limit, query.late)
+    log = Log(found.start, found.rows.times, found.rows.values, found.predictions)
+    indices = np.where(found.watched, found.rows.places, -1)
+    usual = np.array_equal(indices, np.arange(log.start, log.stop))
+    rows = None if usual else [None if index < 0 else index for index in indices.tolist()]
     columns: Columns = stored.options
     if query.channel:
         chosen = _positions(query.channel, columns.watched)
@@ -117,24 +128,40 @@ def _page(stored: StoredSession, query: HistoryQuery) -> Response:
         columns = columns.model_copy(
             update={"channels": columns.channels and query.channel, "inputs": ()}
         )
-    more = log.stop if log.stop < stop else None
+    more: int | str | None = None
+    if rest := found.more:
+        more = f"{rest.start}@{rest.resume!r}" if math.isfinite(rest.resume) else rest.start
     if query.format == "json":
-        return json_response(frames.logged(log, columns) | {"more": more})
+        return json_response(
+            frames.logged(log, columns) | {"more": more} | ({"rows": rows} if rows else {})
+        )
     timed = bool(columns.channels or columns.rate) or stored.row.timed_from is not None
     table = csv_header(columns.channels, columns.inputs, timed=timed)
-    table += csv_rows(log.start, log.values, log.predictions, log.times if timed else None)
+    lines = csv_rows(log.start, log.values, log.predictions, log.times if timed else None)
+    table += _renumbered(lines, rows) if rows else lines
     following = query.model_dump(by_alias=True, exclude_defaults=True) | {"start": more}
     link = f'<history?{urlencode(following, doseq=True)}>; rel="next"'
     return Response(table, headers={"Link": link} if more else None, media_type="text/csv")
 
 
+def _renumbered(lines: bytes, indices: list[int | None]) -> bytes:
+    numbers = (b"" if index is None else b"%d" % index for index in indices)
+    rests = (line[line.index(b",") :] for line in lines.splitlines(keepends=True))
+    return b"".join(map(bytes.__add__, numbers, rests))
+
+
 def _stretches(stored: StoredSession, query: HistoryQuery) -> Response:
     assert query.points
-    start, stop = query.rows(stored)
-    found, options = envelope(stored, start, stop, query.points), stored.options
+    span, options = query.span(), stored.options
+    found = envelope(stored, span, query.points, query.late)
     chosen = _positions(query.channel or list(options.columns), options.columns)
-    least, greatest = (frames.shaped(each[:, chosen], options) for each in found[2:])
-    content = {"index": found.starts, "stop": stop, "times": found.times}
+    least, greatest = (frames.shaped(each[:, chosen], options) for each in found[2:4])
+    content = {
+        "index": found.starts.clip(max=stored.count),
+        "stop": stored.indices(span)[1],
+        "times": found.times,
+        "count": int(found.counts.sum()),
+    }
     return json_response(content | {"least": least, "greatest": greatest})
 
 

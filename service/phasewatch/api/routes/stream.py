@@ -18,8 +18,8 @@ from phasewatch.sessions.live import LiveSession, Producer
 from phasewatch.sessions.viewers import Cursor, replay
 from phasewatch.signals.names import Columns
 from phasewatch.store.alarm_records import StoredAlarm
+from phasewatch.store.claims import Claim
 from phasewatch.store.options import SessionOptions
-from phasewatch.store.ownership import Claim
 from phasewatch.store.records import Finding
 
 router = APIRouter()
@@ -87,7 +87,7 @@ class Stream:
 
     async def serve(self, hub: Hub, address: StreamAddress) -> None:
         session, since = self._live.session, address.since
-        last_time = session.dating.last
+        last_time = session.timestamps.last
         greeting = session.options, session.created, self._answered, self._told, last_time
         await self._socket.greet(frames.ready(*greeting))
         if since is not None:

@@ -159,7 +159,8 @@ class Mqtt:
         await asyncio.to_thread(points.gather)
         places = await points.place(index)
         await receipts.record(places)
-        for number, (_, refusal) in (await points.write(index.hub, places)).items():
+        refused = await points.write(index.hub, places, resent=False)  # the receipts see to that
+        for number, (_, refusal) in refused.items():
             complain("an MQTT message was refused", messages[number].topic, cause=str(refusal))
 
     def _read(self, message: MQTTMessage) -> list[Point]:

@@ -44,7 +44,7 @@ class _Gathered(NamedTuple):
 
 
 class Points:
-    """Fields of one series with the same time form one row. Rows are put in order of time.
+    """Different fields of one series and time form one row. Rows stay in the order they came.
 
     `add` them, `gather` them on a thread, and `write` them where `place` says.
     """
@@ -52,7 +52,8 @@ class Points:
     def __init__(self, source: str) -> None:
         self._source = source
         self._series: dict[Key, Series] = {}
-        self._timed: dict[Key, dict[float, Fields]] = {}
+        self._timed: dict[Key, dict[tuple[float, int], Fields]] = {}
+        """By time, and by a number for a row that gives a field of that time again."""
         self._untimed: dict[Key, list[Fields]] = {}
         self._numbered: list[tuple[int, Fields]] = []
         self._gathered: list[_Gathered] = []
@@ -82,9 +83,13 @@ class Points:
             else:
                 rows.append(row)
         elif (timed := self._timed.get(key)) is None:
-            self._timed[key] = {moment: row}
-        else:
-            row = timed.setdefault(moment, row)
+            self._timed[key] = {(moment, 0): row}
+        elif (first := timed.setdefault((moment, 0), row)) is not row:
+            row = (
+                first
+                if first.keys().isdisjoint(fields)
+                else timed.setdefault((moment, len(timed)), row)
+            )
         if row is not fields:
             row.update(fields)
         self._numbered.append((number, row))
@@ -96,8 +101,9 @@ class Points:
         moments: list[float] = []
         for key, given in chain(self._timed.items(), self._untimed.items()):
             timed = isinstance(given, dict)
-            pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given)
-            by_time = dict(pairs)
+            by_time: dict[Any, Fields] = dict(
+                given if isinstance(given, dict) else enumerate(given)
+            )
             names = tuple(dict.fromkeys(chain.from_iterable(by_time.values())))
             if len(names) > MAX_COLUMNS:
                 names = self._narrow(key[0], by_time)
@@ -105,7 +111,7 @@ class Points:
             if len(samples) + len(rows) * len(names) > limit:
                 raise Refusal("too_large", "the rows hold too many samples; send fewer at a time")
             shapes.append((key, rows, names, len(samples), len(moments) if timed else None))
-            moments += by_time
+            moments += [moment for moment, _ in by_time] if timed else ()
             for row in rows:
                 samples += row.values() if len(rows) == 1 else map(row.get, names, repeat(np.nan))
         # Views of two arrays cost a fraction of two arrays for each session.
@@ -120,7 +126,9 @@ class Points:
     async def place(self, index: SeriesIndex) -> Places:
         return await index.place([each.key for each in self._gathered], self._sighting)
 
-    async def write(self, hub: Hub, places: Places) -> dict[int, tuple[str, Refusal]]:
+    async def write(
+        self, hub: Hub, places: Places, resent: bool = True
+    ) -> dict[int, tuple[str, Refusal]]:
         """Store and count the rows. Returns the session and refusal of each number that failed."""
         batches, their_rows = [], []
         for key, rows, batch in self._gathered:
@@ -131,13 +139,16 @@ class Points:
                 batches.append(batch._replace(id=place.id, labels=place.labels) if moved else batch)
                 their_rows.append(rows)
         taken = skipped = 0
-        for batch, rows, outcome in zip(batches, their_rows, await hub.write(batches), strict=True):
+        for batch, rows, outcome in zip(
+            batches, their_rows, await hub.write(batches, resent), strict=True
+        ):
             taken += outcome.taken
-            skipped += outcome.skipped
+            skipped += outcome.repeated
             if outcome.refusal:
                 if outcome.refusal.code in PASSING:
                     raise outcome.refusal
-                self._refuse(batch.id, rows, outcome.refusal)
+                some = rows if outcome.refused is None else [rows[n] for n in outcome.refused]
+                self._refuse(batch.id, some, outcome.refusal)
         refused = self._refused
         for name, count in {"taken": taken, "skipped": skipped, "refused": len(refused)}.items():
             metrics.ROWS.labels(self._source, name).inc(count)
@@ -147,7 +158,8 @@ class Points:
         return {number: refused[id(row)] for number, row in self._numbered if id(row) in refused}
 
     def _sighting(self, key: Key) -> Sighting:
-        times = [*self._timed.get(key, ()), *(time.time() for _ in self._untimed.get(key, ()))]
+        times = [moment for moment, _ in self._timed.get(key, ())]
+        times += (time.time() for _ in self._untimed.get(key, ()))
         return Sighting(self._series[key], times[0] if len(times) == 1 else None)
 
     def _narrow(self, session: str, rows: dict[Any, Fields]) -> tuple[str, ...]:

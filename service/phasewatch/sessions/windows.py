@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 LONG_WINDOW = 5_000
 
 
-class Judges:
+class WindowPool:
     """No session has more windows in a queue than there are threads, so sessions take turns."""
 
     def __init__(self) -> None:
@@ -24,12 +24,12 @@ class Judges:
         self._usual = Threads("monitor", self._at_once, niceness=5)
         self._long = Threads("monitor-long", max(1, self._at_once // 2), niceness=8)
 
-    async def read(self, session: str, windows: Sequence[Window]) -> list[WindowVerdict]:
+    async def judge(self, session: str, windows: Sequence[Window]) -> list[WindowVerdict]:
         threads = self._long if len(windows[0].values) > LONG_WINDOW else self._usual
-        turns = asyncio.Semaphore(self._at_once)
+        slots = asyncio.Semaphore(self._at_once)
 
         async def read(window: Window) -> WindowVerdict:
-            async with turns:
+            async with slots:
                 return await threads.run(_read, session, window)
 
         return await asyncio.gather(*map(read, windows))
