@@ -8,11 +8,13 @@ import numpy as np
 import orjson
 
 from benchmarks.signals import ar, henon
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.store.alarm_records import StoredAlarm
 
 ARRAYS = ("next", "lower", "upper", "score")
 PLANT = {"channels": ["level", "flow, l/s"], "inputs": ["pump"], "monitor": {"window": 500}}
 PARTS = ("windows", "events")
-OF_THE_SERVICE = {"source", "id", "session", "labels", "state", "acknowledged", "muted"}
+OF_THE_SERVICE = {"source", *StoredAlarm.model_fields.keys() - Alarm.model_fields.keys()}
 
 
 def changing_signal(linear=6000, chaotic=4000):

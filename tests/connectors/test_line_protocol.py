@@ -60,10 +60,10 @@ def test_numbers_and_truth_values_are_channels():
     assert batch.values.tolist() == [[1, -2, 3, -1500, 0.5, 1, 1, 0]]
 
 
-def test_a_series_is_one_session_with_a_row_for_each_time():
-    (batch,) = batches("m,b=2,a=1 x=3 30\nm,a=1,b=2 x=1 10\nm,a=1,b=2 y=2,x=5 10")
-    assert (batch.id, batch.times.tolist()) == ("m,a=1,b=2", [10, 30])
-    np.testing.assert_array_equal(batch.values, [[5, 2], [3, np.nan]])
+def test_a_series_is_one_session_whose_rows_stay_in_the_order_they_came():
+    (batch,) = batches("m,b=2,a=1 x=3 30\nm,a=1,b=2 x=1 10\nm,a=1,b=2 y=2 10\nm,a=1,b=2 x=5 10")
+    assert (batch.id, batch.times.tolist()) == ("m,a=1,b=2", [30, 10, 10])
+    np.testing.assert_array_equal(batch.values, [[3, np.nan], [1, 2], [5, np.nan]])
 
 
 def test_lines_with_no_time_lose_no_reading():
