@@ -18,6 +18,43 @@ export type Filter = Abortable & {
 export type SessionFilter = Filter & {
     attention?: boolean;
 };
+export type AlarmSubject = {
+    session?: string;
+    kind?: string;
+    channel?: string;
+    outage?: string;
+};
+export type AlarmBounds = {
+    since?: Time;
+    until?: Time;
+    min_severity?: number;
+    acknowledged?: boolean;
+};
+export type AlarmFilter = Filter & AlarmSubject & AlarmBounds;
+export type Signature = {
+    by?: string;
+    comment?: string;
+};
+export type Amendment = {
+    labels?: Record<string, string>;
+    model?: Json;
+    /**
+     * Such as `sensitivity`, `reference` and `limits`.
+     */
+    monitor?: Json | null;
+    /**
+     * The columns that explain the others.
+     */
+    inputs?: string[];
+    /**
+     * The channels that are no longer watched.
+     */
+    retired?: string[];
+    /**
+     * A channel's kind, in place of the one found.
+     */
+    kinds?: Record<string, string>;
+};
 export type AnalysisOptions = Abortable & Json & {
     times?: ArrayLike<Time>;
 };
@@ -26,6 +63,7 @@ export type FileOptions = Abortable & Json & {
     column?: OneOrMore;
     missing?: OneOrMore;
 };
+export type Limits = Record<string, [low: number | null, high: number | null]>;
 export type OneOrMore = string | number | (string | number)[];
 export type Predictions<Column = Float64Array> = {
     index: number;
@@ -255,12 +293,8 @@ export declare class Client {
     session(id: string, options?: Abortable): Promise<Json>;
     /** @param {Json} [json] `id`, `channels`, `inputs`, `rate`, `labels`, `model`, `monitor`, `expires` */
     createSession(json?: Json): Promise<Json>;
-    /** @param {string} id @param {{labels?: Json, model?: Json, monitor?: Json | null}} json */
-    updateSession(id: string, json: {
-        labels?: Json;
-        model?: Json;
-        monitor?: Json | null;
-    }): Promise<Json>;
+    /** @param {string} id @param {Amendment} json */
+    updateSession(id: string, json: Amendment): Promise<Json>;
     /** @param {string} id */
     deleteSession(id: string): Promise<void>;
     /** Deletes every session that passes the filter, which may not be empty. @param {SessionFilter} filter */
@@ -272,16 +306,17 @@ export declare class Client {
     }): Promise<Json>;
     /**
      * @param {string} id
-     * @param {Abortable & {start?: number, stop?: number, limit?: number, from?: Time, to?: Time, channel?: string | string[], points?: number}} [query]
+     * @param {Abortable & {start?: number | string, stop?: number, limit?: number, from?: Time, to?: Time, channel?: string | string[], points?: number, late?: boolean}} [query]
      */
     history(id: string, query?: Abortable & {
-        start?: number;
+        start?: number | string;
         stop?: number;
         limit?: number;
         from?: Time;
         to?: Time;
         channel?: string | string[];
         points?: number;
+        late?: boolean;
     }): Promise<Json>;
     /** @param {string} id @param {Abortable & {offset?: number, limit?: number}} [query] */
     events(id: string, query?: Abortable & {
@@ -306,18 +341,38 @@ export declare class Client {
     fidelity(id: string, query?: Abortable & {
         channel?: string;
     }): Promise<Json>;
-    /** @param {Filter & {kind?: string, session?: string, since?: Time, after?: string | number, limit?: number}} [query] */
-    alarms(query?: Filter & {
-        kind?: string;
-        session?: string;
-        since?: Time;
+    /** @param {AlarmFilter & {order?: "time" | "attention", after?: string | number, limit?: number}} [query] */
+    alarms(query?: AlarmFilter & {
+        order?: "time" | "attention";
         after?: string | number;
+        limit?: number;
+    }): Promise<Json>;
+    /** Every alarm that passes the filter, as CSV. @param {AlarmFilter} [filter] */
+    exportAlarms(filter?: AlarmFilter): Promise<Blob>;
+    /** How many each session has, the worst first. @param {AlarmFilter & {limit?: number}} [query] */
+    alarmCounts(query?: AlarmFilter & {
         limit?: number;
     }): Promise<Json>;
     /** @param {string | number} id @param {Abortable} [options] */
     alarm(id: string | number, options?: Abortable): Promise<Json>;
+    /**
+     * With `outage`, also the alarms of the sessions that fell silent together with its own.
+     * @param {string | number} id @param {Signature & {outage?: boolean}} [options]
+     */
+    acknowledge(id: string | number, { outage, ...json }?: Signature & {
+        outage?: boolean;
+    }): Promise<Json>;
+    /** @param {string | number} id @param {{outage?: boolean}} [query] */
+    unacknowledge(id: string | number, query?: {
+        outage?: boolean;
+    }): Promise<Json>;
+    /**
+     * "normal" ends an alarm and teaches it. A "fault" is never learnt.
+     * @param {string | number} id @param {"normal" | "fault"} label @param {Signature} [signature]
+     */
+    giveFeedback(id: string | number, label: "normal" | "fault", signature?: Signature): Promise<Json>;
     /** @param {string | number} id */
-    acknowledge(id: string | number): Promise<Json>;
+    removeFeedback(id: string | number): Promise<Json>;
     /** @param {{labels?: Record<string, string>, session?: string, duration: string}} json */
     mute(json: {
         labels?: Record<string, string>;
@@ -340,8 +395,15 @@ export declare class Client {
     }): Promise<Json>;
     /** @param {BodyInit | File[]} body A file, or those of one recording. @param {FileOptions} [options] */
     readFile(body: BodyInit | File[], options?: FileOptions): Promise<Json>;
-    /** Reads and scans, and also gives the report. @param {BodyInit | File[]} body @param {FileOptions} [options] */
-    scanFile(body: BodyInit | File[], options?: FileOptions): Promise<Json>;
+    /**
+     * Reads and scans, and also gives the report.
+     * @param {BodyInit | File[]} body
+     * @param {FileOptions & {reference?: number | string | Time[] | null, limits?: Limits}} [options]
+     */
+    scanFile(body: BodyInit | File[], { reference, limits, ...options }?: FileOptions & {
+        reference?: number | string | Time[] | null;
+        limits?: Limits;
+    }): Promise<Json>;
     /** @param {string} id */
     exportSession(id: string): Promise<Blob>;
     /** @param {BodyInit} body @param {{id?: string}} [query] */

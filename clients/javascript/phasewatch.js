@@ -12,8 +12,23 @@
  * @typedef {{signal?: AbortSignal}} Abortable
  * @typedef {Abortable & {labels?: Record<string, string>, text?: string, state?: string}} Filter
  * @typedef {Filter & {attention?: boolean}} SessionFilter
+ * @typedef {{session?: string, kind?: string, channel?: string, outage?: string}} AlarmSubject
+ * @typedef {{since?: Time, until?: Time, min_severity?: number, acknowledged?: boolean}} AlarmBounds
+ * @typedef {Filter & AlarmSubject & AlarmBounds} AlarmFilter
+ * @typedef {{by?: string, comment?: string}} Signature Who handled an alarm, and what they said.
+ * @typedef {object} Amendment What is left out stays as it is, within `monitor` too.
+ * @property {Record<string, string>} [labels]
+ * @property {Json} [model]
+ * @property {Json | null} [monitor] Such as `sensitivity`, `reference` and `limits`.
+ * @property {string[]} [inputs] The columns that explain the others.
+ * @property {string[]} [retired] The channels that are no longer watched.
+ * @property {Record<string, string>} [kinds] A channel's kind, in place of the one found.
+ */
+
+/**
  * @typedef {Abortable & Json & {times?: ArrayLike<Time>}} AnalysisOptions
  * @typedef {Abortable & Json & {name?: string, column?: OneOrMore, missing?: OneOrMore}} FileOptions
+ * @typedef {Record<string, [low: number | null, high: number | null]>} Limits By channel.
  * @typedef {string | number | (string | number)[]} OneOrMore
  */
 
@@ -301,8 +316,9 @@ class Link {
 
   /** @param {Json} alarm */
   #alarm(alarm) {
-    const { id, kind, channels, summary, end } = alarm;
-    const [known, told] = [this.#alarms.get(id), JSON.stringify([kind, channels, summary, end])];
+    const { id, kind, channels, summary, end, escalations } = alarm;
+    const told = JSON.stringify([kind, channels, summary, end, escalations]);
+    const known = this.#alarms.get(id);
     if (known && (known.told === told || known.end !== null)) return;
     const { since } = this.query();
     // A viewer is also sent an alarm that is long over when someone acknowledges it.
@@ -739,6 +755,15 @@ function segment(id) {
 /** @param {string} id */
 const sessionPath = (id, rest = "") => `/v1/sessions/${segment(id)}${rest}`;
 
+/** @param {string | number} id */
+const alarmPath = (id, rest = "") => `/v1/alarms/${segment(id)}${rest}`;
+
+/** @param {Json} [options] */
+function asQuery({ labels = {}, signal, ...query } = {}) {
+  const label = query.label ?? Object.entries(labels).map((pair) => pair.join("="));
+  return { query: { ...query, label }, signal };
+}
+
 /** A file that changed on disk fails an upload just as a dead server does. @param {Blob} file */
 async function checkReadable(file) {
   try {
@@ -801,9 +826,8 @@ export class Client {
   }
 
   /** @param {string} path @param {Json} [options] A query, with `labels` and `signal`. */
-  #ask(path, { labels = {}, signal, ...query } = {}, method = "GET") {
-    const label = query.label ?? Object.entries(labels).map((pair) => pair.join("="));
-    return this.#json(method, path, { query: { ...query, label }, signal });
+  #ask(path, options, method = "GET") {
+    return this.#json(method, path, asQuery(options));
   }
 
   /**
@@ -846,7 +870,7 @@ export class Client {
     return this.#json("POST", "/v1/sessions", { json });
   }
 
-  /** @param {string} id @param {{labels?: Json, model?: Json, monitor?: Json | null}} json */
+  /** @param {string} id @param {Amendment} json */
   updateSession(id, json) {
     return this.#json("PATCH", sessionPath(id), { json });
   }
@@ -870,7 +894,7 @@ export class Client {
 
   /**
    * @param {string} id
-   * @param {Abortable & {start?: number, stop?: number, limit?: number, from?: Time, to?: Time, channel?: string | string[], points?: number}} [query]
+   * @param {Abortable & {start?: number | string, stop?: number, limit?: number, from?: Time, to?: Time, channel?: string | string[], points?: number, late?: boolean}} [query]
    */
   history(id, query) {
     return this.#ask(sessionPath(id, "/history"), query);
@@ -899,19 +923,50 @@ export class Client {
     return this.#ask(sessionPath(id, "/fidelity"), query);
   }
 
-  /** @param {Filter & {kind?: string, session?: string, since?: Time, after?: string | number, limit?: number}} [query] */
+  /** @param {AlarmFilter & {order?: "time" | "attention", after?: string | number, limit?: number}} [query] */
   alarms(query) {
     return this.#ask("/v1/alarms", query);
   }
 
+  /** Every alarm that passes the filter, as CSV. @param {AlarmFilter} [filter] */
+  async exportAlarms(filter) {
+    return (await this.request("GET", "/v1/alarms.csv", asQuery(filter))).blob();
+  }
+
+  /** How many each session has, the worst first. @param {AlarmFilter & {limit?: number}} [query] */
+  alarmCounts(query) {
+    return this.#ask("/v1/alarms/counts", query);
+  }
+
   /** @param {string | number} id @param {Abortable} [options] */
   alarm(id, options) {
-    return this.#ask(`/v1/alarms/${segment(id)}`, options);
+    return this.#ask(alarmPath(id), options);
+  }
+
+  /**
+   * With `outage`, also the alarms of the sessions that fell silent together with its own.
+   * @param {string | number} id @param {Signature & {outage?: boolean}} [options]
+   */
+  acknowledge(id, { outage, ...json } = {}) {
+    return this.#json("POST", alarmPath(id, "/acknowledge"), { json, query: { outage } });
+  }
+
+  /** @param {string | number} id @param {{outage?: boolean}} [query] */
+  unacknowledge(id, query) {
+    return this.#json("DELETE", alarmPath(id, "/acknowledge"), { query });
+  }
+
+  /**
+   * "normal" ends an alarm and teaches it. A "fault" is never learnt.
+   * @param {string | number} id @param {"normal" | "fault"} label @param {Signature} [signature]
+   */
+  giveFeedback(id, label, signature) {
+    return this.#json("POST", alarmPath(id, "/feedback"), { json: { ...signature, label } });
   }
 
   /** @param {string | number} id */
-  acknowledge(id) {
-    return this.#json("POST", `/v1/alarms/${segment(id)}/acknowledge`);
+  removeFeedback(id) {
+    return this.#json("DELETE", alarmPath(id, "/feedback"));
   }
 
   /** @param {{labels?: Record<string, string>, session?: string, duration: string}} json */
@@ -961,9 +1016,15 @@ export class Client {
     return this.#upload("/v1/files/read", body, options);
   }
 
-  /** Reads and scans, and also gives the report. @param {BodyInit | File[]} body @param {FileOptions} [options] */
-  scanFile(body, options = {}) {
-    return this.#upload("/v1/files/scan", body, options);
+  /**
+   * Reads and scans, and also gives the report.
+   * @param {BodyInit | File[]} body
+   * @param {FileOptions & {reference?: number | string | Time[] | null, limits?: Limits}} [options]
+   */
+  scanFile(body, { reference, limits, ...options } = {}) {
+    const ends = [reference ?? []].flat().map((end) => (end instanceof Date ? end.toJSON() : end));
+    const normal = { reference: ends.join() || null, limits: JSON.stringify(limits) };
+    return this.#upload("/v1/files/scan", body, { ...options, ...normal });
   }
 
   /** @param {string} id */

@@ -140,6 +140,12 @@ test("alarms, mutes, settings and filters", async () => {
   await client.acknowledge(stuck[0].id);
   const mute = await client.mute({ labels, duration: "1h" });
   const [listed] = (await client.alarms({ labels, state: "acknowledged" })).alarms;
+  assert.equal((await client.unacknowledge(listed.id)).acknowledged, false);
+  const { feedback } = await client.giveFeedback(listed.id, "fault", { by: "Kim" });
+  assert.deepEqual([feedback.label, feedback.by], ["fault", "Kim"]);
+  assert.equal((await client.removeFeedback(listed.id)).feedback, null);
+  assert.equal((await client.alarmCounts({ labels })).sessions[0].session, id);
+  assert.match(await (await client.exportAlarms({ labels, kind: "stuck" })).text(), /,stuck,/);
   assert.deepEqual([listed.id, listed.muted], [stuck[0].id, true]);
   assert.ok((await client.mutes()).mutes.some((other) => other.id === mute.id));
   await client.unmute(mute.id);

@@ -13,6 +13,7 @@ from benchmarks.signals import ar, henon
 LINEAR_THEN_CHAOTIC = np.concatenate([ar(3000), henon(2000)])
 FREEZING = np.concatenate([ar(600), np.full(150, 0.25)])
 NOON = 1_700_049_600  # 15 November 2023, in UTC like the tests' browser
+QUICK = {"model": {"kind": "linear"}}
 AXE = Path(__file__).parents[2] / "clients/javascript/node_modules/axe-core/axe.min.js"
 
 
@@ -67,9 +68,48 @@ def feed(server, session, values, times=None, **setup):
     server.http.post(path(session, "/samples"), json=frame).raise_for_status()
 
 
+def alarms_of(server, **query):
+    return server.http.get("/v1/alarms", params=query).json()["alarms"]
+
+
+def table(**columns):
+    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
+    return "\n".join([",".join(columns), *rows])
+
+
+def drop(page, **texts):
+    make = """texts => {
+        const transfer = new DataTransfer();
+        for (const name in texts) transfer.items.add(new File([texts[name]], `${name}.csv`));
+        return transfer;
+    }"""
+    dragged = {"dataTransfer": page.evaluate_handle(make, texts)}
+    page.dispatch_event("main", "dragover", dragged)
+    expect(part(page, "drop")).to_be_visible()
+    page.dispatch_event("main", "drop", dragged)
+    expect(part(page, "drop")).to_be_hidden()
+
+
 def open_session(page, server, session):
     page.goto(f"{server.url}/#/sessions?id={quote(session, safe='')}")
     expect(page.get_by_role("heading", name=session, level=1)).to_be_visible()
+
+
+def follow(page, link):
+    """Click a link to an alarm. Its page shares the names of some parts with the lists."""
+    link.click()
+    expect(region(page, "Handling")).to_be_visible()
+
+
+def drag(page, start, stop):
+    """Drag across the stack's plots, between two shares of their width."""
+    plot = page.locator(".lanes .u-over").first
+    plot.scroll_into_view_if_needed()
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + stop * box["width"], box["y"] + 20, steps=3)
+    page.mouse.up()
 
 
 def point_at(page, *keys):

@@ -12,8 +12,11 @@ from playwright.sync_api import expect
 from benchmarks.signals import ar
 from tests.dashboard.screen import (
     NOON,
+    alarms_of,
+    button,
     expect_drawn,
     feed,
+    follow,
     open_session,
     part,
     point_at,
@@ -21,6 +24,7 @@ from tests.dashboard.screen import (
     tile,
 )
 from tests.server import Server
+from tests.streaming import wait_for
 
 FIRST_STORE = Path(__file__).parents[1] / "formats/first/store.db.xz"
 
@@ -60,7 +64,7 @@ def test_a_silence_opens_on_the_rows_before_it_whatever_their_clock(page, upgrad
         feed(upgraded, "quiet", [row % 3], [NOON + row / 50])
         time.sleep(0.02)
     page.goto(upgraded.url)
-    page.get_by_role("link", name="quiet · Silent").click()
+    follow(page, part(page, "alarms").get_by_role("link", name="quiet · Silent"))
     expect(part(page, "summary")).to_contain_text("No rows have arrived")
     expect(tile(page, "Ended")).to_have_text("Not yet")
     expect(region(page, "Began")).not_to_contain_text("2023")
@@ -76,3 +80,21 @@ def test_a_silence_opens_on_the_rows_before_it_whatever_their_clock(page, upgrad
     page.get_by_role("link", name="quiet", exact=True).click()
     expect(part(page, "alarms")).to_contain_text("Silent")
     expect_drawn(page, "box")
+
+
+def test_sessions_that_fell_silent_together_are_one_line(page, upgraded):
+    def fell_silent():
+        return len(alarms_of(upgraded, label="line=east", state="open")) == 6
+
+    for row in range(30):
+        lines = (f"meter,line=east,n={number} kw={row % 3}" for number in range(6))
+        upgraded.http.post("/api/v2/write", content="\n".join(lines)).raise_for_status()
+        time.sleep(0.02)
+    wait_for(fell_silent)
+    page.goto(f"{upgraded.url}/#/?label=line%3Deast")
+    line = part(page, "alarms")
+    expect(line.get_by_role("link")).to_have_text(["6 sessions · Silent"])
+    button(line, "Acknowledge").click()
+    expect(button(line, "Unacknowledge")).to_be_visible()
+    line.get_by_role("link").click()
+    expect(button(line, "Unacknowledge")).to_have_count(6)

@@ -12,11 +12,13 @@ from benchmarks.signals import ar, henon
 from tests.dashboard.screen import (
     LINEAR_THEN_CHAOTIC,
     button,
+    drop,
     expect_accessible,
     expect_drawn,
     part,
     point_at,
     region,
+    table,
     tile,
 )
 
@@ -26,11 +28,6 @@ MARKUP = "<img src=x>"
 @pytest.fixture(autouse=True)
 def start(page, server):
     page.goto(server.url)
-
-
-def table(**columns):
-    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
-    return "\n".join([",".join(columns), *rows])
 
 
 def choose(page, files):
@@ -43,19 +40,6 @@ def upload(page, name, content):
     choose(page, {"name": name, "mimeType": "", "buffer": content})
 
 
-def drop(page, **texts):
-    make = """texts => {
-        const transfer = new DataTransfer();
-        for (const name in texts) transfer.items.add(new File([texts[name]], `${name}.csv`));
-        return transfer;
-    }"""
-    dragged = {"dataTransfer": page.evaluate_handle(make, texts)}
-    page.dispatch_event("main", "dragover", dragged)
-    expect(part(page, "drop")).to_be_visible()
-    page.dispatch_event("main", "drop", dragged)
-    expect(part(page, "drop")).to_be_hidden()
-
-
 def reanalyse(page, label, text):
     part(page, "options").evaluate("details => details.open = true")
     page.get_by_role("main").get_by_label(label, exact=True).fill(text)
@@ -65,7 +49,7 @@ def reanalyse(page, label, text):
 def download(page, name):
     with page.expect_download() as started:
         page.get_by_role("link", name=name).click()
-    return started.value.path().read_text()
+    return started.value.path().read_text("utf-8-sig")
 
 
 def test_a_table_shows_every_channel_on_its_dates_and_can_be_taken_away(page, browser):
@@ -76,13 +60,14 @@ def test_a_table_shows_every_channel_on_its_dates_and_can_be_taken_away(page, br
     expect(page.locator(".lanes b")).to_have_text(["steady", MARKUP])
     expect(region(page, "Rows")).to_contain_text("208 days, one every 60 min")
     expect(part(page, "channels").locator("tr")).to_contain_text(["No change", "1 change"])
+    expect(part(page, "channels").locator("b")).to_have_text(["Linear", "Changes"])
     expect(page.locator("main img")).to_have_count(0)
 
     page.reload()
     drift = part(page, "alarms").locator("li", has_text="Became nonlinear")
     expect(drift).to_contain_text("5 May 2024, 00:00:00")
     drift.get_by_role("button").click()
-    expect(part(page, "drift").locator(".figure")).to_have_text(["Linear", "Nonlinear"])
+    expect(part(page, "evidence").locator(".figure")).to_have_text(["Linear", "Nonlinear"])
     expect_drawn(page, "box", "timeline", "curve", "scatter")
     expect_accessible(page)
 
@@ -128,6 +113,32 @@ def test_each_dropped_file_is_read_and_markers_make_samples_missing(page):
     expect(region(page, "Verdict")).to_contain_text("(p = 0.01)")
 
 
+def test_dates_keep_their_offset_and_rates_their_digits(page):
+    times = [f"2024-01-01T12:00:{second:02}+05:30" for second in range(12)]
+    uneven = np.datetime64("2024-01-01") + np.r_[0:300_000:1000, 300_000:301_000:10].astype(
+        "m8[ms]"
+    )
+    drop(
+        page,
+        brief=table(time=times, a=ar(12), b=ar(12, seed=1), c=ar(12, seed=2)),
+        daily=table(time=[f"09:03:{second:02}" for second in range(60)], level=ar(60)),
+        uneven=table(time=uneven, level=ar(400)),
+    )
+    expect(tile(page, "Verdict")).to_have_text("Inconclusive")
+    expect(region(page, "Rows")).to_contain_text("Times in +05:30")
+    expect(point_at(page, "ArrowLeft")).to_contain_text("1 Jan 2024, 12:00:1")
+    page.get_by_role("link", name="daily.csv").click()
+    expect(tile(page, "Rows")).to_have_text("60")
+    expect(point_at(page, "ArrowLeft")).to_have_text(re.compile(r"^09:03:5[89]$"))
+    page.get_by_role("link", name="uneven.csv").click()
+    expect(region(page, "Rows")).to_contain_text("at 1.33 Hz on average")
+
+    sound = io.BytesIO()
+    soundfile.write(sound, np.zeros(300), 11_025, format="WAV")
+    upload(page, "short.wav", sound.getvalue())
+    expect(region(page, "Rows")).to_contain_text("at 11025 Hz")
+
+
 def test_a_recording_of_two_files_is_one(page, tmp_path):
     signals = np.column_stack([henon(400), ar(400)])
     wfdb.wrsamp("heart", 250, ["mV"] * 2, ["I", "II"], signals, fmt=["16"] * 2, write_dir=tmp_path)
@@ -170,6 +181,13 @@ def test_a_long_recording_says_what_was_not_judged(page):
     expect(page.get_by_text("No change of nature")).to_have_count(0)
     page.get_by_label("Window to inspect").press("Home")
     expect(part(page, "subject")).to_contain_text("0 s to ")
+
+
+def test_a_minute_of_sound_is_sent_on_to_the_command(page):
+    sound = io.BytesIO()
+    soundfile.write(sound, np.zeros(60 * 44_100), 44_100, format="FLAC")
+    upload(page, "minute.flac", sound.getvalue())
+    expect(page.get_by_role("alert")).to_contain_text("phasewatch scan")
 
 
 def test_an_unreadable_file_shows_the_cause(page, server):

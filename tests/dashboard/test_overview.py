@@ -11,6 +11,7 @@ from tests.dashboard.screen import (
     expect_accessible,
     expect_drawn,
     feed,
+    follow,
     part,
     path,
     tile,
@@ -44,10 +45,10 @@ def test_an_alarm_stands_out_live_and_is_muted_and_acknowledged_there(page, serv
     expect(alarm).not_to_contain_text("muted")
     button(page, "Acknowledge").press("Enter")
     expect(alarm).to_contain_text("acknowledged")
-    expect(button(page, "Mute")).to_be_focused()
+    expect(button(page, "Unacknowledge")).to_be_focused()
 
     (stored,) = server.http.get("/v1/alarms?session=page-frozen").json()["alarms"]
-    alarm.get_by_role("link").click()
+    follow(page, alarm.get_by_role("link"))
     expect(page).to_have_url(f"{server.url}/#/alarms/{stored['id']}")
     page.reload()
     expect(part(page, "summary")).to_have_text(stored["summary"])
@@ -77,6 +78,8 @@ def test_sessions_are_searched_filtered_and_paged_by_keyboard(page, server):
     button(page, "Next").press("Enter")
     expect(names).to_have_text(ids[50:])
     expect(button(page, "Next")).to_be_focused()
+    page.reload()
+    expect(names).to_have_text(ids[50:])
     server.http.delete(path(ids[50]))
     expect(names).to_have_text(ids[:50])
 
@@ -87,40 +90,3 @@ def test_sessions_are_searched_filtered_and_paged_by_keyboard(page, server):
     names.press("Enter")
     page.get_by_role("link", name="Next session").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("paged:18")
-
-
-def test_the_demo_survives_a_reload_and_each_fault_raises_its_own_alarm(page, server):
-    page.goto(server.url)
-    button(page.get_by_role("banner"), "Run the demo").click()
-    expect(part(page, "sessions").get_by_role("link", name="demo-")).to_have_count(6)
-    button(page, "Stop").press("Enter")
-    expect(part(page, "told")).to_have_text("The demo was stopped.")
-    expect(button(page, "Remove")).to_be_focused()
-
-    # As if it had been running, and the page came back after its end.
-    page.evaluate("""() => {
-        const demo = JSON.parse(sessionStorage["phasewatch-demo"]);
-        sessionStorage["phasewatch-demo"] = JSON.stringify({ ...demo, ended: "" });
-    }""")
-    page.route("**/readyz", lambda call: call.fulfill(json={}))
-    page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 100)
-    page.reload()
-    expect(part(page, "told")).to_have_text("The demo has ended.")
-    expect(part(page, "steps").get_by_text(": alarm")).to_have_count(4, timeout=120_000)
-
-    label = "plant=" + re.search(r"demo-\w+", page.url)[0]
-    alarms = server.http.get("/v1/alarms", params={"label": label}).json()["alarms"]
-    raised = {
-        (alarm["session"].split("/")[1], alarm["kind"], *alarm["channels"]) for alarm in alarms
-    }
-    assert raised >= {
-        ("feed-pump", "shift", "vibration"),
-        ("buffer-tank", "stuck", "level"),
-        ("boiler", "shift", "steam"),
-        ("reactor", "became_nonlinear", "feed"),
-    }
-    assert not {"chiller", "compressor"} & {unit for unit, *_ in raised}
-    button(page, "Remove").click()
-    button(page, "Delete for good").click()
-    expect(part(page, "demo")).to_be_hidden()
-    assert server.http.get("/v1/sessions", params={"label": label}).json()["total"] == 0

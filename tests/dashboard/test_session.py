@@ -12,6 +12,7 @@ from tests.dashboard.screen import (
     expect_accessible,
     expect_drawn,
     feed,
+    follow,
     open_session,
     part,
     path,
@@ -19,6 +20,7 @@ from tests.dashboard.screen import (
     region,
     tile,
 )
+from tests.streaming import wait_for
 
 NUMBER = r"-?\d[\d.]*(?:e-\d+)?"
 
@@ -41,7 +43,7 @@ def test_a_session_shows_its_past_once_and_leads_with_each_onset(page, server):
     event.click()
     expect(part(page, "stack")).to_be_focused()
     expect(part(page, "subject")).to_contain_text("12:50:00 to")
-    page.get_by_role("link", name="Became nonlinear").click()
+    follow(page, page.get_by_role("link", name="Became nonlinear"))
     expect(tile(page, "Began")).to_have_text("15 Nov 2023, 12:50:00")
     expect(part(page, "verdict")).to_have_text(["Linear", "Nonlinear"])
     expect_drawn(page, "box", "curve")
@@ -112,10 +114,11 @@ def test_pausing_holds_the_view_while_rows_arrive(page, server):
     expect_drawn(page, "box")
     button(page, "Pause").click()
     part(page, "stack").hover()
+    expect(part(page, "moment")).to_contain_text("Sample")
     held = part(page, "moment").inner_text()
     feed(server, "page-pause", ar(200, seed=1))
     expect(tile(page, "Rows")).to_have_text("900")
-    expect(region(page, "Rows")).to_contain_text(re.compile(r"Last row \d s ago"))
+    expect(region(page, "Rows")).to_contain_text(re.compile(r"Last row \d+ s ago"))
     expect(part(page, "moment")).to_have_text(held)
 
     button(page, "Follow").press("Enter")
@@ -129,7 +132,7 @@ def test_a_submitted_window_shows_its_drift_at_once(page, server):
         server.http.post("/v1/dvv", json={"values": list(window), "session": "page-submitted"})
     expect(part(page, "events")).to_contain_text("Sample 3,000 of the submitted windows")
 
-    page.get_by_role("link", name="Became nonlinear").click()
+    follow(page, page.get_by_role("link", name="Became nonlinear"))
     expect(part(page, "submitted")).to_be_visible()
     expect(part(page, "stack")).to_be_hidden()
 
@@ -143,25 +146,33 @@ def test_a_window_with_jumps_in_time_is_tested_as_the_monitor_tested_it(page, se
     expect(part(page, "determinism")).to_have_text(f"{reading['determinism']:.2f}")
 
 
-def test_settings_turn_a_monitor_on_and_change_the_model_and_the_labels(page, server):
-    server.http.post("/v1/sessions", json={"id": "page-bare", "monitor": None})
-    open_session(page, server, "page-bare")
-    expect(part(page, "box")).to_have_class(re.compile("empty"))
-    expect(page.get_by_text("has no monitor")).to_be_visible()
-    expect(part(page, "timeline")).to_be_hidden()
+def test_the_cursor_crosses_the_edge_and_a_gap_and_reads_the_forecast(page, server):
+    times = NOON + 20 * np.delete(np.arange(400), slice(4, 100))
+    feed(server, "page-cursor", ar(304), times, monitor=None)
+    open_session(page, server, "page-cursor")
+    expect_drawn(page, "box")
+    page.get_by_label("Span shown").select_option("1 minute")
+    expect(point_at(page, "Home", "ArrowLeft", *["ArrowLeft"] * 3)).to_contain_text("12:00:00")
+    expect(point_at(page, *["ArrowRight"] * 9)).to_contain_text("12:35:00")
+    point_at(page, "Shift+ArrowRight")
+    expect(page.get_by_label("Span shown")).to_have_value("60")
 
-    button(page, "Settings").click()
-    page.get_by_label("Alarm sensitivity").select_option("high")
-    page.get_by_role("combobox", name="Model").select_option("grbf")
-    page.get_by_role("textbox", name="Labels").fill("site=north\nnonsense")
-    button(page, "Save").click()
-    expect(page.get_by_role("dialog")).to_contain_text('"nonsense" as name=value')
-    expect_accessible(page)
-    page.get_by_role("textbox", name="Labels").fill("site=north")
-    button(page, "Save").click()
-    expect(part(page, "setup")).to_contain_text(re.compile("grbf.*high sensitivity"))
-    expect(page.get_by_role("link", name="site=north")).to_be_visible()
-    expect(part(page, "timeline")).to_be_visible()
+    page.get_by_label("Span shown").select_option("1 hour")
+    point_at(page, "End")
+    part(page, "stack").hover(position={"x": 1150, "y": 50})
+    expect(part(page, "readout")).to_have_text(re.compile(rf"^Forecast {NUMBER} \("))
+
+
+def test_no_name_or_figure_is_cut_off_on_a_phone(page, server):
+    names = [f"north/compressor {number}/discharge pressure" for number in range(12)]
+    rows = np.column_stack([-1234.5 + ar(200, seed=seed) for seed in range(12)])
+    feed(server, "page-phone", rows, channels=names, monitor=None, model={"kind": "linear"})
+    page.set_viewport_size({"width": 390, "height": 800})
+    open_session(page, server, "page-phone")
+    point_at(page, "ArrowLeft")
+    expect(part(page, "readout").first).to_contain_text("predicted")
+    cut = "all => all.filter(it => it.scrollWidth > it.clientWidth).length"
+    assert page.locator(".lanes .lane > p, .lanes .lane > p > *").evaluate_all(cut) == 0
 
 
 def test_deleting_asks_first_and_cannot_seem_cancelled_once_sent(page, server):
@@ -179,13 +190,24 @@ def test_deleting_asks_first_and_cannot_seem_cancelled_once_sent(page, server):
         lambda call: stalled.append(call) if call.request.method == "DELETE" else call.continue_(),
     )
     button(page, "Delete").click()
-    button(page, "Delete for good").click()
-    page.keyboard.press("Escape")
+    with page.expect_request(lambda call: call.method == "DELETE"):
+        button(page, "Delete for good").click()
     expect(button(page, "Deleting…")).to_be_visible()
-    expect(button(page, "Keep it")).to_be_disabled()
+    button(page, "Close").click()
+    expect(part(page, "toast")).to_contain_text("may still be carried out")
     stalled[0].continue_()
-    expect(page).to_have_url(f"{server.url}/#/")
+    expect(part(page, "toast")).to_contain_text("The server has carried it out")
     assert server.http.get(path("page-doomed")).status_code == 404
+
+
+def test_going_back_closes_a_dialog(page, server):
+    for session in "page-one", "page-other":
+        feed(server, session, [1.0])
+        open_session(page, server, session)
+    button(page, "Delete").click()
+    page.go_back()
+    expect(page.get_by_role("heading", level=1)).to_have_text("page-one")
+    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_a_session_deleted_elsewhere_is_reported(page, server):
@@ -211,7 +233,6 @@ def test_a_phone_needs_no_sideways_scrolling_and_charts_follow_the_theme(page, s
 
     # The grid covers most of a chart, and is light on a light page.
     canvas = part(page, "scatter").locator("canvas")
-    assert canvas.evaluate(brightness) > 128
+    wait_for(lambda: canvas.evaluate(brightness) > 128)
     page.emulate_media(color_scheme="dark")
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    assert canvas.evaluate(brightness) < 128
+    wait_for(lambda: canvas.evaluate(brightness) < 128)

@@ -122,6 +122,8 @@ def test_the_token_is_asked_for_and_stays_out_of_addresses(page, own_server):
     expect(page.get_by_text("refused that token")).to_be_hidden()
     page.keyboard.type("wrong\n")
     expect(page.get_by_text("refused that token")).to_be_visible()
+    page.keyboard.type(f"{own_server.command('token', '--only', 'send')}\n")
+    expect(page.get_by_text("may only send")).to_be_visible()
     page.keyboard.type(f"{TOKEN}\n")
     expect_drawn(page, "box")
     expect(page.get_by_role("main")).to_be_focused()

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from phasewatch import metrics
-from phasewatch.files.errors import UnreadableFile
+from phasewatch.files.errors import TooLarge, UnreadableFile
 from phasewatch.refusal import Code, Refusal, explain
 
 MEDIA_TYPE = "application/problem+json"
@@ -136,7 +136,8 @@ def answer_errors_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(UnreadableFile)
     async def unreadable(request: Request, error: UnreadableFile) -> Response:
-        return problem(Refusal("unreadable_file", str(error)), columns=error.columns)
+        advice = " The command phasewatch scan takes a longer file." * isinstance(error, TooLarge)
+        return problem(Refusal("unreadable_file", f"{error}{advice}"), columns=error.columns)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:

@@ -9,6 +9,8 @@ function withQuery(path, query) {
 
 export const overviewAddress = (filter = {}) => withQuery("/", filter);
 
+export const historyAddress = (filter = {}) => withQuery("/alarms", filter);
+
 export const sessionAddress = (id) => withQuery("/sessions", { id });
 
 export const alarmAddress = (id) => `#/alarms/${encodeURIComponent(id)}`;
@@ -19,6 +21,14 @@ export const fileAddress = (key) => withQuery("/file", { key });
 export function currentAddress() {
   const [, section, item, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/s);
   return { section, item, query: new URLSearchParams(query) };
+}
+
+/** Notes in the current address how its view has changed, so that Back and a reload find it so. */
+export function remember(changes) {
+  const { query } = currentAddress();
+  const kept = Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)]));
+  const path = location.hash.slice(1).split("?")[0] || "/";
+  history.replaceState(null, "", withQuery(path, { ...kept, ...changes }));
 }
 
 /** Shows an address, afresh if it is the current one. */

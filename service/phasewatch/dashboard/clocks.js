@@ -13,7 +13,7 @@ const FIELDS = {
   start: ["start_time", 0],
   onset: ["onset_time", 0],
   index: ["time", -1],
-  end: ["end_time", -1],
+  end: ["end_time", 0],
 };
 const [MINUTE, HOUR, DAY] = [60, 3600, 86_400];
 const TIME_SPANS = {
@@ -57,7 +57,8 @@ export function secondsClock(timeOf, step) {
   const digits = Math.min(9, Math.max(0, Math.ceil(-Math.log10(step) - 1e-6)));
   const text = (x, most) => `${x.toLocaleString("en", { maximumFractionDigits: most })} s`;
   return {
-    at: (finding, field) => timeOf(rowOf(finding, field)),
+    at: (finding, field) =>
+      timeOf(rowOf(finding, field)) - ((field === "onset" && finding.gap) || 0),
     place: (x) => text(x, digits + 1),
     length: (x) => (x < 120 ? `${significant(x, 3)} s` : duration(x)),
     spans: TIME_SPANS,
@@ -65,7 +66,20 @@ export function secondsClock(timeOf, step) {
   };
 }
 
-/** In the reader's own zone unless one is given. Without `timeOf`, findings carry their dates. */
+/** For times of day with no date, which are seconds from the first midnight. */
+export function dayClock(timeOf) {
+  const { place, ...clock } = dateClock({ timeOf, zone: "UTC" });
+  const values = DATE_TICKS.filter(([step]) => step < DAY).map((row) => row.slice(0, 2));
+  return {
+    ...clock,
+    at: secondsClock(timeOf, 1).at,
+    place: (x, exact) =>
+      place(x, exact).split(", ")[1] + (x < DAY ? "" : ` on day ${1 + Math.floor(x / DAY)}`),
+    axis: { space: 90, values },
+  };
+}
+
+/** In the reader's own zone unless one is given. `timeOf` dates findings that carry no dates. */
 export function dateClock({ timeOf, zone } = {}) {
   const format = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...options });
   const time = { hour: "2-digit", minute: "2-digit", second: "2-digit" };
@@ -74,8 +88,10 @@ export function dateClock({ timeOf, zone } = {}) {
   return {
     zone,
     dated: true,
-    at: (finding, field) =>
-      timeOf ? timeOf(rowOf(finding, field)) : toSeconds(finding[FIELDS[field][0]] ?? finding.time),
+    at(finding, field) {
+      const date = finding[FIELDS[field][0]];
+      return !date && timeOf ? timeOf(rowOf(finding, field)) : toSeconds(date ?? finding.time);
+    },
     /** Today needs no date. `exact` adds the milliseconds, if there are any. */
     place(x, exact = false) {
       const moment = Math.round(1000 * x);
@@ -90,6 +106,18 @@ export function dateClock({ timeOf, zone } = {}) {
 }
 
 export const wallClock = dateClock();
+
+/** Whether an alarm tells of how rows arrived, and so is dated by the server. */
+export const onServerClock = ({ kind, gap }) => (kind === "silent" && !gap) || kind === "clock";
+
+/** An ISO 8601 time as a `datetime-local` field holds it, in the reader's zone. */
+export function toField(time) {
+  const moment = new Date(time || NaN);
+  const local = new Date(moment - 60_000 * moment.getTimezoneOffset());
+  return local.toJSON()?.slice(0, 16) ?? "";
+}
+
+export const fromField = (text) => new Date(text).toJSON() ?? "";
 
 /** When a session's last row came. Those from before rows had times have only the session's. */
 export const lastTime = ({ last_time: time, updated }) => time ?? toSeconds(updated);

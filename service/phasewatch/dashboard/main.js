@@ -5,10 +5,13 @@ import { narrateDemo, startDemo } from "./demo/run.js";
 import { acceptFiles } from "./files/drop.js";
 import { keep } from "./files/kept.js";
 import { sentence } from "./format.js";
-import { passing, server } from "./server.js";
+import { closeDialogs } from "./panels/dialogs.js";
+import { offerName } from "./panels/handling.js";
+import { client, passing, server } from "./server.js";
 import { announce, partsOf, write } from "./template.js";
 import { showAlarm } from "./views/alarm.js";
 import { showFile } from "./views/file.js";
+import { showHistory } from "./views/history.js";
 import { showOverview } from "./views/overview.js";
 import { showFailure, showTokenForm } from "./views/plain.js";
 import { showSession } from "./views/session.js";
@@ -17,7 +20,8 @@ import { showSession } from "./views/session.js";
 const VIEWS = new Map([
   ["", [showOverview, "overview"]],
   ["sessions", [showSession, "session"]],
-  ["alarms", [showAlarm, "alarm"]],
+  ["alarms", [showHistory, "list of alarms"]],
+  ["alarms/", [showAlarm, "alarm"]],
   ["file", [showFile, "file"]],
 ]);
 const DISCONNECTED = [
@@ -25,9 +29,9 @@ const DISCONNECTED = [
   "error",
   "The server does not answer, so what you see may be out of date. This page keeps trying.",
 ];
+const LOCKED = ["Token needed", "alarm", ""];
 const TROUBLES = {
   starting: ["Starting", "busy", "The server is starting. This page carries on when it is ready."],
-  unauthorized: ["Token needed", "alarm", ""],
   unreachable: DISCONNECTED,
   http_error: DISCONNECTED, // a proxy's answer, with no server behind it
 };
@@ -50,13 +54,15 @@ function clear() {
   leaving = new AbortController();
   if (page.view.contains(document.activeElement)) page.main.focus({ preventScroll: true });
   page.view.replaceChildren();
+  closeDialogs();
   entitle("");
   return leaving.signal;
 }
 
 async function route() {
   const address = currentAddress();
-  const [show, noun] = VIEWS.get(address.section) ?? VIEWS.get("");
+  const focused = page.view.contains(document.activeElement) && document.activeElement.dataset.part;
+  const [show, noun] = VIEWS.get(address.section + (address.item && "/")) ?? VIEWS.get("");
   const signal = clear();
   const fail = (error) => {
     if (signal.aborted) return;
@@ -66,7 +72,9 @@ async function route() {
   waiting = server.locked;
   if (server.locked) return showTokenForm(page.view);
   try {
-    await show({ view: page.view, signal, fail, entitle, ...address });
+    await show({ view: page.view, signal, fail, entitle, rebuild: route, ...address });
+    // A view that is built anew where it stands keeps the keyboard's place.
+    if (document.activeElement === page.main) partsOf(page.view)[focused]?.focus();
   } catch (error) {
     fail(error);
   }
@@ -87,11 +95,12 @@ function showState() {
   const { error } = server;
   const trouble = error && (error.name === "TimeoutError" ? DISCONNECTED : TROUBLES[error.code]);
   const [label, tone, advice] = error
-    ? (trouble ?? ["Unavailable", "error", sentence(error.message)])
+    ? ((server.locked ? LOCKED : trouble) ?? ["Unavailable", "error", sentence(error.message)])
     : ["Connected", "good", ""];
   write(page.status, label, tone);
   announce(page.banner, advice, tone);
   announce(page.open, server.openAlarms ? `${server.openAlarms} open` : "", "alarm");
+  page.signOut.hidden = !client.token || server.locked;
   entitle();
   if (server.locked || (waiting && !error)) route();
   enableActions();
@@ -105,12 +114,23 @@ async function runDemo() {
   }
 }
 
+// What the first click of two changed has moved, so the second would land on something else.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("[data-once]")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.action === "demo") runDemo();
   if (target.dataset.action === "file") page.picker.click();
   // A link to the current address fires no "hashchange", but may have a message to clear.
   if (target.closest("a")?.href === location.href) route();
 });
+page.signOut.onclick = () => server.useToken("");
 page.skip.onclick = () => page.main.focus();
 acceptFiles(
   page,
@@ -124,5 +144,6 @@ addEventListener("hashchange", () => {
 });
 server.addEventListener("checked", showState);
 server.addEventListener("checked", () => server.error && !server.locked && route(), { once: true });
+offerName(page.user);
 narrateDemo(page);
 server.check();

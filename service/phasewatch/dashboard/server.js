@@ -23,6 +23,14 @@ export const impatient = (signal) => AbortSignal.any([signal, AbortSignal.timeou
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+let description;
+
+/** The schemas of the server's own description, which name its models and its kinds of channel. */
+export async function schemas() {
+  description ??= await (await client.request("GET", "/openapi.json")).json();
+  return description.components.schemas;
+}
+
 /** Fires "checked" after each look at the server. */
 class Server extends EventTarget {
   /** Why the server cannot be used now, as the client's error; null while it can. */
@@ -41,7 +49,8 @@ class Server extends EventTarget {
       // The header has whole seconds, so it only corrects a clock that is plainly wrong.
       const skew = Date.parse(headers.get("date")) - Date.now();
       this.#skew = Math.abs(skew) > PATIENCE ? skew : 0;
-      openAlarms = (await client.alarms({ state: "open", limit: 1, signal })).total;
+      openAlarms = (await client.alarms({ state: "open", order: "attention", limit: 1, signal }))
+        .total;
     } catch (failure) {
       error = failure;
     }
@@ -57,8 +66,9 @@ class Server extends EventTarget {
     return (Date.now() + this.#skew) / 1000;
   }
 
+  /** Whether another token is needed. One that may only send is of no use here. */
   get locked() {
-    return this.error?.code === "unauthorized";
+    return this.error?.status === 401 || (this.error?.status === 403 && Boolean(client.token));
   }
 
   useToken(token) {
@@ -71,10 +81,10 @@ class Server extends EventTarget {
 export const server = new Server();
 
 /**
- * Runs `work(signal)` now and then every second, for as long as the view is shown. The banner tells
- * of an outage; any other error goes to `fail`. Returns the function that starts a run at once.
+ * Runs `work(signal)` now and then `every` so many ms, for as long as the view is shown. The banner
+ * tells of an outage; any other error goes to `fail`. Returns the function that starts a run at once.
  */
-export function keepFresh({ signal, fail }, work) {
+export function keepFresh({ signal, fail }, work, every = REFRESH_EVERY) {
   let latest;
   async function run() {
     latest?.abort();
@@ -86,7 +96,7 @@ export function keepFresh({ signal, fail }, work) {
       } catch (error) {
         if (!ended.aborted && !passing(error)) fail(error);
       }
-      await pause(REFRESH_EVERY);
+      await pause(every);
       await new Promise(requestAnimationFrame); // which waits for as long as the tab is hidden
     }
   }

@@ -26,6 +26,12 @@ export function announce(element, text, tone) {
   write(element, text, tone);
 }
 
+/** What a form calls a field or a group of them, in quotation marks. */
+export function labelOf(field) {
+  const label = field?.labels?.[0] ?? field?.querySelector("legend");
+  return label ? `“${label.firstChild.textContent.trim()}”` : undefined;
+}
+
 /** Fills an element with one child of this tag for each text. */
 export function fill(parent, tag, texts) {
   const child = (textContent) => Object.assign(document.createElement(tag), { textContent });

@@ -65,7 +65,7 @@ def windows_csv(found: Findings) -> str:
 
 def _times(axis: Axis, *rows: int | None) -> list[str | float | None]:
     """Dates as the recording gives them, or seconds, or nothing for a recording with no clock."""
-    write = axis.text if axis.dated else axis.at
+    write = axis.text if axis.dated or axis.of_day else axis.at
     return [write(row) if axis.timed and row is not None else None for row in rows]
 
 

@@ -118,7 +118,7 @@ def _around(values: Floats) -> Scale:
 
 
 def _clock_ticks(across: Scale, axis: Axis, most: int = 7) -> Ticks:
-    if not axis.dated:
+    if not (axis.dated or axis.of_day):
         return across.ticks(most, " s" * axis.timed)
     least = (across.high - across.low) / most
     local = Scale(*local_seconds(np.array(across), axis.zone).tolist())
@@ -128,6 +128,8 @@ def _clock_ticks(across: Scale, axis: Axis, most: int = 7) -> Ticks:
 
     def text(place: float) -> str:
         moment = datetime.fromtimestamp(round(place, 3), UTC)
+        if step >= 60 and axis.of_day:
+            return f"{moment:%H:%M}"
         if step >= DAY:
             return f"{moment:%Y-%m-%d}"
         if step >= 60:

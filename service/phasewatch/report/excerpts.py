@@ -47,6 +47,10 @@ class Axis(TimeAxis):
     def timed(self) -> bool:
         return self.seconds(0) is not None
 
+    @property
+    def of_day(self) -> bool:
+        return self.timed and self._parts[0].of_day
+
     def at(self, row: int) -> float:
         seconds = self.seconds(row)
         return row if seconds is None else seconds

@@ -152,14 +152,19 @@ def _around(alarm: Alarm, length: int) -> Excerpt:
 
 
 def _sides(alarm: Alarm, windows: dict[str, list[WindowVerdict]]) -> dict[str, WindowVerdict]:
-    """The onset is known only to a window, so "after" is one that begins later, if there is one."""
+    """The change lies within a window's length of the onset, so nearer ones are a last resort."""
     if alarm.kind not in DRIFT_KINDS:
         return {}
     own = windows[alarm.channels[0]]
     before = [window for window in own if window.index <= alarm.onset]
     after = [window for window in own if window.index >= alarm.index]
-    clear = [window for window in after if window.start > alarm.onset]
-    sides = {"Before": before[-1:], "After": (clear or after)[:1]}
+
+    def is_clear(at: WindowVerdict) -> bool:
+        return max(alarm.onset - at.index, at.start - alarm.onset) >= at.index - at.start
+
+    before = list(filter(is_clear, before)) or before
+    after = list(filter(is_clear, after)) or after[-1:]
+    sides = {"Before": before[-1:], "After": after[:1]}
     return {side: window for side, found in sides.items() for window in found}
 
 

@@ -59,7 +59,8 @@ class FileTable(BaseModel):
     )
     start: float = Field(description="The first of the times.")
     dated: bool = Field(description="Whether the times are Unix seconds.")
-    zone: str | None = Field(description="UTC; or null if the file's dates were only taken as UTC.")
+    of_day: bool = Field(description="Whether they are times of day, from the first midnight.")
+    zone: str | None = Field(description="The dates' zone; null if they were only taken as UTC.")
     rate: float | None = Field(description="Samples a second, if the file gives it.")
     column: str = Field(description="The first of the channels.")
     columns: list[str] = Field(description="The columns that can be chosen.")
@@ -151,7 +152,6 @@ class ScanQuery(FileQuery):
     accept_after: str | None = Field(
         None, description="Rows or a duration after which a lasting change is normal."
     )
-    zone: str | None = Field(None, description="The time zone, such as Europe/Berlin.")
     format: Literal["json", "report", "alarms_csv", "windows_csv"] = Field(
         "json", description="Everything as JSON, or one of its documents alone."
     )

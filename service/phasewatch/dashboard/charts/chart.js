@@ -4,7 +4,7 @@ import { significant } from "../format.js";
 import uPlot from "../vendor/uPlot.esm.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
-const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
+export const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 export const AXIS_WIDTH = 46; // pixels
 export const RIGHT_MARGIN = 24;
 

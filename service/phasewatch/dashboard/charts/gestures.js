@@ -5,24 +5,29 @@ const WHEEL = 200; // pixels of scrolling that double the span
 /**
  * `controls` has `shareAt(clientX)`, how far across the plots a pointer is, and the actions
  * `zoom(factor, share)`, `pan(share)`, `point(share or null)`, `step(rows)` and `jump(toEnd)`.
+ * A drag pans, unless `select(from, to)` takes it and returns true.
  */
-export function takeGestures(area, { shareAt, zoom, pan, point, step, jump }) {
-  /** Where each finger or pressed button is. */
+export function takeGestures(area, { shareAt, zoom, pan, point, step, jump, select }) {
+  /** Where each finger or pressed button is, and where the last one came down. */
   const pressed = new Map();
+  let origin;
 
   area.onpointerdown = (event) => {
     if (event.button) return;
     area.setPointerCapture(event.pointerId);
-    pressed.set(event.pointerId, shareAt(event.clientX));
-    point(shareAt(event.clientX));
+    origin = shareAt(event.clientX);
+    pressed.set(event.pointerId, origin);
+    point(origin);
   };
   area.onpointermove = ({ pointerId, clientX }) => {
     const [now, before] = [shareAt(clientX), pressed.get(pointerId)];
     if (before === undefined) return point(now);
     pressed.set(pointerId, now);
     const [, other] = [...pressed].find(([id]) => id !== pointerId) ?? [];
-    if (other === undefined) now !== before && pan(before - now);
-    else if (now !== other) zoom(Math.abs((before - other) / (now - other)), other);
+    if (now === before || now === other) return;
+    if (other !== undefined) zoom(Math.abs((before - other) / (now - other)), other);
+    else if (select(origin, now)) point(now);
+    else pan(before - now);
   };
   area.onpointerup = area.onpointercancel = ({ pointerId }) => pressed.delete(pointerId);
   area.onpointerleave = ({ pointerType }) => pointerType === "mouse" && point(null);

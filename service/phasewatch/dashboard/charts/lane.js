@@ -13,14 +13,20 @@ import {
   RIGHT_MARGIN,
   valueAxis,
 } from "./chart.js";
-import { paintMarks } from "./marks.js";
+import { paintHealthy, paintLimits, paintMarks } from "./marks.js";
 
 const OFF_SCALE = { auto: false }; // one wild prediction must not flatten the signal
+const NEAR = 4; // times the signal's range, within which a limit is brought into view
 
-/** The signal's own range, held until the signal leaves it or shrinks well within it. */
-function steadyRange() {
+/** The range of the signal and its `limits()`, held until it is left or is much too wide. */
+function steadyRange(limits) {
   let held = [0, 0];
-  return (_, low, high) => {
+  return (_, least, greatest) => {
+    const far = NEAR * (greatest - least);
+    const near = limits().filter(
+      (limit) => limit !== null && least - far < limit && limit < greatest + far,
+    );
+    const [low, high] = [Math.min(least, ...near), Math.max(greatest, ...near)];
     const wanted = around(low, high);
     const reach = wanted[1] - wanted[0];
     if (low < held[0] || high > held[1] || reach < 0.6 * (held[1] - held[0]))
@@ -62,8 +68,11 @@ const stacked = ({ clock, gutter }, across, upright) => ({
 
 const UNLABELLED = { size: 0, values: () => [] };
 
-/** Takes the columns x, upper, lower, prediction, value and forecast. `marks()` are its alarms. */
-export function laneChart(box, stack, marks) {
+/**
+ * Takes the columns x, upper, lower, prediction, value and forecast. `notes()` gives the channel's
+ * alarms as `marks`, its `limits` and the `healthy` period.
+ */
+export function laneChart(box, stack, notes) {
   const chart = new Chart(
     box,
     {
@@ -76,14 +85,17 @@ export function laneChart(box, stack, marks) {
         brokenLine("ink"),
         line("accent", 1.5, { ...OFF_SCALE, dash: [5, 3] }),
       ],
-      y: steadyRange(),
+      y: steadyRange(() => notes().limits),
       hooks: {
         drawAxes: [
           overlay((canvas) => {
-            paintMarks(canvas, marks());
+            const { marks, healthy } = notes();
+            if (healthy) paintHealthy(canvas, healthy);
+            paintMarks(canvas, marks);
             paintInterval(canvas, chart.plot.data);
           }),
         ],
+        draw: [overlay((canvas) => paintLimits(canvas, notes().limits))],
       },
     },
     stack.signal,

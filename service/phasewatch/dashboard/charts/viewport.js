@@ -48,10 +48,17 @@ export class Viewport {
     if (factor > 1 && span >= extent[1] - extent[0]) this.showAll();
   }
 
+  /** Moves by a distance, and keeps the span. */
+  shift(distance) {
+    const [from, to] = this.range();
+    if (this.span === Infinity) this.span = to - from;
+    this.end = to + distance;
+  }
+
   /** Moves by a share of the span. */
   pan(share) {
     const [from, to] = this.range();
-    this.show(from + share * (to - from), to + share * (to - from));
+    this.shift(share * (to - from));
   }
 
   hold() {

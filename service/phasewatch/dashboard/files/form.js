@@ -2,17 +2,19 @@
 
 import { sentence } from "../format.js";
 import { lengthIn } from "../panels/settings.js";
-import { append } from "../template.js";
+import { append, labelOf } from "../template.js";
 
 /** The options that change which columns a file has. */
 const LAYOUT = ["decimal", "skip", "sheet", "member", "tag"];
-const READING = [...LAYOUT, "rate", "dates"];
+const READING = [...LAYOUT, "rate", "dates", "zone"];
 
 export class FileForm {
   #parts;
   #fields;
   /** The options under which the offered columns were found. */
   #layout;
+  /** The `reference` and the `limits` that were set on the chart. */
+  normal = {};
 
   /** `saved` is what `state` gave before. */
   constructor(parts, saved) {
@@ -20,11 +22,13 @@ export class FileForm {
     this.#fields = parts.form.elements;
     for (const [name, text] of saved?.texts ?? []) this.#fields[name].value = text;
     if (saved) this.offer(saved.columns, saved.chosen);
+    this.normal = saved?.normal ?? {};
   }
 
   get state() {
     const texts = [...new FormData(this.#parts.form)];
-    return { texts, columns: this.#boxes.map(({ value }) => value), chosen: this.#chosen };
+    const columns = this.#boxes.map(({ value }) => value);
+    return { texts, columns, chosen: this.#chosen, normal: this.normal };
   }
 
   /** The options of `readFile`. Columns that were chosen under another layout no longer count. */
@@ -40,8 +44,13 @@ export class FileForm {
     };
   }
 
-  get scanning() {
-    return { window: lengthIn(this.#fields.window), sensitivity: this.#fields.sensitivity.value };
+  /** The further options of `scanFile`, for a recording with these channels. */
+  scanning(channels) {
+    const { window, sensitivity } = this.#fields;
+    const { reference, limits = {} } = this.normal;
+    const known = Object.entries(limits).filter(([name]) => channels.includes(name));
+    const normal = { reference, limits: known.length ? Object.fromEntries(known) : undefined };
+    return { window: lengthIn(window), sensitivity: sensitivity.value, ...normal };
   }
 
   offer(columns, chosen) {
@@ -57,18 +66,19 @@ export class FileForm {
   }
 
   explain({ code, message }) {
-    return code === "file_changed" ? `${message}. Choose it again.` : this.relabel(message);
+    if (code === "file_changed") return `${message}. Choose it again.`;
+    const advice = code === "too_large" ? " The command phasewatch scan takes a larger file." : "";
+    return this.relabel(message) + advice;
   }
 
   /** The server's words, with each option called what the form calls it. */
   relabel(message) {
     const quoted = (whole, name) => {
       const field = name === "column" ? this.#parts.columns : this.#fields.namedItem(name);
-      const label = (field?.labels?.[0] ?? field?.firstElementChild)?.firstChild.textContent;
-      return label ? `“${label.trim()}”` : whole;
+      return labelOf(field) ?? whole;
     };
     return sentence(
-      message.replace(/the (\w+) option|^(\w+)\S*(?=: )/gi, (all, a, b) => quoted(all, a ?? b)),
+      message.replace(/the (\w+) option|^(\w+)(?= must )/gi, (all, a, b) => quoted(all, a ?? b)),
     );
   }
 

@@ -3,17 +3,19 @@
 import { AXIS_WIDTH, RIGHT_MARGIN, widthOf } from "../charts/chart.js";
 import { clockChart, figureOn, laneChart, surpriseChart } from "../charts/lane.js";
 import { fixed, joined } from "../format.js";
-import { cell } from "../sources/slices.js";
 import { append, write } from "../template.js";
 
 const GAP = 5; // usual steps with no row, across which no line is drawn
-const FIELDS = ["upper", "lower", "predicted", "value"];
+const FIELDS = ["upper", "lower", "predicted", "value", "forecast"];
 
 /** A slice's positions in order, with null at each gap, and their places. */
-function withGaps({ x, step }) {
-  const [order, places] = [[], []];
+function withGaps({ x, step, outlined }) {
+  const [order, places, stride] = [[], [], outlined ? 2 : 1];
+  const stepTo = (i) => x[i] - x[i - 1] || step;
   x.forEach((place, i) => {
-    if (place - x[i - 1] > GAP * step) {
+    // Where the pace is slower for a while, its steps are no gaps.
+    const pace = Math.max(step, Math.min(stepTo(i - stride), stepTo(i + stride)));
+    if (stepTo(i) > GAP * pace) {
       order.push(null);
       places.push((place + x[i - 1]) / 2);
     }
@@ -33,8 +35,8 @@ export class Lanes {
   #clock;
   #printing = false;
 
-  /** `marks(name)` are a channel's alarms. `redraw(atOnce)` asks for a call of `draw`. */
-  constructor(parts, source, { marks, redraw, signal }) {
+  /** `notes(name)` is what `laneChart` draws behind a channel. `redraw(atOnce)` asks for a `draw`. */
+  constructor(parts, source, { notes, redraw, signal }) {
     const gutter = (labels) => {
       if (widthOf(labels) > this.#gutter) redraw();
       return (this.#gutter = Math.max(this.#gutter, widthOf(labels)));
@@ -43,7 +45,7 @@ export class Lanes {
     this.#source = source;
     this.#parts = parts;
     this.#lanes = source.names.map((name, column) => {
-      const lane = { ...append(parts.lanes, "lane"), column, marks: () => marks(name) };
+      const lane = { ...append(parts.lanes, "lane"), column, notes: () => notes(name) };
       lane.name.textContent = name;
       const unit = source.units?.[column];
       const input = column >= source.channels.length;
@@ -78,6 +80,13 @@ export class Lanes {
     this.#parts.lanes.dataset.size = shown < 2 ? "tall" : shown < 5 ? "medium" : "short";
   }
 
+  /** Puts the lanes of these channels on top, in this order. */
+  lead(names) {
+    const leaders = new Set(names.map((name) => this.#lanes[this.#source.names.indexOf(name)]));
+    const ordered = [...leaders, ...this.#lanes.filter((lane) => !leaders.has(lane))];
+    this.#parts.lanes.append(...ordered.flatMap((lane) => lane?.row ?? []));
+  }
+
   /** The left edge and the width of the plots, in pixels from the stack's left. */
   get plots() {
     return [this.#gutter, this.#parts.stack.clientWidth - this.#gutter - RIGHT_MARGIN];
@@ -89,20 +98,12 @@ export class Lanes {
 
   draw(slice, range) {
     const [order, places] = withGaps(slice);
-    const { forecast, extent } = this.#source;
-    const foreseen = [...(forecast?.x.keys() ?? [])].filter((i) => forecast.x[i] > extent[1]);
-    const x = [...places, ...foreseen.map((i) => forecast.x[i])];
-    const past = (field, column) =>
-      order.map((i) => (i === null ? i : slice.get(field, i, column)));
-    const future = (field, column) => foreseen.map((i) => cell(forecast[field]?.[i], column));
     for (const lane of this.#drawn) {
-      const known = FIELDS.map((name) => [
-        ...past(name, lane.column),
-        ...future(name, lane.column),
-      ]);
-      const ahead = [...order.map(() => null), ...future("values", lane.column)];
-      lane.chart ??= laneChart(lane.box, this.#stack, lane.marks);
-      this.#show(lane.chart, [x, ...known, ahead], range);
+      const columns = FIELDS.map((field) =>
+        order.map((i) => (i === null ? i : slice.get(field, i, lane.column))),
+      );
+      lane.chart ??= laneChart(lane.box, this.#stack, lane.notes);
+      this.#show(lane.chart, [places, ...columns], range);
     }
     this.#show(this.#clock, [range, [0, 0]], range);
     if (!this.#surprise) return;
@@ -115,15 +116,18 @@ export class Lanes {
     for (const { chart, readout, column } of this.#drawn) {
       const figure = (field) => figureOn(chart, slice.get(field, at, column));
       const has = (field) => slice.get(field, at, column) !== null;
-      if (at === null || !chart) write(readout, "");
-      else if (slice.outlined) write(readout, `${figure("least")} to ${figure("greatest")}`);
-      else {
-        const bounds = has("lower") ? ` (${figure("lower")} to ${figure("upper")})` : "";
-        const predicted = has("predicted") ? `, predicted ${figure("predicted")}${bounds}` : "";
-        write(readout, (has("value") ? figure("value") : "Missing") + predicted);
+      if (at === null || !chart) {
+        write(readout, "");
+        continue;
       }
+      const bounds = has("lower") ? ` (${figure("lower")} to ${figure("upper")})` : "";
+      const predicted = has("predicted") ? `, predicted ${figure("predicted")}${bounds}` : "";
+      if (at >= slice.rows)
+        write(readout, has("forecast") ? `Forecast ${figure("forecast")}${bounds}` : "");
+      else if (slice.outlined) write(readout, `${figure("least")} to ${figure("greatest")}`);
+      else write(readout, (has("value") ? figure("value") : "Missing") + predicted);
     }
-    const scored = this.#surprise && at !== null && !slice.outlined;
+    const scored = this.#surprise && at !== null && at < slice.rows && !slice.outlined;
     write(this.#parts.score, scored ? fixed(this.#score(slice, at), 2) : "");
   }
 

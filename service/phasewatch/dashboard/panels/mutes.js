@@ -1,11 +1,11 @@
 /** Mutes, which hold back the notifications of a session or a label for a time. */
 
 import { wallClock } from "../clocks.js";
-import { joined, pairs, sentence } from "../format.js";
+import { joined, pairs } from "../format.js";
 import { toSeconds } from "../phasewatch.js";
 import { client } from "../server.js";
-import { announce, keyedList, write } from "../template.js";
-import { ask } from "./dialogs.js";
+import { keyedList, write } from "../template.js";
+import { ask, tell } from "./dialogs.js";
 
 export function askToMute(session, labels, changed) {
   const scopes = [
@@ -22,6 +22,14 @@ export function askToMute(session, labels, changed) {
   parts.scope.append(...scopes.map(([text]) => new Option(text)));
 }
 
+/** The mutes that hold back the notifications of a `session` with these `labels`. */
+export async function mutesOf(session, labels, signal) {
+  const covers = (mute) =>
+    (mute.session ?? session) === session &&
+    Object.entries(mute.labels).every(([name, value]) => labels[name] === value);
+  return (await client.mutes({ signal })).mutes.filter(covers);
+}
+
 /** Returns the function that shows mutes. `changed` is called when one is lifted. */
 export function muteList(parent, changed) {
   return keyedList(
@@ -32,8 +40,8 @@ export function muteList(parent, changed) {
       const end = wallClock.place(toSeconds(until));
       write(parts.text, `Muted until ${end}: ${joined(session, ...pairs(labels)) || "everything"}`);
       parts.lift.onclick = () =>
-        client.unmute(id).then(changed, (error) => {
-          announce(parts.problem, sentence(`still muted: ${error.message}`), "error");
+        client.unmute(id).then(changed, ({ message }) => {
+          tell(`still muted: ${message}`, { tone: "error" });
         });
     },
   );

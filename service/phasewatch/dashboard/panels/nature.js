@@ -83,7 +83,10 @@ export class NaturePanel {
 
   /** Submitted windows are not on the signal's clock, nor are findings older than its times. */
   #isPlaced(finding) {
-    return !isSubmitted(finding) && Boolean(finding.time || !this.#source.clock.dated);
+    return (
+      !isSubmitted(finding) &&
+      Boolean(finding.time || !this.#source.live || !this.#source.clock.dated)
+    );
   }
 
   #isMine({ channel }) {

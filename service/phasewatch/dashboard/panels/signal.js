@@ -1,12 +1,14 @@
 /** A signal's channels, stacked on one clock, which can be zoomed and panned. */
 
+import { currentAddress, remember } from "../addresses.js";
 import { takeGestures } from "../charts/gestures.js";
 import { Viewport } from "../charts/viewport.js";
 import { words } from "../format.js";
-import { rank } from "../sources/slices.js";
+import { rank, withForecast } from "../sources/slices.js";
 import { append, write } from "../template.js";
 import { isOpen } from "./alarm-list.js";
 import { Lanes } from "./lanes.js";
+import { NormalBar } from "./normal.js";
 
 const GLIDE = 150; // ms
 const FIRST_ROWS = 0.45; // in view of a live signal at first, for each pixel
@@ -14,11 +16,16 @@ const FIRST_SECONDS = 4; // but at least this long, or a fast signal is a blur
 const MANY = 6; // columns, beyond which they can be searched
 const LEAST_CONTEXT = 120; // rows on each side of an alarm
 const LONGEST = 20; // times its way from the onset to the alarm, beyond which its end is left out
+const SETTLED = 300; // ms without a change of the view, after which the address takes it
+const ON_THE_SCALE = ["value", "level", "relation"]; // features that are expected in a channel's units
 
 const calm = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class SignalPanel {
+  /** The healthy period and the limits. */
+  normal;
   #alarms = [];
+  #noting;
   #viewport;
   #lanes;
   #source;
@@ -43,8 +50,13 @@ export class SignalPanel {
     this.#signal = signal;
     this.#lanes = new Lanes(parts, source, {
       signal,
-      marks: (name) => this.#marks(name),
+      notes: (name) => this.#notes(name),
       redraw: (atOnce) => (atOnce ? this.#draw() : this.redraw()),
+    });
+    this.normal = new NormalBar(parts, source, {
+      redraw: () => this.redraw(),
+      inView: () => this.#range,
+      hold: () => viewport.hold(),
     });
     source.onchange = () => this.redraw();
     parts.predictions.hidden = parts.follow.hidden = !source.live;
@@ -63,6 +75,20 @@ export class SignalPanel {
       };
   }
 
+  /** Goes back to the view that the address notes, and says whether there is one. */
+  resume() {
+    const { query } = currentAddress();
+    const [span, end] = [Number(query.get("span")), parseFloat(query.get("end"))];
+    if (span > 0) this.#arrange = () => Object.assign(this.#viewport, { span, end: end || null });
+    return span > 0;
+  }
+
+  /** Puts these channels on top, in this order. */
+  lead(names) {
+    this.#lanes.lead(names);
+    this.redraw();
+  }
+
   /** Shows only the channels whose name passes `test`. */
   choose(test) {
     this.#lanes.choose(test);
@@ -73,6 +99,8 @@ export class SignalPanel {
     const { clock } = this.#source;
     this.#alarms = alarms.map((alarm) => ({
       channels: alarm.channels,
+      // One alarm's chart can also show what was expected; a line for each of many would clutter it.
+      contributions: alarms.length === 1 ? alarm.contributions : [],
       from: clock.at(alarm, "onset"),
       to: isOpen(alarm) ? null : clock.at(alarm, "end"),
     }));
@@ -81,6 +109,11 @@ export class SignalPanel {
 
   /** Brings an alarm or a drift event into view, with what came before and after its onset. */
   reveal(finding) {
+    if (this.#parts.find.value) {
+      this.#parts.find.value = "";
+      this.choose(() => true);
+    }
+    this.lead(finding.channels ?? [finding.channel]);
     this.#arrange = () => {
       const { clock, step } = this.#source;
       const onset = clock.at(finding, "onset");
@@ -110,6 +143,10 @@ export class SignalPanel {
         this.#arrange = undefined;
         action(...given);
         this.#draw();
+        clearTimeout(this.#noting);
+        this.#noting = setTimeout(() => {
+          if (!this.#signal.aborted) remember({ span: viewport.span, end: viewport.end });
+        }, SETTLED);
       };
     const controls = {
       shareAt: (clientX) => {
@@ -119,6 +156,10 @@ export class SignalPanel {
       point: (share) => {
         this.#cursor = share === null || share < 0 || share > 1 ? null : share;
         this.#read();
+      },
+      select: (...shares) => {
+        const [from, to] = this.#range ?? [];
+        return this.normal.select(shares.map((share) => from + share * (to - from)));
       },
       zoom: acting((factor, share) => viewport.zoom(factor, share)),
       pan: acting((share) => viewport.pan(share)),
@@ -148,20 +189,28 @@ export class SignalPanel {
 
   /** Moves the cursor by rows, and the view with it at an edge. */
   #step(rows) {
-    const { x, outlined } = this.#slice;
+    const { x, outlined, rows: count } = this.#slice;
     const [from, to] = this.#range;
-    const at = this.#pointed() ?? rank(x, to) - 1;
+    const at = this.#pointed() ?? Math.max(0, Math.min(count, rank(x, to)) - 1);
     const place = x[this.#cursor === null ? at : at + (outlined ? 2 : 1) * rows] ?? x[at];
-    const shift = Math.min(0, place - from) + Math.max(0, place - to);
-    this.#viewport.show(from + shift, to + shift);
-    this.#cursor = (place - from - shift) / (to - from);
+    if (place === undefined) return;
+    this.#viewport.hold();
+    const [start, stop] = this.#viewport.range();
+    this.#viewport.shift(Math.min(0, place - start) + Math.max(0, place - stop));
+    this.#cursor = (place - this.#viewport.range()[0]) / (to - from);
     this.#parts.figures.ariaLive = "polite";
   }
 
-  #marks(name) {
-    return this.#alarms
+  #notes(name) {
+    const isLevel = ({ channel, feature }) => channel === name && ON_THE_SCALE.includes(feature);
+    const marks = this.#alarms
       .filter(({ channels }) => !channels.length || channels.includes(name))
-      .map(({ from, to }) => ({ from, to: to ?? this.#source.extent[1] }));
+      .map(({ from, to, contributions }) => ({
+        from,
+        to: to ?? this.#source.extent[1],
+        expected: contributions?.find(isLevel)?.expected,
+      }));
+    return { marks, healthy: this.normal.period, limits: this.normal.limitsOf(name) };
   }
 
   /** Rows come in bursts, ten a second. Two lags in a row turn those steps into even motion. */
@@ -189,7 +238,7 @@ export class SignalPanel {
     const [parts, viewport, source] = [this.#parts, this.#viewport, this.#source];
     if (!source.extent) return;
     const range = (this.#range = viewport.range(Math.max(this.#edge, source.extent[0])));
-    this.#slice = source.read(range);
+    this.#slice = withForecast(source.read(range), source.forecast, source.extent[1], range[1]);
     this.#lanes.draw(this.#slice, range);
     source.foresee?.(range[1]);
     write(parts.follow, viewport.following ? "Pause" : "Follow");

@@ -1,11 +1,10 @@
 /** A session's rows: the latest from its read-only socket, and any others from its history. */
 
 import { MOST_STEPS } from "../charts/viewport.js";
-import { sampleClock, wallClock } from "../clocks.js";
+import { onServerClock, sampleClock, wallClock } from "../clocks.js";
 import { client, impatient, passing, pause } from "../server.js";
-import { cell, outlineSlice, rowSlice, usualStep } from "./slices.js";
+import { cell, outlineSlice, Rows, usualStep } from "./slices.js";
 
-const FIELDS = ["values", "next", "lower", "upper", "score"];
 const HELD_ROWS = 4000;
 const HELD_VALUES = 100_000;
 const STRETCHES = 1200; // of an outline, with its margins: about one for each pixel
@@ -20,7 +19,10 @@ export class SessionSource {
   forecast = null;
   /** Called when there is something new to draw. */
   onchange = () => {};
-  #held = { index: 0, x: [], ...Object.fromEntries(FIELDS.map((name) => [name, []])) };
+  #held = new Rows();
+  /** The index after the last held row, and the count of late readings that they include. */
+  #stop = 0;
+  #late = 0;
   #first;
   #silences = new Map();
   #fetched;
@@ -46,7 +48,7 @@ export class SessionSource {
     this.#noteFirst(oldest);
     this.channels = session.channels ?? ["value"];
     this.names = [...this.channels, ...session.inputs];
-    this.monitor = session.monitor;
+    this.monitor = session.monitor; // which the view keeps up to date
     this.index = session.index;
     this.capacity = Math.min(HELD_ROWS, Math.ceil(HELD_VALUES / this.names.length));
     this.watch = client.watch(session.id, {
@@ -78,39 +80,66 @@ export class SessionSource {
     this.onchange();
   }
 
+  /** The socket brings only rows that came in time, so `late` ones are fetched as their count rises. */
+  async takeLate(late, signal) {
+    const { x } = this.#held;
+    if (late === this.#late || !this.clock.dated || !x.length) return;
+    const bounds = { from: x.at(-this.capacity) ?? x[0], to: x.at(-1) + this.step / 2 };
+    const page = await client.history(this.#session.id, {
+      ...bounds,
+      limit: 2 * this.capacity,
+      signal,
+    });
+    if (page.more)
+      this.#held.keep(2); // which leaves the rest to be read from the history
+    else this.#held.mend(this.#rowsOf(page));
+    [this.#late, this.#fetched] = [late, undefined];
+    this.onchange();
+  }
+
   /** One channel's `values` in a window, and their `times` if the rows brought their own. */
   async samples(channel, { start, index }) {
-    const query = { start, limit: index - start, signal: impatient(this.#context.signal) };
-    if (this.#session.channels) query.channel = channel;
-    const page = await client.history(this.#session.id, query);
+    const page = await this.#watched(start, index - start, this.#session.channels && channel);
     if (page.index !== start) throw new Error("the samples of this window are no longer kept");
     const values = page.values.map((row) => cell(row, 0));
     return { values, times: this.#session.clock === "times" ? page.times : undefined };
   }
 
   /**
-   * An alarm with its dates on the signal's clock. Those of a silence are the server's, so they are
-   * replaced by the times of the rows on its two sides.
+   * An alarm with its dates on the signal's clock. Those that are the server's are replaced by the
+   * times of the rows on its two sides.
    */
-  async placed(alarm, signal) {
-    if (alarm.kind !== "silent" || !this.clock.dated) return alarm;
-    const [key, start] = [`${alarm.id} ${alarm.end}`, alarm.onset - 1];
+  async placed(alarm) {
+    if (!onServerClock(alarm) || !this.clock.dated) return alarm;
+    const [key, start] = [`${alarm.id} ${alarm.end}`, Math.max(0, alarm.onset - 1)];
     if (!this.#silences.has(key)) {
-      const { index, times } = await client.history(this.#session.id, { start, limit: 2, signal });
+      const { index, times } = await this.#watched(start, 2);
       const dates = { onset_time: times[0], time: times[0], end_time: times.at(-1) };
       this.#silences.set(key, index === start ? dates : {});
     }
     return { ...alarm, ...this.#silences.get(key) };
   }
 
+  /** A stretch of the axis as the option `reference` takes it. */
+  referenceOf(range) {
+    return range.map((x) => (this.clock.dated ? new Date(1000 * x).toJSON() : Math.round(x)));
+  }
+
+  /** Where a row lies, or would by the usual step if it is not kept. */
+  async placeOf(row) {
+    if (!this.clock.dated) return row;
+    const { index, times } = await this.#watched(Math.max(0, Math.min(row, this.index - 1)), 1);
+    return times[0] + (row - index) * this.step;
+  }
+
   /** The best slice at hand. If the server has a better one, `onchange` follows. */
   read(range) {
     const held = this.#held;
-    if (range[0] >= held.x[0] || held.index <= (this.#first?.index ?? Infinity))
-      return rowSlice(held, range, this.step);
+    if (range[0] > held.x[0] || held.x[0] <= (this.#first?.x ?? Infinity))
+      return held.slice(range, this.step);
     if (!this.#fetching && !this.#covers(range)) this.#fetch(range);
     const { outline, rows = held } = this.#fetched ?? {};
-    return outline ?? rowSlice(rows, range, this.step);
+    return outline ?? rows.slice(range, this.step);
   }
 
   /** Renews the forecast, so that it reaches the place `end`. */
@@ -133,6 +162,22 @@ export class SessionSource {
     this.onchange();
   }
 
+  /** Rows by their index, with no late ones among them. */
+  #watched(start, limit, channel) {
+    const signal = impatient(this.#context.signal);
+    return client.history(this.#session.id, {
+      start,
+      limit,
+      channel,
+      late: false,
+      signal,
+    });
+  }
+
+  #rowsOf(page) {
+    return new Rows().add(page, this.#placesOf(page));
+  }
+
   #noteFirst(page) {
     if (page.values.length) this.#first = { index: page.index, x: this.#placesOf(page)[0] };
   }
@@ -142,16 +187,10 @@ export class SessionSource {
   }
 
   #add(part) {
-    const held = this.#held;
-    const columns = { ...part, x: this.#placesOf(part) };
-    const follows = part.index === held.index + held.x.length;
-    const kept = follows ? Math.min(held.x.length, 2 * this.capacity) : 0;
-    for (const name of ["x", ...FIELDS]) {
-      held[name].splice(0, held[name].length - kept);
-      for (const row of columns[name]) held[name].push(row);
-    }
-    held.index = part.index - kept;
-    this.index = Math.max(this.index, held.index + held.x.length);
+    this.#held.keep(part.index === this.#stop ? 2 * this.capacity : 0);
+    this.#held.add(part, this.#placesOf(part));
+    this.#stop = part.index + part.values.length;
+    this.index = Math.max(this.index, this.#stop);
     this.onchange();
   }
 
@@ -177,14 +216,15 @@ export class SessionSource {
       const found = await client.history(id, { ...bounds, points, signal });
       const [start = found.stop] = found.index;
       const fetched = { range, last: high };
-      if (found.stop - start > this.capacity) {
+      const watched = found.stop - start;
+      if (found.count > this.capacity) {
         const extreme = (name, i, column) => cell(found[name][i], column);
         fetched.outline = outlineSlice(this.clock.dated ? found.times : found.index, extreme);
-      } else {
-        const query = { start: Math.max(0, start - 2), limit: found.stop - start + 3, signal };
-        const page = await client.history(id, query);
-        fetched.rows = { ...page, x: this.#placesOf(page) };
-      }
+      } else if (found.count > watched && this.clock.dated) {
+        fetched.rows = this.#rowsOf(
+          await client.history(id, { ...bounds, limit: found.count, signal }),
+        );
+      } else fetched.rows = this.#rowsOf(await this.#watched(Math.max(0, start - 2), watched + 4));
       this.#fetched = { ...fetched, at: performance.now() };
     } catch (error) {
       if (!passing(error)) return this.#context.fail(error);

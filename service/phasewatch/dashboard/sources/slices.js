@@ -1,7 +1,8 @@
 /**
  * What a source gives a stack to draw. A slice has rising places `x`, their usual `step`, and
  * `get(field, position, column)`, which is null where there is nothing. The fields are `value`,
- * `predicted`, `lower`, `upper` and `score`, or in an outline `value`, `least` and `greatest`.
+ * `predicted`, `lower`, `upper` and `score`; in an outline `value`, `least` and `greatest`; and ahead
+ * of the last row `forecast`, `lower` and `upper`.
  */
 
 /** How many of the rising `places` lie before `x`. */
@@ -15,10 +16,10 @@ export function rank(places, x) {
   return low;
 }
 
-/** The positions that cover a range, with one more on each side so that lines reach its edges. */
+/** The positions that cover a range, and some beyond it for lines and the cursor to reach. */
 export const covering = (places, [from, to]) => [
-  Math.max(0, rank(places, from) - 1),
-  Math.min(places.length, rank(places, to) + 1),
+  Math.max(0, rank(places, from) - 2),
+  Math.min(places.length, rank(places, to) + 2),
 ];
 
 /** The median of the last steps between places. */
@@ -34,20 +35,64 @@ export function cell(row, column) {
   return Number.isNaN(number) ? null : number;
 }
 
-/** A slice of rows as the server gives them, where a prediction is in the row before its own. */
-export function rowSlice(rows, range, step) {
-  const [start, stop] = covering(rows.x, range);
-  const fields = {
-    value: [rows.values, start],
-    score: [rows.score, start],
-    predicted: [rows.next, start - 1],
-    lower: [rows.lower, start - 1],
-    upper: [rows.upper, start - 1],
-  };
+/** Rows of a session, in the order of their places `x`, each with what was predicted for it. */
+export class Rows {
+  #columns = { x: [], value: [], score: [], predicted: [], lower: [], upper: [] };
+  /** What was predicted for the row to come. */
+  #ahead = [];
+
+  get x() {
+    return this.#columns.x;
+  }
+
+  /** Adds a `page` of the server's, where a prediction is in the row before its own. */
+  add(page, places) {
+    const { x, value, score, predicted, lower, upper } = this.#columns;
+    places.forEach((place, i) => {
+      if (place < x.at(-1)) this.keep(0); // the sender's clock was set back
+      const late = page.rows?.[i] === null; // and so was never predicted
+      x.push(place);
+      value.push(page.values[i]);
+      score.push(page.score[i]);
+      [predicted, lower, upper].forEach((column, k) => column.push(late ? null : this.#ahead[k]));
+      if (!late) this.#ahead = [page.next[i], page.lower[i], page.upper[i]];
+    });
+    return this;
+  }
+
+  /** Lets go of all but so many of the last rows. */
+  keep(count) {
+    for (const column of Object.values(this.#columns)) column.splice(0, column.length - count);
+    if (!count) this.#ahead = [];
+  }
+
+  /** Takes `others` in place of the rows up to their last. */
+  mend(others) {
+    const replaced = this.x.findLastIndex((place) => place <= others.x.at(-1)) + 1;
+    for (const [name, column] of Object.entries(this.#columns))
+      column.splice(0, replaced, ...others.#columns[name]);
+  }
+
+  slice(range, step) {
+    const [start, stop] = covering(this.x, range);
+    const cut = Object.entries(this.#columns).map(([name, all]) => [name, all.slice(start, stop)]);
+    const columns = Object.fromEntries(cut);
+    return { x: columns.x, step, get: (field, i, column) => cell(columns[field]?.[i], column) };
+  }
+}
+
+/** A slice that goes on into the `forecast`, as far as that lies between `last` and `end`. */
+export function withForecast(slice, forecast, last, end) {
+  const rows = slice.x.length;
+  if (!forecast || end <= last) return { ...slice, rows };
+  const first = rank(forecast.x, last + slice.step * 1e-6);
+  const fields = { forecast: forecast.values, lower: forecast.lower, upper: forecast.upper };
   return {
-    x: rows.x.slice(start, stop),
-    step,
-    get: (field, i, column) => cell(fields[field][0][fields[field][1] + i], column),
+    ...slice,
+    rows,
+    x: [...slice.x, ...forecast.x.slice(first, rank(forecast.x, end) + 1)],
+    get: (field, i, column) =>
+      i < rows ? slice.get(field, i, column) : cell(fields[field]?.[first + i - rows], column),
   };
 }
 

@@ -1,25 +1,30 @@
-/** One alarm and its evidence: the signal around its onset, and what was predicted. */
+/** One alarm, what can be done about it, and why it was raised. */
 
-import { go, sessionAddress } from "../addresses.js";
+import { go, historyAddress, sessionAddress } from "../addresses.js";
 import { wallClock } from "../clocks.js";
-import { ago, fixed, joined, pairs, some, words } from "../format.js";
-import { clockOf, isDrift, isOpen, named, offerActions, stateOf } from "../panels/alarm-list.js";
-import { showDrift } from "../panels/drift.js";
+import { ago, count, fixed, joined, pairs, plural, significant, some, words } from "../format.js";
+import {
+  alarmList,
+  clockOf,
+  isDrift,
+  isOpen,
+  KINDS,
+  named,
+  stateOf,
+} from "../panels/alarm-list.js";
+import { contributionTable, showDrift, showPrecedent } from "../panels/evidence.js";
+import { handlingOf, offerActions, offerFeedback } from "../panels/handling.js";
+import { muteList, mutesOf } from "../panels/mutes.js";
 import { SignalPanel } from "../panels/signal.js";
 import { addTile } from "../panels/tiles.js";
 import { client, impatient, keepFresh, server } from "../server.js";
 import { Findings } from "../sources/findings.js";
 import { SessionSource } from "../sources/session.js";
-import { append, write } from "../template.js";
+import { announce, append, write } from "../template.js";
 
-const MEANINGS = {
-  anomaly: "A short stretch is unlike the signal's past",
-  shift: "The signal's level or behaviour has changed, and has stayed so",
-  stuck: "The value has not moved for longer than is usual for it",
-  missing: "Values have been missing for longer than is usual",
-  silent: "Rows stopped arriving",
-};
-const DRIFT = "The way in which the signal's past shapes its future has changed";
+const EARLIER = 5; // alarms like it that are listed
+/** The kinds that nothing can be learnt from. */
+const UNTEACHABLE = ["silent", "clock"];
 
 export async function showAlarm(context) {
   const { view, item, signal, entitle } = context;
@@ -32,17 +37,14 @@ export async function showAlarm(context) {
   const onState = (state, error) =>
     state === "failed" && (error.code === "not_found" ? go() : context.fail(error));
   const source = await SessionSource.open(session, context, { onState });
-  let placed = await source.placed(alarm, impatient(signal));
+  let placed = await source.placed(alarm);
   const parts = append(view, "alarm");
-  parts.submitted.hidden = !submitted;
-  parts.signal.hidden = submitted;
-  const [began, raised, ended, severity] = ["Began", "Raised", "Ended", "Severity"].map((title) =>
-    addTile(parts.tiles, title),
-  );
+  const changed = () => refresh();
   const trace = new SignalPanel(parts.signal, source, signal);
-  const clock = clockOf({ ...alarm, submitted }, source.clock);
-  const place = (field) => words(clock.place(clock.at(alarm, field)));
-  const since = (field) => clock.length(clock.at(alarm, field) - clock.at(alarm, "onset"));
+  const showTiles = alarmTiles(parts.tiles, source);
+  const showContributions = contributionTable(parts.contributions, source);
+  const showMutes = muteList(parts.mutes, changed);
+  const showEarlier = alarmList(parts.earlier, { clock: source.clock, changed });
 
   function describe() {
     const title = joined(words(alarm.kind), some(named(alarm)));
@@ -50,34 +52,87 @@ export async function showAlarm(context) {
     write(parts.name, title);
     write(parts.state, stateOf(alarm), isOpen(alarm) ? "alarm" : "");
     write(parts.summary, alarm.summary, isOpen(alarm) ? "alarm" : "");
-    write(parts.meaning, joined(MEANINGS[alarm.kind] ?? DRIFT, ...pairs(alarm.labels)));
-    const onset = wallClock.at(alarm, "onset");
-    began(place("onset"), joined(!clock.dated && wallClock.place(onset), ago(server.now - onset)));
-    raised(place("index"), `${since("index")} after it began`);
-    if (isOpen(alarm)) ended("Not yet", "It is still open");
-    else ended(place("end"), `It lasted ${since("end")}`);
-    severity(fixed(alarm.severity, 2), "From 0 to 1");
-    offerActions(parts, alarm, () => refresh());
+    write(parts.meaning, joined(KINDS[alarm.kind], ...pairs(alarm.labels)));
+    showTiles({ ...alarm, submitted });
+    showContributions(alarm);
+
+    offerActions(parts, alarm, changed);
+    offerFeedback(parts, alarm, changed);
+    parts.acknowledge.classList.toggle("primary", !alarm.acknowledged);
+    parts.normal.hidden = parts.fault.hidden = submitted || UNTEACHABLE.includes(alarm.kind);
+    for (const [part, text] of Object.entries(handlingOf(alarm))) announce(parts[part], text);
+
     const involved = (name) => !alarm.channels.length || alarm.channels.includes(name);
     parts.others.hidden = submitted || source.names.every(involved);
-    if (chosen !== (chosen = `${parts.all.checked} ${alarm.channels}`))
+    if (chosen !== (chosen = `${parts.all.checked} ${alarm.channels}`)) {
       trace.choose((name) => parts.all.checked || involved(name));
+      trace.lead(alarm.channels);
+    }
     parts.gone.hidden = submitted || alarm.onset >= source.oldest;
     trace.mark([placed]);
   }
 
+  async function listEarlier(signal) {
+    const like = { session: alarm.session, kind: alarm.kind, channel };
+    const query = { ...like, until: alarm.time, limit: EARLIER + 1, signal };
+    const earlier = (await client.alarms(query)).alarms.filter(({ index }) => index < alarm.index);
+    showEarlier(earlier.slice(0, EARLIER));
+    parts.earlierCard.hidden = !earlier.length && !alarm.repeats;
+    const repeats = alarm.repeats && `${count(alarm.repeats)} like it came before`;
+    write(parts.repeats, repeats || "Earlier alarms of this kind here");
+    parts.history.href = historyAddress(like);
+  }
+
   let chosen;
+  parts.submitted.hidden = !submitted;
+  parts.signal.hidden = submitted;
   Object.assign(parts.session, { textContent: alarm.session, href: sessionAddress(alarm.session) });
   parts.all.onchange = describe;
-  parts.address.value = location.href;
+  parts.address.value = location.href.replace(/(#.*)\?.*/, "$1");
   parts.address.onfocus = () => parts.address.select();
   describe();
-  trace.reveal(placed);
+  if (!trace.resume()) trace.reveal(placed);
+  trace.normal.show(session.monitor);
   const refresh = keepFresh(context, async (signal) => {
     alarm = await client.alarm(id, { signal });
-    placed = await source.placed(alarm, signal);
+    placed = await source.placed(alarm);
     describe();
+    showMutes(alarm.muted ? await mutesOf(alarm.session, alarm.labels, signal) : []);
+    await listEarlier(signal);
   });
-  if (!isDrift(alarm) || submitted) return;
-  await showDrift(parts.drift, alarm, findings.readings(channel), source, signal);
+  await showPrecedent(parts.precedent, alarm, source, signal);
+  if (isDrift(alarm) && !submitted)
+    await showDrift(parts.drift, alarm, findings.readings(channel), source, signal);
+}
+
+/** Returns the function that shows when an alarm began and ended, how grave it is, and what is left. */
+function alarmTiles(parent, source) {
+  const left = addTile(parent, "Time to the limit", { wide: true });
+  const titles = ["Began", "Raised", "Ended", "Severity"];
+  const [began, raised, ended, severity] = titles.map((title) => addTile(parent, title));
+  return (alarm) => {
+    const clock = clockOf(alarm, source.clock);
+    const place = (field) => words(clock.place(clock.at(alarm, field)));
+    const since = (field) => clock.length(clock.at(alarm, field) - clock.at(alarm, "onset"));
+    const onset = wallClock.at(alarm, "onset");
+    began(place("onset"), joined(!clock.dated && wallClock.place(onset), ago(server.now - onset)));
+    const late = clock.at(alarm, "index") > clock.at(alarm, "onset");
+    raised(place("index"), late ? `${since("index")} after it began` : "At once");
+    const outcome = alarm.outcome === "accepted" ? "Accepted as normal after" : "It lasted";
+    if (isOpen(alarm)) ended("Not yet", "It is still open");
+    else ended(place("end"), `${outcome} ${since("end")}`);
+    const escalated = alarm.escalations && `escalated ${plural(alarm.escalations, "time")}`;
+    severity(fixed(alarm.severity, 2), joined("From 0 to 1", escalated));
+    left(...(isOpen(alarm) && alarm.eta ? timeLeft(alarm, source) : []));
+  };
+}
+
+function timeLeft({ eta, eta_time: date, eta_range: range, limit, step }, source) {
+  const { clock, index } = source;
+  const until = (row) =>
+    clock.length(Math.max(0, row - index) * (clock.dated ? (step ?? source.step) : 1));
+  const when = clock.place(clock.dated && date ? Date.parse(date) / 1000 : eta);
+  const likely = range && `Likely within ${until(range[0])} to ${until(range[1])}`;
+  const detail = joined(`At this pace it reaches ${significant(limit)} at ${when}`, likely);
+  return [eta > index ? `About ${until(eta)}` : "Due now", detail, "alarm"];
 }

@@ -5,7 +5,7 @@ import { FileForm } from "../files/form.js";
 import { forget, keptWith, save } from "../files/kept.js";
 import { count, duration, joined, plural, reasonIn, significant, words } from "../format.js";
 import { alarmList, isDrift } from "../panels/alarm-list.js";
-import { showDrift } from "../panels/drift.js";
+import { contributionTable, showDrift, showPrecedent } from "../panels/evidence.js";
 import { NaturePanel } from "../panels/nature.js";
 import { SignalPanel } from "../panels/signal.js";
 import { addTile } from "../panels/tiles.js";
@@ -64,9 +64,10 @@ export async function showFile({ view, query, signal: leaving, entitle }) {
       announce(parts.notice, "Reading the file…", "busy");
       const recording = await read(options, signal);
       form.offer(recording.columns, recording.channels);
-      const shown = showRecording(parts.result, recording, form, signal);
+      const shown = showRecording(parts.result, recording, form, signal, analyse);
       announce(parts.notice, `Scanning ${plural(recording.values.length, "row")}…`, "busy");
-      const scan = await client.scanFile(entry.files, { ...options, ...form.scanning, signal });
+      const scanning = form.scanning(recording.channels);
+      const scan = await client.scanFile(entry.files, { ...options, ...scanning, signal });
       Object.assign(entry, { form: form.state, result: { recording, scan } });
       await save(entry);
       if (!signal.aborted) finish(shown, entry.result, signal);
@@ -93,7 +94,8 @@ export async function showFile({ view, query, signal: leaving, entitle }) {
   };
   if (!entry.result) return void analyse();
   const signal = begin();
-  finish(showRecording(parts.result, entry.result.recording, form, signal), entry.result, signal);
+  const shown = showRecording(parts.result, entry.result.recording, form, signal, analyse);
+  finish(shown, entry.result, signal);
 }
 
 function offerDownloads(parts, name, scan, signal) {
@@ -106,14 +108,19 @@ function offerDownloads(parts, name, scan, signal) {
 }
 
 /** Draws the channels at once. `judge(scan)` adds what was found in them. */
-function showRecording(parent, recording, form, signal) {
+function showRecording(parent, recording, form, signal, analyse) {
   const parts = append(parent, "recording");
   const source = new RecordingSource(recording);
   const trace = new SignalPanel(parts.signal, source, signal);
   const showNotes = (notes) =>
     announce(parts.notes, notes.map((note) => form.relabel(note)).join(" "));
   showNotes(recording.notes);
-  trace.redraw();
+  trace.resume();
+  trace.normal.offer(async (change) => {
+    form.normal = { ...form.normal, ...change(form.normal) };
+    setTimeout(analyse); // once the dialog that asked has closed
+  });
+  trace.normal.show(form.normal);
 
   function judge({ windows, events, alarms, notes, channels }) {
     showNotes(notes);
@@ -132,7 +139,7 @@ function showRecording(parent, recording, form, signal) {
     const nature = new NaturePanel(parts.nature, source, {
       signal,
       first: events[0]?.channel,
-      homeLabel: channels[0].whole ? "Whole recording" : "Last window",
+      homeLabel: channels.every(({ whole }) => whole) ? "Whole recording" : "Reset",
       home: () => wholes.get(nature.channel) ?? readingsOf(nature.channel).at(-1),
       onchannel: showNature,
       onevent: reveal,
@@ -144,10 +151,12 @@ function showRecording(parent, recording, form, signal) {
     function pick(alarm) {
       evidence?.abort();
       evidence = new AbortController();
-      parts.drift.replaceChildren();
+      parts.evidence.replaceChildren();
       const ending = AbortSignal.any([signal, evidence.signal]);
+      contributionTable(parts.evidence, source)(alarm);
+      showPrecedent(parts.evidence, alarm, source, ending);
       if (isDrift(alarm))
-        showDrift(parts.drift, alarm, readingsOf(alarm.channels[0]), source, ending);
+        showDrift(parts.evidence, alarm, readingsOf(alarm.channels[0]), source, ending);
       reveal(alarm);
     }
 
@@ -176,13 +185,9 @@ function showTiles(parent, source, alarms, channels) {
     alarmTile(count(alarms.length), `The first from ${clock.place(onset)}`, "alarm");
   } else alarmTile("None", "Nothing was raised");
 
-  const verdictTile = addTile(parent, "Verdict", { wide: true });
-  const [only, ...others] = channels;
-  const nonlinear = channels.filter(({ verdict }) => verdict === "nonlinear").length;
-  if (others.length)
-    verdictTile(`${nonlinear} of ${channels.length} nonlinear`, "Each channel's reason is below");
-  else verdictTile(words(only.verdict), reasonIn(only.reason), only.verdict);
+  addTile(parent, "Verdict", { wide: true })(...verdictOf(channels));
 
+  const [only, ...others] = channels;
   const share = Math.min(...channels.map(({ judged }) => judged)) / source.rows;
   addTile(parent, "Judged for drift")(
     `${Math.floor(100 * share)}%`,
@@ -191,20 +196,41 @@ function showTiles(parent, source, alarms, channels) {
   addTile(parent, "Rows")(count(source.rows), describeRows(source));
 }
 
+/** A channel that changes its nature has no one verdict. */
+const natureOf = ({ verdict, changes }) => (changes ? "changes" : verdict);
+
+function verdictOf(channels) {
+  const [first, natures] = [channels[0], channels.map(natureOf)];
+  if (channels.length === 1) return [words(natures[0]), reasonIn(first.reason), natures[0]];
+  const having = (nature) => natures.filter((one) => one === nature).length;
+  const judged = channels.length - having("inconclusive");
+  if (!judged) return ["Inconclusive", "No channel could be judged. Each one's reason is below"];
+  const rest = joined(
+    having("changes") && `${having("changes")} changing`,
+    having("inconclusive") && `${having("inconclusive")} more inconclusive`,
+    "Each channel's reason is below",
+  );
+  return [`${having("nonlinear")} of ${judged} nonlinear`, rest];
+}
+
 function showChannels(parts, channels) {
   parts.channelCard.hidden = channels.length < 2;
-  for (const { name, verdict, reason, drift, alarms } of channels) {
+  for (const channel of channels) {
+    const { name, reason, drift, alarms } = channel;
     const row = append(parts.channels, "channel-row");
     write(row.name, name);
-    write(row.verdict, words(verdict), verdict);
+    write(row.verdict, words(natureOf(channel)), natureOf(channel));
     write(row.reason, reasonIn(reason));
     write(row.drift, drift);
     write(row.alarms, count(alarms), alarms ? "alarm" : "");
   }
 }
 
-function describeRows({ timed, extent, step, missing }) {
-  const pace = step <= 1 ? `at ${significant(1 / step, 4)} Hz` : `, one every ${duration(step)}`;
-  const length = `${duration(extent[1] - extent[0] + step)} ${pace}`.replace(" ,", ",");
-  return joined(timed && length, missing ? `${count(missing)} missing` : "None missing");
+function describeRows({ timed, extent, pace, missing, zone }) {
+  const { step, even } = pace;
+  const rate =
+    step <= 1 ? ` at ${significant(1 / step, even ? 6 : 3)} Hz` : `, one every ${duration(step)}`;
+  const length = duration(extent[1] - extent[0] + step) + rate + (even ? "" : " on average");
+  const lacking = missing ? `${count(missing)} missing` : "None missing";
+  return joined(timed && length, lacking, zone && `Times in ${zone}`);
 }

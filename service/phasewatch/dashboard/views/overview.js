@@ -1,17 +1,17 @@
-/** The front page: open alarms, then the sessions, under one filter. */
+/** The front page: open alarms, what happened on the shift, and the sessions, under one filter. */
 
-import { overviewAddress } from "../addresses.js";
+import { historyAddress, remember } from "../addresses.js";
 import { count, plural } from "../format.js";
 import { alarmList } from "../panels/alarm-list.js";
 import { muteList } from "../panels/mutes.js";
 import { sessionList } from "../panels/session-list.js";
+import { showShift } from "../panels/shift.js";
 import { client, keepFresh, server } from "../server.js";
 import { append, keyedList, write } from "../template.js";
 import { showWelcome } from "./plain.js";
 
 const SESSIONS = 50; // on a page
-const ALARMS = 8; // before "Show more", which multiplies them
-const MOST_ALARMS = 512;
+const ALARMS = 8; // the most pressing; a link leads to the rest
 const TYPING = 200; // ms
 
 export function showOverview(context) {
@@ -22,10 +22,16 @@ export function showOverview(context) {
   parts.state.value = query.get("state") ?? "";
   let labels = query.getAll("label");
   /** The `after` of each page up to the listed one, and of the next. */
-  let [pages, more] = [[], null];
-  let limit = ALARMS;
+  let [pages, more] = [query.getAll("after"), null];
 
-  const showAlarms = alarmList(parts.alarms, { changed: () => refresh() });
+  const selection = () => ({ text: parts.text.value.trim() || undefined, label: labels });
+  const refreshShift = showShift(parts.shift, context, selection);
+  const showAlarms = alarmList(parts.alarms, {
+    changed() {
+      refresh();
+      refreshShift();
+    },
+  });
   const showMutes = muteList(parts.mutes, () => refresh());
   const showSessions = sessionList(parts.sessions, (label) => filter([...labels, label]));
   const showLabels = keyedList(parts.labels, "filter-label", String, ({ button }, label) => {
@@ -35,27 +41,26 @@ export function showOverview(context) {
   });
 
   async function load(signal) {
-    const [text, state, which] = [parts.text.value.trim(), parts.state.value, parts.which.value];
-    const shared = { text: text || undefined, label: labels, signal };
+    const [shared, state] = [{ ...selection(), signal }, parts.state.value];
+    const pressing = { state: "open", order: "attention" };
     const chosen = state === "attention" ? { attention: true } : { state: state || undefined };
     const [alarms, listing, { mutes }] = await Promise.all([
-      client.alarms({ ...shared, state: which, limit }),
+      client.alarms({ ...shared, ...pressing, limit: ALARMS }),
       client.sessions({ ...shared, ...chosen, trace: true, after: pages.at(-1), limit: SESSIONS }),
       client.mutes({ signal }),
     ]);
     if (!listing.sessions.length && pages.length) return turnTo(pages.slice(0, -1));
-    const filtered = Boolean(text || labels.length);
+    const filtered = Boolean(shared.text || labels.length);
     parts.welcome.hidden = Boolean(listing.total || filtered || state);
     parts.board.hidden = !parts.welcome.hidden;
 
-    showAlarms(alarms.alarms.toSorted((one, other) => one.acknowledged - other.acknowledged));
-    write(parts.alarmCount, count(alarms.total), which === "open" && alarms.total ? "alarm" : "");
+    showAlarms(alarms.alarms);
+    write(parts.alarmCount, count(alarms.total), alarms.total ? "alarm" : "");
     parts.calm.hidden = alarms.total > 0;
-    const where = filtered ? " under this filter" : "";
-    write(parts.calm, `No ${which} alarms${where}.`, which === "open" ? "good" : "");
+    write(parts.calm, `No open alarms${filtered ? " under this filter" : ""}.`, "good");
     parts.moreAlarms.hidden = !alarms.more;
-    parts.moreAlarms.ariaDisabled = limit >= MOST_ALARMS;
-    write(parts.moreAlarms, limit < MOST_ALARMS ? "Show more" : "Search to find the rest");
+    parts.moreAlarms.href = historyAddress({ ...selection(), ...pressing });
+    write(parts.moreAlarms, `Show all ${count(alarms.total)}`);
     showMutes(mutes);
 
     more = listing.more;
@@ -76,6 +81,7 @@ export function showOverview(context) {
 
   function turnTo(chosen) {
     [pages, more] = [chosen, null];
+    remember({ after: pages });
     refresh();
   }
 
@@ -84,8 +90,8 @@ export function showOverview(context) {
     clearTimeout(typing); // or it would turn back a page that is turned meanwhile
     if (signal.aborted) return;
     labels = [...new Set(chosen)];
-    const address = { text: parts.text.value.trim(), state: parts.state.value, label: labels };
-    history.replaceState(null, "", overviewAddress(address));
+    remember({ ...selection(), state: parts.state.value });
+    refreshShift();
     showLabels(labels);
     turnTo([]);
   }
@@ -105,14 +111,6 @@ export function showOverview(context) {
     }, server.check.bind(server));
   };
   parts.state.onchange = () => filter();
-  parts.which.onchange = () => {
-    limit = ALARMS;
-    refresh();
-  };
-  parts.moreAlarms.onclick = () => {
-    limit = Math.min(MOST_ALARMS, 4 * limit);
-    refresh();
-  };
   parts.previous.onclick = () => turnTo(pages.slice(0, -1));
   parts.next.onclick = () => more && turnTo([...pages, more]);
   showLabels(labels);

@@ -3,7 +3,7 @@
 import { sentence } from "../format.js";
 import { askToDelete } from "../panels/dialogs.js";
 import { client, server } from "../server.js";
-import { append } from "../template.js";
+import { announce, append } from "../template.js";
 
 export function showWelcome(view) {
   const token = client.token ? ` -H "Authorization: Bearer $PHASEWATCH_TOKEN"` : "";
@@ -16,7 +16,11 @@ export function showWelcome(view) {
 
 export function showTokenForm(view) {
   const parts = append(view, "token");
-  parts.refused.hidden = !client.token;
+  const refusal =
+    server.error.status === 403
+      ? "That token may only send readings. This page needs the server's own."
+      : "The server refused that token.";
+  announce(parts.refused, client.token ? refusal : "", "error");
   parts.form.onsubmit = (event) => {
     event.preventDefault();
     server.useToken(parts.token.value.trim());

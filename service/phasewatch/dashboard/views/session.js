@@ -1,12 +1,13 @@
 /** One session, live: its alarms, its channels, their nature and how well they are predicted. */
 
-import { go, overviewAddress, sessionAddress } from "../addresses.js";
+import { go, historyAddress, overviewAddress, sessionAddress } from "../addresses.js";
 import { lastTime } from "../clocks.js";
-import { ago, count, fixed, joined, pairs, plural, reasonIn, words } from "../format.js";
+import { ago, count, fixed, joined, pairs, plural, reasonIn, sentence, words } from "../format.js";
 import { alarmList, clockOf, isOpen } from "../panels/alarm-list.js";
 import { askToDelete } from "../panels/dialogs.js";
 import { GainPanel } from "../panels/gain.js";
-import { askToMute } from "../panels/mutes.js";
+import { kindList } from "../panels/kinds.js";
+import { askToMute, muteList, mutesOf } from "../panels/mutes.js";
 import { NaturePanel } from "../panels/nature.js";
 import { askForSettings } from "../panels/settings.js";
 import { SignalPanel } from "../panels/signal.js";
@@ -14,13 +15,13 @@ import { addTile } from "../panels/tiles.js";
 import { client, impatient, keepFresh, server } from "../server.js";
 import { Findings } from "../sources/findings.js";
 import { SessionSource } from "../sources/session.js";
-import { append, keyedList, write } from "../template.js";
+import { announce, append, keyedList, write } from "../template.js";
 
 const LISTED_ALARMS = 200;
 
 /** What a view is built on. If it changes, as when the id goes to a new session, the view is stale. */
-const identity = ({ created, channels, clock, model, monitor }) =>
-  JSON.stringify([created, channels, clock, model, monitor]);
+const identity = ({ created, channels, inputs, clock }) =>
+  JSON.stringify([created, channels, inputs, clock]);
 
 export async function showSession(context) {
   const { view, query, signal, entitle } = context;
@@ -44,7 +45,7 @@ export async function showSession(context) {
   };
   const trace = new SignalPanel(parts.signal, source, signal);
   const gains = new GainPanel(parts, signal);
-  const findings = new Findings(session);
+  let findings = new Findings(session);
   let reason = {};
   const nature = new NaturePanel(parts.nature, source, {
     signal,
@@ -63,6 +64,8 @@ export async function showSession(context) {
     },
   });
   const showAlarms = alarmList(parts.alarms, { clock: source.clock, changed: () => refresh() });
+  const showMutes = muteList(parts.mutes, () => refresh());
+  const showKinds = kindList(parts.kinds, () => refresh());
   const showLabels = keyedList(parts.labels, "label-link", String, ({ link }, label) => {
     Object.assign(link, { textContent: label, href: overviewAddress({ label }) });
   });
@@ -79,7 +82,12 @@ export async function showSession(context) {
 
   function describe() {
     parts.name.textContent = id;
-    write(parts.setup, setupOf(session));
+    write(parts.setup, setupOf(session, findings.readings(nature.channel).at(-1)));
+    parts.unmonitored.hidden = Boolean(session.monitor);
+    announce(parts.readings, readingsOf(session), session.readings.refused ? "alarm" : "");
+    source.monitor = session.monitor;
+    trace.normal.show(session.monitor);
+    showKinds(session);
     showLabels(pairs(session.labels));
     write(parts.state, ...stateOf(source.watch.state, session));
     const age = `Last row ${ago(server.now - lastTime(session))}`;
@@ -91,19 +99,24 @@ export async function showSession(context) {
 
   async function load(signal) {
     const latest = await client.session(id, { signal });
-    if (identity(latest) !== identity(session)) return go();
+    if (identity(latest) !== identity(session)) return context.rebuild();
+    if (JSON.stringify(latest.monitor) !== JSON.stringify(session.monitor))
+      findings = new Findings(latest);
     session = latest;
     describe();
-    const [{ alarms: listed, total }] = await Promise.all([
+    const [{ alarms: listed, total }, mutes] = await Promise.all([
       client.alarms({ session: id, limit: LISTED_ALARMS, signal }),
+      mutesOf(id, session.labels, signal),
       findings.update(nature.channel, signal),
       source.findFirst(signal),
+      source.takeLate(session.readings.late, signal),
     ]);
     const alarms = listed.map((alarm) => findings.traced(alarm));
     const marked = alarms.filter(({ submitted }) => !submitted);
-    trace.mark(await Promise.all(marked.map((alarm) => source.placed(alarm, signal))));
+    trace.mark(await Promise.all(marked.map((alarm) => source.placed(alarm))));
     showAlarms([...alarms.filter(isOpen), ...alarms.filter((alarm) => !isOpen(alarm))]);
-    parts.alarmCard.hidden = !total;
+    showMutes(mutes);
+    parts.alarmCard.hidden = !total && !mutes.length;
     write(
       parts.alarmCount,
       total > alarms.length ? `latest ${alarms.length} of ${count(total)}` : count(total),
@@ -115,7 +128,13 @@ export async function showSession(context) {
     showNature();
   }
 
-  parts.unmonitored.hidden = Boolean(session.monitor);
+  trace.resume();
+  trace.normal.offer(async (change) => {
+    const { monitor } = await client.session(id); // as it is now, whoever else has changed it
+    await client.updateSession(id, { monitor: change(monitor) });
+    refresh();
+  });
+  parts.history.href = historyAddress({ session: id });
   parts.settings.onclick = () => askForSettings(session, () => refresh());
   parts.mute.onclick = () => askToMute(id, session.labels, () => refresh());
   parts.remove.onclick = () => askToDelete(id);
@@ -150,14 +169,27 @@ function calmOf(readings) {
   return `No change of nature in ${plural(judged, "judged window")}.`;
 }
 
-function setupOf({ channels, rate, model, monitor }) {
-  const length = (given) => (typeof given === "number" ? plural(given, "sample") : given);
+function readingsOf({ readings: { late, repeated, refused, cause } }) {
+  const counts = [
+    late && `${plural(late, "reading")} came late`,
+    repeated && `${plural(repeated, "reading")} came again`,
+    refused && `${plural(refused, "reading")} had to be refused`,
+  ].filter(Boolean);
+  return counts.length ? `${counts.join(", ")}.${cause ? ` ${sentence(cause)}` : ""}` : "";
+}
+
+/** A window that is given as a duration has the length of the `last` one, if there is one. */
+function setupOf({ channels, rate, model, monitor }, last) {
+  const timed = typeof monitor?.window === "string";
+  const samples = timed ? last && last.index - last.start : monitor?.window;
   return joined(
     channels && plural(channels.length, "channel"),
     rate && `${rate.toLocaleString("en", { maximumSignificantDigits: 6 })} rows a second`,
     `model ${model.kind}`,
     `${Number((100 * model.coverage).toFixed(1))}% intervals`,
     monitor && `${monitor.sensitivity} sensitivity`,
-    monitor?.window && `windows of ${length(monitor.window)}`,
+    samples
+      ? `windows of ${plural(samples, "sample")}`
+      : timed && `${monitor.window} asked of a window`,
   );
 }
