@@ -205,7 +205,7 @@ def test_an_accepted_nature_is_the_normal_one():
 def test_a_drift_alarm_outlives_a_change_of_windows(departure):
     progress = Progress(channels={"value": ChannelProgress()})
     followed([0] * 6 + [0.5] * 3, progress.channels["value"])
-    kept = progress.restarted().channels["value"]
+    kept = progress.restarted(9000).channels["value"]
     kept.departure = kept.departure if departure else None
     assert followed([0.5] * 5, kept, first=9) == ([], []) and kept.alarm
     _, (alarm,) = followed([0] * 4, kept, first=14)

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from phasewatch.alarms.alarm import Alarm, Sensitivity
 from phasewatch.monitor.scan import scan
+from phasewatch.monitor.timeline import said_of
 from phasewatch.signals.frames import records_frame
-from phasewatch.signals.names import as_names, positions
+from phasewatch.signals.names import ChannelKind, as_names, positions
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
 
@@ -52,6 +53,8 @@ class Detection:
     """The channels that were watched."""
     score: Floats = field(compare=False)
     """Rows by channels: how far each sample lay from normal, where 1 is the threshold."""
+    kinds: dict[str, ChannelKind] = field(compare=False)
+    """Each channel's, as the recording ends."""
 
     def __iter__(self) -> Iterator[Alarm]:
         return iter(self.alarms)
@@ -65,6 +68,7 @@ class Detection:
         places = [_place(alarm, self.table.zone) for alarm in shown]
         widths = max(map(len, places), default=0), max((len(a.kind) for a in shown), default=0)
         lines = [f"{count or 'No'} alarm{'s' * (count != 1)} in {len(self.table):,} rows."]
+        lines += said_of(self.kinds)
         for place, alarm in zip(places, shown, strict=True):
             lines.append(f"{place:>{widths[0]}}  {alarm.kind:{widths[1]}}  {alarm.summary}")
         return "\n".join(lines + [f"... and {count - _PRINTED:,} more"] * (count > _PRINTED))
@@ -102,7 +106,7 @@ def detect(
     `rate` (rows a second) or `times` put durations into the sentences, and `times` date the alarms.
     `channels` names the columns of an array, or chooses among those of a frame. `inputs` help to
     predict the channels, and are not watched. `options` are those of `scan`, such as `reference`,
-    `limits`, `accept_after` and `zone`.
+    `limits`, `kinds`, `accept_after` and `zone`.
     """
     channels, inputs = as_names(channels), as_names(inputs)
     named = channels and channels + inputs
@@ -119,7 +123,7 @@ def detect(
         **options,
     )
     score = np.concatenate([np.empty((0, len(found.channels))), *scores])
-    return Detection(found.alarms, table.select(found.channels), score)
+    return Detection(found.alarms, table.select(found.channels), score, found.kinds)
 
 
 def _place(alarm: Alarm, zone: str | None) -> str:

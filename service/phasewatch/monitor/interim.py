@@ -29,6 +29,12 @@ class _Stepping(_Base):  # type: ignore[misc]
             self.take(values[self.count :], rows[self.count :], None, None)
         self.count, self._open = 0, {}
 
+    def forget(self, channel: int) -> None:
+        self._memory[channel] = 0
+
+    def sent_on_change(self, channel: int) -> None:
+        pass
+
     def forget_errors(self) -> None:
         pass
 

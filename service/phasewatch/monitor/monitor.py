@@ -17,6 +17,7 @@ from phasewatch.monitor.watch import Rows, Watch
 from phasewatch.monitor.windows import Windows
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.sections import Section, format_of, pack, unpack
+from phasewatch.signals.names import ChannelKind
 from phasewatch.signals.samples import Floats
 
 _MAGIC, _FORMAT = b"PWMONITR", 1
@@ -67,6 +68,7 @@ class Monitor:
         self.setup = setup
         self.count = 0
         self.predictor = predictor or _new_predictor(setup)
+        self.predictor.override(_given_kinds(setup))
         self.windows: Windows | None = None
         self.watch: Watch | None = None
         self._unwatched: list[Rows] = []
@@ -97,7 +99,7 @@ class Monitor:
     def learn(self, values: Floats, times: Floats | None) -> Floats:
         """The first half of `take`, which may run on one thread while another uses `windows`."""
         skipped = None if times is None else self.predictor.clock.advance(times, strict=False)
-        rows = self.predictor.take(values, skipped)
+        rows = self.predictor.take(values, skipped, times)
         self.count, self._past = self.count + len(values), None
         if self.watch and len(values):
             self._unwatched.append(Rows(values, rows, times, skipped))
@@ -128,6 +130,7 @@ class Monitor:
         setup = type(self.setup)(**{**dict(self.setup), "channels": self.setup.watched + names})
         self._catch_up()
         self.predictor.add_channels(names)
+        self.predictor.override(_given_kinds(setup))
         if self.watch:
             self.watch.add_channels(setup)
         if self.windows:
@@ -143,7 +146,9 @@ class Monitor:
         """
         before, after, alarms = self.setup.monitor, setup.monitor, self.open
         same = self.windows and before and after and before.cuts_like(after)
-        progress = self.windows.progress.model_copy(deep=True) if self.windows and same else None
+        progress = self.windows.progress.model_copy(deep=True) if self.windows else None
+        if progress and not (same and setup.kinds == self.setup.kinds):
+            progress = progress.restarted(self.count)
         for name in set(progress.channels) - set(setup.watched) if progress else ():
             assert progress
             del progress.channels[name]
@@ -310,6 +315,11 @@ def joined_snapshot(predictor: bytes, rest: bytes) -> bytes:
 def _new_predictor(setup: Setup) -> Predictor:
     columns = setup.model_dump(include={"channels", "inputs", "rate"})
     return Predictor(**columns, **setup.model.model_dump())
+
+
+def _given_kinds(setup: Setup) -> dict[str, ChannelKind]:
+    """A setup may also give the kinds of channels that are yet to come."""
+    return {name: kind for name, kind in setup.kinds.items() if name in setup.watched}
 
 
 def _read(

@@ -116,12 +116,11 @@ class Progress(BaseModel):
         None, gt=0, description="The seconds a row by which durations were turned into rows."
     )
 
-    def restarted(self) -> "Progress":
-        """For windows that are cut or judged in another way. Open alarms stay open."""
+    def restarted(self, start: int) -> "Progress":
+        """For windows that are cut or judged in another way from this row. Alarms stay open."""
         kept = {
-            name: ChannelProgress(alarm=own.alarm, departure=own.departure).model_copy(deep=True)
+            name: ChannelProgress(start=start, alarm=own.alarm, departure=own.departure)
             for name, own in self.channels.items()
-            if own.alarm
         }
         return Progress(channels=kept)
 

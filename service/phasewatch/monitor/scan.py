@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import chain
@@ -19,7 +19,8 @@ from phasewatch.monitor.timeline import Scan
 from phasewatch.monitor.windows import Window, Windows, judge_window
 from phasewatch.pool import spread
 from phasewatch.signals import durations
-from phasewatch.signals.names import MAX_COLUMNS, as_names, positions
+from phasewatch.signals.kinds import Kinds
+from phasewatch.signals.names import MAX_COLUMNS, ChannelKind, as_names, positions
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, TimeAxis, as_table, as_tables
 from phasewatch.signals.times import dated
@@ -54,6 +55,7 @@ def scan(
     inputs: Sequence[str] = (),
     rate: float | None = None,
     times: Any = None,
+    kinds: Mapping[str, ChannelKind] | None = None,
     alarms: bool = True,
     last_window: bool = True,
     executor: Executor | None = None,
@@ -70,6 +72,7 @@ def scan(
     long to hold. `options` are the fields of `MonitorOptions`, and `reference` may also be another
     recording of the same channels. Windows are spread over this machine's CPUs, over `executor`, or
     over the Dask cluster at `scheduler`, with the same result.
+    `kinds` gives channels' kinds by name, in place of those that would be recognised.
     Alarms other than drift need a predictor to run through the recording, which takes several times
     as long as the windows. `alarms=False` leaves them out.
     `last_window` adds a window that ends with the recording, which a stream would not have.
@@ -91,7 +94,10 @@ def scan(
         )
     watched = channels or tuple(name for name in first.channels if name not in inputs)
     settings = settings.model_copy(update={"zone": settings.zone or first.zone})
-    setup = Setup(channels=watched, inputs=inputs, rate=first.rate, monitor=settings)
+    setup = Setup(
+        channels=watched, inputs=inputs, rate=first.rate, monitor=settings, kinds=dict(kinds or {})
+    )
+    positions(list(setup.kinds), watched)
     _check_options(settings, watched, first)
     with dask_executor(scheduler) if scheduler else nullcontext(executor) as pool:
         run = _Run(setup, alarms, pool, progress, cancel, on_window)
@@ -167,9 +173,10 @@ class _Run:
         self._windows.keep_end = True
         self._channels, self._count = setup.watched, 0
         self._pool, self._progress, self._cancel = pool, progress, cancel
-        self._axis = TimeAxis()
-        self._readings: list[WindowVerdict] = []
-        self._keep = on_window or self._readings.append
+        self._axis, self._kinds = TimeAxis(), Kinds(len(setup.watched))
+        self._kinds.override(setup.kinds, setup.watched)
+        self._verdicts: list[WindowVerdict] = []
+        self._keep = on_window or self._verdicts.append
         self._events: list[Drift] = []
         self._alarms: dict[str, Alarm] = {}
         self._reported = self._submitted = 0
@@ -185,6 +192,8 @@ class _Run:
             self._count += len(values)
             learning = self.monitor and self.predicting.submit(self.monitor.learn, values, times)
             self._windows.extend(values[:, : len(self._channels)].copy(), times)
+            if not self.monitor:  # whose predictor knows them
+                self._kinds.encode(values)
             while batch := _next_batch(self._windows):
                 self.filled = True
                 self._submit(batch)
@@ -203,10 +212,12 @@ class _Run:
         alarms = sorted(self._alarms.values(), key=lambda alarm: (alarm.index, alarm.key))
         date, zone = self._axis.date, self._axis.zone
         alarms = [alarm.dated(date, zone_info(zone)) for alarm in alarms]
+        recognised = dict(zip(self._channels, self._kinds.current(), strict=True))
         return Scan(
             samples=self._count,
             channels=list(self._channels),
-            windows=self._readings,
+            kinds=self.monitor.predictor.kinds if self.monitor else recognised,
+            windows=self._verdicts,
             events=[dated(event, date, zone) for event in self._events],
             alarms=[alarm.at(self._count, date(self._count - 1)) for alarm in alarms],
         )
@@ -224,11 +235,11 @@ class _Run:
     def _collect(self) -> None:
         self._check()
         batch, task = self.pending.popleft()
-        for window, reading in zip(batch, task.result(), strict=True):
-            judgement = self._windows.observe(window, reading)
-            self._keep(dated(reading, self._axis.date, self._axis.zone))
-            self._events += [judgement.drift] * judgement.drift.changed
-            self._note(judgement.alarms)
+        for window, verdict in zip(batch, task.result(), strict=True):
+            findings = self._windows.observe(window, verdict)
+            self._keep(dated(verdict, self._axis.date, self._axis.zone))
+            self._events += [findings.drift] * findings.drift.changed
+            self._note(findings.alarms)
         self._report(min(self._windows.needed_from, self._count))
 
     def _note(self, alarms: list[Alarm]) -> None:

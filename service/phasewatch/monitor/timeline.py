@@ -9,10 +9,12 @@ from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.nature.results import Result
 from phasewatch.signals.frames import records_frame
-from phasewatch.signals.names import as_names, positions
+from phasewatch.signals.names import ChannelKind, as_names, positions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_NAMED = 8  # channels
 
 
 class WindowNotes:
@@ -33,11 +35,21 @@ class WindowNotes:
         return [gridded] * bool(self._gridded) + [coarse] * (self._factor > 1)
 
 
+def said_of(kinds: dict[str, ChannelKind]) -> list[str]:
+    """A line that names the channels which are not analog, if there are any."""
+    named = [
+        f"{name} ({kind.replace('_', ' ')})" for name, kind in kinds.items() if kind != "analog"
+    ]
+    more = f" and {len(named) - _NAMED:,} more" * (len(named) > _NAMED)
+    return [f"Kinds of channel: {', '.join(named[:_NAMED])}{more}."] * bool(named)
+
+
 class Scan(Result):
     """The nature of a recording, window by window, and its changes."""
 
     samples: int = Field(description="Length of the recording")
     channels: list[str] = Field(description="Those that were watched")
+    kinds: dict[str, ChannelKind] = Field({}, description="Each one's, as the recording ends")
     windows: list[WindowVerdict]
     events: list[Drift]
     alarms: list[Alarm] = Field(description="In the order they were raised; drift is among them")
@@ -58,7 +70,9 @@ class Scan(Result):
         steady = "No change of nature." if self.windows else "Too short to judge its nature."
         others = [alarm.summary for alarm in self.alarms if alarm.kind not in DRIFT_KINDS]
         opening = f"Windows in {self.samples:,} samples: {counts}."
-        return "\n".join([opening, *self.notes, *(events or [steady]), *others])
+        return "\n".join(
+            [opening, *said_of(self.kinds), *self.notes, *(events or [steady]), *others]
+        )
 
     def to_frame(
         self, library: str | None = None, of: Literal["windows", "events", "alarms"] = "windows"

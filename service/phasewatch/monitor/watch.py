@@ -19,6 +19,7 @@ from phasewatch.alarms.incidents import Incident, Incidents, Part, score_of
 from phasewatch.alarms.limits import Breach, Limits
 from phasewatch.monitor.interim import Detectors
 from phasewatch.monitor.options import MonitorOptions, Setup
+from phasewatch.monitor.quantities import Mark, Quantities, fall_key
 from phasewatch.sections import Section
 from phasewatch.signals import durations
 from phasewatch.signals.clock import RECENT
@@ -28,6 +29,8 @@ from phasewatch.signals.zones import local_seconds
 _VERSION = 1
 _DETECTORS = "detectors/"
 _KEPT = 512  # rows, which show which channels move together
+_FALLS, _FREQUENT = 64, 3  # of a counter that are remembered; so many in a day are its habit
+_DAY = 1440  # rows, where they have no times
 _UNKNOWN = 2**62  # a row whose time has not come
 _NAN = np.full(1, np.nan).tobytes()
 _NO_TIMES, _NO_SCORES = np.empty(0), np.empty((0, 0))
@@ -61,6 +64,8 @@ class _State:
     incidents: Incidents = field(default_factory=Incidents)
     reference: tuple[int, int] | None = None
     first_time: float | None = None
+    falls: dict[str, list[int]] = field(default_factory=dict)
+    """The rows of each counter's latest falls."""
 
 
 _STATE = TypeAdapter(_State)
@@ -76,6 +81,7 @@ class Watch:
         self._state = _State(setup.monitor or MonitorOptions())
         self._state.reference = self._reference_rows()
         self._detectors = Detectors(**self._detector_options())
+        self._quantities = Quantities(setup.watched, setup.kinds)
         self._limits = Limits()
         self._limits.set(self._levels(), 0)
         self._values, self._times = bytearray(), bytearray()  # of the latest rows
@@ -100,10 +106,13 @@ class Watch:
         if self._resolve_reference(first, times):
             self._detectors.reference = self._state.reference
         breaches = self._limits.take(first, rows.values, times, limit_scores)[::-1]
+        values, answers, marks = self._quantities.take(first, *rows)
+        rows, marks = Rows(values, answers, rows.times, rows.skipped), marks[::-1]
         zone, news = self._state.options.zone, []
         local = local_seconds(times, zone) if zone and times.size else None
         while (start := self.count - first) < length:
             due = min(self._due(times[start:]), breaches[-1].seen if breaches else _UNKNOWN)
+            due = min(due, marks[-1].seen) if marks else due
             stop = min(due - first, length)
             part = rows if stop - start == length else rows.cut(start, stop)
             episodes = self._detectors.take(
@@ -117,13 +126,20 @@ class Watch:
                 while breaches and breaches[-1].seen == self.count:
                     parts.append(self._breached(breaches.pop()))
                 news += self._gap(episodes) + self._review(episodes, parts)
+                while marks and marks[-1].seen == self.count:
+                    falls = self._follow(mark := marks.pop())
+                    if falls and scores.size:
+                        scores[self.count - first - 1, mark.channel] = falls[0].score
+                    news += self._review([], falls)
         if self.scores is not None:
             self.scores.append(np.fmax(scores, limit_scores))
         return news
 
     def prime(self, healthy: Rows) -> None:
         """Take another recording of the same columns as the reference."""
-        self._detectors.prime(healthy.values, healthy.answers)
+        self._detectors.prime(*self._quantities.recall(healthy.values, healthy.answers))
+        self._quantities.interrupt()
+        self._tell_pace()
 
     def add_channels(self, setup: Setup) -> None:
         """Carry on with a setup that has more channels after the present ones."""
@@ -132,6 +148,7 @@ class Watch:
         self._values = bytearray(np.insert(recent, places, np.nan, axis=1).tobytes())
         self.setup = setup
         self._detectors.add_channels(added)
+        self._quantities.widen(setup.watched, setup.kinds)
         self._limits.set(self._levels(), self.count)
 
     def settle(self, before: Setup) -> list[Alarm]:
@@ -163,7 +180,9 @@ class Watch:
         if lost or self.reference[1] <= start:
             state.reference = None
         self._values, self._times, self.count = bytearray(), bytearray(), start
-        self._keep(past, len(past.values))
+        self._quantities = Quantities(self.setup.watched, self.setup.kinds)
+        watched = Rows(*self._quantities.recall(past.values, past.answers), past.times)
+        self._keep(watched, len(past.values))
         self._limits = Limits()
         self._limits.set(self._levels(), start)
         breaches = map(self._breached, self._limits.take(start, past.values, times, _NO_SCORES))
@@ -171,8 +190,9 @@ class Watch:
         episodes: list[Episode] = []
         state.incidents.open = [self._resumed(alarm, episodes, breached) for alarm in alarms]
         self._detectors = Detectors.from_sections(
-            {}, self.count, past[:3], resume=episodes, **self._detector_options()
+            {}, self.count, watched[:3], resume=episodes, **self._detector_options()
         )
+        self._tell_pace()
         self._detectors.teach(self._lessons())
         unkeyed = {
             (part.channel, part.index): part
@@ -190,6 +210,7 @@ class Watch:
 
     def to_sections(self) -> dict[str, Section]:
         sections = {_DETECTORS + name: one for name, one in self._detectors.to_sections().items()}
+        sections |= self._quantities.to_sections()
         return sections | {
             "incidents": Section(_VERSION, _STATE.dump_json(self._state)),
             "limits": Section(limits.VERSION, self._limits.to_bytes()),
@@ -220,8 +241,11 @@ class Watch:
             bytearray(recent[1:].tobytes()),
         )
         own = {n.removeprefix(_DETECTORS): s for n, s in sections.items() if _DETECTORS in n}
+        if not watch._quantities.restore(sections):
+            return None
+        watched = Quantities(setup.watched, setup.kinds).recall(past.values, past.answers)
         watch._detectors = Detectors.from_sections(
-            own, count, past[:3], **watch._detector_options()
+            own, count, (*watched, past.times), **watch._detector_options()
         )
         return watch
 
@@ -239,6 +263,40 @@ class Watch:
             if self.count > part.index and (self.count >= row or (now is not None and now >= time)):
                 self._accept(part)
         return incidents.report(self.count, now, step)
+
+    def _follow(self, mark: Mark) -> list[Part]:
+        """Act on news of a channel's kind, and return the counter's fall that it may be."""
+        name = self.setup.watched[mark.channel]
+        for incident in self._state.incidents.open:
+            for part in incident.active:
+                if part.key == fall_key(name):
+                    mark.close(part)
+                if mark.reformed and part.channel == name and part.limit is None:
+                    self._accept(part)  # it was raised on a mistaken idea of the channel
+        self._quantities.follow(mark)
+        if mark.reformed:
+            self._detectors.forget(mark.channel)
+        if mark.is_on_change:
+            self._detectors.sent_on_change(mark.channel)
+        earlier = self._state.falls.get(name, [])
+        if not (fall := mark.fall(name, len(earlier))):
+            return []
+        self._state.falls[name] = [*earlier[-_FALLS:], fall.onset]
+        return [] if self._is_habit(fall, earlier) else [fall]
+
+    def _is_habit(self, fall: Part, earlier: list[int]) -> bool:
+        """Whether a counter's falls come in the reference, were called normal, or come all day."""
+        said = [one for one in self.setup.feedback if fall.channel in one.channels]
+        labels = [one.label for one in said for row in earlier if one.first <= row <= one.last]
+        if labels:
+            return labels[-1] == "normal"
+        (start, stop), step = self.reference, self._step()
+        today = [row for row in earlier if fall.onset - row <= (86_400 / step if step else _DAY)]
+        return len(today) >= _FREQUENT or any(start <= row < stop for row in (*earlier, fall.onset))
+
+    def _tell_pace(self) -> None:
+        for channel in self._quantities.on_change:
+            self._detectors.sent_on_change(channel)
 
     def _is_news(self, part: Part) -> bool:
         if not self.setup.monitor or part.channel in self.setup.retired:
@@ -371,6 +429,7 @@ class Watch:
             episode.end,
             _finite(episode.end_time),
             episode.outcome,
+            quantity="rate" if episode.channel in self._quantities.rates else "value",
         )
 
     def _breached(self, breach: Breach) -> Part:

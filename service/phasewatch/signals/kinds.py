@@ -36,6 +36,7 @@ from phasewatch.signals.recognition import (
     ON_CHANGE,
     SLOW,
     STATE,
+    Angle,
     Channel,
     is_kind,
 )
@@ -43,10 +44,14 @@ from phasewatch.signals.recognition import (
 KINDS: tuple[ChannelKind, ...] = get_args(ChannelKind)
 NOT_DUE = math.inf
 """Stands in the rows between a slow channel's readings. The models do not move."""
+SENT_ON_CHANGE = 4
+"""News of a channel, like `FALL`, `RESET` and `BACK`."""
 
 _SECTION, _VERSION = "kinds", 1
 _LARGEST = sys.float_info.max
 _FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
+_ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
+_STEADY = 0.9  # of its steps' sizes add up, in an angle that spins
 _NO_JUMPS = np.zeros(0, np.int64)
 _MOST_KEPT = 4096  # samples whose buffers serve the next call too
 _TRANSFORMED, _EVENTFUL = 1, 2
@@ -58,8 +63,9 @@ class Terms(Struct):
     form: int  # ANALOG, COUNTER, ANGLE or STATE
     afresh: int  # whether the models' past is in other terms than this row
     reformed: int  # whether the detectors' past is
-    news: int  # of a counter's fall
+    news: int  # of a counter's fall, or that the channel is sent on change
     top: float  # the reading that it fell from
+    by_rate: int  # whether the detectors watch its rate
     reading: float
     watched: float  # the reading as the detectors see it
     base: float  # a counter's reading, or the direction about which an angle is watched
@@ -113,6 +119,17 @@ class Kinds:
 
     def are_analog(self) -> bool:
         return all(kind == "analog" for kind in self.current())
+
+    def watched_by_rate(self) -> list[int]:
+        ours = self._channels
+        return np.flatnonzero((ours["form"] == COUNTER) | ours["angle"]["spinning"]).tolist()
+
+    def sent_on_change(self) -> list[int]:
+        return np.flatnonzero(self._channels["on_change"]).tolist()
+
+    def interrupt(self) -> None:
+        """The next rows do not follow the latest, so a counter's step to them means nothing."""
+        self._channels["counter"]["interrupted"] = 1
 
     def override(self, kinds: Mapping[str, str], names: Sequence[str]) -> None:
         """Take these channels to be of these kinds from the next row on, and recognise the rest."""
@@ -208,7 +225,7 @@ class Kinds:
 def watched(encoded: Encoded, values: Floats, rows: Floats) -> tuple[Floats, Floats]:
     """Rows by columns and their predictions, in the terms in which detectors should see them.
 
-    That is a counter's rate, and an angle within about half a turn of its mean direction.
+    That is the rate of a counter or a spinning angle, and any other angle near its mean direction.
     """
     values, rows = values.copy(), rows.copy()
     values[:, : rows.shape[1]] = encoded.field("watched")
@@ -301,7 +318,7 @@ def _kind(memory: Floats) -> int:
         return channel.given - 1
     if channel.form != ANALOG or channel.states.found:
         return channel.form if channel.form != ANALOG else STATE
-    if channel.slow or channel.pace.on_change:
+    if channel.slow or channel.on_change:
         return SLOW if channel.slow else ON_CHANGE
     return BOUNDED if channel.low.found or channel.high.found else ANALOG
 
@@ -311,12 +328,12 @@ def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
     """Learn a reading, and return what the models should."""
     counter, angle, rate, news = channel.counter, channel.angle, math.nan, 0
     terms.top = counter.top
-    if channel.readings:
+    if channel.readings and not counter.interrupted:
         recognition.note_pace(channel, value)
         rate, news = recognition.count(channel, value)
     else:
         counter.top = counter.earlier = value
-        counter.age = counter.since_reset = 0
+        counter.age = counter.since_reset = counter.fallen = counter.interrupted = 0
     recognition.note_value(channel, value)
     recognition.turn(channel, value)
     channel.last, channel.readings = value, channel.readings + 1
@@ -328,7 +345,9 @@ def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
     # An angle that is unwrapped from here on carries on from its past.
     terms.reformed = form != channel.form and (form == COUNTER or channel.form != ANALOG)
     terms.afresh = terms.reformed or slow != channel.slow
-    channel.form, channel.slow = form, slow
+    on_change = form != COUNTER and not slow and is_kind(channel, ON_CHANGE, channel.pace.on_change)
+    terms.news = SENT_ON_CHANGE * (on_change and not channel.on_change)
+    channel.form, channel.slow, channel.on_change = form, slow, on_change
     if form == COUNTER:
         terms.news, terms.watched = (
             news,
@@ -337,14 +356,24 @@ def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
         # Models that start here need a sample to forecast from.
         return counter.rate if terms.afresh and math.isnan(rate) else terms.watched
     if form == ANGLE:
-        terms.watched = value + angle.folds * angle.period
-        angle.count += 1
-        away = terms.watched - angle.centre if angle.count > 1 else 0.0
-        angle.centre = terms.watched - away + away / angle.count
-        if abs(away) > 0.75 * angle.period:  # it has gone round, and is next seen on the near side
-            angle.folds -= math.copysign(1.0, away)
+        _watch_angle(angle, value, terms)
         return value + angle.turns * angle.period
     return value
+
+
+@kernel
+def _watch_angle(angle: Angle, value: float, terms: Terms) -> None:
+    """Near its mean direction; or by its rate, once it has gone round at a steady pace."""
+    terms.watched = value + angle.folds * angle.period
+    angle.count += 1
+    away = terms.watched - angle.centre if angle.count > 1 else 0.0
+    angle.centre = terms.watched - away + away / angle.count
+    if abs(away) > _ROUND * angle.period:
+        angle.folds -= math.copysign(1.0, away)  # it is next seen on the near side
+        if not angle.spinning and abs(angle.drift) > _STEADY * angle.usual:
+            angle.spinning = terms.reformed = 1
+    if angle.spinning:
+        terms.watched = angle.step
 
 
 @kernel
@@ -356,7 +385,7 @@ def _take_gap(channel: Channel) -> float:
         if pace.idle <= 1.5 * pace.period:
             return NOT_DUE
         pace.idle -= max(1, round(pace.period))
-    elif channel.form != COUNTER and is_kind(channel, ON_CHANGE, pace.on_change):
+    elif channel.on_change:
         return channel.last + channel.angle.turns * channel.angle.period
     return math.nan
 
@@ -369,7 +398,7 @@ def _describe(channel: Channel, terms: Terms) -> bool:
     high = is_kind(channel, BOUNDED, channel.high.found) and (channel.high.repeats or not given)
     terms.low = channel.low.value if low else -math.inf
     terms.high = channel.high.value if high else math.inf
-    terms.form = channel.form
+    terms.form, terms.by_rate = channel.form, channel.form == COUNTER or angle.spinning
     if channel.form == COUNTER:
         terms.base = counter.top if counter.fallen and counter.returns else channel.last
         terms.scale = max(channel.elapsed + 1.0, channel.pace.period * channel.slow)
@@ -413,7 +442,7 @@ def _encode(memory: Floats, values: Floats, skipped: Counts, encoded: Floats, ou
             encoded[row, i] = value
             held = math.isnan(values[row, i]) and not math.isnan(value)
             found |= _TRANSFORMED * (_describe(channel, terms) or held)
-            found |= _EVENTFUL * (terms.afresh or terms.news != 0)
+            found |= _EVENTFUL * (terms.afresh or terms.reformed or terms.news != 0)
     return found
 
 
@@ -462,5 +491,5 @@ def _watch(described: Floats, rows: Floats) -> None:
             for k in range(3):
                 if terms.form == COUNTER:
                     own[k] = (own[k] - terms.base) / terms.scale
-                elif turns:
-                    own[k] += turns * terms.scale
+                elif terms.form == ANGLE:
+                    own[k] += turns * terms.scale - terms.by_rate * terms.base

@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
+from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
 
 ANALOG, COUNTER, ANGLE, STATE, BOUNDED, SLOW, ON_CHANGE = range(7)  # as in `ChannelKind`
@@ -37,6 +38,7 @@ class Counter(Struct):
     age: int  # rows since then
     earlier: float  # the one before
     earlier_age: int
+    interrupted: int  # whether the next reading comes from another recording
     fallen: int  # whether the latest reading lies below `top`
     announced: int  # whether that fall was news
     returns: int  # whether the last fall was a glitch
@@ -60,7 +62,10 @@ class Angle(Struct):
     period: float  # of a turn; 0 if the readings fit none
     signed: int  # whether they lie about zero
     last: float
-    usual: float  # step, around the circle
+    step: float  # the latest, around the circle and for each row
+    usual: float  # its usual size
+    drift: float  # and its mean
+    spinning: int  # whether it goes round and round
     forwards: float  # the evidence of wraps in each direction; a spike gives both, and counts once
     backwards: float
     doubt: float
@@ -99,6 +104,7 @@ class Channel(Struct):
     given: int  # the kind that a user chose, plus one
     form: int  # ANALOG, COUNTER or ANGLE, as of the latest row
     slow: int
+    on_change: int
     readings: int
     changes: int
     last: float
@@ -235,7 +241,8 @@ def turn(channel: Channel, value: float) -> None:
     if not angle.period or channel.readings == 0:
         return
     wraps = np.floor((before / 2 - value / 2) / angle.period * 2 + 0.5)
-    step = abs(value - before + wraps * angle.period)
+    moved = value - before + wraps * angle.period
+    step, angle.step = abs(moved), clip(moved, -angle.period, angle.period) / channel.elapsed
     if wraps and before != 0 and value != 0 and not angle.found:  # zero may stand for no reading
         evidence = math.log(angle.period / 4 / max(step, angle.usual, angle.period / 1000))
         if wraps > 0:
@@ -244,11 +251,13 @@ def turn(channel: Channel, value: float) -> None:
             angle.backwards = max(angle.backwards + evidence, -_WRAPS)
         angle.found = max(angle.forwards, angle.backwards) >= _WRAPS
     if step > 0:
-        angle.usual += (min(step, angle.period) - angle.usual) / min(channel.changes, 32)
+        share, signed = 1 / min(channel.changes, 32), clip(moved, -angle.period, angle.period)
+        angle.usual += share * (abs(signed) - angle.usual)
+        angle.drift += share * (signed - angle.drift)
     if is_kind(channel, ANGLE, angle.found):
         angle.turns, angle.folds = angle.turns + wraps, angle.folds + wraps
     else:
-        angle.turns, angle.folds, angle.count = 0.0, 0.0, 0
+        angle.turns, angle.folds, angle.count, angle.spinning = 0.0, 0.0, 0, 0
 
 
 @kernel
