@@ -78,7 +78,7 @@ export class FileForm {
       return labelOf(field) ?? whole;
     };
     return sentence(
-      message.replace(/the (\w+) option|^(\w+)(?= must )/gi, (all, a, b) => quoted(all, a ?? b)),
+      message.replace(/the (\w+) option|^(\w+)(?= must |: )/gi, (all, a, b) => quoted(all, a ?? b)),
     );
   }
 

@@ -6,6 +6,7 @@ import { client, server } from "../server.js";
 import { announce, append, labelOf, partsOf, write } from "../template.js";
 
 const TOLD_FOR = 15_000; // ms
+const FIELD = /^(?:monitor\.)?(\w+)(?= must |: )/; // with which a refusal begins
 
 const note = partsOf(document.querySelector(".toast"));
 let fading;
@@ -14,7 +15,7 @@ note.dismiss.onclick = () => (note.toast.hidden = true);
 /** Shows news at the foot of the page, with a button for `undo`. An `error` stays until dismissed. */
 export function tell(news, { undo, tone = "good" } = {}) {
   clearTimeout(fading);
-  write(note.news, sentence(news));
+  write(note.news, sentence(news.replace(FIELD, "$1")));
   note.toast.dataset.tone = tone;
   note.toast.hidden = false;
   note.undo.hidden = !undo;
@@ -48,12 +49,8 @@ export function ask(template, busy, act) {
     } catch (error) {
       if (!dialog.open) tell(error.message, { tone: "error" });
       setSent(false);
-      const named = (path, name) => labelOf(parts[name]) ?? path;
-      announce(
-        problem,
-        sentence(error.message.replace(/^(?:\w+\.)*(\w+)(?= must )/, named)),
-        "error",
-      );
+      const named = (_, name) => labelOf(parts[name]) ?? name;
+      announce(problem, sentence(error.message.replace(FIELD, named)), "error");
     }
   };
   cancel.onclick = () => dialog.close();

@@ -10,11 +10,14 @@ import { analyseWindow, failed, verdictPanel } from "./verdict.js";
 
 const [SHORTEST, LONGEST] = [24, 1000]; // samples of a stretch that is laid over its precedent
 /** What the figures of a contribution are of, where that is not the channel's value. */
-const FEATURES = {
+const TERMS = {
+  rate: "its rate",
+  reset: "a reset",
+  limit: "against its limit",
   spread: "its spread",
   shape: "its shape",
   relation: "given the others",
-  presence: "missing",
+  presence: "its share of rows",
 };
 
 /** Returns the function that lists an alarm's channels, with what was expected of each. */
@@ -22,11 +25,11 @@ export function contributionTable(parent, source) {
   const parts = append(parent, "contributions");
   const show = keyedList(parts.rows, "contribution-row", ({ channel }) => channel, draw);
 
-  function draw(row, { channel, feature, kind, after, value, expected, share }) {
+  function draw(row, { channel, feature, quantity, kind, after, value, expected, share }) {
     const ends = [Math.min(value, expected), Math.max(value, expected)];
     const digits = ends[0] < ends[1] ? digitsFor(...ends) - 1 : 4;
     write(row.name, channel);
-    write(row.feature, kind === "limit" ? "against its limit" : (FEATURES[feature] ?? ""));
+    write(row.feature, joined(...[quantity, feature, kind].map((term) => TERMS[term])));
     write(row.onset, after);
     write(row.expected, significant(expected, digits));
     write(row.value, significant(value, digits));

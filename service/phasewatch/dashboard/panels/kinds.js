@@ -6,8 +6,8 @@ import { keyedList, write } from "../template.js";
 import { tell } from "./dialogs.js";
 
 async function kindNames() {
-  const { kinds } = (await schemas()).SessionOptions.properties;
-  return kinds.additionalProperties.enum;
+  const { kinds } = (await schemas()).SessionInfo.properties;
+  return Object.values(kinds.patternProperties)[0].enum;
 }
 
 /** Returns the function that shows a session's kinds. `changed` is called when one is chosen. */
@@ -35,13 +35,13 @@ export function kindList(parent, changed) {
   }
 
   return ({ id, channels, reports, kinds, retired }) => {
-    const chosen = new Map(Object.entries(kinds ?? {}));
+    const chosen = new Map(Object.entries(kinds));
     const itemOf = (name, i) => ({
       id,
       name,
       found: reports[i]?.kind,
       chosen: chosen.get(name),
-      retired: retired?.includes(name),
+      retired: retired.includes(name),
     });
     show((channels ?? ["value"]).map(itemOf));
   };

@@ -40,7 +40,7 @@ const any = (changes) => Object.keys(changes).length > 0;
 
 function rolesOf({ channels, inputs, retired }) {
   const roleOf = (name) =>
-    inputs.includes(name) ? "input" : retired?.includes(name) ? "retired" : "watched";
+    inputs.includes(name) ? "input" : retired.includes(name) ? "retired" : "watched";
   return Object.fromEntries([...(channels ?? []), ...inputs].map((name) => [name, roleOf(name)]));
 }
 

@@ -202,7 +202,8 @@ export class SignalPanel {
   }
 
   #notes(name) {
-    const isLevel = ({ channel, feature }) => channel === name && ON_THE_SCALE.includes(feature);
+    const isLevel = ({ channel, feature, quantity }) =>
+      channel === name && quantity === "value" && ON_THE_SCALE.includes(feature);
     const marks = this.#alarms
       .filter(({ channels }) => !channels.length || channels.includes(name))
       .map(({ from, to, contributions }) => ({
