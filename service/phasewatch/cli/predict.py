@@ -36,7 +36,7 @@ def predict_file(
     from phasewatch.prediction.predictor import Predictor, warm_up
 
     with compiling():
-        warm_up(channels=False)
+        warm_up(everything=False)
     first, axis = source.first, TimeAxis()
     named = len(first.channels) > 1
     with blaming(source.name):

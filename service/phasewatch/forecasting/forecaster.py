@@ -9,8 +9,10 @@ from phasewatch.forecasting import archive, gaps, local_time, seasonal, stream, 
 from phasewatch.forecasting.archive import Archive
 from phasewatch.forecasting.combination import Outlook, outlook
 from phasewatch.forecasting.periods import SHORTEST, find_periods, is_interrupted
+from phasewatch.forecasting.rows import Step
 from phasewatch.forecasting.series import Series
 from phasewatch.kernels.compiling import Counts, Floats, Vector
+from phasewatch.precompiling import compiled_ahead
 from phasewatch.sections import Section
 
 MAX_STEPS = 20_000
@@ -177,6 +179,16 @@ class Forecaster:
             raise ValueError("the size of its intervals is wrong")
         self._states["uncertainty"][0] = np.frombuffer(data, uncertainty.Uncertainty)[0]
         _check(self._states)
+
+
+@compiled_ahead
+def warm_up() -> None:
+    """Compile or load what every stream needs: its pass, and the search for cycles."""
+    steps = np.arange(800)
+    values = (np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)[:, None]  # a cycle in noise
+    rows = np.zeros((len(steps), 1), Step)
+    rows["next"], rows["unit"] = values, 1.0
+    Forecaster(1, 0.95).take(values.copy(), rows.view(np.float64).reshape(-1, 1, 4), None)
 
 
 def _review(state: stream.Channel) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 8
@@ -158,6 +159,16 @@ def _any_below(_: Any, a: Any, b: Any) -> Any:
     return types.boolean(a, a), emit
 
 
+def _below_bits(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane of a that is below its lane of b."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(WIDTH))
+        return builder.zext(mask, ir.IntType(64))
+
+    return types.int64(a, a), emit
+
+
 def _define(operation: Any, instruction: str) -> None:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(*arguments)
@@ -186,3 +197,5 @@ preceding: Any = intrinsic(_preceding)
 fma: Any = intrinsic(_fma)
 minimum: Any = intrinsic(_minimum)
 any_below: Any = intrinsic(_any_below)
+below_bits: Any = intrinsic(_below_bits)
+lowest_bit: Any = trailing_zeros

@@ -9,12 +9,14 @@ This leans on Numba's private library classes, which is why `pyproject.toml` bou
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags
 
 _WRAPPERS = ("_ZN7cpython", "cfunc.")  # how the functions are named that can be called from outside
+_DEFAULT_FLAGS = {name: option.default for name, option in cast(Any, Flags).options.items()}
 
 
 @contextmanager
@@ -22,11 +24,14 @@ def linked_once(codegen: Any) -> Iterator[None]:
     """Compile in this way for a while. The caller holds Numba's lock."""
     usual, collecting = codegen._library_class, gc.isenabled()
     codegen._library_class = _Library
+    # Flags are compared for every operator that is typed, which took a tenth of the time.
+    flags, values = cast(Any, Flags), Flags.values
+    flags.values = lambda self: _DEFAULT_FLAGS | self._values
     gc.disable()  # the compiler keeps most of what it makes, so collecting only costs time
     try:
         yield
     finally:
-        codegen._library_class = usual
+        codegen._library_class, flags.values = usual, values
         if collecting:
             gc.enable()
 

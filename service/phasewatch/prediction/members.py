@@ -14,6 +14,7 @@ from phasewatch.kernels.compiling import (
     words,
 )
 from phasewatch.kernels.lanes import WIDTH
+from phasewatch.precompiling import compiled_ahead
 from phasewatch.prediction import adjustment, engine, gate
 from phasewatch.prediction.mixing import MOST_MEMBERS
 from phasewatch.prediction.models import analogue, echo, last_value, linear
@@ -128,6 +129,12 @@ class Layout:
     def allocate(self, channels: int) -> Floats:
         """The memory of channels that have seen nothing."""
         return aligned(channels * self.size).reshape(channels, self.size)
+
+
+@compiled_ahead
+def compile_prnn() -> None:
+    """Another process's share of the members, which evens out the work of two."""
+    address_of(joint)
 
 
 def aligned(size: int) -> Floats:

@@ -324,18 +324,19 @@ def _in_order(row: Any, columns: Sequence[str]) -> Any:
     return [row[names[place]] for place in positions(columns, names)]
 
 
-def warm_up(channels: bool = True) -> None:
-    """Compile the kernels or load them from the cache."""
-    for model in members.ALONE.values():
-        address_of(model)
+def warm_up(everything: bool = True) -> None:
+    """Compile the kernels or load them from the cache: all, or those of `auto` on one channel."""
     predictor, steps = Predictor(), np.arange(800)
     predictor.run(np.sin(steps * np.pi / 12) + np.sin(steps**2) / 10)  # a cycle in noise
+    if not everything:
+        return
+    for model in members.ALONE.values():
+        address_of(model)
     predictor.update(None)
     predictor._forecaster.change_clock(3600.0, 3600.0)
     predictor.forecast(2)
     counter = Predictor(kinds={ONLY_CHANNEL: "counter"})
     counter.run(steps[:4])
     counter.forecast(1)
-    if channels:
-        Predictor("linear", channels=("a", "b")).update((0.0, 0.0))
-        panel.warm_up()
+    Predictor("linear", channels=("a", "b")).update((0.0, 0.0))
+    panel.warm_up()

@@ -5,15 +5,16 @@ each horizon is learnt from the trials.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from phasewatch.forecasting.series import Guess, Series, Trials
+from phasewatch.kernels.arithmetic import solve
 from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.compiling import Counts, Floats, entry_point, kernel
+from phasewatch.kernels.lanes import lowest_bit
 
 
 class _View(NamedTuple):
@@ -126,7 +127,6 @@ _CHUNK = 32  # distances that are dismissed at once
 _TRIAL_REACH = 3000  # places
 _MOST_TURNS = 60
 _FAR = 1e30
-_lowest_bit: Any = trailing_zeros
 
 
 @compiled(error_model="numpy")
@@ -221,7 +221,7 @@ def _search(
                 )
                 near |= np.int64(dip) << i  # type: ignore[assignment]
             while near:
-                i, near = _lowest_bit(near), near & (near - 1)
+                i, near = lowest_bit(near), near & (near - 1)
                 _rank(found[row], least[row], places[start + end - _CHUNK + i], chunk[i + 1])
                 bound = np.float32(least[row, -1])
 
@@ -268,7 +268,8 @@ def _local_regression(values: Floats, crowd: Counts, window: int, horizons: Coun
     """
     offsets, lifts, distances = _offsets(values, crowd, int(_WIDER * window))
     floor = 1e-9 * np.einsum("ij,ij->i", offsets, offsets).max()
-    shares = _solve(offsets, _LOCAL_RIDGE * distances**2 / distances.mean() + floor)
+    ridges = _LOCAL_RIDGE * distances**2 / distances.mean() + floor
+    shares = solve(np.einsum("ik,jk->ij", offsets, offsets) + np.diag(ridges), np.ones(len(crowd)))
     shares /= shares.sum()
     return np.asarray(shares @ values[crowd[:, None] + horizons] + shares @ lifts)
 
@@ -297,29 +298,3 @@ def _offsets(values: Floats, crowd: Counts, length: int) -> tuple[Floats, Floats
         lifts[row] = lift
         distances[row] = (power - (1 - _LOCAL_LEVEL) * mean * mean / squares) / squares + 1e-12
     return offsets, lifts, distances
-
-
-@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
-def _solve(offsets: Floats, ridges: Floats) -> Floats:
-    """The x for which (offsets offsetsᵀ + diag(ridges)) x is all ones, by Cholesky's method.
-
-    LAPACK would start threads for a problem of this size, and take ten times as long.
-    """
-    count, width = offsets.shape
-    lower, shares = np.empty((count, count)), np.ones(count)
-    for i in range(count):
-        for j in range(i + 1):
-            total = ridges[i] if i == j else 0.0
-            for k in range(width):
-                total += offsets[i, k] * offsets[j, k]
-            for k in range(j):
-                total -= lower[i, k] * lower[j, k]
-            lower[i, j] = np.sqrt(total) if i == j else total / lower[j, j]
-        for k in range(i):
-            shares[i] -= lower[i, k] * shares[k]
-        shares[i] /= lower[i, i]
-    for i in range(count - 1, -1, -1):
-        shares[i] /= lower[i, i]
-        for k in range(i):
-            shares[k] -= lower[i, k] * shares[i]
-    return shares

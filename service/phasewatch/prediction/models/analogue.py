@@ -11,10 +11,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from phasewatch.kernels.compiling import (
     COUNT,
@@ -29,7 +25,16 @@ from phasewatch.kernels.compiling import (
     kernel,
 )
 from phasewatch.kernels.delay import recent
-from phasewatch.kernels.lanes import WIDTH, fma, load, minimum, splat_like, store
+from phasewatch.kernels.lanes import (
+    WIDTH,
+    below_bits,
+    fma,
+    load,
+    lowest_bit,
+    minimum,
+    splat_like,
+    store,
+)
 from phasewatch.prediction.history import LENGTH, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, Span, singles
 
@@ -145,17 +150,3 @@ def _search(plan: Plan, state: State, distances: Vector, minima: Vector, reach: 
                     rank -= 1
                 nearest[rank], lags[rank] = distance, lag
                 bound = min(bound, nearest[last])
-
-
-def _below_bits(_: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane of a that is below its lane of b."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        mask = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(WIDTH))
-        return builder.zext(mask, ir.IntType(64))
-
-    return types.int64(a, a), emit
-
-
-below_bits: Any = intrinsic(_below_bits)
-lowest_bit: Any = trailing_zeros
