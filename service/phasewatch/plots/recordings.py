@@ -93,7 +93,8 @@ def plot_alarms(table: Table, alarms: Sequence[Marked]) -> Figure:
         for alarm in (alarm for alarm in alarms if name in alarm.channels):
             kind = alarm.kind if alarm.kind in _COLOURS else "drift"
             colour = _COLOURS.get(kind, _DRIFT)
-            _shade(panel, *places[list(_span(alarm, len(table)))], colour)
+            first, last = _span(alarm, len(table))
+            _shade(panel, places[first], places[last], colour)
             top = {"transform": panel.get_xaxis_transform(), "clip_on": False}
             (keys[kind],) = panel.plot(places[alarm.index - 1], 1, "v", color=colour, **top)
     if keys:

@@ -4,7 +4,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -113,8 +113,9 @@ def gather(
 
     def test(rows: Excerpt, column: int = 0, **changes: int) -> Tested:
         times = rows.places if stamped else None  # so that jumps are gaps, as in the scan
-        values = rows.least[:, column]
-        nature = analyze(values, times=times, start=rows.start, cancel=cancel, **method | changes)
+        values, kind = rows.least[:, column], scan.kinds.get(rows.channels[column])
+        given: dict[str, Any] = method | changes | {"kind": kind}
+        nature = analyze(values, times=times, start=rows.start, cancel=cancel, **given)
         return Tested(rows.start, rows.stop, nature)
 
     def retest(window: WindowVerdict) -> Tested:

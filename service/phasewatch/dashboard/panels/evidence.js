@@ -2,7 +2,7 @@
 
 import { precedentChart } from "../charts/precedent.js";
 import { sampleClock, stretch } from "../clocks.js";
-import { digitsFor, joined, significant } from "../format.js";
+import { joined, significant } from "../format.js";
 import { cell } from "../sources/slices.js";
 import { append, keyedList, write } from "../template.js";
 import { named } from "./alarm-list.js";
@@ -26,13 +26,15 @@ export function contributionTable(parent, source) {
   const show = keyedList(parts.rows, "contribution-row", ({ channel }) => channel, draw);
 
   function draw(row, { channel, feature, quantity, kind, after, value, expected, share }) {
-    const ends = [Math.min(value, expected), Math.max(value, expected)];
-    const digits = ends[0] < ends[1] ? digitsFor(...ends) - 1 : 4;
+    // Both to the same place: the third digit of their difference.
+    const unit = 10 ** (Math.floor(Math.log10(Math.abs(value - expected))) - 2);
+    const figure = (it) =>
+      unit && it ? significant(unit * Math.round(it / unit), 12) : significant(it);
     write(row.name, channel);
     write(row.feature, joined(...[quantity, feature, kind].map((term) => TERMS[term])));
     write(row.onset, after);
-    write(row.expected, significant(expected, digits));
-    write(row.value, significant(value, digits));
+    write(row.expected, figure(expected));
+    write(row.value, figure(value));
     write(row.share, `${Math.round(100 * share)}%`);
   }
 

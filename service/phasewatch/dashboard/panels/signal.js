@@ -17,7 +17,13 @@ const MANY = 6; // columns, beyond which they can be searched
 const LEAST_CONTEXT = 120; // rows on each side of an alarm
 const LONGEST = 20; // times its way from the onset to the alarm, beyond which its end is left out
 const SETTLED = 300; // ms without a change of the view, after which the address takes it
-const ON_THE_SCALE = ["value", "level", "relation"]; // features that are expected in a channel's units
+
+/** Whether what a contribution `expected` is in its channel's own units. */
+const isLevel = ({ feature, quantity, kind, expected }) =>
+  quantity === "value" &&
+  ["value", "level", "relation"].includes(feature) &&
+  kind !== "limit" &&
+  expected !== null;
 
 const calm = matchMedia("(prefers-reduced-motion: reduce)");
 
@@ -104,6 +110,7 @@ export class SignalPanel {
       from: clock.at(alarm, "onset"),
       to: isOpen(alarm) ? null : clock.at(alarm, "end"),
     }));
+    this.#parts.expected.hidden = !this.#alarms[0]?.contributions.some(isLevel);
     this.redraw();
   }
 
@@ -115,12 +122,16 @@ export class SignalPanel {
     }
     this.lead(finding.channels ?? [finding.channel]);
     this.#arrange = () => {
-      const { clock, step } = this.#source;
+      const { clock, step, extent, live } = this.#source;
       const onset = clock.at(finding, "onset");
       const lag = Math.max(clock.at(finding, "index") - onset, LEAST_CONTEXT * step);
-      const length = (finding.end ?? null) === null ? 0 : clock.at(finding, "end") - onset;
-      const reach = 1.5 * (length < LONGEST * lag ? Math.max(lag, length) : lag);
-      this.#viewport.show(onset - reach, onset + reach);
+      const ended = finding.end !== null;
+      const length = (ended ? clock.at(finding, finding.end ? "end" : "index") : extent[1]) - onset;
+      const whole = finding.kind === "trend" || length < LONGEST * lag;
+      const reach = 1.5 * (whole ? Math.max(lag, length) : lag);
+      // What is still going on is followed.
+      if (whole && !ended && live) Object.assign(this.#viewport, { span: 1.5 * reach, end: null });
+      else this.#viewport.show(onset - reach, onset + reach);
     };
     this.redraw();
   }
@@ -202,14 +213,13 @@ export class SignalPanel {
   }
 
   #notes(name) {
-    const isLevel = ({ channel, feature, quantity }) =>
-      channel === name && quantity === "value" && ON_THE_SCALE.includes(feature);
+    const isMine = (part) => part.channel === name && isLevel(part);
     const marks = this.#alarms
       .filter(({ channels }) => !channels.length || channels.includes(name))
       .map(({ from, to, contributions }) => ({
         from,
         to: to ?? this.#source.extent[1],
-        expected: contributions?.find(isLevel)?.expected,
+        expected: contributions.find(isMine)?.expected,
       }));
     return { marks, healthy: this.normal.period, limits: this.normal.limitsOf(name) };
   }
@@ -241,6 +251,7 @@ export class SignalPanel {
     const range = (this.#range = viewport.range(Math.max(this.#edge, source.extent[0])));
     this.#slice = withForecast(source.read(range), source.forecast, source.extent[1], range[1]);
     this.#lanes.draw(this.#slice, range);
+    parts.healthy.hidden = !this.normal.period;
     source.foresee?.(range[1]);
     write(parts.follow, viewport.following ? "Pause" : "Follow");
     const listed = [...parts.span.options].find(({ value }) => Number(value) === viewport.span);

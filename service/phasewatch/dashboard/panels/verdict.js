@@ -10,9 +10,10 @@ export async function analyseWindow(source, channel, window, signal) {
   const { values, times } = await source.samples(channel, window);
   // Rows from before a session had times have none, or share that of their arrival.
   const timed = times?.every((time, i) => time !== null && (i === 0 || time > times[i - 1]));
-  const { method, dimension, delay, conditioning, skip } = source.monitor ?? {};
+  const { method, dimension, delay, conditioning, skip } = source.session?.monitor ?? {};
   const { start, decimation } = window;
-  const options = { method, dimension, delay, conditioning, skip, decimation };
+  const kind = new Map(Object.entries(source.session?.kinds ?? {})).get(channel);
+  const options = { method, dimension, delay, conditioning, skip, decimation, kind };
   return client.analyze(values, { ...options, times: timed ? times : undefined, start, signal });
 }
 

@@ -17,6 +17,8 @@ export class SessionSource {
   live = true;
   /** The latest forecast: `x`, and `values`, `lower` and `upper` for each. */
   forecast = null;
+  /** What the server says of the session, which the view keeps up to date. */
+  session;
   /** Called when there is something new to draw. */
   onchange = () => {};
   #held = new Rows();
@@ -28,7 +30,6 @@ export class SessionSource {
   #fetched;
   #fetching = false;
   #forecasting = false;
-  #session;
   #context;
 
   /** `context` has the view's `signal` and `fail`; `listeners` go to the socket. */
@@ -41,14 +42,13 @@ export class SessionSource {
   }
 
   constructor(session, oldest, context, listeners) {
-    this.#session = session;
+    this.session = session;
     this.#context = context;
     // Rows that are dated only by their arrival come in bursts, so they are drawn by number.
     this.clock = session.clock === "arrival" || oldest.times[0] === null ? sampleClock : wallClock;
     this.#noteFirst(oldest);
     this.channels = session.channels ?? ["value"];
     this.names = [...this.channels, ...session.inputs];
-    this.monitor = session.monitor; // which the view keeps up to date
     this.index = session.index;
     this.capacity = Math.min(HELD_ROWS, Math.ceil(HELD_VALUES / this.names.length));
     this.watch = client.watch(session.id, {
@@ -71,12 +71,12 @@ export class SessionSource {
 
   get step() {
     if (!this.clock.dated) return 1;
-    return this.#session.rate ? 1 / this.#session.rate : (usualStep(this.#held.x) ?? 1);
+    return this.session.rate ? 1 / this.session.rate : (usualStep(this.#held.x) ?? 1);
   }
 
   /** Looks up the oldest row, which moves as the server lets history go. */
   async findFirst(signal) {
-    this.#noteFirst(await client.history(this.#session.id, { limit: 1, signal }));
+    this.#noteFirst(await client.history(this.session.id, { limit: 1, signal }));
     this.onchange();
   }
 
@@ -85,7 +85,7 @@ export class SessionSource {
     const { x } = this.#held;
     if (late === this.#late || !this.clock.dated || !x.length) return;
     const bounds = { from: x.at(-this.capacity) ?? x[0], to: x.at(-1) + this.step / 2 };
-    const page = await client.history(this.#session.id, {
+    const page = await client.history(this.session.id, {
       ...bounds,
       limit: 2 * this.capacity,
       signal,
@@ -99,10 +99,10 @@ export class SessionSource {
 
   /** One channel's `values` in a window, and their `times` if the rows brought their own. */
   async samples(channel, { start, index }) {
-    const page = await this.#watched(start, index - start, this.#session.channels && channel);
+    const page = await this.#watched(start, index - start, this.session.channels && channel);
     if (page.index !== start) throw new Error("the samples of this window are no longer kept");
     const values = page.values.map((row) => cell(row, 0));
-    return { values, times: this.#session.clock === "times" ? page.times : undefined };
+    return { values, times: this.session.clock === "times" ? page.times : undefined };
   }
 
   /**
@@ -151,7 +151,7 @@ export class SessionSource {
     const [asked, began] = [this.index, performance.now()];
     try {
       const signal = impatient(this.#context.signal);
-      const found = await client.forecast(this.#session.id, { steps, signal });
+      const found = await client.forecast(this.session.id, { steps, signal });
       this.forecast = { ...found, asked, x: this.#placesOf(found) };
       this.onchange();
     } catch {
@@ -165,7 +165,7 @@ export class SessionSource {
   /** Rows by their index, with no late ones among them. */
   #watched(start, limit, channel) {
     const signal = impatient(this.#context.signal);
-    return client.history(this.#session.id, {
+    return client.history(this.session.id, {
       start,
       limit,
       channel,
@@ -203,7 +203,7 @@ export class SessionSource {
   }
 
   async #fetch([from, to]) {
-    const { id } = this.#session;
+    const { id } = this.session;
     const range = [from - MARGIN * (to - from), to + MARGIN * (to - from)];
     const [low, high] = [Math.max(range[0], this.extent[0]), Math.min(range[1], this.extent[1])];
     const bounds = this.clock.dated

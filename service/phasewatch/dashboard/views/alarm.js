@@ -23,6 +23,7 @@ import { SessionSource } from "../sources/session.js";
 import { announce, append, write } from "../template.js";
 
 const EARLIER = 5; // alarms like it that are listed
+const FEW_INPUTS = 3; // which are shown too, since they may explain it
 /** The kinds that nothing can be learnt from. */
 const UNTEACHABLE = ["silent", "clock"];
 
@@ -62,7 +63,9 @@ export async function showAlarm(context) {
     parts.normal.hidden = parts.fault.hidden = submitted || UNTEACHABLE.includes(alarm.kind);
     for (const [part, text] of Object.entries(handlingOf(alarm))) announce(parts[part], text);
 
-    const involved = (name) => !alarm.channels.length || alarm.channels.includes(name);
+    const inputs = session.inputs.length <= FEW_INPUTS ? session.inputs : [];
+    const involved = (name) =>
+      !alarm.channels.length || [...alarm.channels, ...inputs].includes(name);
     parts.others.hidden = submitted || source.names.every(involved);
     if (chosen !== (chosen = `${parts.all.checked} ${alarm.channels}`)) {
       trace.choose((name) => parts.all.checked || involved(name));
@@ -127,12 +130,14 @@ function alarmTiles(parent, source) {
   };
 }
 
-function timeLeft({ eta, eta_time: date, eta_range: range, limit, step }, source) {
-  const { clock, index } = source;
-  const until = (row) =>
-    clock.length(Math.max(0, row - index) * (clock.dated ? (step ?? source.step) : 1));
-  const when = clock.place(clock.dated && date ? Date.parse(date) / 1000 : eta);
+function timeLeft({ eta, eta_time: date, eta_range: range, limit, step, seen }, { clock }) {
+  const pace = clock.dated ? step : 1;
+  const until = (row) => clock.length(Math.max(0, row - seen) * pace);
+  const when = clock.dated ? date && wallClock.place(Date.parse(date) / 1000) : clock.place(eta);
   const likely = range && `Likely within ${until(range[0])} to ${until(range[1])}`;
-  const detail = joined(`At this pace it reaches ${significant(limit)} at ${when}`, likely);
-  return [eta > index ? `About ${until(eta)}` : "Due now", detail, "alarm"];
+  const detail = joined(
+    `At this pace it reaches ${significant(limit)}${when ? ` at ${when}` : ""}`,
+    likely,
+  );
+  return [eta > seen ? `About ${until(eta)}` : "Due now", detail, "alarm"];
 }

@@ -85,7 +85,7 @@ export async function showSession(context) {
     write(parts.setup, setupOf(session, findings.readings(nature.channel).at(-1)));
     parts.unmonitored.hidden = Boolean(session.monitor);
     announce(parts.readings, readingsOf(session), session.readings.refused ? "alarm" : "");
-    source.monitor = session.monitor;
+    source.session = session;
     trace.normal.show(session.monitor);
     showKinds(session);
     showLabels(pairs(session.labels));
