@@ -55,6 +55,8 @@ def check(table, index):
         ("Date,Time", "%Y%m%d,%H:%M"),
         ("Date,Time", "%Y%m%d,%H%M"),
         ("Date,Time", "%Y-%m-%d,%H%M%S"),
+        ("Date,Time,Half", "%m/%d/%Y,%I:%M,%p"),
+        ("MTU", "%d.%m.%Y %H:%M - %d.%m.%Y %H:59"),
         ("Date,Hour", "%Y-%m-%d,%H"),
         ("YYYYMMDD,HH", "%Y%m%d,%H"),
         ("MESS_DATUM", "%Y%m%d%H"),
@@ -116,13 +118,13 @@ def test_a_workbook_with_a_date_and_a_time_column():
     check(read_table(data), HOURS)
 
 
-@pytest.mark.parametrize("form", [" %m/%d  %H:%M:%S", "%b %d %H:%M:%S", "%d.%m. %H:%M"])
+@pytest.mark.parametrize("form", [" %m/%d  %H:%M:%S", "%b %d %H:%M:%S", "%d.%m. %H:%M", "%m,%d,%H"])
 @pytest.mark.parametrize(
     ("start", "year"), [("2022-12-20", 2001), ("2023-02-20", 2001), ("2024-02-20", 2004)]
 )
 def test_dates_with_no_year(form, start, year):
     index = pd.date_range(start, periods=400, freq="h")
-    table = read("time", index.strftime(form))
+    table = read("month,day,hour" if "," in form else "time", index.strftime(form))
     check(table, pd.date_range(index[0].replace(year=year), periods=400, freq="h"))
     assert str(year) in table.notes[0]
 
@@ -262,6 +264,7 @@ def test_settings_among_the_first_rows_are_no_samples():
     [
         ("", "\nflow: in l/s (0 = shut, 90 = open)\n\nWater Board, 2010-2024\n"),
         ("Markers,\n\ntime,marker\n2023-12-21 10:00:00,4\n\nColumn,Meaning\ntime:,Start\n\n", ""),
+        ("", "\nday,mean\n2023-12-20,4\n2023-12-21,5\n"),
         ("time,limit\n2023-12-21 10:00:00,4\n2023-12-22 10:00:00,5\n\n", ""),
     ],
 )
@@ -283,3 +286,31 @@ def test_names_above_a_row_of_units_in_comments():
 def test_a_heading_keeps_its_accents(encoding, repeats):
     data = "Temperatur [°C]\n" + "".join(f"{v}\n" for v in VALUES[:500]) * repeats
     assert read_table(data.encode(encoding)).units == ("°C",)
+
+
+@pytest.mark.parametrize("cell", ["{} rpm", "{} mbar"])
+def test_a_number_with_its_unit_is_no_year_with_its_month(cell):
+    assert read("speed", (cell.format(1200 + i * i % 7) for i in range(60))).values[1, 0] == 1201
+
+
+def test_a_label_with_a_number_is_no_month_with_its_year():
+    table = read("time,tag", (f"{d},{tag}" for d in HOURS for tag in ("pump-01", "fan 2000")))
+    assert table.channels == ("pump-01", "fan 2000")
+
+
+def test_the_sunrise_is_not_the_time_of_a_daily_row():
+    days = pd.date_range("2024-01-01", periods=50)
+    check(read("date,sunrise", (f"{d:%F},07:{d.day:02}" for d in days)), days)
+
+
+def test_a_date_in_columns_with_no_names():
+    lines = "".join(f"{d:%Y %m %d %H} {v}\n" for d, v in zip(HOURS, VALUES, strict=False))
+    table = read_table(lines.encode())
+    assert (table.channels, table.clock().tolist()) == (("column 5",), unix(HOURS))
+
+
+@pytest.mark.parametrize("row", [50, 350])
+def test_a_remark_among_the_rows_starts_no_other_table(row):
+    lines = text("time", HOURS).splitlines(True)
+    with pytest.raises(UnreadableFile, match=f"Line {row + 2}"):
+        read_table("".join([*lines[:row], "\npump off,see log\n", *lines[row:]]).encode())

@@ -42,6 +42,7 @@ SECONDS = {
 UNIT_OF_TIME = "|".join(SECONDS)
 TIME_WORDS = {
     *("t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "epoch"),
+    *("unix", "unixtime", "utc", "created"),
     *("zeit", "temps", "tiempo", "tempo", "tijd", "время", "时间", "時間"),
 }
 INDEX_WORDS = {
@@ -217,6 +218,8 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         part = parts.get(position)
         if part in ("minute", "second") and position - 1 not in named:
             part = None
+        if channel.name.lower() == "hr" and not _is_ordered(values, both_ways=True, times=2):
+            part = None  # a heart rate
         if _is_calendar(channel, values, part, ordered):
             named.add(position)
             timed.add(position)
@@ -294,11 +297,11 @@ def _words(channel: Channel) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", text))
 
 
-def _is_ordered(values: Floats, both_ways: bool) -> bool:
+def _is_ordered(values: Floats, both_ways: bool, times: int = 9) -> bool:
     """Whether the values move one way, apart from the odd restart."""
     steps = np.diff(values)
     up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(up > 9 * down or (both_ways and down > 9 * up))
+    return bool(up > times * down or (both_ways and down > times * up))
 
 
 def _is_steady(values: Floats) -> bool:
@@ -317,7 +320,7 @@ def tick(channel: Channel, first: float) -> float | None:
         return None
     if units := {SECONDS[word] for word in words & set(SECONDS)}:
         return units.pop() if len(units) == 1 else None
-    if words & TIME_WORDS:
+    if words & (TIME_WORDS | DATE_WORDS):
         since_1970 = (unit for unit in (1, 1e-3, 1e-6, 1e-9) if is_unix_time(first * unit))
         return next(since_1970, None)
     return None

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.options import Request
-from phasewatch.files.timing import Times, in_typical_year, runs_backwards
+from phasewatch.files.timing import Times, runs_backwards, without_year
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.zones import DAY, HOUR, zone_with
 
@@ -22,14 +23,25 @@ UNREAD = 0.1  # of the cells: with more, the format is not theirs
 
 # The ways to write a date, in strptime's letters. `-` stands for any mark between two fields, `/`
 # for one that is no space, and `|` for one that is no point either: 1.2.24 is written one way only.
-_FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?", "B": r"[^\W\d_]{3,9}"}
-_MARKS = {"-": r"(?:[-/.年月]|[.,]? +)", "/": "[-/.]", "|": "[-/]", "_": "[-/ ]"}
-_DATES = {
-    "dmy": ("d-m-Y", "d/m/y", "d-B-Y", "d-B-y", "dBY", "m|Y", "B-Y", "B|y"),
-    "mdy": ("m_d_Y", "m|d|y", "B-d-Y"),
-    "ymd": ("Y-m-d", "y|m|d", "Y-B-d", "Y|m", "Y-B"),
+# `b` is a month's name, and `B` any word in its place: a date that cannot be read is still a date.
+_MONTH = (
+    r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?i:uary|ruary|ch|il|e|y|ust|\w*ber)?"
+)
+_FIELDS = {
+    "Y": r"\d{4}",
+    "y": r"\d\d",
+    "m": r"\d\d?",
+    "d": r"\d\d?",
+    "b": _MONTH,
+    "B": r"[^\W\d_]{3,9}",
 }
-_WITH_TIME = {"dmy": ("d/m", "d-B"), "mdy": ("m|d", "B-d"), "ymd": ("Ymd",)}  # numbers, if alone
+_MARKS = {"-": r"(?:[-/.年月]|[.,]? +)", "/": "[-/.]", "|": "[-/]", "_": "[-/ ]", " ": " +"}
+_DATES = {
+    "dmy": ("d-m-Y", "d/m/y", "d-B-Y", "d_B_y", "dbY", "m|Y", "b-Y", "b|y", "d-b"),
+    "mdy": ("m_d_Y", "m|d|y", "B d-Y", "b-d-Y", "b d"),
+    "ymd": ("Y-m-d", "y|m|d", "Y-b-d", "Y|m", "Y-b"),
+}
+_WITH_TIME = {"dmy": ("d/m",), "mdy": ("m|d",), "ymd": ("Ymd",)}  # alone, these may be numbers
 _ZONE = r"(?: ?[AP]\.?M\.?)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
 _TIME = rf"\d{{1,4}}(?::\d\d?){{1,2}}(?:[.,:]\d+)?{_ZONE}"
 _TIME_AFTER_DATE = rf"{_TIME}|(?:\d\d?(?:[-.]\d\d){{1,2}}|\d{{4}}|\d{{6}}|(?<=T)\d\d){_ZONE}"
@@ -37,6 +49,7 @@ _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 # If one of a column's first stamps matches, all of them are brought into a form that Polars reads.
 _REWRITES = (
     (rf"(?i)^{_WEEKDAY}", ""),
+    (r" - \d[-\d./: ]+$", ""),  # an interval stands at its start
     (r"(:\d\d),(\d)", "$1.$2"),
     (r"([ T]\d\d?:\d\d:\d\d|^\d\d?:\d\d:\d\d):(\d{3})", "$1.$2"),
     (r"(?i)([AP])\.M\.?", "${1}M"),
@@ -62,11 +75,11 @@ _DATE, _SHORT = (
 )
 STAMP = re.compile(
     rf"\[?(?:{_WEEKDAY})?(?:"
-    rf"(?P<date>{_DATE}|(?:{_SHORT})(?=\.?,?[ T_:]+\d\d?:?\d\d))"
+    rf"(?P<date>{_DATE}|(?:{_SHORT})(?=\.?,? +\d\d?:|(?<=\d{{8}})[ T_:]\d))"
     rf"(?:(?:\.?,?[ T_:-]+| at )(?P<time>{_TIME_AFTER_DATE})(?: \d{{4}})?)?"
     rf"|(?P<first>{_TIME})(?:,? (?P<then>{_DATE}))?"
     r"|\d{4}[- ]?(?:Q[1-4]|[MW]\d\d(?:-\d)?)|Q[1-4][- ]\d{4}"
-    r")\]?",
+    r")(?: - \d[-\d./: ]+)?\]?",
     re.IGNORECASE,
 )
 _CLOCK = re.compile(
@@ -106,9 +119,7 @@ def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
         zone = _zone(stamps, seconds, formats[order])
         if re.search("%[YyG]", formats[order]):
             return Times(seconds, dated=True, zone=zone)
-        seconds = in_typical_year(seconds, 2001)
-        note = f"The dates have no year. They were given {_first_year(seconds)}."
-        return Times(seconds, dated=True, zone=zone, notes=(note,))
+        return replace(without_year(seconds), zone=zone)
     doubt = (
         f"The date in '{printable(written)}' can be read in several orders. Set the dates option "
         f"to {' or '.join(readings)}"
@@ -117,10 +128,6 @@ def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
         origin = np.nanmin(seconds) // DAY * DAY
         return Times(seconds - origin, of_day=True, notes=(f"{doubt} for dates in the results.",))
     raise UnreadableFile(f"{doubt}.")
-
-
-def _first_year(seconds: Floats) -> str:
-    return str(np.datetime64(int(np.nanmin(seconds)), "s"))[:4]
 
 
 def _likely(readings: dict[str, Floats]) -> dict[str, Floats]:
@@ -180,7 +187,10 @@ def _formats(stamp: str) -> dict[str, str]:
         for spelling in _DATES[order] + _WITH_TIME[order]:
             if fields := re.compile(_pattern(spelling, "({})")).fullmatch(stamp, *found.span(date)):
                 letters = enumerate(filter(str.isalpha, spelling), 1)
-                spans = {fields.span(number): f"%{letter}" for number, letter in letters}
+                spans = {
+                    fields.span(number): "%" + letter.replace("b", "B")
+                    for number, letter in letters
+                }
                 formats.setdefault(order, _filled_in(stamp, spans | clock))
     return formats
 

@@ -19,7 +19,7 @@ from phasewatch.files.channels import (
 )
 from phasewatch.files.dates import read_stamps
 from phasewatch.files.options import Request
-from phasewatch.files.timing import Times, run_together, runs_backwards
+from phasewatch.files.timing import Times, run_together, runs_backwards, without_year
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.zones import DAY, HOUR
 
@@ -53,7 +53,7 @@ def find_times(
         if channel.role is Role.CLOCK and i not in stamps and i not in parts.values()
     ]
     others.sort(key=lambda i: not is_called_time(channels[i]))
-    dates, time = _date_and_time(stamps)
+    dates, time = _date_and_time(channels, stamps)
     main = next((i for i in (dates, time, *others, *parts.values()) if i is not None), None)
     if main is None:
         return None, None
@@ -123,7 +123,9 @@ def _counts_days(clock: Channel, known: Floats, step: float) -> bool:
     return abs(step * DAY - round(step * DAY)) < 0.01 * step * DAY
 
 
-def _date_and_time(stamps: Mapping[int, pl.Series]) -> tuple[int | None, int | None]:
+def _date_and_time(
+    channels: Sequence[Channel], stamps: Mapping[int, pl.Series]
+) -> tuple[int | None, int | None]:
     """The column with the dates, and the one with the times of day if those lack them."""
     tops = {i: column[:1000].drop_nulls().cast(pl.String) for i, column in stamps.items()}
     # 18.00.00 is no date, if another column has those.
@@ -137,6 +139,8 @@ def _date_and_time(stamps: Mapping[int, pl.Series]) -> tuple[int | None, int | N
         return None, max(clocks, key=lambda i: tops[i].n_unique(), default=None)
     if (tops[dates].str.contains(":") & ~tops[dates].str.contains(r"[ T]00:00")).any():
         return dates, None
+    if tops[dates].is_unique().all():  # then 6:42 may be the sunrise
+        clocks = [i for i in clocks if not channels[i].name or is_called_time(channels[i])]
     return dates, min(clocks, key=lambda i: (abs(i - dates), -i), default=None)
 
 
@@ -173,28 +177,28 @@ def _moves(times: Times) -> bool:
 
 
 def _from_parts(parts: Mapping[str, int], numbers: Callable[[int], Floats]) -> Times | None:
-    """Days from a year with its month and day, its day or its quarter; or from years alone."""
-    if "year" not in parts or ("hour" in parts and not {"day", "day of year"} & parts.keys()):
+    """Days from a month and a day, or from a year with its day, month or quarter, or alone."""
+    given = {name: numbers(position) for name, position in parts.items()}
+    daily = {"day", "day of year"} & given.keys()
+    if not ("year" in given or given.keys() >= {"month", "day"}) or ("hour" in given and not daily):
         return None
-    year = numbers(parts["year"])
-    if np.nanmax(year, initial=0) < 100 and "month" in parts:
+    one = np.ones(len(next(iter(given.values()))))
+    year, month, day = given.get("year", 2000 * one), given.get("month", one), given.get("day", one)
+    if np.nanmax(year, initial=0) < 100 and "month" in given:
         year = year + np.where(year < 69, 2000, 1900)
-    if not np.nanmin(year, initial=np.inf) > DATES:
-        return None
-    one = np.ones(year.size)
-    month, day = (numbers(parts[name]) if name in parts else one for name in ("month", "day"))
-    later = 0 * one
-    if "month" not in parts and (of_year := parts.get("day of year", parts.get("day"))) is not None:
-        day, later = one, numbers(of_year) - 1
-    elif "month" not in parts and "quarter" in parts:
-        month = 3 * numbers(parts["quarter"]) - 2
-    elif "month" not in parts and 2 * np.count_nonzero(np.diff(year)) < year.size - 1:
+    later = year % 1 * 365.2425  # as in 1958.208
+    if "month" not in given and daily:
+        day, later = one, given[max(daily)] - 1
+    elif "month" not in given and "quarter" in given:
+        month = 3 * given["quarter"] - 2
+    elif "month" not in given and 2 * np.count_nonzero(np.diff(year)) < year.size - 1:
         return None
     fields = pl.DataFrame([year, month, day], orient="col").cast(pl.Int32, strict=False)
-    dates = fields.select(
-        pl.concat_str(pl.all(), separator="-").str.to_date("%Y-%m-%d", strict=False)
-    )
-    return Times((dates.to_series().dt.epoch("d").to_numpy() + later) * DAY, dated=True)
+    texts = fields.select(pl.concat_str(pl.all(), separator="-")).to_series()
+    seconds = (texts.str.to_date("%Y-%m-%d", strict=False).dt.epoch("d").to_numpy() + later) * DAY
+    if not np.nanmin(year, initial=np.inf) > DATES or np.isnan(seconds).all():
+        return None
+    return Times(seconds, dated=True) if "year" in given else without_year(seconds)
 
 
 def _time_of_day(

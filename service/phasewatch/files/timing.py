@@ -75,7 +75,18 @@ def run_together(values: Floats, months: bool = False) -> Floats:
     return seconds.cast(pl.Float64).to_numpy()
 
 
-def in_typical_year(times: Floats, year: int) -> Floats:
+def without_year(times: Floats) -> Times:
+    """Dates whose year stands for none."""
+    moved = _in_typical_year(times, 2001)
+    note = f"The dates have no year. They were given {_year(np.fmin.reduce(moved))}."
+    return Times(moved, dated=True, notes=(note,))
+
+
+def _year(time: float) -> int:
+    return int(np.array(time).astype("datetime64[s]").astype("datetime64[Y]").astype(int)) + 1970
+
+
+def _in_typical_year(times: Floats, year: int) -> Floats:
     """The same months, days and hours from this year on, or the next in which 29 February fits."""
     known, way = np.isfinite(times), -1 if runs_backwards(times) else 1
     months = times[known][::way].astype("datetime64[s]").astype("datetime64[M]")
@@ -102,7 +113,7 @@ def located(times: Times, zone: str | None) -> Times:
         return times
     values, rising = times.values, (times.values[1:] >= times.values[:-1]).all()
     if not rising and (np.diff(values) < -300 * DAY).any() and not runs_backwards(values):
-        typical = in_typical_year(values, int(str(np.datetime64(int(values[0]), "s"))[:4]))
+        typical = _in_typical_year(values, _year(values[0]))
         steps = np.diff(typical)
         if typical[-1] - typical[0] <= 366 * DAY and 0 < steps.min() <= steps.max() <= longest_step(
             steps

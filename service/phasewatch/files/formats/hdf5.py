@@ -34,8 +34,11 @@ def read(file: File, request: Request) -> Iterator[Block]:
         datasets = [(name, node) for name, node in nodes if _holds_numbers(node)]
         check_size(sum(max(node.size, node.nbytes // 8) for _, node in datasets), request.limit)
         clocks = {name: timing for name, node in datasets if (timing := _timing(node))}
-        if "nwb_version" in root.attrs:  # whose other datasets describe the recording
-            datasets = [(name, node) for name, node in datasets if name in clocks]
+        if (
+            clocks
+        ):  # the other datasets then describe the recording, as a grid or a time's bounds do
+            bounds = {_text(node.attrs.get("bounds")) for _, node in datasets}
+            datasets = [(n, node) for n, node in datasets if n in clocks and n not in bounds]
         datasets = [(name, node) for name, node in datasets if not SINCE.match(_unit(node))]
         arrays = [(name, _values(node)) for name, node in datasets]
         arrays += [rate for name, node in nodes for rate in _rates(name, node)]

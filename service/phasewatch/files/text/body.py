@@ -11,7 +11,7 @@ from itertools import chain, zip_longest
 import numpy as np
 import polars as pl
 
-from phasewatch.files.channels import Channel, Role, with_roles
+from phasewatch.files.channels import PARTS, Channel, Role, with_roles
 from phasewatch.files.errors import UnreadableFile, listing, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
@@ -60,7 +60,8 @@ class Body:
         if request.skip is None:
             self.notes += check_last_heading(layout, self.heading, self.sampled)
         channels, samples = [], []
-        for i, (kind, name) in enumerate(zip_longest(layout.shape.kinds, self.heading.names)):
+        names = self.heading.names or _date_names(self.sampled)
+        for i, (kind, name) in enumerate(zip_longest(layout.shape.kinds, names)):
             cells = [row[i] for row in self.sampled if i < len(row)]
             unit = unit_of(pl.Series(cells)) if kind is Kind.QUANTITY else self.heading.unit(i)
             role = ROLES.get(kind, Role.OTHER)
@@ -124,6 +125,9 @@ class Body:
 
         kinds, request = self.layout.shape.kinds, self.request
         stamps = {i: cells[:, i] for i, kind in enumerate(kinds) if kind is Kind.STAMP}
+        for i in stamps.keys() & {i - 1 for i, kind in enumerate(kinds) if kind is Kind.TEXT}:
+            if cells[:100, i + 1].str.contains("(?i)^[AP]M$").all():
+                stamps[i] += " " + cells[:, i + 1]
         times, clock = find_times(self.channels, stamps, numbers, request, rate)
         if times and times.dated:
             return times, clock
@@ -140,6 +144,23 @@ class Body:
         if times and times.of_day and abs(first - origin % DAY) < first:
             origin -= origin % DAY
         return replace(start, values=origin + offsets), clock
+
+
+def _date_names(rows: list[list[str]]) -> list[str]:
+    """Names for the first columns of a table that has none, if they count through the calendar."""
+    names: list[str] = []
+    for part in "year", "month", "day", "hour", "minute", "second":
+        low, width = 1800 if part == "year" else 0, len(names) + 1
+        tops = [tuple(row[:width]) for row in rows if len(row) > width]
+        if not tops or not all(
+            re.fullmatch("[0-9]{1,4}", top[-1]) and low <= int(top[-1]) <= min(PARTS[part][1], 2100)
+            for top in tops
+        ):
+            break
+        names.append(part)
+        if width > 1 and len(set(tops)) > 0.9 * len(tops):  # which tells the rows apart
+            return names
+    return []
 
 
 class Rows:

@@ -27,7 +27,7 @@ _VALUE = r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
 _THEN = r"[ _]?(?:[(\[]?(?P<before>{0})\b[)\]]?)?[\s:=,;\"']{{1,40}}{1} ?(?P<after>[a-zµμ/]*)"
 _EPOCH = r"epoch[ _]?(?:period|length)|(?:log(?:ging)?|recording)[ _]interval|time[ _]?step"
 RATE = re.compile(
-    r"(?i)(?:sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|\bfs|\bsrate|abtastrate)"
+    r"(?i)(?:sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|\bfs|\bsrate|abtastrate|date format \S+ at)"
     + _THEN.format("[kmg]?hz", _VALUE)
 )
 INTERVAL = re.compile(
@@ -136,10 +136,12 @@ def stated_rate(layout: Layout, heading: Heading) -> float | None:
     text = "\n".join(line[:2000] for line in lines)
     if found := CLOCK_INTERVAL.search(text):
         seconds = 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3])
-        return 1 / seconds if seconds else None
+        if seconds:
+            return 1 / seconds
     for found in chain(RATE.finditer(text), INTERVAL.finditer(text)):
         value = float(found["value"].replace(",", "."))
         unit = (found["before"] or found["after"]).lower()
+        unit += "s" * (unit in ("minute", "hour", "day"))
         if not value or re.fullmatch(r"[1-9]\d{0,2},\d{3}", found["value"]):
             continue  # 1,000 may be one or a thousand
         if found.re is RATE and unit in HERTZ:

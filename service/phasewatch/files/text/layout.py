@@ -26,6 +26,7 @@ from phasewatch.files.text.fields import BLANK, SPACES, filled_width, has_conten
 MAX_HEADING = 20_000
 MAX_FOOTER = 1000
 SUMMARY = r"(grand )?totals?|sum(me)?|count|mean|average|avg|median|m(in|ax)(imum)?|std ?(dev)?"
+_AFTER_BLANK = re.compile(r"\n[ \t,;]*\n(?=([^\n]+)\n(?:[ \t,;]*\n)?([^\n]+))")
 SECTION = re.compile(r"^\[[A-Za-z][^\]\n]*\][ \t]*$", re.MULTILINE)
 COUNTED = 8  # fewer rows than this may rise by chance
 
@@ -64,6 +65,17 @@ class Shape:
         return cells == [""] or any(
             cell.lower() in (*MISSING_WORDS, *self.markers) for cell in cells[self.keys[0] :]
         )
+
+    def names_columns(self, cells: list[str]) -> bool:
+        worded = self.fits(cells) and all(kind_of(cells[key]) is Kind.TEXT for key in self.keys)
+        return worded and sum(map(bool, cells)) > 1
+
+    def starts_again(self, above: list[str], cells: list[str]) -> bool:
+        """Whether the line is a row whose time or number does not go on from that of `above`."""
+        if not all(self.fits(row) and self.resembles(row) for row in (above, cells)):
+            return False
+        before, after = above[self.keys[0]], cells[self.keys[0]]
+        return (len(after), after) <= (len(before), before)
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) > self.keys[-1] and filled_width(cells) <= len(self.kinds)
@@ -141,7 +153,7 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
     heading: list[str] = []
     run: list[tuple[int, int, bool]] = []  # lines that open like rows: number, offset, and fit
     named, notes = False, []
-    if above := _other_tables(text, shape):
+    if above := _table_above(text, shape):
         lines = text.count("\n", 0, above)
         notes.append(f"Ignored another table above line {skipped + lines + 1}.")
         text = "#" + text[:above].replace("\n", "\n#")[:-1] + text[above:]
@@ -174,6 +186,10 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
             f"{skipped + run[-1][0]}."
         )
 
+    if below := _table_below(text, shape, heading):
+        lines = text.count("\n", 0, below)
+        notes.append(f"Ignored another table from line {skipped + lines + 1}.")
+        text = text[:below]
     end, footer = _find_end(text, start, shape)
     if footer:
         more = f" and {len(footer) - 1} more lines" if len(footer) > 1 else ""
@@ -181,23 +197,35 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
     return Layout(shape, heading[:first], text[start:end], skipped + first + 1, notes)
 
 
-def _other_tables(text: str, shape: Shape) -> int:
+def _table_above(text: str, shape: Shape) -> int:
     """Where the table's own names begin, if rows under other names come first. Otherwise 0."""
     top = text[: min(len(text) // 3, 100 * MAX_HEADING)]
     if not (blanks := list(re.finditer(r"\n[ \t,;]*\n", top))):
         return 0
-    start, latest, names, first, filled = 0, 0, None, None, False
+    start, latest, names, first, above = 0, 0, None, None, list[str]()
     for offset, line in islice(lines_of(text), top.count("\n", 0, blanks[-1].end()) + 20):
         cells = split(line, shape.separator)
         if not has_content(line) or not shape.fits(cells):
             continue
-        if all(kind_of(cells[key]) is Kind.TEXT for key in shape.keys):
+        if shape.names_columns(cells):
             latest, names = offset, cells
         elif shape.resembles(cells):
-            if filled and first and names != first and names and sum(map(bool, names)) > 1:
+            if first and names != first and shape.starts_again(above, cells):
                 start = latest
-            first, filled = names, True
+            first, above = names, cells
     return start
+
+
+def _table_below(text: str, shape: Shape, heading: list[str]) -> int:
+    """Where other names, with rows under them, follow a blank line near the end. Otherwise 0."""
+    first = len(text) - min(len(text) // 3, 100 * MAX_FOOTER)
+    for found in islice(_AFTER_BLANK.finditer(text, first), MAX_FOOTER):
+        names, row = (split(line, shape.separator) for line in found.groups())
+        above = text[max(0, found.start() - 2000) : found.start()].rstrip().rpartition("\n")[2]
+        named = has_content(found[1]) and found[1] not in heading and shape.names_columns(names)
+        if named and shape.starts_again(split(above, shape.separator), row):
+            return found.start(1)
+    return 0
 
 
 def _find_end(text: str, start: int, shape: Shape) -> tuple[int, list[str]]:
