@@ -16,6 +16,7 @@ import pytest
 from phasewatch.api import service
 from phasewatch.api.server import serve
 from phasewatch.api.settings import CannotStart, Settings
+from phasewatch.sessions.profiles import Profiles
 from tests.server import PHASEWATCH, Server
 
 
@@ -85,9 +86,9 @@ def test_compiling_is_tried_again_after_a_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(service, "warm_up", Mock(side_effect=[OSError("full"), None]))
 
     async def start():
-        started = service.Service(Settings(store=f"sqlite:///{tmp_path}/store.db"))
+        started = service.Service(Settings(store=f"sqlite:///{tmp_path}/store.db"), Profiles())
         async with started.running(None):
-            return await asyncio.wait_for(started.compiled.wait(), 10)
+            return await asyncio.wait_for(started.ready.wait(), 10)
 
     assert asyncio.run(start())
 

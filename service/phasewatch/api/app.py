@@ -26,12 +26,13 @@ from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
 from phasewatch.api.transport.admission import Admission, Staggered
 from phasewatch.api.transport.bodies import Bodies, Uploads
+from phasewatch.sessions.profiles import Profiles
 
 ROUTES = stream, watch, analysis, files, sessions, records, alarms, influx, operation, page
 
 
-def create_app(settings: Settings, policy: Policy) -> FastAPI:
-    service = Service(settings)
+def create_app(settings: Settings, policy: Policy, profiles: Profiles) -> FastAPI:
+    service = Service(settings, profiles)
     app = FastAPIOffline(
         title="phasewatch",
         version=version("phasewatch"),
@@ -53,7 +54,7 @@ def create_app(settings: Settings, policy: Policy) -> FastAPI:
     uploads = Uploads(settings.patience)
     app.add_middleware(Bodies, uploads=uploads)
     app.add_middleware(
-        Admission, compiled=service.compiled, limit=settings.max_connections, uploads=uploads
+        Admission, ready=service.ready, limit=settings.max_connections, uploads=uploads
     )
     app.add_middleware(Authentication, policy=policy)
     if origins := settings.allowed_origins:

@@ -30,6 +30,7 @@ from phasewatch.connectors.options import BadSetting, is_loopback
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Target
 from phasewatch.refusal import Refusal
+from phasewatch.sessions.profiles import Profiles
 from phasewatch.store import replicas
 from phasewatch.store.database import Database, store_url
 
@@ -48,6 +49,7 @@ FAILED = "a worker could not start; the log has the cause"
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM, SIGHUP or Ctrl-C."""
+    profiles = _profiles(settings)
     settings = _within_open_files(settings)
     with _listen(settings) as listener:
         address, port = listener.getsockname()[:2]
@@ -64,7 +66,7 @@ def serve(settings: Settings) -> None:
             shown = f": {token}" if sys.stderr.isatty() else ", which `phasewatch token` prints."
             _tell(f"Callers need the token{shown}")
         config = uvicorn.Config(
-            partial(_create_worker, settings, policy),
+            partial(_create_worker, settings, policy, profiles),
             factory=True,
             workers=settings.workers,
             log_config=log_config(settings.log_level),
@@ -131,6 +133,13 @@ def checked_targets(settings: Settings) -> list[Target]:
         raise CannotStart(str(error)) from None
 
 
+def _profiles(settings: Settings) -> Profiles:
+    try:
+        return Profiles.read(settings.profiles) if settings.profiles else Profiles()
+    except ValueError as error:
+        raise CannotStart(str(error)) from None
+
+
 def _url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
@@ -160,7 +169,7 @@ def _run_several(config: uvicorn.Config, listener: socket.socket) -> None:
         raise CannotStart(FAILED)
 
 
-def _create_worker(settings: Settings, policy: Policy) -> "FastAPI":
+def _create_worker(settings: Settings, policy: Policy, profiles: Profiles) -> "FastAPI":
     _stop_at_hangup()
     # The loop gives up the interpreter at each system call, and must soon get it back.
     sys.setswitchinterval(0.0005)
@@ -170,7 +179,7 @@ def _create_worker(settings: Settings, policy: Policy) -> "FastAPI":
     try:
         from phasewatch.api.app import create_app  # the parent of several does without Numba
 
-        return create_app(settings, policy)
+        return create_app(settings, policy, profiles)
     except Exception:  # after which uvicorn would start the worker again, without end
         logger.exception("the worker cannot start")
         # The supervisor would take a slow exit for a worker that hangs, and wait for it.

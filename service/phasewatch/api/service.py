@@ -24,6 +24,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache
 from phasewatch.sessions.commit import COMMIT_SECONDS
 from phasewatch.sessions.hub import Hub, repeat
+from phasewatch.sessions.profiles import Profiles
 from phasewatch.sessions.viewers import Viewers
 from phasewatch.signals import durations
 from phasewatch.signals.times import OutOfOrder
@@ -37,6 +38,7 @@ Result = TypeVar("Result")
 
 QUIET_START_SECONDS = 5
 RECOMPILE_SECONDS = 5
+PROFILE_SECONDS = 3  # that callers wait for profiles; a large fleet gets the rest as it runs
 # Writes of many lines that are in memory at once. The others wait in their files.
 LARGE_WRITES = 4
 # Lower in priority than the monitors, whose producers have to keep up with real time.
@@ -97,24 +99,25 @@ async def _departure(request: Request) -> None:
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, profiles: Profiles) -> None:
+        self.settings, self.profiles = settings, profiles
         self.database = Database(store_url(settings.store))
         self._targets = targets(settings)
         self.hub = Hub(self.database, _keeping(settings, deliveries=bool(self._targets)))
+        self.hub.profile = profiles.apply
         self.series = SeriesIndex(self.hub)
         self.viewers = Viewers(self.hub)
         self.analyses = Analyses(settings.max_analyses)
         self.parsing = Threads("parse", 1)  # more would only contend for the interpreter
         self.large_writes = asyncio.Semaphore(LARGE_WRITES)
         self.scraping = asyncio.Lock()
-        self.compiled = asyncio.Event()
+        self.ready = asyncio.Event()
         self.delay = "the server is starting"
         """What callers are waiting for, until the kernels are compiled."""
 
     @asynccontextmanager
     async def running(self, _: object) -> AsyncIterator[None]:
-        chores = [self._compile(), repeat(self.viewers.tick, COMMIT_SECONDS)]
+        chores = [self._start(), repeat(self.viewers.tick, COMMIT_SECONDS)]
         chores += map(self._fetch, sources(self.settings))
         carrier = courier.Courier(self.database, self._targets)
         if self._targets:
@@ -134,12 +137,20 @@ class Service:
         logger.info("stopped")
 
     async def _fetch(self, source: Source) -> None:
-        await self.compiled.wait()
+        await self.ready.wait()
         await source.run(self.hub)
 
-    async def _compile(self) -> None:
+    async def _start(self) -> None:
         started = time.monotonic()
+        await self._compile()
+        async with asyncio.TaskGroup() as group:
+            if self.settings.profiles:
+                applied = group.create_task(self.profiles.apply_to_store(self.hub))
+                await asyncio.wait([applied], timeout=PROFILE_SECONDS)
+            self.ready.set()
+            logger.info("ready", extra={"seconds": round(time.monotonic() - started, 1)})
 
+    async def _compile(self) -> None:
         def explain() -> None:
             self.delay = "compiling the kernels, which takes a few minutes on the first start only"
             logger.info(self.delay)
@@ -155,8 +166,6 @@ class Service:
         explanation.cancel()
         # Numba leaves so many objects that each full collection would stall every socket.
         gc.freeze()
-        self.compiled.set()
-        logger.info("ready", extra={"seconds": round(time.monotonic() - started, 1)})
 
 
 def _keeping(settings: Settings, deliveries: bool) -> SessionLimits:

@@ -1,5 +1,6 @@
 """The operator's settings: flags of `phasewatch serve`, or `PHASEWATCH_*` variables."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import ByteSize, Field
@@ -37,6 +38,9 @@ class Settings(BaseSettings, ConnectorOptions):
     send_token: Token = Field(None, description="Token limited to sending. Default: derived.")
     origins: str = Field(
         "", description="Other origins whose pages may call the server, separated by commas."
+    )
+    profiles: Path | None = Field(
+        None, description="TOML file of inputs, limits and other options, by id pattern or labels."
     )
     history: int = Field(
         1_000_000, ge=20_000, description="Rows kept for each session, at 40 bytes a sample."

@@ -30,7 +30,7 @@ async def liveness() -> dict[str, str]:
 @router.get("/readyz", responses={503: {"description": "Compiling, or the store is away."}})
 async def readiness(service: ServiceDep) -> dict[str, str]:
     """Whether the kernels are compiled and the store works."""
-    if not service.compiled.is_set():
+    if not service.ready.is_set():
         raise Refusal("starting", service.delay)
     try:
         async with asyncio.timeout(PING_SECONDS):

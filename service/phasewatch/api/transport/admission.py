@@ -11,9 +11,9 @@ from phasewatch.refusal import Refusal
 
 
 class Admission:
-    def __init__(self, app: ASGIApp, compiled: asyncio.Event, limit: int, uploads: Uploads) -> None:
+    def __init__(self, app: ASGIApp, ready: asyncio.Event, limit: int, uploads: Uploads) -> None:
         self._app = app
-        self._compiled = compiled
+        self._ready = ready
         self._limit = limit
         self._uploads = uploads
         self._open = 0
@@ -27,7 +27,7 @@ class Admission:
         else:
             self._open += 1
             try:
-                await self._compiled.wait()
+                await self._ready.wait()
                 await self._app(scope, receive, send)
             finally:
                 self._open -= 1

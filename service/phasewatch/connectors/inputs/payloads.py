@@ -112,8 +112,8 @@ def _is_batch(value: Any) -> bool:
 def _take_time(content: dict[str, Any]) -> float | None:
     """None, for the time of arrival, unless it names a moment: a local time does not."""
     for holder in (content, content.get("params")):  # the second is Shelly's
-        for key in TIME_KEYS if isinstance(holder, dict) else ():
-            if key in holder:
+        for key in TIME_KEYS:
+            if isinstance(holder, dict) and key in holder:
                 return _moment(holder.pop(key))
     tasmota = isinstance(content.get("Time"), str) and not _DECIMAL(content["Time"])
     return _moment(content.pop("Time")) if tasmota else None

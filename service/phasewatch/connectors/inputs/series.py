@@ -180,7 +180,8 @@ def _record(connection: Connection, claims: tables.Rows) -> bool:
 
 def _look_up(connection: Connection, columns: Any, names: Iterable[str]) -> dict[str, str]:
     name, value = columns
-    wanted, found = list(set(names)), {}
+    wanted = list(set(names))
+    found: dict[str, str] = {}
     for start in range(0, len(wanted), IDS_A_QUERY):
         query = select(name, value).where(name.in_(wanted[start : start + IDS_A_QUERY]))
         found |= {row[0]: row[1] for row in connection.execute(query)}

@@ -1,0 +1,245 @@
+"""One file that gives a fleet its options: each profile names sessions, and what they get."""
+
+import asyncio
+import logging
+import math
+import random
+import re
+import tomllib
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import Field, ValidationError, field_validator
+from sqlalchemy import Connection, select
+
+from phasewatch.monitor.options import MonitorOptions
+from phasewatch.prediction.options import ModelOptions
+from phasewatch.refusal import Refusal, cause
+from phasewatch.signals.names import ChannelKind, Name
+from phasewatch.store import catalogue, tables
+from phasewatch.store.options import Amendment, SessionOptions
+from phasewatch.store.tables import facts, sessions
+
+if TYPE_CHECKING:
+    from phasewatch.sessions.hub import Hub
+
+logger = logging.getLogger(__name__)
+
+AMENDED_AT_ONCE = 16
+RETRY_SECONDS = 1
+LAST_APPLIED = "profiles"
+BY_CHANNEL = ("inputs", "retired", "kinds", "limits")
+
+Settings = dict[tuple[str, str | None], Any]
+"""By option and, for those of `BY_CHANNEL`, by channel."""
+
+
+class Profile(MonitorOptions):
+    id: Name = "*"
+    labels: dict[Name, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field({})
+    inputs: tuple[Name, ...] = ()
+    retired: tuple[Name, ...] = ()
+    kinds: dict[Name, ChannelKind] = Field({})
+    model: ModelOptions | None = None
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _kind_or_table(cls, model: Any) -> Any:
+        return {"kind": "auto", **model} if isinstance(model, dict) else {"kind": model}
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _without_null(cls, limits: Any) -> Any:
+        """TOML has none, so a side is left out of `{low = 1, high = 2}`, or is infinite."""
+        if not isinstance(limits, dict):
+            return limits
+        pairs = {}
+        for channel, limit in limits.items():
+            if isinstance(limit, dict) and limit.keys() <= {"low", "high"}:
+                limit = [limit.get("low"), limit.get("high")]
+            if not isinstance(limit, list) or len(limit) != 2:
+                raise ValueError(
+                    f"give {channel[:40]!r} a low, a high or both, as in {{ low = 10 }}, "
+                    "and put a name that holds a dot in quotes"
+                )
+            sides = zip(limit, (-math.inf, math.inf), strict=True)
+            pairs[channel] = [None if side == none else side for side, none in sides]
+        return pairs
+
+    def matches(self, options: SessionOptions) -> bool:
+        labels = options.labels
+        return _fits(options.id, self.id) and all(
+            name in labels and _fits(labels[name], wanted) for name, wanted in self.labels.items()
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        given = sorted(self.model_fields_set - {"id", "labels"})
+        return _flat({option: getattr(self, option) for option in given})
+
+
+class Profiles:
+    """Of several that match a session, the later wins, option by option and channel by channel."""
+
+    def __init__(self, text: str = "") -> None:
+        """Raises ValueError with the place and the cause of the first mistake."""
+        self._text = text
+        document = tomllib.loads(text)
+        given = document.pop("profile", [])
+        if document or not isinstance(given, list):
+            stray = next(iter(document), "profile")
+            raise ValueError(f"{stray[:40]!r} is in no profile; begin each with a line [[profile]]")
+        heads = re.finditer(r"^[ \t]*\[\[\s*profile\s*\]\]", text, re.MULTILINE)
+        lines = (f" at line {text.count(chr(10), 0, head.start()) + 1}" for head in heads)
+        self._profiles = []
+        for number, table in enumerate(given, 1):
+            place = f"profile {number}{next(lines, '')}"
+            try:
+                self._profiles.append(Profile.model_validate(table))
+            except ValidationError as error:
+                raise ValueError(f"{place}: {cause(error)}") from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls(path.read_text("utf-8-sig"))
+        except OSError as error:
+            raise ValueError(f"{path}: {error.strerror}") from None
+        except UnicodeError:
+            raise ValueError(f"{path}: the file is not UTF-8") from None
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    def apply(self, options: SessionOptions, earlier: "Profiles | None" = None) -> SessionOptions:
+        """With what its profiles give, and without what only `earlier` ones gave."""
+        wanted, gone = self._settings(options), earlier._settings(options) if earlier else {}
+        if not (wanted or gone):
+            return options
+        present = _settings_of(options)
+        kept = {key: value for key, value in present.items() if gone.get(key, ...) != value}
+        if (settings := kept | wanted) == present:
+            return options
+        try:
+            return _with_settings(options, settings)
+        except ValueError as error:  # its readings matter more than its options
+            _warn(options.id, cause(error))
+            return options
+
+    async def apply_to_store(self, hub: "Hub") -> None:
+        """Amend the sessions that differ from their profiles. No other is brought into memory."""
+        while True:
+            try:
+                return await self._sweep(hub)
+            except Refusal:
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def amend(self, hub: "Hub", id: str, earlier: "Profiles | None" = None) -> None:
+        try:
+            before = catalogue.options_of(await hub.database.read(catalogue.find, id))
+            after = self.apply(before, earlier)
+            names = ("model", "monitor", "inputs", "retired", "kinds")
+            changes = {
+                n: getattr(after, n) for n in names if getattr(after, n) != getattr(before, n)
+            }
+            if "monitor" in changes:  # in full, since an amendment keeps what it leaves unset
+                changes["monitor"] = changes["monitor"].model_dump()
+            if changes:
+                await hub.amend(id, Amendment(**changes))
+        except Refusal as refusal:
+            if refusal.code not in ("invalid", "not_found", "session_damaged"):
+                raise
+            _warn(id, refusal.message)
+
+    async def _sweep(self, hub: "Hub") -> None:
+        earlier, ids = await hub.database.read(self._differing)
+        count = len(ids)
+        random.shuffle(ids)  # so that workers share them, each finding the others' done
+
+        async def work() -> None:
+            while ids:
+                await self.amend(hub, ids.pop(), earlier)
+
+        await asyncio.gather(*(work() for _ in range(AMENDED_AT_ONCE)))
+        await hub.database.write(self._remember)
+        logger.info("the profiles are applied", extra={"changed": count})
+
+    def _differing(self, connection: Connection) -> tuple["Profiles", list[str]]:
+        earlier, ids = Profiles(), []
+        text = connection.scalar(select(facts.c.value).where(facts.c.name == LAST_APPLIED))
+        with suppress(ValueError):  # another release may have had other options
+            earlier = Profiles(text or "")
+        for row in connection.execute(select(*sessions.c["id", "options", "labels"])):
+            with suppress(Refusal):  # it is damaged
+                options = catalogue.options_of(row)
+                if self.apply(options, earlier) != options:
+                    ids.append(row.id)
+        return earlier, ids
+
+    def _remember(self, connection: Connection) -> None:
+        tables.insert_new(connection, facts, [{"name": LAST_APPLIED, "value": ""}], "name")
+        connection.execute(
+            facts.update().where(facts.c.name == LAST_APPLIED), {"value": self._text}
+        )
+
+    def _settings(self, options: SessionOptions) -> Settings:
+        """What is said of a channel waits until the session has it."""
+        known = {None, *options.columns}
+        return {
+            key: value
+            for profile in self._profiles
+            if profile.matches(options)
+            for key, value in profile.settings.items()
+            if key[1] in known
+        }
+
+
+def _fits(text: str, pattern: str) -> bool:
+    return fnmatchcase(text, pattern.replace("[", "[[]"))
+
+
+def _by_channel(option: str, value: Any) -> dict[str | None, Any]:
+    if option not in BY_CHANNEL:
+        return {None: value}
+    return value if isinstance(value, dict) else dict.fromkeys(value, True)
+
+
+def _settings_of(options: SessionOptions) -> Settings:
+    own = {name: getattr(options, name) for name in ("model", "inputs", "retired", "kinds")}
+    return _flat(own | dict(options.monitor or ()))
+
+
+def _flat(options: dict[str, Any]) -> Settings:
+    return {
+        (option, channel): each
+        for option, value in options.items()
+        for channel, each in _by_channel(option, value).items()
+    }
+
+
+def _with_settings(options: SessionOptions, settings: Settings) -> SessionOptions:
+    given: dict[str, Any] = {option: {} for option in BY_CHANNEL}
+    for (option, channel), value in settings.items():
+        if channel is None:
+            given[option] = value
+        else:
+            given[option][channel] = value
+    inputs = given.pop("inputs")
+    channels = tuple(name for name in options.columns if name not in inputs)
+    changes = {
+        "model": given.pop("model", {}),
+        "retired": sorted(
+            given.pop("retired"), key=lambda name: (*options.retired, name).index(name)
+        ),
+        "kinds": given.pop("kinds"),
+    }
+    changes["monitor"] = options.monitor and given
+    if channels and options.channels:  # inputs alone stay channels until another field comes
+        changes |= {"channels": channels, "inputs": [n for n in options.columns if n in inputs]}
+    return SessionOptions(**dict(options) | changes)
+
+
+def _warn(id: str, why: str) -> None:
+    logger.warning("a profile does not fit a session", extra={"session": id, "cause": why})
