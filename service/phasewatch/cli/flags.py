@@ -2,6 +2,7 @@
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -75,11 +76,13 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
         raise Failure(explain(faults), USAGE) from None
 
 
-def _limit(text: str) -> tuple[str, list[str | None]]:
+def _limit(text: str) -> tuple[str, list[float | None]]:
     channel, _, sides = text.rpartition("=")
-    if not channel or sides.count(":") != 1:
-        raise Failure(f"--limits must be {FORMS['limits']}, as in flow=10:90 or flow=10:", USAGE)
-    return channel, [side or None for side in sides.split(":")]
+    with suppress(ValueError):
+        low, high = (float(side) if side else None for side in sides.split(":"))
+        if channel:
+            return channel, [low, high]
+    raise Failure(f"--limits must be {FORMS['limits']}, as in flow=10:90 or flow=10:", USAGE)
 
 
 def _flag(name: str, title: str) -> str:
