@@ -64,7 +64,7 @@ def scan(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument("--report", type=Path, metavar="OUT.html", help="also save a report")
     parser.add_argument("--drift-only", action="store_true", help="seek no other alarm: faster")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
-    add_flags(parser, "the monitor", MonitorOptions, omit=Reading.model_fields.keys() & {"zone"})
+    add_flags(parser, "the monitor", MonitorOptions, omit=["zone"])
     given = parser.parse_intermixed_args(words)
     reading = _request(given)
     options = options_from(given, "the monitor", MonitorOptions)

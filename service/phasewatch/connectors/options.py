@@ -100,7 +100,7 @@ def _any_targets(setting: str) -> str:
 
 def _http_targets(setting: str) -> str:
     for destination in destinations(setting):
-        _checked(AnyHttpUrl, destination.url, "URL")
+        _checked(AnyHttpUrl, destination.url, "a target")
     return setting
 
 
