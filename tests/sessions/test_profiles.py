@@ -118,6 +118,9 @@ def test_a_server_applies_them_to_old_sessions_new_ones_and_fields_that_come_lat
         relabelled = server.http.patch("/v1/sessions/fan", json={"labels": {"line": "2"}}).json()
         assert relabelled["monitor"]["sensitivity"] == "low"
 
+        swapped = {"id": "pump,n=4", "channels": ["running", "flow"]}
+        assert "inputs must hold 'running'" in server.http.post("/v1/sessions", json=swapped).text
+
         server.stop()
         server.start()
         assert '"changed":0' in server.log and metric(server, "phasewatch_sessions_loaded") == 0

@@ -104,7 +104,7 @@ class Service:
         self.database = Database(store_url(settings.store))
         self._targets = targets(settings)
         self.hub = Hub(self.database, _keeping(settings, deliveries=bool(self._targets)))
-        self.hub.profile = profiles.apply
+        self.hub.ingest.profile = profiles.apply
         self.series = SeriesIndex(self.hub)
         self.viewers = Viewers(self.hub)
         self.analyses = Analyses(settings.max_analyses)

@@ -128,6 +128,23 @@ class Profiles:
             _warn(options.id, cause(error))
             return options
 
+    def declared(self, options: SessionOptions) -> SessionOptions:
+        """For a caller who has named the columns, and may send values in that order."""
+        applied = self.apply(options)
+        if applied.columns != options.columns:
+            names = ", ".join(repr(name) for name in applied.inputs if name not in options.inputs)
+            raise Refusal("columns_mismatch", f"inputs must hold {names}, as a profile says")
+        return applied
+
+    async def would_differ(self, hub: "Hub", id: str, labels: dict[str, str]) -> bool:
+        """Whether other profiles match a session once it has these labels."""
+        if not self._profiles:
+            return False
+        before = catalogue.options_of(await hub.database.read(catalogue.find, id))
+        return self._settings(before) != self._settings(
+            before.model_copy(update={"labels": labels})
+        )
+
     async def apply_to_store(self, hub: "Hub") -> None:
         """Amend the sessions that differ from their profiles. No other is brought into memory."""
         while True:

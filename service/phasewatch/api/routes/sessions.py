@@ -71,9 +71,8 @@ async def create_session(
     response: Response,
     options: Annotated[SessionOptions | None, Body()] = None,
 ) -> SessionInfo:
-    info = await service.database.write(
-        listing.create, options or SessionOptions(), service.hub.limits
-    )
+    options = service.profiles.declared(options or SessionOptions())
+    info = await service.database.write(listing.create, options, service.hub.limits)
     response.headers["Location"] = f"/v1/sessions/{segment(info.id)}"
     return info
 
@@ -115,7 +114,12 @@ async def inspect_session(id: SessionId, service: ServiceDep) -> SessionInfo:
 @router.patch("/sessions/{id}", openapi_extra=example({"labels": {"site": "north"}}))
 async def amend_session(id: SessionId, amendment: Amendment, service: ServiceDep) -> SessionInfo:
     """Change the labels, the monitor or the model. The session's producer carries on."""
+    relabels = amendment.labels is not None and await service.profiles.would_differ(
+        service.hub, id, amendment.labels
+    )
     await service.hub.amend(id, amendment)
+    if relabels:
+        await service.profiles.amend(service.hub, id)
     return await service.hub.read(id, listing.describe)
 
 

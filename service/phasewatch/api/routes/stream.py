@@ -15,6 +15,7 @@ from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.live import LiveSession, Producer
+from phasewatch.sessions.profiles import Profiles
 from phasewatch.sessions.viewers import Cursor, replay
 from phasewatch.signals.names import Columns
 from phasewatch.store.alarm_records import StoredAlarm
@@ -41,13 +42,13 @@ class StreamAddress(Address, Columns):
             raise ValueError(f"choose one of {', '.join(MODELS)}")
         return model
 
-    def claim(self) -> Claim:
+    def claim(self, profiles: Profiles) -> Claim:
         returning = self.since is not None and self.producer is not None
         columns = self.model_dump(include=set(Columns.model_fields))
         options = SessionOptions(id=self.id, model=MODELS[self.model or "auto"](), **columns)
         return Claim(
             id=self.id,
-            create=None if returning else options,
+            create=None if returning else profiles.apply(options),
             kind=self.model,
             columns=Columns(**columns),
             producer=self.producer,
@@ -62,7 +63,7 @@ async def stream(websocket: WebSocket, service: ServiceDep) -> None:
         since, sends_only = address.since, websocket.state.right == "send"
         if sends_only and since is not None and not address.producer:
             raise limited("send")
-        live, producer = await service.hub.attach(address.claim())
+        live, producer = await service.hub.attach(address.claim(service.profiles))
         own_from = None
         if sends_only:
             own_from = live.session.producer_from if address.producer else live.session.count

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,12 +38,6 @@ class Point(NamedTuple):
     """The names of fields that hold no number."""
 
 
-class _Gathered(NamedTuple):
-    key: Key
-    rows: list[Fields]
-    batch: Batch
-
-
 class Points:
     """Different fields of one series and time form one row. Rows stay in the order they came.
 
@@ -56,7 +51,7 @@ class Points:
         """By time, and by a number for a row that gives a field of that time again."""
         self._untimed: dict[Key, list[Fields]] = {}
         self._numbered: list[tuple[int, Fields]] = []
-        self._gathered: list[_Gathered] = []
+        self._gathered: list[tuple[Key, list[Fields], Batch]] = []
         self._refused: dict[int, tuple[str, Refusal]] = {}
         """By the identity of a row."""
         self._passed_over = 0
@@ -99,19 +94,20 @@ class Points:
         shapes = []
         samples: list[float] = []
         moments: list[float] = []
-        for key, given in chain(self._timed.items(), self._untimed.items()):
-            timed = isinstance(given, dict)
-            by_time: dict[Any, Fields] = dict(
-                given if isinstance(given, dict) else enumerate(given)
-            )
-            names = tuple(dict.fromkeys(chain.from_iterable(by_time.values())))
+        untimed = ((key, dict(enumerate(rows))) for key, rows in self._untimed.items())
+        groups: Iterable[tuple[Key, dict[Any, Fields]]] = chain(self._timed.items(), untimed)
+        for place, (key, by_time) in enumerate(groups):
+            rows = [*by_time.values()]
+            names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
             if len(names) > MAX_COLUMNS:
                 names = self._narrow(key[0], by_time)
-            rows = [*by_time.values()]
+                rows = [*by_time.values()]
             if len(samples) + len(rows) * len(names) > limit:
                 raise Refusal("too_large", "the rows hold too many samples; send fewer at a time")
+            timed = place < len(self._timed)
             shapes.append((key, rows, names, len(samples), len(moments) if timed else None))
-            moments += [moment for moment, _ in by_time] if timed else ()
+            if timed:
+                moments += map(itemgetter(0), by_time)
             for row in rows:
                 samples += row.values() if len(rows) == 1 else map(row.get, names, repeat(np.nan))
         # Views of two arrays cost a fraction of two arrays for each session.
@@ -120,11 +116,11 @@ class Points:
             table = values[start : start + len(rows) * len(names)].reshape(len(rows), -1)
             times = None if first is None else stamps[first : first + len(rows)]
             batch = Batch(key[0], self._series[key].labels, names, table, times)
-            self._gathered.append(_Gathered(key, rows, batch))
-        return [each.batch for each in self._gathered]
+            self._gathered.append((key, rows, batch))
+        return [batch for _, _, batch in self._gathered]
 
     async def place(self, index: SeriesIndex) -> Places:
-        return await index.place([each.key for each in self._gathered], self._sighting)
+        return await index.place([key for key, _, _ in self._gathered], self._sighting)
 
     async def write(
         self, hub: Hub, places: Places, resent: bool = True
@@ -139,9 +135,8 @@ class Points:
                 batches.append(batch._replace(id=place.id, labels=place.labels) if moved else batch)
                 their_rows.append(rows)
         taken = skipped = 0
-        for batch, rows, outcome in zip(
-            batches, their_rows, await hub.write(batches, resent), strict=True
-        ):
+        outcomes = await hub.write(batches, resent)
+        for batch, rows, outcome in zip(batches, their_rows, outcomes, strict=True):
             taken += outcome.taken
             skipped += outcome.repeated
             if outcome.refusal:
