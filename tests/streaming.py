@@ -93,7 +93,8 @@ def scanned(values, **options):
 
 def undated(findings):
     """Without the dates, which a session takes from the rows' arrival if it is given none."""
-    return [{k: v for k, v in each.items() if not k.endswith("time")} for each in findings]
+    dates = "time", "duration", "seen"  # the last is brought up to date along with the duration
+    return [{k: v for k, v in each.items() if not k.endswith(dates)} for each in findings]
 
 
 def alarms_of(server, id):

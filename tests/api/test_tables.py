@@ -40,7 +40,10 @@ def frames(server):
 def test_a_table_gives_the_librarys_numbers_dates_and_alarms(server, frames):
     assert_table_uninterrupted(server, ID, VALUES, TIMES)
     latest = {alarm["id"]: alarm for alarm in of_type(frames, "alarm")}
-    assert latest == {alarm["id"]: alarm for alarm in alarms_of(server, ID)}
+    for alarm in alarms_of(server, ID):  # of which an open one has grown longer since
+        grown = {"seen": 0, "duration": 0} if alarm["end"] is None else {}
+        assert latest.pop(alarm["id"]) | grown == alarm | grown
+    assert not latest
     info = server.http.get(PATH).json()
     assert (info["id"], info["clock"], info["last_time"]) == (NAME, "times", TIMES[-1])
     assert [report["name"] for report in info["reports"]] == PLANT["channels"]

@@ -1,12 +1,16 @@
 """Many slow sessions: one commit for all, the memory budget, silence, retention and expiry."""
 
 import asyncio
+import gc
+import weakref
 
 import numpy as np
 import pytest
 from sqlalchemy import func, select
 
 from benchmarks.signals import ar
+from phasewatch.sessions import reorder
+from phasewatch.sessions.session import Session
 from phasewatch import Predictor
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache, ingest
@@ -158,6 +162,56 @@ def test_sessions_beyond_the_memory_budget_take_turns(tmp_path):
 
     expected = Predictor(channels=["x"]).run(values[:, None], times=np.arange(240.0))
     np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
+
+
+def test_a_request_of_many_series_stays_within_the_memory_budget(tmp_path, monkeypatch):
+    size, alive, most = cache.size_of(SessionOptions(channels=["x"])), weakref.WeakSet(), []
+
+    def counted(*given):
+        alive.add(session := Session(*given))
+        most.append(len(alive))
+        return session
+
+    async def scenario():
+        async with running_hub(tmp_path, memory=16 * size) as hub:
+            assert await hub.write([batch(f"{n}", [1], x=[n]) for n in range(80)]) == [Outcome(1)] * 80
+
+    monkeypatch.setattr(cache, "Session", counted)
+    gc.disable()
+    try:
+        run(scenario())
+    finally:
+        gc.enable()
+    assert max(most) <= 20
+
+
+def test_retention_reaches_a_session_that_a_kill_left_without_a_snapshot(tmp_path):
+    async def scenario():
+        killed = open_hub(tmp_path)
+        await killed.write([batch("s", np.arange(100), x=ar(100))])
+        await killed.database.write(replicas.fence, killed.peers.me, None)
+        async with running_hub(tmp_path, retention=0.2) as hub:
+            while len(await kept(hub, "s")):
+                await asyncio.sleep(0.1)
+
+    run(scenario())
+
+
+def test_rows_that_wait_are_watched_after_a_kill_though_no_more_come(tmp_path, monkeypatch):
+    monkeypatch.setattr(reorder, "LEAST_WAIT", 0.1)
+    monkeypatch.setattr(reorder, "LONGEST_WAIT", 1.0)
+
+    async def scenario():
+        killed = open_hub(tmp_path)
+        for moment, field in ((1, "x"), (1, "y"), (2, "x"), (3, "x")):
+            await killed.write([batch("s", [moment], **{field: [moment]})])
+        await killed.database.write(replicas.fence, killed.peers.me, None)
+        async with running_hub(tmp_path) as hub:
+            assert (await history(hub, "s")).times.tolist() == [1, 2, 3]
+            while len(await kept(hub, "s")) < 3:
+                await asyncio.sleep(0.1)
+
+    run(scenario())
 
 
 async def trickle(hub, id):

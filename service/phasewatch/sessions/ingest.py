@@ -58,6 +58,14 @@ class Posted(NamedTuple):
     options: SessionOptions
 
 
+class _Untimed(NamedTuple):
+    """Rows that a session took with no times, by which they could be known if they came again."""
+
+    digest: int
+    key: int
+    reach: int
+
+
 class _Receipt(NamedTuple):
     """An outcome that holds once a commit has reached this write of the session."""
 
@@ -83,15 +91,15 @@ class Ingest:
         """Has the last word on the options of a session that a connector creates or widens."""
         self._cache, self._writer, self._peers = cache, writer, peers
         self._amender, self._limits = amender, limits
-        self._unanswered: dict[str, tuple[int, int, int]] = {}
-        """Untimed rows that were taken, but whose write failed: their digest, key and end."""
+        self._unanswered: dict[str, _Untimed] = {}
+        """Those whose write then failed."""
 
     async def write(self, batches: Sequence[Batch], resent: bool) -> list[Outcome]:
         """Answers once the rows are on disk. Raises Refusal if the store is away.
 
         `resent` is whether a sender that is refused sends the same batches again.
         """
-        untimed: dict[str, tuple[int, int, int]] = {}
+        untimed: dict[str, _Untimed] = {}
         try:
             # Passing rows on is far cheaper than moving their sessions to and fro.
             here = partial(self._store, untimed=untimed)
@@ -141,24 +149,28 @@ class Ingest:
         return Posted(start, predictions, session.stored, session.options)
 
     async def _store(
-        self, batches: Sequence[Batch], untimed: dict[str, tuple[int, int, int]]
+        self, batches: Sequence[Batch], untimed: dict[str, _Untimed]
     ) -> list[_Result]:
         cache, time_slice = self._cache, TimeSlice()
         results: list[_Result] = [None] * len(batches)
         gated: dict[str, list[int]] = defaultdict(list)
+        now, moment = time.time(), time.monotonic()
         for place, batch in enumerate(batches):
-            live = cache.held(batch.id)
-            if not len(batch.values):
+            id, _, channels, values, times = batch
+            live = None if id in gated or cache.is_gated(id) else cache.held(id)
+            if not len(values):
                 results[place] = Outcome()
-            # Several frames need the gate: were the session to leave between two, all would be
-            # taken again, and rows without times cannot be told from new ones.
             elif (
                 live
-                and batch.values.size <= FRAME_SAMPLES
-                and batch.id not in gated
-                and not cache.is_gated(batch.id)
-                and live.session.columns.issuperset(batch.channels)
+                and times is not None
+                and channels == live.session.columns
+                and live.write_at_once(values, times, now)
             ):
+                live.used = moment
+                results[place] = _Receipt(live, live.session.writes, Outcome(len(values)))
+            # Several frames need the gate: were the session to leave between two, all would be
+            # taken again, and rows without times cannot be told from new ones.
+            elif live and values.size <= FRAME_SAMPLES and not _lacking(live, channels):
                 results[place] = await self._take(live, batch, untimed)
             else:
                 gated[batch.id].append(place)
@@ -215,13 +227,13 @@ class Ingest:
             yield group
 
     async def _widen(
-        self, live: LiveSession, batch: Batch, untimed: dict[str, tuple[int, int, int]]
+        self, live: LiveSession, batch: Batch, untimed: dict[str, _Untimed]
     ) -> _Result:
         """Add the channels that the session lacks. One that it cannot have costs no other."""
         refusal = None
-        new = [name for name in batch.channels if name not in live.session.columns]
+        new = _lacking(live, batch.channels)
         for names in [new, *([name] for name in new if len(new) > 1)] if new else []:
-            if live.session.columns.issuperset(names):
+            if not _lacking(live, names):
                 continue
             try:
                 await self._add_channels(live, tuple(names))
@@ -259,14 +271,14 @@ class Ingest:
         await live.add_channels(names)
 
     async def _take(
-        self, live: LiveSession, batch: Batch, untimed: dict[str, tuple[int, int, int]]
+        self, live: LiveSession, batch: Batch, untimed: dict[str, _Untimed]
     ) -> _Result:
         session, (id, _, channels, values, times) = live.session, batch
         given, before = len(values), session.order.intake.repeated
         digest = 0 if times is not None else zlib.crc32(values.tobytes() + repr(channels).encode())
         earlier = self._unanswered.pop(id, None) if times is None else None
         try:
-            if earlier and earlier[:2] == (digest, live.key) and earlier[2] <= session.reach:
+            if earlier and earlier[:2] == (digest, live.key) and earlier.reach <= session.reach:
                 session.order.intake.repeated += given
                 session.order.intake.cause = "rows without times came again after a refusal"
             elif given:
@@ -278,9 +290,14 @@ class Ingest:
                 self._unanswered[id] = earlier
             return _refused(refusal)
         if times is None:
-            untimed[id] = digest, live.key, session.reach
+            untimed[id] = _Untimed(digest, live.key, session.reach)
         live.used, repeated = time.monotonic(), session.order.intake.repeated - before
         return _Receipt(live, session.writes, Outcome(max(0, given - repeated), repeated))
+
+
+def _lacking(live: LiveSession, names: Sequence[str]) -> list[str]:
+    columns = set(live.session.columns)
+    return [name for name in names if name not in columns]
 
 
 def _refused(refusal: Refusal) -> Outcome | None:

@@ -200,13 +200,25 @@ class LiveSession:
 
     # A connector's rows
 
+    def write_at_once(self, values: Floats, times: Floats, now: float) -> bool:
+        """`write` a few rows in the session's columns, if they are the next and nothing is due."""
+        session = self.session
+        hindered = self.ending or self._commits.failure or self.producer or session.producer
+        if hindered or values.size > INLINE_SAMPLES or self._writing.locked() or self._must_wait(None):
+            return False
+        if not session.order.passes(times, session.line(now)):
+            return False
+        session.writes += 1
+        self._taken(session.take(session.admit_ordered(values, times, now)))
+        return True
+
     async def write(self, channels: Sequence[str], values: Floats, times: Floats | None) -> None:
         """Take rows in any order. They are on disk once `has_stored` the session's `writes`."""
         session = self.session
         async with self._writing:
             if self._must_wait(None):
                 await self._room(None)
-            now, columns = time.time(), session.options.columns
+            now, columns = time.time(), session.columns
             values, own = arranged(values, channels, columns), times is not None
             if times is None and session.needs_times:
                 times = session.order.dates(len(values), session.line(now))
@@ -265,7 +277,7 @@ class LiveSession:
                 continue
             await self._room(None)
             line = session.line(time.time())
-            part = part._replace(values=arranged(part.values, columns, session.options.columns))
+            part = part._replace(values=arranged(part.values, columns, session.columns))
             if part.times[0] <= line.last:
                 order.add_older(part, await self._known(part), line)
             else:

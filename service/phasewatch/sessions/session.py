@@ -139,7 +139,7 @@ class Session:
         self.stored = self.settled
         self.tail = Tail(log.stop, Shape.of(saved.options))
         self.timestamps = Timestamps(saved.options.rate, saved.last_time, saved.timed_from)
-        self.columns = frozenset(saved.options.columns)
+        self.columns = saved.options.columns
         self.order = Reorder(saved.intake, saved.ahead, saved.behind, now)
         self.writes = self.durable_writes = 0
         """How many of a connector's batches it has taken since it was loaded, and has on disk."""
@@ -220,7 +220,7 @@ class Session:
 
     def admit_ready(self, samples: int, now: float) -> Admitted | None:
         """`admit` the next of the rows that have waited for their turn."""
-        retired, columns = self.options.retired, self.options.columns
+        retired, columns = self.options.retired, self.columns
         expected = [place for place, name in enumerate(columns) if name not in retired]
         rows = self.order.ready(self.line(now), expected)
         self._report_troubles(now)
@@ -230,8 +230,9 @@ class Session:
         return self.admit_ordered(rows.values, rows.times, now)._replace(line=self.line(now))
 
     def line(self, now: float) -> Line:
-        timed = self.timestamps.timed_from is not None
-        last = self.order.intake.line(self.count, self.timestamps.last if timed else None)
+        timestamps = self.timestamps
+        last = None if timestamps.timed_from is None else timestamps.last
+        last = self.order.intake.line(self.count, last)
         return Line(self.count, last, self.monitor.predictor.clock.step, now)
 
     def known(self, rows: Rows) -> Known | None:
@@ -371,7 +372,7 @@ class Session:
     def _take_options(self, options: SessionOptions) -> None:
         had, self.options, self.reported = self.options, options, -1
         if had.columns != options.columns or had.inputs != options.inputs:
-            self.columns, log = frozenset(options.columns), self.tail.log()
+            self.columns, log = options.columns, self.tail.log()
             self.tail = Tail(log.start, Shape.of(options))
             self.tail.add(log.arranged(had, options))
             self.order.rearrange(lambda values: arranged(values, had.columns, options.columns))

@@ -15,6 +15,7 @@ from phasewatch.monitor.progress import ChannelProgress, alarm_of
 from phasewatch.nature.results import Nature
 from phasewatch.refusal import reading_state_of
 from phasewatch.signals.times import as_date, dated
+from phasewatch.signals.zones import zone_info
 from phasewatch.store import alarms, catalogue, segments, tables
 from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.records import Event, Finding, Source
@@ -49,7 +50,8 @@ def add(
             raised.append(event)
     add_windows(connection, row.key, (each for each in readings if each.index > row.judged))
     add_events(connection, row.key, (each for each in raised if each.index > row.judged))
-    changed = [dated(alarm, date) for alarm in checkpoint.alarms]
+    zone = zone_info(checkpoint.options.monitor.zone if checkpoint.options.monitor else None)
+    changed = [alarm.dated(date, zone) for alarm in checkpoint.alarms]
     return found + list(alarms.put(connection, row, changed, limits, raised, checkpoint.patience))
 
 
