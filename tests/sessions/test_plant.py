@@ -9,12 +9,11 @@ import pytest
 from sqlalchemy import func, select
 
 from benchmarks.signals import ar
-from phasewatch.sessions import reorder
-from phasewatch.sessions.session import Session
 from phasewatch import Predictor
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import cache, ingest
+from phasewatch.sessions import cache, ingest, reorder
 from phasewatch.sessions.ingest import Batch, Outcome
+from phasewatch.sessions.session import Session
 from phasewatch.store import replicas, tables
 from phasewatch.store.options import SessionFilter, SessionOptions
 from tests.sessions.hubs import (
@@ -174,7 +173,9 @@ def test_a_request_of_many_series_stays_within_the_memory_budget(tmp_path, monke
 
     async def scenario():
         async with running_hub(tmp_path, memory=16 * size) as hub:
-            assert await hub.write([batch(f"{n}", [1], x=[n]) for n in range(80)]) == [Outcome(1)] * 80
+            assert (
+                await hub.write([batch(f"{n}", [1], x=[n]) for n in range(80)]) == [Outcome(1)] * 80
+            )
 
     monkeypatch.setattr(cache, "Session", counted)
     gc.disable()

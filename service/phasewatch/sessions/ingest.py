@@ -148,9 +148,7 @@ class Ingest:
                 await self._writer.flush()
         return Posted(start, predictions, session.stored, session.options)
 
-    async def _store(
-        self, batches: Sequence[Batch], untimed: dict[str, _Untimed]
-    ) -> list[_Result]:
+    async def _store(self, batches: Sequence[Batch], untimed: dict[str, _Untimed]) -> list[_Result]:
         cache, time_slice = self._cache, TimeSlice()
         results: list[_Result] = [None] * len(batches)
         gated: dict[str, list[int]] = defaultdict(list)
@@ -270,9 +268,7 @@ class Ingest:
         await self._cache.make_room(options.id, size_of(wider))
         await live.add_channels(names)
 
-    async def _take(
-        self, live: LiveSession, batch: Batch, untimed: dict[str, _Untimed]
-    ) -> _Result:
+    async def _take(self, live: LiveSession, batch: Batch, untimed: dict[str, _Untimed]) -> _Result:
         session, (id, _, channels, values, times) = live.session, batch
         given, before = len(values), session.order.intake.repeated
         digest = 0 if times is not None else zlib.crc32(values.tobytes() + repr(channels).encode())

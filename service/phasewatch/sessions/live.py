@@ -204,7 +204,12 @@ class LiveSession:
         """`write` a few rows in the session's columns, if they are the next and nothing is due."""
         session = self.session
         hindered = self.ending or self._commits.failure or self.producer or session.producer
-        if hindered or values.size > INLINE_SAMPLES or self._writing.locked() or self._must_wait(None):
+        if (
+            hindered
+            or values.size > INLINE_SAMPLES
+            or self._writing.locked()
+            or self._must_wait(None)
+        ):
             return False
         if not session.order.passes(times, session.line(now)):
             return False
