@@ -92,9 +92,9 @@ def test_a_death_on_either_side_of_the_commit(tmp_path, broker, committed):
         async with running_hub(tmp_path) as hub:
             write, died = hub.write, asyncio.Event()
 
-            async def write_and_die(batches):
+            async def write_and_die(batches, resent):
                 if committed:
-                    await write(batches)
+                    await write(batches, resent)
                 else:
                     await hub.database.write(
                         listing.create, SessionOptions(id="plant/new"), hub.limits

@@ -69,8 +69,9 @@ async def _last_arrival(hub: Hub, id: str) -> float:
 
 
 def _arrival(stored: StoredSession) -> float:
-    """A session also counts as updated when it is created, and a rate's times are no arrivals."""
+    """A session also counts as updated when it is created, and only some times are arrivals."""
     if stored.last_time is None:
         return 0.0
     updated = max(stored.row.updated, stored.recent.arrived)
-    return updated if stored.options.rate else min(updated, stored.last_time)
+    clocked = stored.options.rate or stored.row.timed_from is not None
+    return updated if clocked else min(updated, stored.last_time)
