@@ -142,8 +142,8 @@ def test_scan_draws_one_plot_for_each_file(run, tmp_path):
         ("predict chaos.csv --column y", 1, "Set --column to one of: 'x'"),
         ("predict chaos.csv --lags 3", 2, "--lags: the chosen model has no such option"),
         ("predict chaos.csv --model prnn --learning-rate 1", 2, "only with"),
-        ("predict chaos.csv --rate nan", 2, "--rate: "),
-        ("analyze chaos.csv --surrogates 2", 2, "--surrogates: "),
+        ("predict chaos.csv --rate nan", 2, "--rate must be"),
+        ("analyze chaos.csv --surrogates 2", 2, "--surrogates must be"),
         ("analyze chaos.csv --part 5", 2, "--part: "),
         ("analyze chaos.csv --part 5000:", 1, "none of its 1,000"),
         ("analyze long.npy", 1, "phasewatch scan"),
@@ -153,13 +153,13 @@ def test_scan_draws_one_plot_for_each_file(run, tmp_path):
         ("scan empty", 1, "a folder that holds recordings"),
         ("scan chaos.csv --scheduler nonsense://", 1, "--scheduler: "),
         ("scan chaos.csv --window 10s", 1, "needs a rate"),
-        ("scan chaos.csv --sensitivity most", 2, "--sensitivity: "),
+        ("scan chaos.csv --sensitivity most", 2, "--sensitivity must be"),
         ("scan chaos.csv --report absent/out.html", 2, "no folder"),
         ("predict chaos.csv --input x", 1, "leave no channel"),
         ("analyze chaos.csv --part 1s:2s", 1, "has no clock"),
         ("stream - --url 127.0.0.1:1", 2, "--session"),
         ("stream chaos.csv --realtime", 1, "Add --rate"),
-        ("serve --port 70000", 2, "--port: "),
+        ("serve --port 70000", 2, "--port must be"),
     ],
 )
 def test_a_mistake_gets_a_message_and_a_status(run, tmp_path, words, status, message):
@@ -186,7 +186,7 @@ def test_serve_takes_flags_before_variables(run, monkeypatch):
     run("serve", "--workers", 2, "--max-sessions", 7)
     assert (served[0].port, served[0].workers, served[0].max_sessions) == (1234, 2, 7)
     monkeypatch.setenv("PHASEWATCH_PORT", "many")
-    assert "PHASEWATCH_PORT: " in run("serve")[2]
+    assert "PHASEWATCH_PORT must be" in run("serve")[2]
 
 
 def test_serve_reports_why_it_cannot_start(run, monkeypatch):

@@ -9,7 +9,8 @@ import pytest
 from phasewatch.signals.clock import Clock, find_gaps, on_grid
 from phasewatch.signals.frames import date_column
 from phasewatch.signals.table import Table, TimeAxis, as_table
-from phasewatch.signals.zones import local_seconds, unix_seconds, zone_name, zone_with
+from phasewatch.signals.zone_names import zone_name
+from phasewatch.signals.zones import local_seconds, unix_seconds, zone_with
 
 ZONES = ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "+05:30"]
 SUNDAY_TO_THURSDAY = pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")

@@ -20,7 +20,7 @@ from pydantic import (
 
 from phasewatch.signals.durations import spoken, spoken_unit
 from phasewatch.signals.names import MAX_COLUMNS, Name
-from phasewatch.signals.times import EARLIEST, LATEST
+from phasewatch.signals.zone_names import EARLIEST, LATEST
 
 Sensitivity = Literal["low", "normal", "high"]
 IncidentKind = Literal["anomaly", "shift", "trend", "stuck", "missing", "limit"]

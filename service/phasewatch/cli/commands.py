@@ -3,11 +3,14 @@
 import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import get_args
 
 from phasewatch.cli.flags import add_flags, options_from
 from phasewatch.cli.terminal import USAGE, Failure
 from phasewatch.files.options import Reading, Request
+from phasewatch.signals.names import ChannelKind
 
+KINDS = get_args(ChannelKind)
 READING = "reading the file"
 FILE = "a table, recording or archive; - for standard input"
 
@@ -18,6 +21,7 @@ def predict(parser: ArgumentParser, words: list[str]) -> None:
     _add_file_arguments(parser)
     _add_result_arguments(parser)
     parser.add_argument("--model", choices=MODELS, default="auto", help="the kind of predictor")
+    _add_kinds(parser)
     add_flags(parser, "the model", MODELS)
     given = parser.parse_args(words)
     reading = _request(given)
@@ -25,7 +29,7 @@ def predict(parser: ArgumentParser, words: list[str]) -> None:
 
     from phasewatch.cli.predict import predict_file
 
-    predict_file(given.file, reading, model, given.json, given.plot)
+    predict_file(given.file, reading, model, _kinds(given), given.json, given.plot)
 
 
 def analyze(parser: ArgumentParser, words: list[str]) -> None:
@@ -64,6 +68,7 @@ def scan(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument("--report", type=Path, metavar="OUT.html", help="also save a report")
     parser.add_argument("--drift-only", action="store_true", help="seek no other alarm: faster")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    _add_kinds(parser)
     add_flags(parser, "the monitor", MonitorOptions, omit=["zone"])
     given = parser.parse_intermixed_args(words)
     reading = _request(given)
@@ -72,7 +77,7 @@ def scan(parser: ArgumentParser, words: list[str]) -> None:
     from phasewatch.cli.scan import Outputs, scan_files
 
     outputs = Outputs(not given.drift_only, given.json, given.plot, given.report)
-    scan_files(given.files, reading, options, given.scheduler, outputs)
+    scan_files(given.files, reading, options, _kinds(given), given.scheduler, outputs)
 
 
 def stream(parser: ArgumentParser, words: list[str]) -> None:
@@ -110,6 +115,25 @@ def _add_file_arguments(parser: ArgumentParser, several: bool = False) -> None:
 def _add_result_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, one line for each result")
     parser.add_argument("--plot", type=Path, metavar="OUT.png", help="also save a plot")
+
+
+def _add_kinds(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--kind",
+        "--kinds",
+        action="append",
+        default=[],
+        dest="kinds",
+        metavar="CHANNEL=KIND",
+        help=f"in place of the kind that is recognised: {', '.join(KINDS)}. May be repeated",
+    )
+
+
+def _kinds(given: Namespace) -> dict[str, ChannelKind]:
+    pairs = [text.rpartition("=") for text in given.kinds]
+    if not all(channel and kind in KINDS for channel, _, kind in pairs):
+        raise Failure(f"--kind must be CHANNEL=KIND, with one of {', '.join(KINDS)}", USAGE)
+    return {channel: kind for channel, _, kind in pairs}
 
 
 def _request(given: Namespace) -> Request:

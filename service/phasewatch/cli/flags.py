@@ -35,7 +35,7 @@ def add_flags(
     for kind, model in kinds.items():
         for name, field in model.model_fields.items():
             fields.setdefault(name, {})[kind] = field
-    for name in ("kind", *omit):
+    for name in ("kind", *omit) if len(kinds) > 1 else omit:
         fields.pop(name, None)
     group = parser.add_argument_group(title)
     for name, uses in fields.items():
@@ -44,6 +44,7 @@ def add_flags(
         text = _help(first) if len(uses) == len(kinds) else " ".join(each)
         group.add_argument(
             _flag(name, title),
+            *["--limit"] * (name == "limits"),
             dest=f"{title}.{name}",
             action="append" if get_origin(first.annotation) in (list, dict) else "store",
             default=SUPPRESS,

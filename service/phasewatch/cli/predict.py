@@ -1,7 +1,7 @@
 """`phasewatch predict`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +14,10 @@ from phasewatch.cli.terminal import compiling, tell
 from phasewatch.files.options import Request
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.table import FIELDS, csv_header, csv_rows
-from phasewatch.signals.names import Columns
+from phasewatch.signals.names import ChannelKind, Columns
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, TimeAxis
+from phasewatch.signals.times import iso_dates
 
 if TYPE_CHECKING:
     from phasewatch.prediction.predictor import Predictor
@@ -25,7 +26,12 @@ BLOCK_SAMPLES = 20_000
 
 
 def predict_file(
-    path: str, reading: Request, model: ModelOptions, as_json: bool, plot: Path | None
+    path: str,
+    reading: Request,
+    model: ModelOptions,
+    kinds: Mapping[str, ChannelKind],
+    as_json: bool,
+    plot: Path | None,
 ) -> None:
     check_plot(plot)
     source = Source(path, reading)
@@ -41,7 +47,7 @@ def predict_file(
     named = len(first.channels) > 1
     with blaming(source.name):
         columns = Columns(channels=source.channels, inputs=source.inputs, rate=first.rate)
-        predictor = Predictor(**columns.model_dump(), **model.model_dump())
+        predictor = Predictor(**columns.model_dump(), **model.model_dump(), kinds=kinds)
     if not as_json:
         header = csv_header(source.channels, source.inputs) if named else csv_header()
         sys.stdout.buffer.write(header[:-1] + b",time" * (first.clock(0, 1) is not None) + b"\n")
@@ -100,11 +106,9 @@ def _lines(start: int, block: Table, rows: Floats) -> bytes:
         return csv_rows(start, block.values, cells)
     if not block.dated:  # without the last digits, which are those of the division by the rate
         return csv_rows(start, block.values, np.column_stack([cells, times.round(12)]))
-    unit = "us" if (block.rate or 2) > 1 or (times % 1).any() else "s"
-    moments = np.rint(times * 1e6).astype("datetime64[us]")
-    dates = np.datetime_as_string(moments, unit, "UTC" if block.zone else "naive")  # type: ignore[call-overload]
+    dates = iso_dates(times, block.zone, (block.rate or 2) > 1).astype("S")
     lines = csv_rows(start, block.values, cells).splitlines()
-    return b"".join(b"%b,%b\n" % pair for pair in zip(lines, dates.astype("S"), strict=True))
+    return b"".join(b"%b,%b\n" % pair for pair in zip(lines, dates, strict=True))
 
 
 def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats) -> None:

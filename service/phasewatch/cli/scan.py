@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import orjson
 
-from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm
+from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm, Contribution, figures
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.cli.output import (
     Bar,
@@ -31,14 +31,16 @@ from phasewatch.cli.terminal import Failure, compiling, show, tell
 from phasewatch.files.options import Request
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import dask_executor, scan
-from phasewatch.monitor.timeline import Scan, WindowNotes
+from phasewatch.monitor.timeline import Scan, WindowNotes, said_of
 from phasewatch.nature import analysis
 from phasewatch.nature.options import MIN_WINDOW
 from phasewatch.pool import usable_cpus
+from phasewatch.signals.names import ChannelKind, positions
 from phasewatch.signals.table import Table, TimeAxis
 
 STRIP = 60
 RANKED = 10
+PARTS = 8  # channels of one alarm
 MARKS = {"linear": ".", "nonlinear": "#", "inconclusive": "?"}
 CHUNK = 2**20
 if TYPE_CHECKING:
@@ -94,6 +96,7 @@ class Tally:
     def summary(self, found: Scan, axis: TimeAxis, sought: bool) -> list[str]:
         """`sought` is whether alarms other than drift were."""
         lines = [f"  Note: {note}" for note in self.notes.sentences()]
+        lines += [f"  {line}" for line in said_of(found.kinds)]
         for channel in found.channels:
             marks = self.marks.get(channel, bytearray()).decode()
             named = f" of {channel}" * (len(found.channels) > 1)
@@ -122,12 +125,36 @@ def ranking(standings: list[Standing], what: str) -> list[str]:
 
 
 def _told(alarm: Alarm, found: Scan, axis: TimeAxis) -> list[str]:
+    """When it was, its sentence, and the facts that the sentence leaves out."""
     kind = alarm.kind.replace("_", " ").capitalize()
     where = f" in {', '.join(alarm.channels)}" * (len(found.channels) > 1)
     when = f"near {axis.moment(alarm.onset)}, raised at {axis.moment(alarm.index)}"
-    if alarm.kind not in DRIFT_KINDS:
-        when += ", open at the end" if alarm.end is None else f", over at {axis.moment(alarm.end)}"
-    return [f"  {kind}{where} {when}.", f"    {alarm.summary}"]
+    if alarm.gap:
+        when = f"from {axis.label(alarm.onset, -alarm.gap)} to {axis.moment(alarm.onset)}"
+    elif alarm.end is not None and (alarm.outcome == "accepted" or alarm.kind not in DRIFT_KINDS):
+        when += (
+            f", {'accepted' if alarm.outcome == 'accepted' else 'over'} at {axis.moment(alarm.end)}"
+        )
+    elif alarm.kind not in DRIFT_KINDS:
+        when += ", open at the end"
+    lines = [alarm.summary]
+    if len(alarm.contributions) > 1:
+        lines += [_part(part, axis) for part in alarm.contributions[:PARTS]]
+    if alarm.eta is not None and alarm.eta_range and alarm.limit is not None:
+        early, late = (axis.label(row) or f"sample {row:,}" for row in alarm.eta_range)
+        lines.append(
+            f"Reaches {alarm.limit:,.12g} near {axis.moment(alarm.eta)}: {early} to {late}."
+        )
+    if alarm.repeats:
+        lines.append(f"Like {alarm.repeats:,} before it.")
+    return [f"  {kind}{where} {when}.", *(f"    {line}" for line in lines)]
+
+
+def _part(part: Contribution, axis: TimeAxis) -> str:
+    line = f"{part.share:4.0%} {part.channel}, from {axis.moment(part.onset)}"
+    if part.value is None or part.expected is None or part.kind in ("missing", "stuck"):
+        return line
+    return "{}: {} for {}".format(line, *figures(part.value, part.expected))
 
 
 @dataclass(frozen=True)
@@ -200,7 +227,7 @@ def _show(result: Scanned, outputs: Outputs) -> None:
     if axis.seconds(0) is not None:
         for event in fields["events"] + fields["alarms"]:
             event["seconds"] = axis.seconds(event["index"] - 1)
-            event["onset_seconds"] = axis.seconds(event["onset"])
+            event["onset_seconds"] = (axis.seconds(event["onset"]) or 0) - event.get("gap", 0)
     sys.stdout.buffer.write(orjson.dumps(fields)[:-1] + b',"windows":[')
     sys.stdout.buffer.writelines(result.tally.json())
     sys.stdout.buffer.write(b"]}\n")
@@ -228,6 +255,7 @@ def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> 
 @dataclass(frozen=True)
 class Scanner:
     options: MonitorOptions
+    kinds: Mapping[str, ChannelKind]
     outputs: Outputs
     executor: Executor | None
     cancel: threading.Event
@@ -242,10 +270,12 @@ class Scanner:
             return [failure]
         samples = sum(source.first.total * len(source.channels) for source in sources)
         results: list[Scanned | Failure] = []
+        channels = [name for source in sources for name in source.channels]
         for source in sources:
             name = source.name + f": {', '.join(source.channels)}" * (len(sources) > 1)
             try:
                 with blaming(name):
+                    positions([*self.options.limits, *self.kinds], channels)
                     results.append(self._scan(source, samples, reading.missing))
             except Failure as failure:
                 results.append(failure)
@@ -264,16 +294,20 @@ class Scanner:
                 axis.extend(block)
                 yield block
 
+        # Channels that were not sampled together are scanned apart, each with its own options.
+        kinds = {name: kind for name, kind in self.kinds.items() if name in source.channels}
+        limits = {n: limit for n, limit in self.options.limits.items() if n in source.channels}
         found = scan(
             blocks(),
             channels=source.channels,
             inputs=source.inputs,
+            kinds=kinds,
             alarms=self.outputs.alarms,
             executor=self.executor,
             progress=lambda finished: self.advance(finished / samples),
             on_window=None if self.outputs.plot or self.outputs.report else tally.add,
             cancel=self.cancel,
-            **self.options.model_dump(exclude_unset=True),
+            **self.options.model_dump(exclude_unset=True) | {"limits": limits},
         )
         for window in found.windows:
             tally.add(window)
@@ -292,6 +326,7 @@ def scan_files(
     given: list[str],
     reading: Request,
     options: MonitorOptions,
+    kinds: Mapping[str, ChannelKind],
     scheduler: str | None,
     outputs: Outputs,
 ) -> None:
@@ -308,7 +343,7 @@ def scan_files(
             analysis.warm_up()
             scan(np.sin(np.arange(MIN_WINDOW) ** 2), rate=1, alarms=outputs.alarms)
         bar = stack.enter_context(Bar("Scanning", len(paths)))
-        scanner = Scanner(options, outputs, executor, threading.Event(), bar.advance)
+        scanner = Scanner(options, kinds, outputs, executor, threading.Event(), bar.advance)
         # These threads read files and predict; the windows run on the shared pool or on Dask.
         at_once = FILES_ON_A_CLUSTER if executor else usable_cpus()
         files = stack.enter_context(ThreadPoolExecutor(at_once))

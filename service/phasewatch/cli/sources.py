@@ -20,6 +20,7 @@ from phasewatch.files.options import Reading, Request
 from phasewatch.files.reader import ARCHIVE_SUFFIXES, Recording, read_blocks, read_table
 from phasewatch.refusal import cause
 from phasewatch.signals.durations import spoken
+from phasewatch.signals.steps import find_calendar
 from phasewatch.signals.table import TimeAxis
 
 STDIN = "-"
@@ -61,13 +62,20 @@ class Source:
         more = f" and {len(self.channels) - NAMED} more" if len(self.channels) > NAMED else ""
         inputs = f" from {', '.join(self.inputs[:NAMED])}" if self.inputs else ""
         size = f"{first.total:,} samples{' each' * (len(first.channels) > 1)}"
-        if first.rate:
-            size += f" {rate_text(first.rate)}"
-        if first.times is not None and len(first) == first.total:
-            size += f" ({length_text(np.ptp(first.times) + (1 / first.rate if first.rate else 0))})"
+        dates = first.clock(0, 1000) if first.dated else None
+        if dates is not None and (calendar := find_calendar(dates, first.zone)):
+            size += f", {calendar.name}"
         elif first.rate:
-            size += f" ({length_text(first.total / first.rate)})"
-        if first.dated:
+            size += f" {_rate_text(first.rate)}"
+        elif first.times is None:
+            size += " with no clock"
+        if first.times is not None and len(first) == first.total:
+            size += (
+                f" ({_length_text(np.ptp(first.times) + (1 / first.rate if first.rate else 0))})"
+            )
+        elif first.rate:
+            size += f" ({_length_text(first.total / first.rate)})"
+        if first.dated or first.of_day:
             size += f", from {TimeAxis(first).label(0)}"
         notes = [f"  Note: {_with_flags(note)}" for note in first.notes]
         return [f"{self.name}: {', '.join(self.channels[:NAMED])}{more}{inputs}, {size}", *notes]
@@ -79,6 +87,7 @@ class Source:
             n: unit for n, unit in zip(first.channels, first.units or (), strict=False) if unit
         }
         known = {"units": units, "inputs": self.inputs, "start": first.start, "dated": first.dated}
+        known["zone"] = first.zone
         return {
             "file": self.name,
             "column": self.channels[0],
@@ -176,9 +185,9 @@ def _with_flags(message: str) -> str:
     return OPTION.sub(r"--\1", message)
 
 
-def rate_text(rate: float) -> str:
+def _rate_text(rate: float) -> str:
     return f"at {rate:,.9g} Hz" if rate >= 1 else f"{spoken(1 / rate)} apart"
 
 
-def length_text(seconds: float) -> str:
+def _length_text(seconds: float) -> str:
     return spoken(seconds) if seconds >= 1e4 else f"{seconds:,.6g} s"

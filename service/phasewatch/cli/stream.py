@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from phasewatch.cli.terminal import USAGE, Failure, show, tell
 from phasewatch.files.options import Request
 from phasewatch.files.reader import ARCHIVE_SUFFIXES
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.times import date_text
 from phasewatch_client import Client, PhasewatchError
 
 BLOCK_SAMPLES = 50_000
@@ -52,7 +54,10 @@ def stream_file(
         if alarm["id"] not in told:
             told.add(alarm["id"])
             kind = alarm["kind"].replace("_", " ").capitalize()
-            when = alarm["onset_time"] or f"sample {alarm['onset']:,}"
+            when = f"sample {alarm['onset']:,}"
+            if alarm["onset_time"]:
+                seconds = datetime.fromisoformat(alarm["onset_time"]).timestamp()
+                when = date_text(seconds, first.zone if first.dated and not now else "UTC")
             with bar.aside():
                 show(f"{kind} near {when}: {alarm['summary']}")
 
@@ -61,7 +66,7 @@ def stream_file(
             blaming(source.name),
             Client(target.url, token=os.environ.get("PHASEWATCH_TOKEN")) as client,
         ):
-            columns = _columns(client, session, source)
+            columns = _columns(client, session, source, target.model)
             with (
                 client.stream(session, model=target.model, on_alarm=announce, **columns) as stream,
                 bar,
@@ -80,7 +85,7 @@ def _stem(path: Path) -> str:
     return Path(path.stem).stem if path.suffix.lower() in ARCHIVE_SUFFIXES else path.stem
 
 
-def _columns(client: Client, session: str, source: Source) -> dict[str, Any]:
+def _columns(client: Client, session: str, source: Source, model: str | None) -> dict[str, Any]:
     """The file's names and rate. One channel also fits a session whose channel has no name."""
     named = {"channels": source.channels, "inputs": source.inputs}
     try:
@@ -88,7 +93,11 @@ def _columns(client: Client, session: str, source: Source) -> dict[str, Any]:
     except PhasewatchError as error:
         if error.status != 404:
             raise
-        return named | {"rate": source.first.rate}
+        options = named | {"rate": source.first.rate}
+        if source.first.zone not in (None, "UTC"):  # so that its cycles follow local time
+            monitor, kind = {"zone": source.first.zone}, {"kind": model or "auto"}
+            client.create_session(session, **options, model=kind, monitor=monitor)
+        return options
     return named if existing["channels"] or len(source.first.channels) > 1 else {}
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from phasewatch.signals.zones import Zone
+from phasewatch.signals.zone_names import Zone
 
 MAX_SAMPLES = 100_000_000
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from phasewatch.files.errors import UnreadableFile
 from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.steps import SHORTEST_STEP, find_calendar, longest_after, longest_step
-from phasewatch.signals.zones import COMMON, DAY, HOUR, from_wall_clock, unix_seconds, zone_name
+from phasewatch.signals.zone_names import zone_name
+from phasewatch.signals.zones import COMMON, DAY, HOUR, from_wall_clock, unix_seconds
 
 JUMPS = "The time or index jumps ahead"
 FEW = 0.1  # of the steps: more repeats are a coarse clock, and more jumps an uneven one

@@ -11,8 +11,7 @@ from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, MethodOptions
 from phasewatch.prediction.options import MODELS, ModelOptions
 from phasewatch.signals.durations import Duration, seconds
 from phasewatch.signals.names import MAX_COLUMNS, ChannelKind, Columns, Name
-from phasewatch.signals.times import as_date, as_times
-from phasewatch.signals.zones import Zone, zone_info
+from phasewatch.signals.zone_names import Zone, zone_info
 
 DEFAULT_WINDOW = 1000
 MAX_OVERLAP = 32  # windows that hold any one sample, which bounds the work that it causes
@@ -24,6 +23,8 @@ def _row_or_time(given: Any) -> Any:
     if isinstance(given, Integral) and int(given) < _FIRST_TIME:
         return int(given)
     if isinstance(given, Real) or hasattr(given, "dtype"):
+        from phasewatch.signals.times import as_date, as_times  # --help does without NumPy
+
         return as_date(as_times([given]).item())
     return given
 

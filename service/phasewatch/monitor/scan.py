@@ -24,7 +24,7 @@ from phasewatch.signals.names import MAX_COLUMNS, ChannelKind, as_names, positio
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, TimeAxis, as_table, as_tables
 from phasewatch.signals.times import dated
-from phasewatch.signals.zones import zone_info
+from phasewatch.signals.zone_names import zone_info
 
 TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
 LONG_SCAN = 64_000  # samples in windows, after which more processes are worth starting

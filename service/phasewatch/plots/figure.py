@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.zones import zone_info
+from phasewatch.signals.zone_names import zone_info
 
 try:
     from matplotlib import dates

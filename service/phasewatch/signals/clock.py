@@ -21,7 +21,7 @@ from phasewatch.signals.steps import (
     longest_step,
 )
 from phasewatch.signals.times import refuse_disorder
-from phasewatch.signals.zones import zone_name
+from phasewatch.signals.zone_names import zone_name
 
 RECENT = 32  # steps that the usual one is learnt from
 REVIEW = 16  # rows between two looks at them

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from phasewatch.signals.names import ONLY_CHANNEL, positions
 from phasewatch.signals.samples import Floats, as_rows
 from phasewatch.signals.times import as_times, zone_carried
-from phasewatch.signals.zones import local_seconds, zone_info, zone_of, zone_with
+from phasewatch.signals.zone_names import zone_info
+from phasewatch.signals.zones import local_seconds, zone_of, zone_with
 
 
 def is_frame(values: Any) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasewatch.signals.samples import Counts, Floats
-from phasewatch.signals.zones import DAY, EARLIEST, HOUR, LATEST, local_seconds, unix_seconds
+from phasewatch.signals.zone_names import EARLIEST, LATEST
+from phasewatch.signals.zones import DAY, HOUR, local_seconds, unix_seconds
 
 Days = NDArray[np.datetime64]
 # A step is a jump only beyond this many median deviations, so that jitter leaves no row out.

@@ -12,7 +12,8 @@ from phasewatch.signals.frames import is_frame, read_frame, read_times
 from phasewatch.signals.names import ONLY_CHANNEL, as_names, positions
 from phasewatch.signals.samples import Counts, Floats, as_rows, as_samples
 from phasewatch.signals.times import OutOfOrder, date_text, refuse_disorder
-from phasewatch.signals.zones import DAY, LATEST, from_wall_clock, local_seconds, zone_name
+from phasewatch.signals.zone_names import EARLIEST, LATEST, zone_name
+from phasewatch.signals.zones import DAY, from_wall_clock, local_seconds
 
 if TYPE_CHECKING:
     from phasewatch.signals.clock import Clock
@@ -152,15 +153,18 @@ class TimeAxis:
         seconds = self.seconds(row) if self.dated else None
         return seconds if seconds is not None and seconds <= LATEST else None
 
-    def label(self, row: int) -> str | None:
-        """A row's date in the recording's own zone, or its seconds; None with no clock."""
-        if (date := self.date(row)) is not None:
-            return date_text(date, self.zone, (self._parts[0].rate or 2) > 1)
-        seconds = self.seconds(row)
-        if seconds is not None and self._parts[0].of_day and 0 <= seconds <= LATEST:
-            time = date_text(seconds, None, (self._parts[0].rate or 2) > 1)[11:]
+    def label(self, row: int, later: float = 0.0) -> str | None:
+        """A row's time, or one so many seconds later, as the recording writes it."""
+        if (seconds := self.seconds(row)) is None:
+            return None
+        first, seconds = self._parts[0], seconds + later
+        fast = (first.rate or 2) > 1
+        if first.dated and EARLIEST <= seconds <= LATEST:
+            return date_text(seconds, first.zone, fast)
+        if first.of_day and 0 <= seconds <= LATEST:
+            time = date_text(seconds, None, fast)[11:]
             return f"{time} on day {seconds // DAY + 1:,.0f}" if seconds >= DAY else time
-        return None if seconds is None else f"{seconds:,.9g} s"
+        return f"{seconds:,.9g} s"
 
     def moment(self, row: int) -> str:
         label = self.label(row)

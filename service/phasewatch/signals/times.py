@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from phasewatch.signals.samples import Floats
-from phasewatch.signals.zones import EARLIEST as EARLIEST
-from phasewatch.signals.zones import LATEST as LATEST
-from phasewatch.signals.zones import zone_info, zone_of, zone_with
+from phasewatch.signals.zone_names import EARLIEST as EARLIEST
+from phasewatch.signals.zone_names import LATEST as LATEST
+from phasewatch.signals.zone_names import offset_name, zone_info
+from phasewatch.signals.zones import local_seconds, zone_of, zone_with
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -81,6 +83,20 @@ def date_text(seconds: float, zone: str | None, fraction: bool = True) -> str:
     if zone and zone != "UTC":
         return date.isoformat(" ", digits)
     return date.replace(tzinfo=None).isoformat(" ", digits) + " UTC" * bool(zone)
+
+
+def iso_dates(times: Floats, zone: str | None, fraction: bool) -> NDArray[np.str_]:
+    """ISO 8601 with the zone's offsets, and microseconds if they are wanted or needed."""
+    local = local_seconds(times, zone)
+    moments = np.rint(local * 1e6).astype("datetime64[us]")
+    dates = np.datetime_as_string(moments, "us" if fraction or (times % 1).any() else "s")
+    if not zone:
+        return dates
+    offsets, places = np.unique((local - times).round(), return_inverse=True)
+    endings = [
+        "Z" if zone == "UTC" else offset_name(one).replace("UTC", "+00:00") for one in offsets
+    ]
+    return np.strings.add(dates, np.array(endings)[places])
 
 
 def dated(result: Model, date: Callable[[int], float | None], zone: str | None = None) -> Model:

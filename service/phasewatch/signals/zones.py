@@ -1,25 +1,18 @@
-"""Time zones: from Unix seconds to a wall clock's, and back.
-
-A zone is text, so that it can be stored and sent: a name of the IANA database such as
-"Europe/Berlin", or a fixed offset such as "+05:30". None counts as UTC.
-"""
+"""Time zones: from Unix seconds to a wall clock's, and back."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, timezone, tzinfo
 from functools import lru_cache
-from typing import Annotated
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import available_timezones
 
 import numpy as np
-from pydantic import AfterValidator, Field
 
 from phasewatch.signals.samples import Floats
+from phasewatch.signals.zone_names import EARLIEST, LATEST, offset_at, offset_name, zone_info
 
 HOUR, DAY = 3600, 86_400
-# The years 2 to 9998, which every zone can show.
-EARLIEST, LATEST = -62_104_060_800.0, 253_370_764_800.0
 # One zone for each widespread rule of summer time. They stand in for a zone that is not named.
 COMMON = (
     *("Europe/Berlin", "Europe/London", "Europe/Helsinki", "America/New_York", "America/Chicago"),
@@ -30,31 +23,6 @@ COMMON = (
 _SPAN = 512 * DAY  # a zone's changes are looked up, and remembered, for so long at a time
 
 
-@lru_cache(256)
-def zone_info(zone: str | None) -> tzinfo:
-    """Raises ValueError unless the text is a zone."""
-    if zone is None or zone.upper() in ("UTC", "Z"):
-        return UTC
-    if offset := re.fullmatch(r"([-+])([01]\d):?([0-5]\d)?", zone, re.ASCII):
-        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(-size if offset[1] == "-" else size)
-    try:
-        return ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(
-            f'{zone[:40]!r} is not a time zone such as "Europe/Berlin", "UTC" or "+05:30"'
-        ) from None
-
-
-def zone_name(zone: str) -> str:
-    """The one spelling of a zone. Raises ValueError unless the text is one."""
-    info = zone_info(zone)
-    return zone if isinstance(info, ZoneInfo) else _offset_name(_offset(info, 0))
-
-
-Zone = Annotated[str, Field(max_length=64, examples=["Europe/Berlin"]), AfterValidator(zone_name)]
-
-
 def local_seconds(times: Floats, zone: str | None) -> Floats:
     """What the zone's wall clock shows at these Unix times, as seconds since its own 1970.
 
@@ -62,7 +30,7 @@ def local_seconds(times: Floats, zone: str | None) -> Floats:
     """
     info = zone_info(zone)
     if isinstance(info, timezone):
-        return times if info is UTC else times + _offset(info, 0)
+        return times if info is UTC else times + offset_at(info, 0)
     spans = np.floor(np.fmin(np.fmax(times, EARLIEST), LATEST) / _SPAN)
     changes = [change for span in np.unique(spans) for change in _changes(info, int(span))]
     starts, offsets = np.array(changes, np.float64).reshape(-1, 2).T
@@ -105,7 +73,7 @@ def from_wall_clock(local: Floats, zone: str) -> Floats:
         raise ValueError(
             f"the dates include {np.datetime64(int(local[row]), 's')}, which {zone} skips for "
             f"summer time; give the zone that they are in, such as "
-            f"{_offset_name(local[row] - times[row])} or UTC"
+            f"{offset_name(local[row] - times[row])} or UTC"
         )
     return times
 
@@ -120,21 +88,21 @@ def zone_with(times: Floats, offsets: Floats, named: bool = False) -> str:
     if changes.size or named:
         rows = [*changes, *changes + 1, 0, -1]
         for zone in _all_zones():
-            fits = all(_offset(zone_info(zone), times[row]) == offsets[row] for row in rows)
+            fits = all(offset_at(zone_info(zone), times[row]) == offsets[row] for row in rows)
             if fits and np.abs(local_seconds(times, zone) - times - offsets).max() < 1:
                 return zone
-    return "UTC" if named else _offset_name(offsets[-1])
+    return "UTC" if named else offset_name(offsets[-1])
 
 
 def zone_of(info: tzinfo, times: Floats) -> str:
     """The text for any library's zone, which holds at these times and for a year after them."""
     if info.utcoffset(None) is not None:
-        return _offset_name(_offset(info, 0))
+        return offset_name(offset_at(info, 0))
     # The standard library's and pytz's say their name, and dateutil's the path of their file.
     if (name := re.sub(r"^tzfile\('(.*/zoneinfo/)?|'\)$", "", str(info))) in _zone_names():
         return name
     probes = np.linspace(times.min(initial=LATEST), times.max(initial=EARLIEST) + 366 * DAY, 2000)
-    return zone_with(probes, np.array([_offset(info, probe) for probe in probes]))
+    return zone_with(probes, np.array([offset_at(info, probe) for probe in probes]))
 
 
 @lru_cache(1)
@@ -147,23 +115,13 @@ def _all_zones() -> Iterator[str]:
     yield from sorted(_zone_names(), key=lambda name: ("/" not in name, name))
 
 
-def _offset(info: tzinfo, time: float) -> float:
-    offset = datetime.fromtimestamp(min(max(time, EARLIEST), LATEST), info).utcoffset()
-    return offset.total_seconds() if offset else 0.0
-
-
-def _offset_name(offset: float) -> str:
-    hours, minutes = divmod(round(abs(offset) / 60), 60)
-    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "UTC"
-
-
 @lru_cache(4096)
 def _changes(info: tzinfo, span: int) -> list[tuple[int, float]]:
     """The start of a span and each change within it, with the offset from then on."""
-    changes = [(span * _SPAN, _offset(info, span * _SPAN))]
+    changes = [(span * _SPAN, offset_at(info, span * _SPAN))]
     for end in range(span * _SPAN + 4 * DAY, (span + 1) * _SPAN + 1, 4 * DAY):
-        if (offset := _offset(info, end)) != changes[-1][1]:
+        if (offset := offset_at(info, end)) != changes[-1][1]:
             seconds = range(end - 4 * DAY, end + 1)
-            place = bisect_left(seconds, True, key=lambda time: _offset(info, time) == offset)
+            place = bisect_left(seconds, True, key=lambda time: offset_at(info, time) == offset)
             changes.append((seconds[place], offset))
     return changes

@@ -15,7 +15,7 @@ from phasewatch.monitor.progress import ChannelProgress, alarm_of
 from phasewatch.nature.results import Nature
 from phasewatch.refusal import reading_state_of
 from phasewatch.signals.times import as_date, dated
-from phasewatch.signals.zones import zone_info
+from phasewatch.signals.zone_names import zone_info
 from phasewatch.store import alarms, catalogue, segments, tables
 from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.records import Event, Finding, Source

@@ -14,7 +14,7 @@ from phasewatch.files.tables import Columns, tabulate
 from phasewatch.files.text.cells import Kind, kind_of
 from phasewatch.files.times import find_times
 from phasewatch.signals.samples import Counts
-from phasewatch.signals.zones import zone_name
+from phasewatch.signals.zone_names import zone_name
 
 
 def read(file: File, request: Request) -> Iterator[Block]:
