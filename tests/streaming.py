@@ -93,7 +93,7 @@ def scanned(values, **options):
 
 def undated(findings):
     """Without the dates, which a session takes from the rows' arrival if it is given none."""
-    dates = "time", "duration", "seen"  # the last is brought up to date along with the duration
+    dates = "time", "duration"
     return [{k: v for k, v in each.items() if not k.endswith(dates)} for each in findings]
 
 
@@ -143,6 +143,9 @@ def assert_findings(server, id, found, view=list):
     expected = found.model_dump(mode="json")
     kept = {part: server.http.get(f"/v1/sessions/{id}/{part}").json()[part] for part in PARTS}
     kept["alarms"] = [alarm for alarm in alarms_of(server, id) if alarm["kind"] != "silent"]
+    for alarm in (*kept["alarms"], *expected["alarms"]):
+        if alarm["end"] is None:  # its length is that at the moment of reading
+            alarm["seen"] = alarm["duration"] = None
     for part, findings in kept.items():
         ours = [{k: v for k, v in each.items() if k not in OF_THE_SERVICE} for each in findings]
         assert sorted(view(ours), key=repr) == sorted(view(expected[part]), key=repr), part

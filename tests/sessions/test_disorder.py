@@ -206,13 +206,13 @@ def troubled(trouble):
     elif trouble == "reboot to the same times":
         times = np.append(np.arange(500.0), np.arange(400))
     else:
-        times[500:] += {"back an hour": -3600, "back 100 s": -100, "set ahead": 7200}[trouble]
+        times[500:] += {"back an hour": -3600, "back 100 s": -100, "back a year": -YEAR, "set ahead": 7200}[trouble]
     return times
 
 
 TROUBLES = [
     *("a year ahead", "an hour ahead", "1970", "first in 2106", "first in 1970", "starts in 2106"),
-    *("reboot", "reboot to the same times", "back an hour", "back 100 s", "set ahead"),
+    *("reboot", "reboot to the same times", "back an hour", "back 100 s", "back a year", "set ahead"),
 ]
 
 
@@ -240,6 +240,32 @@ def test_no_time_blinds_a_session(hub, trouble, size):
         await restarted.database.read(export.pack, "s", file := io.BytesIO())
         await restarted.database.write(export.store, export.unpack(file, "copy"), hub.limits)
         assert_holds(await history(restarted, "copy"), rows.times, rows.values)
+
+    run(scenario())
+
+
+def test_a_wild_row_in_a_sessions_first_batch_costs_no_other(hub):
+    times, values = NOW - 900 + np.arange(501.0), signal(501)
+    times[250] = 2.0**32
+
+    async def scenario():
+        await send(hub, times, values)
+        await wait_out(hub)
+        assert_holds(await history(hub, "s"), np.sort(times), values[np.argsort(times)])
+        assert len(await kept(hub, "s")) == 500 and "clock" in await kinds(hub)
+
+    run(scenario())
+
+
+def test_a_backfill_in_small_pieces_is_no_clock_set_back(hub):
+    times, values = NOW - 2100 + np.arange(2100.0), signal(2100)
+
+    async def scenario():
+        await send(hub, times[2000:], values[2000:])
+        await send(hub, times[:2000], values[:2000], size=100)
+        await wait_out(hub)
+        assert_holds(await history(hub, "s"), times, values)
+        assert await kinds(hub) == []
 
     run(scenario())
 

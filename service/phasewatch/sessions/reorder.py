@@ -26,7 +26,7 @@ from phasewatch.store.saved import Intake
 MARGIN = 3  # times the lateness that was seen is allowed for,
 ALLOWANCE_KEPT = 0.999  # and this much of the allowance is left after each arrival
 LEAST_WAIT, LONGEST_WAIT = 2.0, 60.0  # seconds, unless the sender's own pauses are longer
-MOST_HELD = 200_000  # values
+MOST_AHEAD, MOST_BEHIND = 200_000, 10_000  # values
 CONVINCING = 3  # rows on another clock, which one wild time is not
 PERSISTENT = 16  # arrivals on another clock
 LEAP_STEPS, LEAP_SECONDS = 100, 60.0  # a step that is longer than both is a leap
@@ -34,6 +34,7 @@ FAR = 1800.0  # seconds by which a clock that runs ahead is plainly wrong
 SET_BACK = 26 * 3600.0  # the most that zones differ by
 UPTIME = 3e8  # a smaller time counts from a reboot, or from a clock's reset to 1970
 BULK = 4  # times the usual number of rows in an arrival
+LIVE_ROWS = 500  # in an arrival, beyond which it is more like a piece of a file
 OLD_CLOCK_ROWS = 10_000  # for which rows may be sent again that were dated before a trouble
 TICK = 1e-6  # seconds between rows that arrive together, where times have to rise
 
@@ -154,7 +155,7 @@ class Reorder:
         if latest is None:
             return
         self._end_run(line)
-        self._pause = max(0.0, line.now - self.intake.arrived)
+        self._pause = max(0.0, line.now - self.intake.arrived) if self.intake.size else 0.0
         if (newest := self._newest(line)) > self._reached:
             self._arrive(newest, len(rows.times), line.now)
         doubted = self._doubted(line)
@@ -175,8 +176,10 @@ class Reorder:
         if not ((known.following == rows.times) & ~known.differs)[fresh].all():
             run = self._extend_run(rows, known, line)
             doubtful = not bulk and self._near(rows, line) and fits[fresh].mean() <= 0.5
-            proved = run.contradictions >= CONVINCING or run.arrivals >= PERSISTENT
-            proved |= run.rows * rows.values.shape[1] > MOST_HELD
+            doubtful &= run.rows * rows.values.shape[1] <= MOST_BEHIND
+            # Rows before the first may yet lead up to it, however many they are.
+            among = run.arrivals >= PERSISTENT and np.isfinite(known.previous[-1])
+            proved = among or run.contradictions >= CONVINCING
             went_back = (doubtful and proved) or self._surely_back(run, rows, known, line)
         self.changed, self.stirred = True, line.now
         if went_back:  # and then a value that was there at the same time is chance
@@ -227,7 +230,7 @@ class Reorder:
         count = max(int(due.sum()), len(times) - self._doubted(line))
         if count and self.intake.allowance:
             due |= times <= times[count - 1] - min(self.intake.allowance, self._most_late(line))
-            due[: -max(1, MOST_HELD // values.shape[1])] = True
+            due[: -max(1, MOST_AHEAD // values.shape[1])] = True
             steps = times - np.append(line.last, times[:-1])
             follows = (steps <= 1.5 * (line.step or math.inf)) | np.isinf(steps)
             due |= follows & ~np.isnan(values[:, expected]).any(axis=1)
@@ -363,9 +366,10 @@ class Reorder:
         return len(rows.times) > max(PERSISTENT, BULK * self.intake.size) and not rebooted
 
     def _near(self, rows: Rows, line: Line) -> bool:
-        """Whether the times are such as a clock is set back to, or those before may be wild."""
+        """Whether they come as live rows do, or have such times as a clock is set back to."""
         few = line.rows - self.intake.restarted < CONVINCING
-        return few or not UPTIME <= rows.times[0] < line.last - SET_BACK
+        usual = len(rows.times) <= min(2 * self.intake.size, LIVE_ROWS)
+        return few or usual or not UPTIME <= rows.times[0] < line.last - SET_BACK
 
     def _surely_back(self, run: _Run, rows: Rows, known: Known, line: Line) -> bool:
         """Whether the times are back from the future, or go on by themselves at a live pace."""
