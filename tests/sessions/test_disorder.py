@@ -206,13 +206,25 @@ def troubled(trouble):
     elif trouble == "reboot to the same times":
         times = np.append(np.arange(500.0), np.arange(400))
     else:
-        times[500:] += {"back an hour": -3600, "back 100 s": -100, "back a year": -YEAR, "set ahead": 7200}[trouble]
+        times[500:] += {
+            "back an hour": -3600,
+            "back 100 s": -100,
+            "back a year": -YEAR,
+            "set ahead": 7200,
+        }[trouble]
     return times
 
 
 TROUBLES = [
     *("a year ahead", "an hour ahead", "1970", "first in 2106", "first in 1970", "starts in 2106"),
-    *("reboot", "reboot to the same times", "back an hour", "back 100 s", "back a year", "set ahead"),
+    *(
+        "reboot",
+        "reboot to the same times",
+        "back an hour",
+        "back 100 s",
+        "back a year",
+        "set ahead",
+    ),
 ]
 
 

@@ -14,7 +14,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache, ingest, reorder
 from phasewatch.sessions.ingest import Batch, Outcome
 from phasewatch.sessions.session import Session
-from phasewatch.store import replicas, tables
+from phasewatch.store import claims, replicas, tables
 from phasewatch.store.options import SessionFilter, SessionOptions
 from tests.sessions.hubs import (
     alarms_in,
@@ -213,6 +213,34 @@ def test_rows_that_wait_are_watched_after_a_kill_though_no_more_come(tmp_path, m
                 await asyncio.sleep(0.1)
 
     run(scenario())
+
+
+def test_rows_are_not_held_up_by_the_replay_of_a_fleet(tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "SLOW_TO_LOAD", 100)
+    values, ids = ar(630), [f"s{n}" for n in range(10)]
+
+    async def write(hub, start, stop):
+        rows = np.arange(start, stop)
+        outcomes = await hub.write([batch(id, rows, x=values[rows]) for id in ids])
+        assert outcomes == [Outcome(stop - start)] * 10
+
+    async def scenario():
+        for start, stop in ((0, 600), (600, 610), (610, 620)):  # and a kill after each
+            hub = open_hub(tmp_path)
+            await write(hub, start, stop - 1)
+            await write(hub, stop - 1, stop)
+            assert not (start and hub.cache.live)
+            assert len((await history(hub, "s3")).times) == stop
+            await hub.upkeep.trim_journal()
+            if stop < 620:
+                await hub.database.write(replicas.fence, hub.peers.me, None)
+        await hub.upkeep.wake()
+        assert len(hub.cache.live) == 10
+        await write(hub, 620, 630)
+        return await kept(hub, "s3")
+
+    expected = Predictor(channels=["x"]).run(values[:, None], times=np.arange(630.0))
+    np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
 
 
 async def trickle(hub, id):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy.exc import IntegrityError
 
@@ -12,10 +13,11 @@ from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.live import LiveSession, State
 from phasewatch.sessions.schedule import Changes
-from phasewatch.store import commits, replicas
+from phasewatch.store import claims, commits, replicas
 from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.commits import Commit
 from phasewatch.store.database import Database
+from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Finding
 from phasewatch.threads import TimeSlice
@@ -64,6 +66,13 @@ class Writer:
         """Commit every change made so far. Callers that arrive together share one commit."""
         self._waiting = self._waiting or asyncio.create_task(self._flush())
         await asyncio.shield(self._waiting)
+
+    async def park(self, offers: Mapping[str, tuple[Sequence[str], Rows]]) -> set[str]:
+        """Commit rows for those of these gated sessions that are slow to load. Returns which."""
+        me = await self._peers.enrolled()
+        async with self._lock:  # so that the journal is written in the order of its positions
+            position = self._peers.journal_position(len(offers))
+            return await self._database.write(claims.park, me, position, offers, self._limits)
 
     async def _flush(self) -> None:
         async with self._lock:

@@ -21,10 +21,12 @@ from phasewatch.sessions.session import Frame, unseen
 from phasewatch.signals.samples import Floats
 from phasewatch.store.claims import Claim, Elsewhere
 from phasewatch.store.history import StoredSession
+from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100
+PARKED_FROM, PARKED_AT_ONCE = 8, 1_000  # sessions of one request that are not in memory
 
 Parser = Callable[[SessionOptions], Frame]
 Reader = Callable[[Callable[[StoredSession], Any]], Awaitable[Any]]
@@ -174,6 +176,8 @@ class Ingest:
                 gated[batch.id].append(place)
             if time_slice.over():
                 await time_slice.pause()
+        if len(gated) >= PARKED_FROM:
+            await self._park(batches, gated, results)
         for group in self._groups(batches, gated, results):
             # A receipt holds its session in memory, so none is kept while others are loaded.
             if any(claim.create for claim in group):
@@ -187,6 +191,23 @@ class Ingest:
                             results[place] = held if isinstance(held, Elsewhere) else _refused(held)
         await self._redeem(results)
         return results
+
+    async def _park(
+        self, batches: Sequence[Batch], gated: dict[str, list[int]], results: list[_Result]
+    ) -> None:
+        """After a crash a fleet takes minutes to load, for which its rows must not be held up."""
+        cache = self._cache
+        ids = [id for id in gated if id not in cache.live and len(gated[id]) == 1]
+        for first in range(0, len(ids), PARKED_AT_ONCE):
+            async with cache.gated(some := ids[first : first + PARKED_AT_ONCE]):
+                offers = {
+                    id: (batch.channels, Rows.of(batch.times, batch.values))
+                    for id in some
+                    if id not in cache.live and (batch := batches[gated[id][0]]).times is not None
+                }
+                for id in await self._writer.park(offers) if offers else ():
+                    (place,) = gated.pop(id)
+                    results[place] = Outcome(len(batches[place].values))
 
     async def _redeem(self, results: list[_Result]) -> None:
         """Commit, and turn each receipt into its outcome, or into another attempt."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from phasewatch.sessions.session import Session
 from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.saved import AHEAD, Checkpoint, Entry
+from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Checkpoint, Entry
 
 # The tail becomes a segment at these rows or bytes, or at this age, which bounds the journal.
 FOLD_ROWS = 512
@@ -22,7 +22,6 @@ SNAPSHOT_ROWS = 24_000
 SNAPSHOT_SECONDS = 10
 MOST_SNAPSHOT_ROWS = 250_000
 LONG_REPLAY = 5_000  # rows, after which a restored session is given a snapshot at once
-SHORT_REPLAY = 64  # rows, which a session that leaves memory may be left to replay
 REVIEW_SECONDS = 2
 NEIGHBOURS = 64  # sessions that share pages of the store, and so do well to fold together
 

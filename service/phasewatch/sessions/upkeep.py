@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 1.0
 BACKFILL_PAUSE = 1.0  # seconds without more of it, after which it is learnt
-WOKEN_AT_ONCE = 16
+WOKEN_AT_ONCE = 8  # whose rows wait meanwhile
 DELETED_AT_ONCE = 100
 RECOVERED_AT_ONCE = 250
 
@@ -88,11 +88,13 @@ class Upkeep:
 
     async def wake(self) -> None:
         """Load the sessions that have work left from before they were last in memory."""
-        ids = await self._database.read(claims.to_wake, WOKEN_AT_ONCE)
-        async with self._cache.gated(ids):
-            for live in await self._cache.claim([Claim(id=id) for id in ids]):
-                if isinstance(live, LiveSession):
+        while ids := await self._database.read(claims.to_wake, self._peers.me, WOKEN_AT_ONCE):
+            async with self._cache.gated(ids):
+                held = await self._cache.claim([Claim(id=id) for id in ids])
+                for live in (lives := [each for each in held if isinstance(each, LiveSession)]):
                     live.checkpoint()
+            if len(lives) < WOKEN_AT_ONCE:
+                return
 
     def catch_up(self, live: LiveSession) -> None:
         """Start on the rows that have waited long enough to be watched, or to be learnt."""

@@ -9,6 +9,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -18,19 +19,23 @@ from phasewatch.refusal import Refusal, no_session, reading_state_of, superseded
 from phasewatch.signals.names import Columns
 from phasewatch.store import catalogue, journal, replicas, segments, tables
 from phasewatch.store.history import StoredSession
-from phasewatch.store.log import Rows, Shape, Tail
+from phasewatch.store.log import Rows, Shape, Tail, arranged
 from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.pace import Pace
-from phasewatch.store.saved import Saved
-from phasewatch.store.tables import sessions, summaries
+from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Entry, Saved
+from phasewatch.store.tables import sessions, snapshots, summaries
 
 logger = logging.getLogger(__name__)
 
 NO_OWNER = 0
 """Stands for the holder of a session that was freed just now. Asking it leads to a new claim."""
+SLOW_TO_LOAD = 200_000  # samples to replay for one request, which take a second or two
+PARKED = 1.0
+"""The time to wake of a session whose owner has taken rows for it without loading it."""
 _ENROLLED = select(tables.owners.c.key)
 _NAMED = sessions.c.id.in_(bindparam("ids", expanding=True))
 _HEADS = select(sessions.c.id, sessions.c.key, sessions.c.owner).where(_NAMED)
+_REPLAYS = _HEADS.add_columns(sessions.c.folded, snapshots.c.at).outerjoin(snapshots)
 _WHOLE = catalogue.WHOLE.where(_NAMED)
 
 
@@ -126,6 +131,50 @@ def claim(
     return results
 
 
+def park(
+    connection: Connection,
+    me: int,
+    position: int,
+    offers: Mapping[str, tuple[Sequence[str], Rows]],
+    limits: SessionLimits,
+) -> set[str]:
+    """Take rows by these columns for sessions that would be slow to load, and return their ids.
+
+    The rows go into the journal as ones that wait, and their sessions are woken in the background.
+    """
+    if not replicas.hold(connection, me):
+        return set()
+    others, named = set(connection.scalars(_ENROLLED)) - {me}, {"ids": list(offers)}
+    replays = {
+        row.key: max(0, row.folded - (row.at or 0) - SHORT_REPLAY) * len(offers[row.id][0])
+        for row in connection.execute(_REPLAYS, named)
+        if row.owner not in others
+    }
+    if sum(replays.values()) < SLOW_TO_LOAD:
+        return set()
+    rows = catalogue.lock(connection, replays)
+    others = set(connection.scalars(_ENROLLED)) - {me}
+    rows = {key: row for key, row in rows.items() if row.owner not in others}
+    if new := {key: row for key, row in rows.items() if row.owner != me or row.wake != PARKED}:
+        _recover(connection, new, limits)
+        rows |= catalogue.lock(connection, new)
+    entries, heads = [], []
+    for key, row in rows.items():
+        names, offered = offers[row.id]
+        with suppress(Refusal):  # a damaged session says so when it is claimed
+            options = catalogue.options_of(row)
+            fits = row.timed_from is not None and set(names) <= set(options.columns)
+            if fits and row.last_time is not None and offered.times.min() > row.last_time:
+                data = offered._replace(values=arranged(offered.values, names, options.columns))
+                entries.append(Entry(key, AHEAD, len(data.times), Shape.of(options), data.pack()))
+                if key in new:
+                    owned = {"owner": me, "journal": position, "due": None, "wake": PARKED}
+                    heads.append(owned | {"which": key, "producer": None})
+    tables.update(connection, sessions, heads)
+    journal.append(connection, position, entries, time.time())
+    return {rows[entry.key].id for entry in entries}
+
+
 def _damaged(result: object) -> bool:
     return isinstance(result, Refusal) and result.code == "session_damaged"
 
@@ -140,13 +189,19 @@ def _read(stored: StoredSession, wish: Claim) -> Claimed | Refusal:
 
 
 def owned(connection: Connection, owner: int) -> Sequence[str]:
-    return connection.scalars(select(sessions.c.id).where(sessions.c.owner == owner)).all()
+    """But for those that are parked."""
+    unparked = sessions.c.wake.is_distinct_from(PARKED)
+    return connection.scalars(
+        select(sessions.c.id).where(sessions.c.owner == owner, unparked)
+    ).all()
 
 
-def to_wake(connection: Connection, limit: int) -> Sequence[str]:
-    """Sessions that nobody holds, and that have work to do."""
-    query = select(sessions.c.id).where(sessions.c.wake < time.time(), sessions.c.owner.is_(None))
-    return connection.scalars(query.order_by(sessions.c.wake).limit(limit)).all()
+def to_wake(connection: Connection, me: int | None, limit: int) -> Sequence[str]:
+    """Sessions that are in nobody's memory, and that have work to do."""
+    parked = (sessions.c.owner == me) & (sessions.c.wake == PARKED)
+    query = select(sessions.c.id).where(sessions.c.wake < time.time())
+    query = query.where(sessions.c.owner.is_(None) | parked).order_by(sessions.c.wake)
+    return connection.scalars(query.limit(limit)).all()
 
 
 def abandoned(connection: Connection, limit: int) -> tuple[int, Sequence[str]] | None:

@@ -34,7 +34,10 @@ def _moment(given: Any) -> float:
     """Unix seconds, from those or from ISO 8601 with a zone."""
     with suppress(ValueError, TypeError):
         given = float(given)
-    return as_times([given]).item()
+    try:
+        return as_times([given]).item()
+    except ValueError:
+        raise ValueError("give Unix seconds, or ISO 8601 with a zone") from None
 
 
 SessionId = Annotated[Name, Field(examples=["pump-7"]), AfterValidator(_not_dots)]

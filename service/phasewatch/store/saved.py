@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 # The rows before a snapshot that a changed model or detector learns from.
 RELEARNT_ROWS = 8_192
+SHORT_REPLAY = 64  # rows, which a session that leaves memory may be left to replay
 TRACE_ROWS = 60  # of the first channel, kept for listings
 AHEAD = -1
 """The start of an entry whose rows wait for their turn."""
