@@ -20,7 +20,7 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.sessions import commit, schedule
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
-from phasewatch.store import alarms, catalogue, segments
+from phasewatch.store import alarms, catalogue, replicas, segments
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.log import Log
 from phasewatch.store.options import SessionLimits, SessionOptions
@@ -70,6 +70,35 @@ async def slow_sensors(sessions=1000, rounds=512):
             hub.cache.lose_all()
         database.close()
     return f"{log + snapshots:.0f}, of which snapshots {snapshots:.0f}"
+
+
+async def recovery(sessions=200, rows=5000):
+    """CPU for each session of a killed process: to take its next row, and to watch it again."""
+    values, names = signal(rows + 2), [f"sensor-{n}" for n in range(sessions)]
+    with TemporaryDirectory() as folder:
+        database = Database(store_url(f"sqlite:///{folder}/store.db"))
+        database.migrate()
+        killed, hub = (Hub(database, SessionLimits(silence=1e6)) for _ in range(2))
+
+        async def write(hub, start, stop):
+            began, times = time.process_time(), 1.7e9 + np.arange(start, stop)
+            await hub.write(
+                [Batch(n, {}, ("value",), values[start:stop, None], times) for n in names]
+            )
+            return time.process_time() - began
+
+        await write(killed, 0, rows - 250)
+        for live in list(killed.cache.live.values()):
+            await live.judged(rows - 250)
+        await write(killed, rows - 250, rows)
+        await database.write(replicas.fence, killed.peers.me, None)
+        killed.peers.fenced(killed.peers.me)
+        first, later = await write(hub, rows, rows + 1), await write(hub, rows + 1, rows + 2)
+        began = time.process_time()
+        await hub.upkeep.wake()
+        costs = (1e3 * cost / sessions for cost in (first, later, time.process_time() - began))
+        database.close()
+    return "{:.1f} ms, then {:.2f} ms a row; {:.0f} ms to load it".format(*costs)
 
 
 async def paced(socket, values, rate, size):
@@ -199,6 +228,9 @@ WORK = {
     ],
     "slow": lambda: [
         ("1,000 sessions at 1 Hz: bytes written a sample", 400, uvloop.run(slow_sensors()))
+    ],
+    "recovery": lambda: [
+        ("After a kill, 5,000 rows from a snapshot: CPU to take a row", "", uvloop.run(recovery()))
     ],
     "fast": lambda: [("One session at 25.6 kHz: the same", 100, uvloop.run(fast_sensor()))],
     "cold": lambda: [("CPU for one posted sample, session out of memory", "5 ms", cold_samples())],

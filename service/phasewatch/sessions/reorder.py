@@ -20,8 +20,7 @@ from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import as_date
 from phasewatch.store.late import END, Known, compare
 from phasewatch.store.log import Rows
-from phasewatch.store.pace import MEMORY, UPLOAD_SPEED
-from phasewatch.store.saved import Intake
+from phasewatch.store.saved import MEMORY, UPLOAD_SPEED, Intake
 
 MARGIN = 3  # times the lateness that was seen is allowed for,
 ALLOWANCE_KEPT = 0.999  # and this much of the allowance is left after each arrival

@@ -11,7 +11,7 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
 from phasewatch.signals.times import as_date
-from phasewatch.store import catalogue, mutes, outbox, selecting, tables
+from phasewatch.store import catalogue, mutes, outbox, tables
 from phasewatch.store.alarm_records import (
     Acknowledgement,
     AlarmCount,
@@ -23,10 +23,10 @@ from phasewatch.store.alarm_records import (
     StoredAlarm,
     StoredFeedback,
 )
+from phasewatch.store.catalogue import Condition
 from phasewatch.store.mutes import Mute
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Event
-from phasewatch.store.selecting import Condition
 from phasewatch.store.tables import WHICH, Query, alarms, sessions
 
 OPEN = alarms.c.stop.is_(None)
@@ -298,14 +298,14 @@ def counts(connection: Connection, chosen: AlarmFilter, limit: int) -> list[Alar
 
 
 def _conditions(connection: Connection, chosen: AlarmFilter) -> list[Condition]:
-    conditions = selecting.labelled(connection, chosen.label)
+    conditions = catalogue.labelled(connection, chosen.label)
     words = sessions.c.words + alarms.c.words
     for word in (chosen.text or "").casefold().split():
-        conditions.append(selecting.holds(connection, words, word))
+        conditions.append(catalogue.holds(connection, words, word))
     if chosen.state:
         conditions.append(_STATES[chosen.state])
     if chosen.channel:
-        conditions.append(selecting.holds(connection, alarms.c.channels, f"\n{chosen.channel}\n"))
+        conditions.append(catalogue.holds(connection, alarms.c.channels, f"\n{chosen.channel}\n"))
     for compare, given in (
         (sessions.c.id.__eq__, chosen.session),
         (alarms.c.kind.__eq__, chosen.kind),

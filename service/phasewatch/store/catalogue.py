@@ -1,4 +1,4 @@
-"""Creating and finding sessions."""
+"""Creating sessions, finding them, and picking them out by label and text."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
 from phasewatch.monitor.progress import ChannelProgress, Progress
 from phasewatch.prediction.options import ModelOptions
@@ -14,7 +14,7 @@ from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, no_session, reading_state_of
 from phasewatch.signals import durations
 from phasewatch.store import tables
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.options import Selection, SessionOptions
 from phasewatch.store.tables import sessions, summaries
 
 SessionRow = Row[Any]
@@ -126,3 +126,24 @@ def _label_columns(id: str, labels: Mapping[str, str]) -> dict[str, str]:
 @lru_cache(maxsize=64)
 def _first_report(model: ModelOptions) -> str:
     return Predictor(**model.model_dump()).report().model_dump_json(exclude={"channels"})
+
+
+Condition = ColumnElement[bool]
+
+
+def selected(connection: Connection, chosen: Selection) -> list[Condition]:
+    conditions = labelled(connection, chosen.label)
+    if chosen.text:
+        words = chosen.text.casefold().split()
+        conditions += (holds(connection, sessions.c.words, word) for word in words)
+    return conditions
+
+
+def labelled(connection: Connection, labels: Iterable[str]) -> list[Condition]:
+    return [holds(connection, sessions.c.terms, f"\n{label}\n") for label in labels]
+
+
+def holds(connection: Connection, column: ColumnElement[str], text: str) -> Condition:
+    """Not LIKE, which has wildcards and, in SQLite, ignores case."""
+    find = func.instr if connection.dialect.name == "sqlite" else func.strpos
+    return find(column, text) > 0

@@ -21,8 +21,7 @@ from phasewatch.store import catalogue, journal, replicas, segments, tables
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows, Shape, Tail, arranged
 from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.pace import Pace
-from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Entry, Saved
+from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Entry, Pace, Saved
 from phasewatch.store.tables import sessions, snapshots, summaries
 
 logger = logging.getLogger(__name__)

@@ -21,8 +21,7 @@ from phasewatch.store.late import Block, Known, Span
 from phasewatch.store.legacy import first_release
 from phasewatch.store.log import Log, Rows, Shape, Tail, arranged, unpack_times
 from phasewatch.store.options import SessionOptions
-from phasewatch.store.pace import Pace
-from phasewatch.store.saved import RELEARNT_ROWS, Intake, Saved, Snapshot
+from phasewatch.store.saved import RELEARNT_ROWS, Intake, Pace, Saved, Snapshot
 from phasewatch.store.segments import Layout
 from phasewatch.store.tables import WHICH, snapshots
 

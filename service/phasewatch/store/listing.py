@@ -12,16 +12,15 @@ from sqlalchemy import Connection, and_, func, or_, select
 
 from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals.times import as_date
-from phasewatch.store import catalogue, journal, mutes, segments, selecting
+from phasewatch.store import catalogue, journal, mutes, segments
 from phasewatch.store.alarms import OPEN
-from phasewatch.store.catalogue import SessionRow
+from phasewatch.store.catalogue import Condition, SessionRow
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.legacy import first_release
 from phasewatch.store.log import Shape, Tail
 from phasewatch.store.options import SessionFilter, SessionLimits, SessionOptions, State
 from phasewatch.store.records import DamagedSession, Readings, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
-from phasewatch.store.selecting import Condition
 from phasewatch.store.silence import SILENT
 from phasewatch.store.tables import alarms, sessions
 
@@ -43,7 +42,7 @@ def keys(connection: Connection, chosen: SessionFilter) -> Sequence[int]:
 
 
 def _conditions(connection: Connection, chosen: SessionFilter) -> list[Condition]:
-    conditions = selecting.selected(connection, chosen)
+    conditions = catalogue.selected(connection, chosen)
     if chosen.state:
         silent = sessions.c.key.in_(select(alarms.c.key).where(SILENT))
         expected = or_(

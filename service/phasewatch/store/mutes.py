@@ -11,7 +11,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.signals import durations
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.times import LATEST, as_date
-from phasewatch.store import selecting
+from phasewatch.store import catalogue
 from phasewatch.store.options import Labels, SessionId
 from phasewatch.store.tables import mutes, sessions
 
@@ -70,7 +70,7 @@ def covered(connection: Connection) -> ColumnElement[bool]:
     scopes = [
         and_(
             true() if mute.session is None else sessions.c.id == mute.session,
-            *selecting.labelled(connection, map("=".join, mute.labels.items())),
+            *catalogue.labelled(connection, map("=".join, mute.labels.items())),
         )
         for mute in active(connection)
     ]

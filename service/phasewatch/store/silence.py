@@ -11,7 +11,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.store import alarms, catalogue, tables
 from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.pace import Pace
+from phasewatch.store.saved import Pace
 from phasewatch.store.tables import sessions
 
 RAISED_AT_ONCE = 100
