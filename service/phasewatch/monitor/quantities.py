@@ -40,9 +40,19 @@ class Mark(NamedTuple):
         """A counter's fall, which is raised before the next reading shows what it was."""
         if self.news != FALL:
             return None
-        place = self.seen, self.seen - 1, self.time
-        figures = self.reading, self.top, _FALL_SCORE, repeats
-        return Part(fall_key(name), name, "anomaly", "value", *place, *figures)
+        return Part(
+            fall_key(name),
+            name,
+            "anomaly",
+            "value",
+            index=self.seen,
+            onset=self.seen - 1,
+            onset_time=self.time,
+            value=self.reading,
+            expected=self.top,
+            score=_FALL_SCORE,
+            repeats=repeats,
+        )
 
     def close(self, fall: Part) -> None:
         """End that fall, if the counter has come back or counts on from there."""
