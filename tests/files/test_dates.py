@@ -314,3 +314,18 @@ def test_a_remark_among_the_rows_starts_no_other_table(row):
     lines = text("time", HOURS).splitlines(True)
     with pytest.raises(UnreadableFile, match=f"Line {row + 2}"):
         read_table("".join([*lines[:row], "\npump off,see log\n", *lines[row:]]).encode())
+
+
+@pytest.mark.parametrize("names", ["t", "site,t"])
+@pytest.mark.parametrize("below", ["Legend,codes\n0,ok\n1,fault", "flow: l/s (0 = shut, 9 = open)"])
+def test_a_legend_that_looks_like_rows_adds_none(names, below):
+    cells = ("A," * names.count(",") + f"{i / 10}" for i in range(99))
+    table = read_table(f"{text(names, cells)}\n{below}\n".encode())
+    assert table.values[:, 0].tolist() == VALUES[:99].tolist()
+
+
+def test_advice_on_numbers_above_the_names_works():
+    data = ("45.1,8.2\n" + text("t", (i / 10 for i in range(99)))).encode()
+    with pytest.raises(UnreadableFile, match="skip option to 1"):
+        read_table(data)
+    assert read_table(data, skip=1).values[:, 0].tolist() == VALUES[:99].tolist()

@@ -307,7 +307,8 @@ class Scanner:
             progress=lambda finished: self.advance(finished / samples),
             on_window=None if self.outputs.plot or self.outputs.report else tally.add,
             cancel=self.cancel,
-            **self.options.model_dump(exclude_unset=True) | {"limits": limits},
+            limits=limits,
+            **self.options.model_dump(exclude_unset=True, exclude={"limits"}),
         )
         for window in found.windows:
             tally.add(window)

@@ -254,7 +254,7 @@ class Rows:
                 "Correct it or, for missing samples, set the missing option to "
                 f"{'each of ' * (len(words) > 1)}{listing(words.to_list(), 6)}."
                 + f" If it is part of the heading, set the skip option to {line}."
-                * bool(alone and row < HEADING_DEPTH)
+                * bool(alone and self.keep[:row].sum() < HEADING_DEPTH)
             )
 
     def skip_count(self, first: list[str]) -> bool:
@@ -278,7 +278,11 @@ class Rows:
         cells = self.table[:, position].cast(pl.String)
         worded = cells.str.contains(r"^\p{L}\D*$") & ~cells.str.to_lowercase().is_in(MISSING)
         if (worded := self.keep & worded.fill_null(False)).any():
-            raise self._fault(worded.arg_true()[0], "has text in place of a time. Remove the line")
+            row, problem = worded.arg_true()[0], "has text in place of a time. Remove the line"
+            if row < FEW_ROWS:
+                above = self.layout.first_line + row - 1
+                problem += f" or, if the rows begin below it, set the skip option to {above}"
+            raise self._fault(row, problem)
         if (self.keep & cells.is_null()).sum() == 1 and cells[-1] is None and self.keep[-1]:
             self._drop_last("it has no time, like a row of totals")
 

@@ -25,8 +25,9 @@ from phasewatch.files.text.fields import BLANK, SPACES, filled_width, has_conten
 
 MAX_HEADING = 20_000
 MAX_FOOTER = 1000
-SUMMARY = r"(grand )?totals?|sum(me)?|count|mean|average|avg|median|m(in|ax)(imum)?|std ?(dev)?"
-_AFTER_BLANK = re.compile(r"\n[ \t,;]*\n(?=([^\n]+)\n(?:[ \t,;]*\n)?([^\n]+))")
+SUMMARY = r"(grand )?totals?|sum(me)?|count|mean|average|avg|median|m(in|ax)(imum)?|std ?(dev)?|sd"
+NEAR, RUN = 4000, 6  # the characters beside a blank line that are looked at, and the rows of them
+_BLANK_LINE = re.compile(r"\n(?:[ \t,;]*\n)+")
 SECTION = re.compile(r"^\[[A-Za-z][^\]\n]*\][ \t]*$", re.MULTILINE)
 COUNTED = 8  # fewer rows than this may rise by chance
 
@@ -70,12 +71,18 @@ class Shape:
         worded = self.fits(cells) and all(kind_of(cells[key]) is Kind.TEXT for key in self.keys)
         return worded and sum(map(bool, cells)) > 1
 
-    def starts_again(self, above: list[str], cells: list[str]) -> bool:
-        """Whether the line is a row whose time or number does not go on from that of `above`."""
-        if not all(self.fits(row) and self.resembles(row) for row in (above, cells)):
+    def is_sound(self, cells: list[str]) -> bool:
+        return self.fits(cells) and all(kind_of(cells[k]) is self.kinds[k] for k in self.keys)
+
+    def runs_on(self, rows: list[list[str]]) -> bool:
+        """Whether these are rows, each with a later time or number than the one before."""
+        if not all(self.fits(row) and self.resembles(row) for row in rows):
             return False
-        before, after = above[self.keys[0]], cells[self.keys[0]]
-        return (len(after), after) <= (len(before), before)
+        firsts = [(len(row[self.keys[0]]), row[self.keys[0]]) for row in rows]
+        return all(before < after for before, after in pairwise(firsts))
+
+    def rows_of(self, text: str) -> list[list[str]]:
+        return [split(line, self.separator) for line in text.split("\n") if has_content(line)]
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) > self.keys[-1] and filled_width(cells) <= len(self.kinds)
@@ -186,11 +193,9 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
             f"{skipped + run[-1][0]}."
         )
 
-    if below := _table_below(text, shape, heading):
-        lines = text.count("\n", 0, below)
-        notes.append(f"Ignored another table from line {skipped + lines + 1}.")
-        text = text[:below]
     end, footer = _find_end(text, start, shape)
+    if legend := _legend_below(text, start, end, shape, heading):
+        end, footer = legend, list(filter(has_content, text[legend:].split("\n")))[::-1]
     if footer:
         more = f" and {len(footer) - 1} more lines" if len(footer) > 1 else ""
         notes.append(f"Ignored '{printable(footer[-1])}'{more} below the table.")
@@ -200,31 +205,38 @@ def find_layout(text: str, shape: Shape, skipped: int) -> Layout:
 def _table_above(text: str, shape: Shape) -> int:
     """Where the table's own names begin, if rows under other names come first. Otherwise 0."""
     top = text[: min(len(text) // 3, 100 * MAX_HEADING)]
-    if not (blanks := list(re.finditer(r"\n[ \t,;]*\n", top))):
+    if not (blanks := [found.end() for found in _BLANK_LINE.finditer(top)]):
         return 0
     start, latest, names, first, above = 0, 0, None, None, list[str]()
-    for offset, line in islice(lines_of(text), top.count("\n", 0, blanks[-1].end()) + 20):
+    for offset, line in islice(lines_of(text), top.count("\n", 0, blanks[-1]) + 20):
         cells = split(line, shape.separator)
         if not has_content(line) or not shape.fits(cells):
             continue
         if shape.names_columns(cells):
             latest, names = offset, cells
         elif shape.resembles(cells):
-            if first and names != first and shape.starts_again(above, cells):
-                start = latest
+            if above and names != first and not shape.runs_on([above, cells]):
+                rows = shape.rows_of(text[offset : offset + NEAR])[:RUN]
+                start = latest if shape.runs_on(rows) else start
             first, above = names, cells
     return start
 
 
-def _table_below(text: str, shape: Shape, heading: list[str]) -> int:
-    """Where other names, with rows under them, follow a blank line near the end. Otherwise 0."""
-    first = len(text) - min(len(text) // 3, 100 * MAX_FOOTER)
-    for found in islice(_AFTER_BLANK.finditer(text, first), MAX_FOOTER):
-        names, row = (split(line, shape.separator) for line in found.groups())
-        above = text[max(0, found.start() - 2000) : found.start()].rstrip().rpartition("\n")[2]
-        named = has_content(found[1]) and found[1] not in heading and shape.names_columns(names)
-        if named and shape.starts_again(split(above, shape.separator), row):
-            return found.start(1)
+def _legend_below(text: str, start: int, end: int, shape: Shape, heading: list[str]) -> int:
+    """Where a blank line near the end parts the rows from words or another table. Otherwise 0."""
+    first = end - min((end - start) // 3, 100 * MAX_FOOTER)
+    for blank in islice(_BLANK_LINE.finditer(text, first, end), MAX_FOOTER):
+        rest = text[blank.end() : min(end, blank.end() + NEAR)]
+        line = rest.partition("\n")[0]
+        cells = split(line, shape.separator)
+        keys = [kind_of(cells[key], shape.markers) for key in shape.keys if key < len(cells)]
+        if not has_content(line) or line in heading or keys[:1] != [Kind.TEXT]:
+            continue
+        below = list(filter(shape.is_sound, shape.rows_of(rest)))
+        above = shape.rows_of(text[max(start, blank.start() - NEAR) : blank.start()])[-RUN:]
+        anew = shape.runs_on(above) and not shape.runs_on(above[-1:] + below[:1])
+        if anew if below else end < blank.end() + NEAR:
+            return blank.start()
     return 0
 
 
