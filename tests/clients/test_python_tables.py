@@ -67,8 +67,16 @@ def test_alarms_are_heard_listed_acknowledged_and_muted(client, name):
     (alarm,) = client.alarms(labels=labels, state="open", since=0)["alarms"]
     assert (alarm["kind"], alarm["channels"]) == ("stuck", ["flow"])
     assert heard[-1]["id"] == stream.alarms[-1]["id"] == alarm["id"]
-    client.acknowledge(alarm["id"])
-    assert client.alarm(alarm["id"])["acknowledged"]
+    id, mine = alarm["id"], {"labels": labels, "channel": "flow", "until": datetime.now(UTC)}
+    assert client.acknowledge(id, by="Kim", comment="seen")["acknowledgement"]["by"] == "Kim"
+    assert client.alarm(id)["acknowledged"] and "Kim" in client.alarms_csv(**mine)
+    assert not client.alarms(acknowledged=False, **mine)["alarms"]
+    assert not client.unacknowledge(id)["acknowledged"]
+    assert [each["unacknowledged"] for each in client.alarm_counts(**mine)["sessions"]] == [1]
+    assert client.feedback(id, "normal", by="Kim")["outcome"] == "accepted"
+    assert client.withdraw_feedback(id)["feedback"] is None
+    changed = client.update_session(name, retired="flow", kinds={"flow": "analog"})
+    assert (changed["retired"], changed["kinds"]) == (["flow"], {"flow": "analog"})
     mute = client.mute("2h", labels=labels)
     assert mute in client.mutes()["mutes"]
     client.unmute(mute["id"])
@@ -138,3 +146,20 @@ def test_a_baselines_columns_are_matched_by_name(client):
     frame = pd.DataFrame({"valve": valve, "flow": np.abs(valve) + ar(500, (), 1) / 20})
     found = client.analyze(frame, inputs="valve", baseline=frame)
     assert found["verdict"] == "nonlinear" and not found["drift"]["changed"]
+
+
+def test_scans_take_a_reference_limits_and_a_zone(client, tmp_path):
+    frame = pd.DataFrame({"flow": np.append(ar(700), ar(200, seed=1) + 50)})
+    frame.index = pd.date_range("2026-01-05", periods=900, freq="min", name="time")
+    frame.to_csv(path := tmp_path / "pump.csv")
+    start, stop = frame.index[[0, 600]].tz_localize("Asia/Tokyo")
+    options = {"reference": (start, stop), "limits": {"flow": (None, np.float32(30))}}
+    zone = {"zone": "Asia/Tokyo"}
+    by_file = client.scan_file(path, **options, **zone)["alarms"]
+    by_rows = client.scan(frame.tz_localize("Asia/Tokyo"), **options, **zone)["alarms"]
+    for alarms in by_file, by_rows:
+        assert ("limit", "2026-01-05T11:40:00+09:00") in {
+            (a["kind"], a["onset_time"]) for a in alarms
+        }
+    with pytest.raises(PhasewatchError, match="reference must start before it stops"):
+        client.scan_file(path, reference=(600, 0))

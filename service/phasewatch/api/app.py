@@ -7,7 +7,6 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from phasewatch.api.auth import Authentication, Policy
-from phasewatch.api.logs import AccessLog
 from phasewatch.api.problems import answer_errors_with_problems
 from phasewatch.api.routes import (
     alarms,
@@ -26,6 +25,7 @@ from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
 from phasewatch.api.transport.admission import Admission, Staggered
 from phasewatch.api.transport.bodies import Bodies, Uploads
+from phasewatch.api.transport.logs import AccessLog
 from phasewatch.sessions.profiles import Profiles
 
 ROUTES = stream, watch, analysis, files, sessions, records, alarms, influx, operation, page

@@ -22,9 +22,9 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from phasewatch.api.auth import Policy, can_tell_accounts, tokens, webhook_secret
-from phasewatch.api.logs import log_config
 from phasewatch.api.settings import CannotStart, Settings
 from phasewatch.api.transport.connections import BoundedHttp, BoundedSocket
+from phasewatch.api.transport.logs import log_config
 from phasewatch.connectors.inputs.registry import sources
 from phasewatch.connectors.options import BadSetting, is_loopback
 from phasewatch.connectors.outputs.registry import targets

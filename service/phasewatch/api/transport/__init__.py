@@ -1,1 +1,1 @@
-"""Bounds on what a slow, silent or hasty peer can take from the server."""
+"""What every connection passes through: bounds on slow or hasty peers, and the access log."""
