@@ -83,6 +83,7 @@ _FORMS = {
     r"^[^\x00": "must hold no tab, line break or other control character",
     "^[!-~]{1,64}": "must be 1 to 64 ASCII characters, with no space",
     "^[!-~]": "must be ASCII characters, with no space",
+    r"^\d{1,16}@": "must be a row, or the last page's `more`",
     "^whsec_": "must be whsec_ and then 24 bytes or more in base64",
 }
 

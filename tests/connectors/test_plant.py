@@ -28,7 +28,7 @@ ODD = 'z "odd"\\'
 def plant(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plant")
     with mosquitto(folder) as broker, Receiver() as receiver:
-        settings = {"mqtt": f"mqtt://127.0.0.1:{broker.port}", "max_series": 10, "silence": 3600}
+        settings = {"mqtt": f"mqtt://127.0.0.1:{broker.port}", "max_series": 16, "silence": 3600}
         with Server(folder, webhook=f"{receiver.url}/secret-path", **settings) as server:
             server.broker, server.receiver = broker, receiver
             server.secret = server.command("token", "--webhook")
@@ -82,7 +82,7 @@ def test_metrics_of_sessions_put_trouble_first_and_feed_the_grafana_dashboard(pl
     assert own["info"].labels == {"session": ODD, "a_b": '"', "label_session": "x"}
     assert own["open_alarms"].value == 1 and own["gain_decibels"].value > 0
     assert 0 <= own["nonlinearity"].value < 0.2 and 0 <= own["age_seconds"].value < 120
-    assert sum("session" in sample.labels for f in families for sample in f.samples) <= 10
+    assert sum("session" in sample.labels for f in families for sample in f.samples) <= 16
     assert metric(plant, "phasewatch_sessions") - metric(plant, "phasewatch_sessions_left_out") == 2
 
     used = set(re.findall(r"phasewatch_\w+", (DEPLOY / "grafana.json").read_text()))

@@ -65,7 +65,7 @@ class Settings(BaseSettings, ConnectorOptions):
     )
     max_body: int = Field(64 * 2**20, ge=1024, description="Most bytes in a scan or an upload.")
     max_series: int = Field(
-        10_000, ge=0, le=500_000, description="Most series of single sessions in /metrics; 5 each."
+        16_000, ge=0, le=800_000, description="Most series of single sessions in /metrics; 8 each."
     )
     patience: float = Field(
         10, gt=0, description="Seconds that a request or its answer may stall before it is dropped."
