@@ -65,7 +65,7 @@ class Window(Protocol):
 
 class Event(Protocol):
     @property
-    def onset(self) -> int | None: ...
+    def onset_range(self) -> tuple[int, int] | None: ...
 
     @property
     def index(self) -> int: ...
@@ -109,7 +109,7 @@ def plot_scan(
     rate: float | None,
     title: str | None = None,
 ) -> Figure:
-    """Nonlinearity and its interval. An event is shaded from its onset to when it was raised."""
+    """Nonlinearity and its interval. An event is shaded where it began, and named where raised."""
     unit = 1 / rate if rate else 1
     figure = Sheet(10, 3.2 if values is None else 5)
     panels = figure.subplots(1 if values is None else 2, sharex=True, squeeze=False)[:, 0]
@@ -130,8 +130,9 @@ def plot_scan(
             heights = np.nan_to_num(degrees[chosen])
             timeline.scatter(middles[chosen], heights, 18, colour, marker=marker, label=verdict)
     for event in events:
+        first, last = event.onset_range or (event.index, event.index)
         for panel in panels:
-            panel.axvspan((event.onset or 0) * unit, event.index * unit, color=ORANGE, alpha=0.15)
+            panel.axvspan(first * unit, last * unit, color=ORANGE, alpha=0.15)
         label = f" {event.kind}".replace("_", " ")
         timeline.text(event.index * unit, 1, label, rotation=90, va="top", fontsize="small")
     timeline.set(xlabel="seconds" if rate else "sample", ylabel="nonlinearity", ylim=(-0.04, 1.04))
