@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.incidents import FAULTS, NORMAL, STEADY
 from benchmarks.publishing import publish
 from phasewatch import Predictor, scan
-from phasewatch.alarms.legacy_detectors import Detectors
+from phasewatch.alarms.detectors.bank import Detectors
 
 SENSITIVITIES = ("low", "normal", "high")
 STEADY_SAMPLES = 300_000

@@ -1,12 +1,15 @@
 """What is raised, how soon, and in what words."""
 
 import re
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks.incidents import FAULTS, NORMAL, STEADY
 from benchmarks.signals import ar
+from phasewatch.signals.zones import local_seconds
 
 ONSET = 2000
 EXPECTED = {
@@ -16,6 +19,7 @@ EXPECTED = {
     "Three times as loud": ("shift", 200),
     "A third as loud": ("shift", 400),
 }
+TRIPS = [1500, 2230, 2710, 3900, 4420, 5310, 5750, 6980, 7600]
 
 
 def after(alarms, row=ONSET):
@@ -24,13 +28,13 @@ def after(alarms, row=ONSET):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("signal", ["White noise", "AR(4)", "Sine in noise"])
-def test_a_fault_is_one_alarm_of_its_kind_and_soon(recording, signal, fault):
+def test_a_fault_is_one_alarm_of_its_kind_and_soon_and_stays_open(recording, signal, fault):
     values = FAULTS[fault](NORMAL[signal](ONSET + 1500, np.random.default_rng(2)), ONSET)
     (alarm,) = after(recording(values).alarms())
     kind, delay = EXPECTED[fault]
-    assert alarm.kind == kind
+    assert (alarm.kind, alarm.end) == (kind, None)
     assert alarm.index <= ONSET + delay
-    assert abs(alarm.onset - ONSET) <= 100
+    assert abs(alarm.onset - ONSET) <= 50
 
 
 def test_steady_signals_stay_quiet(recording):
@@ -41,44 +45,134 @@ def test_steady_signals_stay_quiet(recording):
 
 @pytest.mark.parametrize("rows", [1, 10])
 @pytest.mark.parametrize("size", [15, 1e9])
-def test_a_spike_is_an_anomaly_that_soon_ends(recording, noise, rows, size):
+def test_a_spike_is_an_anomaly_that_ends_with_it(recording, noise, rows, size):
     values = noise(76, 1, 3000)
     values[ONSET : ONSET + rows] += size
     (alarm,) = recording(values).alarms()
     assert (alarm.kind, alarm.onset, alarm.index) == ("anomaly", ONSET, ONSET + 1)
-    assert alarm.end < ONSET + 200
-    assert re.fullmatch(r"flow rose to [\d,]+ when about 7[56] was expected\.", alarm.summary)
+    assert alarm.end == ONSET + rows
+    assert re.match(r"flow rose to [\d,.]+ when about 7[567][.\d]* was expected", alarm.summary)
 
 
 def test_a_shift_is_told_in_the_signals_figures_and_ends_with_it(recording, noise):
     values = noise(76, 0.5, 6000)
     values[4000:4300] -= 25
-    news = recording(values, 2.0 * np.arange(6000)).news()
-    assert len({alarm.key for alarm in news}) == 1
-    assert news[-2].summary.startswith("flow fell from 76 to 51, and has stayed there for ")
-    assert re.fullmatch(
-        r"flow fell from 76 to 51, and stayed there for 1\d minutes\.", str(news[-1])
+    (alarm,) = recording(values, 2.0 * np.arange(6000)).alarms()
+    assert (alarm.onset, alarm.end, alarm.outcome) == (4000, 4300, "returned")
+    assert alarm.summary == "flow fell from 76 to 51, and stayed there for 10 minutes."
+
+
+def test_an_open_shift_hides_neither_a_spike_nor_another_shift(recording, noise):
+    values = noise(size=7000) + 50 * (np.arange(7000) >= 2000) + 10 * (np.arange(7000) >= 5000)
+    values[2600] -= 15
+    alarms = recording(values).alarms()
+    assert [(a.onset, a.end) for a in alarms] == [(2000, None), (2600, 2601), (5000, None)]
+
+
+@pytest.mark.parametrize("rows", [5, 40, 150])
+@pytest.mark.parametrize("size", [12, 150])
+def test_nine_irregular_trips_are_nine_alarms(recording, noise, rows, size):
+    values = noise(size=8000)
+    for start in TRIPS:
+        values[start : start + rows] -= size
+    alarms = recording(values).alarms()
+    assert [(alarm.onset, alarm.end) for alarm in alarms] == [(row, row + rows) for row in TRIPS]
+    assert [alarm.repeats for alarm in alarms] == list(range(9))
+
+
+@pytest.mark.parametrize(("lost", "kind"), [(np.nan, "missing"), (0.0, "stuck")])
+def test_no_outage_excuses_the_next(recording, noise, lost, kind):
+    values = noise(50, 1, 12_000)
+    starts = range(2000, 12_000, 2000)
+    for start in starts:
+        values[start : start + 100] = lost
+    found = [(alarm.kind, alarm.onset, alarm.end) for alarm in recording(values).alarms()]
+    assert found == [(kind, start, start + 100) for start in starts]
+
+
+@pytest.mark.parametrize("dwell", [30, 200])
+def test_a_load_that_switches_all_day_goes_quiet_and_hides_no_surge(recording, noise, dwell):
+    lengths = np.random.default_rng(2).integers(dwell // 2, 2 * dwell, 600)
+    values = (
+        noise(size=12_000) + 20 * np.r_[np.zeros(1000), np.repeat([0, 1] * 300, lengths)][:12_000]
     )
-    assert 4300 < news[-1].end < 4800
+    values[11_000:11_005] = 90
+    assert [alarm.onset for alarm in after(recording(values).alarms(), 4000)] == [11_000]
 
 
-def test_a_new_normal_is_accepted_and_the_next_change_is_seen(recording, noise):
-    values = noise(size=7000) + 8 * (np.arange(7000) >= 2000) + 8 * (np.arange(7000) >= 5000)
-    first, second = recording(values).alarms()
-    assert first.end < 3000
-    assert first.summary.endswith("is the new normal.")
-    assert 5000 < second.index < 5100
+def test_the_local_clock_explains_a_nightly_job_but_not_one_at_noon(recording, noise):
+    times = datetime(2024, 3, 18, tzinfo=UTC).timestamp() + 600.0 * np.arange(144 * 24)
+    hours = local_seconds(times, "Europe/Berlin") % 86_400 / 3600
+    values = noise(size=times.size) + 30 * ((hours >= 3) & (hours < 3.5) & (times > times[600]))
+    values[144 * 20 + 60 : 144 * 20 + 63] += 30
+    alarms = after(recording(values, times).alarms(zone="Europe/Berlin"), 1100)
+    assert [alarm.onset for alarm in alarms] == [144 * 20 + 60]
 
 
-def test_a_slow_ramp_is_one_shift(recording, noise):
-    values = noise(size=6000) + np.maximum(0, np.arange(6000) - ONSET) / 300
+@pytest.mark.parametrize(("rows", "onset", "rise"), [(6000, ONSET, 13), (200, 80, 6)])
+def test_slow_wear_is_one_trend(recording, noise, rows, onset, rise):
+    values = noise(size=rows) + rise * np.maximum(0, np.arange(rows) - onset) / (rows - onset)
     (alarm,) = recording(values).alarms()
-    assert (alarm.kind, alarm.end) == ("shift", None)
-    assert ONSET < alarm.index < ONSET + 600
+    assert (alarm.kind, alarm.end) == ("trend", None)
+    assert onset < alarm.index < onset + (rows - onset) * 4 / rise
 
 
-def test_a_steady_trend_is_normal(recording, noise):
-    assert recording(noise(size=6000) + np.arange(6000) / 10).alarms() == []
+def test_a_reference_is_not_outgrown_and_raises_nothing(recording, noise):
+    values = noise(size=20_000) * np.linspace(1, 3, 20_000)
+    values[500] = 6
+    signal = recording(values)
+    assert signal.alarms(reference=1000)[0].index > 1000
+    assert signal.alarms(reference=1000)[-1].end is None
+
+
+def test_a_steady_trend_is_normal_and_hides_no_drop(recording, noise):
+    values = noise(size=6000) + np.arange(6000) / 10
+    assert recording(values).alarms() == []
+    values[1500:] -= 20
+    assert [alarm.onset for alarm in recording(values).alarms()] == [1500]
+
+
+@pytest.mark.parametrize("period", [12, 60, 400])
+def test_an_odd_cycle_is_found_at_every_scale(recording, noise, period):
+    phase, odd = np.arange(30 * max(period, 100)) / period, 25 * max(period, 100)
+    values = np.sin(2 * np.pi * phase) + 0.5 * np.sin(4 * np.pi * phase)
+    values[odd : odd + period] = values[odd + period : odd : -1]
+    (alarm,) = after(recording(values + noise(0, 0.1, phase.size)).alarms(), odd // 2)
+    assert odd < alarm.index < odd + period + 24
+    assert 0 < alarm.precedent < odd
+
+
+def test_a_historians_straight_lines_are_no_trouble_and_hide_no_step(recording):
+    random = np.random.default_rng(5)
+    stored = np.cumsum(random.integers(20, 200, 200)) - 200
+    values = np.interp(np.arange(15_000), stored, random.normal(80, 1, 200).round(1))
+    values[12_000:] += 30
+    assert [alarm.onset for alarm in after(recording(values).alarms(), 1500)] == [12_000]
+
+
+@pytest.mark.parametrize("lag", [0.0, 0.7])
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_commanded_stop_is_no_alarm_but_no_flow_while_running_is(recording, noise, lag, exact):
+    running = np.ones(8000)
+    for start, rows in [(1500, 200), (2600, 90), (3900, 600), (7000, 150)]:
+        running[start : start + rows] = 0
+    flow = lfilter([1 - lag], [1, -lag], 76 * running, zi=[76 * lag])[0]
+    flow[6000:6100] = 0
+    flow = (
+        np.where(flow > 1, flow + noise(0, 0.5, 8000), 0) if exact else flow + noise(0, 0.5, 8000)
+    )
+    (alarm,) = recording(np.c_[flow, running], inputs=1).alarms()
+    assert (alarm.onset, alarm.index, alarm.end) == (6000, 6001, 6100)
+
+
+@pytest.mark.parametrize("inputs", [0, 1])
+def test_a_broken_nonlinear_relation_is_found(recording, noise, inputs):
+    cause = ar(4000, (0.9,))
+    effect = np.tanh(cause / 2) ** 2 + noise(0, 0.02, 4000)
+    effect[3000:3100] = effect[1000:1100]
+    alarm, *_ = after(recording(np.c_[effect, cause], inputs=inputs).alarms(), 1000)
+    assert 3000 < alarm.index < 3020
+    assert "flow" in alarm.channels
 
 
 def test_a_change_of_spectrum_alone_is_a_shift(recording, noise):
@@ -92,7 +186,7 @@ def test_channels_that_part_are_a_shift(recording, noise):
     first = ar(3000, (0.8,))
     second = np.r_[first[:ONSET], ar(1000, (0.8,), seed=1)] + noise(0, 0.3, 3000)
     (alarm,) = recording(np.c_[first, second]).alarms()
-    assert (alarm.kind, alarm.channels) == ("shift", ("flow", "b"))
+    assert (alarm.kind, set(alarm.channels), alarm.end) == ("shift", {"flow", "b"}, None)
     assert ONSET < alarm.index < ONSET + 200
 
 
@@ -113,21 +207,11 @@ def test_a_channel_that_rests_every_night_is_not_stuck_until_a_day_fails(recordi
     assert [alarm.kind for alarm in recording(values).alarms()] == ["stuck"]
 
 
-def test_one_outage_does_not_excuse_the_next_but_a_routine_does(recording, noise):
-    values = noise(size=12_000)
-    for start in range(2000, 12_000, 2000):
-        values[start : start + 100] = np.nan
-    alarms = recording(values).alarms()
-    assert [(alarm.kind, alarm.onset) for alarm in alarms] == [("missing", 2000), ("missing", 4000)]
-    assert alarms[0].summary == "flow went missing, and stayed away for 100 rows."
-
-
 def test_an_outage_during_a_shift_has_its_own_alarm(recording, noise):
     values = noise(size=4600) + 8 * (np.arange(4600) >= 4000)
     values[4300:] = np.nan
     shift, outage = recording(values).alarms()
-    assert (shift.kind, outage.kind, outage.onset) == ("shift", "missing", 4300)
-    assert re.search(r"for (29\d|30\d) rows", shift.summary)
+    assert (shift.kind, shift.end, outage.kind, outage.onset) == ("shift", None, "missing", 4300)
 
 
 @pytest.mark.parametrize(("lost", "kind"), [(np.nan, "missing"), (0.0, "stuck")])
@@ -137,7 +221,7 @@ def test_an_outage_ends_when_the_channel_returns_at_any_level(recording, noise, 
     values[ONSET : ONSET + 200] = lost
     values[ONSET + 200 :] += offset
     outage, *later = recording(values).alarms()
-    assert (outage.kind, outage.end) == (kind, ONSET + 208)
+    assert (outage.kind, outage.end) == (kind, ONSET + 200)
     assert outage.summary.endswith("for 200 rows.")
     assert [alarm.summary[:23] for alarm in later] == ["flow rose from 50 to 65"] * bool(offset)
 
@@ -152,6 +236,15 @@ def test_a_gap_that_turns_into_a_freeze_is_two_outages(recording, noise, gap):
     ]
 
 
+def test_samples_that_go_missing_at_random_are_one_alarm(recording, noise):
+    values = noise(50, 1, 5000)
+    values[ONSET:4000][noise(size=2000) > 0] = np.nan
+    (alarm,) = recording(values).alarms()
+    assert alarm.kind == "missing" and alarm.index < ONSET + 100
+    assert (alarm.onset, alarm.end) == pytest.approx((ONSET, 4000), abs=20)
+    assert re.match(r"flow lost [45]\d% of its samples", alarm.summary)
+
+
 def test_alarms_end_on_a_channel_that_fills_every_other_row(recording, noise):
     values = noise(50, 1, 4000)
     values[[3000, 3500]] += 30, -30
@@ -161,18 +254,11 @@ def test_alarms_end_on_a_channel_that_fills_every_other_row(recording, noise):
     assert all(alarm.end < alarm.onset + 250 for alarm in alarms)
 
 
-def test_an_outage_that_began_with_a_spike_ends_as_soon_as_any(recording, noise):
+def test_an_outage_that_began_with_a_spike_is_one_alarm(recording, noise):
     values = noise(50, 1, 8200)
     values[8000], values[8001:8021] = 90, np.nan
     (alarm,) = after(recording(values).alarms(), 8000)
-    assert (alarm.kind, alarm.end) == ("missing", 8029)
-
-
-def test_a_spike_is_not_accepted_with_a_new_normal(recording, noise):
-    values = noise(size=2700) + 10 * (np.arange(2700) >= ONSET)
-    values[2520] += 100
-    shift, spike = recording(values).alarms()
-    assert 2490 < shift.end < spike.onset == 2520
+    assert (alarm.kind, alarm.end) == ("missing", 8021)
 
 
 def test_a_jolt_in_calm_hours_is_not_hidden_by_the_busy_ones(recording, noise):
@@ -199,8 +285,7 @@ def test_a_spike_within_the_range_of_a_large_cycle_is_an_anomaly(recording, nois
 def test_a_jump_in_time_is_missing_rows(recording, noise):
     times = np.arange(1000.0) + 7200 * (np.arange(1000) >= 600)
     (alarm,) = recording(noise(size=1000), times).alarms()
-    assert (alarm.kind, alarm.index) == ("missing", 601)
-    assert alarm.summary.endswith("for 2 hours.")
+    assert (alarm.kind, alarm.index, alarm.gap) == ("missing", 601, 7201)
 
 
 @pytest.mark.parametrize("values", [np.zeros(2000), np.full(2000, np.nan)])
@@ -213,20 +298,21 @@ def test_channels_share_an_incident_but_not_an_unrelated_one(recording, noise):
     values[4000:, :3] += 8
     values[4500:, 3] = 0.5
     together, apart = recording(values).alarms()
-    assert (together.kind, together.channels) == ("shift", ("flow", "b", "c"))
+    assert (together.kind, set(together.channels)) == ("shift", {"flow", "b", "c"})
     assert (apart.kind, apart.channels) == ("stuck", ("d",))
 
 
-@pytest.mark.parametrize("change", [lambda v: v * 1e-100, lambda v: v * 1e100, lambda v: v + 1e6])
+@pytest.mark.parametrize("change", [lambda v: v * 1e-100, lambda v: v * 1e100, lambda v: v + 1e9])
 def test_units_do_not_matter(recording, noise, change):
     values = FAULTS["Three times as loud"](noise(size=3000), ONSET)
     (plain,), (changed,) = recording(values).alarms(), recording(change(values)).alarms()
     assert abs(changed.index - plain.index) <= 16
 
 
-def test_a_glitch_at_the_start_blinds_nothing(recording, noise):
+@pytest.mark.parametrize("row", [0, 20])
+def test_a_glitch_at_the_start_blinds_nothing(recording, noise, row):
     values = FAULTS["Three times as loud"](noise(size=3000), ONSET)
-    values[0] = 1e30
+    values[row] = 1e30
     (alarm,) = recording(values).alarms()
     assert "louder" in alarm.summary
 

@@ -14,10 +14,10 @@ from pydantic import TypeAdapter
 
 from phasewatch.alarms import limits
 from phasewatch.alarms.alarm import Alarm, Contribution, Feature
+from phasewatch.alarms.detectors.bank import Detectors
 from phasewatch.alarms.detectors.episode import Aspect, Episode, Lesson
 from phasewatch.alarms.incidents import Incident, Incidents, Part, score_of
 from phasewatch.alarms.limits import Breach, Limits
-from phasewatch.monitor.interim import Detectors
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.quantities import Mark, Quantities, fall_key
 from phasewatch.sections import Section

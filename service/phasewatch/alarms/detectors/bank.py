@@ -1,22 +1,38 @@
 """Every detector over every channel of one signal: rows in, episodes out."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import ConfigDict, TypeAdapter
 
-from phasewatch.alarms import engine
-from phasewatch.alarms.detectors.episode import Episode, EpisodeKind, Lesson, Sensitivity
+from phasewatch.alarms.detectors import engine, gauges, relations, shapes
+from phasewatch.alarms.detectors.episode import ASPECTS, KINDS, Episode, Lesson, Sensitivity
+from phasewatch.alarms.detectors.habits import Occurrence, explain, tolerance
+from phasewatch.alarms.detectors.resuming import reopen
+from phasewatch.alarms.detectors.tracking import FRESH, TRACKS, Channel
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
 
 Past = tuple[Floats, Floats, Floats | None]
 """A log's values, the predictor's rows for them, and their times."""
 
-_KINDS: tuple[EpisodeKind, ...] = ("anomaly", "shift", "stuck", "missing")
-_plans = cache(engine.plans)
+VERSION = 3
+CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.85, 0.2)}
+CROWDING = 0.35  # the margin for each factor of e in channels
+LAPSE = 2.5
+K = [0.5, 0.4, 1.0, 1.0, 0.3, 0.3, 0.0, 1.5, 96, 3, 2, 5000, 1.05, 12, 64, 0.5, 1.35, 0.5, 1.0]
+K += [0.7, 0.7, 80, 0, 0]
+PLANS = gauges.plans(gauges.GAUGES)
+_KEPT = 256  # occurrences of a channel, besides those that are open or were taught
+_NEVER = 2**62
+_HISTORY = TypeAdapter(list[list[Occurrence]], config=ConfigDict(ser_json_inf_nan="constants"))
+_EPISODES = TypeAdapter(list[Episode])
+_LEARNING = 256  # rows before an onset that are enough to find it again
+_NO_TIMES, _NO_JUMPS, _NO_SCORES = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
 
 
 class Detectors:
@@ -30,25 +46,61 @@ class Detectors:
         reference: tuple[int, int] | None = None,
     ) -> None:
         self.sensitivity = sensitivity
-        self.count = 0
-        self._memory = np.zeros(channels, engine.CHANNEL)
-        self._open: dict[int, Episode] = {}
+        self._inputs = inputs
+        self._signal = np.zeros(1, engine.Signal)
+        self._signal["moment"]["time"] = math.nan
+        self._channels = _new_channels(0)
+        self._history: list[list[Occurrence]] = []
+        self._count = 0
+        self._local = 0.0  # seconds by which local time is ahead
+        self.reference = reference
+        self.add_channels(channels)
+
+    @property
+    def count(self) -> int:
+        """Rows seen."""
+        return self._count
+
+    @count.setter
+    def count(self, count: int) -> None:
+        self._signal["count"] = self._count = count
+
+    @property
+    def reference(self) -> tuple[int, int] | None:
+        """Rows known to be healthy. They raise nothing, and no later row is learnt."""
+        start, stop = int(self._signal["start"][0]), int(self._signal["stop"][0])
+        return None if start == _NEVER else (start, stop)
+
+    @reference.setter
+    def reference(self, rows: tuple[int, int] | None) -> None:
+        self._signal["start"], self._signal["stop"] = rows or (_NEVER, _NEVER)
+        self._start = rows[0] if rows else _NEVER
 
     @property
     def open(self) -> list[Episode]:
-        return [episode._replace(seen=self.count) for episode in self._open.values()]
+        """With their present figures."""
+        return [
+            self._episode(channel, one)
+            for channel, history in enumerate(self._history)
+            for one in history
+            if one.index is not None and not one.over
+        ]
 
     @property
     def nbytes(self) -> int:
-        return self._memory.nbytes
+        return self._signal.nbytes + self._channels.nbytes + self._columns.nbytes
 
     def add_channels(self, count: int) -> None:
-        self._memory = np.concatenate([self._memory, np.zeros(count, engine.CHANNEL)])
-
-    def prime(self, values: Floats, rows: Floats) -> None:
-        self.take(values, rows)
-        engine.accept(self._memory, _plans(self.sensitivity))
-        self.count, self._open = 0, {}
+        """Watch more channels, after the present ones. The relations are learnt anew."""
+        self._channels = np.concatenate([self._channels, _new_channels(count)])
+        self._history += [[] for _ in range(count)]
+        width = len(self._channels) + self._inputs
+        self._columns = np.zeros(width if width > 1 else 0, relations.Column)
+        self._channels["cues"][:, [gauges.Cue.RESIDUAL, gauges.Cue.DEFIANCE, gauges.Cue.MISFIT]] = (
+            math.nan
+        )
+        self._signal["relations"] = np.zeros(1, relations.Relations)
+        self._set_rule()
 
     def take(
         self,
@@ -59,77 +111,345 @@ class Detectors:
         local: Floats | None = None,
         scores: Floats | None = None,
     ) -> list[Episode]:
-        values = np.ascontiguousarray(values[:, : len(self._memory)])
-        times = np.empty(0) if times is None else times
-        skipped = np.empty(0, np.int64) if skipped is None else skipped
-        memory, plans, stop = self._memory, _plans(self.sensitivity), self.count + len(values)
-        if scores is not None:
-            scores[:] = 0
-        news = []
-        while taken := engine.run(memory, plans, self.count, values, rows, times, skipped):
-            self.count += taken
-            for channel in memory["episode"]["news"].nonzero()[0].tolist():
-                news += self._news(channel)
-            values, rows = values[taken:], rows[taken:]
-            times, skipped = times[taken:], skipped[taken:]
-        self.count = stop
-        return news
+        """Take rows up to the first that has news, and return that. `count` says how far it got.
+
+        `values` has the channels and then the inputs, and `rows` the predictor's answers. `local`
+        is `times` by the local clock. `scores` is filled in, by rows and channels.
+        """
+        length, channels = len(values), len(self._channels)
+        times = _NO_TIMES if times is None else times
+        skipped = _NO_JUMPS if skipped is None else skipped
+        scores = _NO_SCORES if scores is None else scores
+        if (
+            values.shape[1] != channels + self._inputs
+            or rows.shape[:2] != (length, channels)
+            or not {len(times), len(skipped), len(scores)} <= {0, length}
+            or scores.shape[1] not in (0, channels)
+        ):
+            raise ValueError("the values, rows and times do not match each other and the channels")
+        done, first = 0, self._count
+        while done < length:
+            stop = length
+            if self._start == self._count > 0 and (news := self._begin_reference()):
+                return news
+            if self._count < self._start:
+                stop = min(self._start - first, length)
+            taken = engine.run(
+                self._signal,
+                self._channels,
+                self._columns,
+                PLANS,
+                *(part[done:stop] for part in (values, rows, times, skipped, scores)),
+            )
+            done += abs(taken)
+            self._count += abs(taken)
+            if taken > 0:
+                continue
+            if local is not None and len(times):
+                self._local = float(local[done - 1] - times[done - 1])
+            if news := self._attend(scores[done - 1] if len(scores) else None):
+                return news
+        return []
 
     def accept(self, episode: Episode) -> Episode:
-        del self._open[episode.channel]
-        return episode._replace(seen=self.count, end=self.count, outcome="accepted")
+        """End an open episode. What the signal does now is then its normal."""
+        history = self._history[episode.channel]
+        one = next(one for one in reversed(history) if (one.index, one.serial) == episode.key[1:])
+        one.accepted = True
+        return self._hush(episode.channel, one)
 
     def teach(self, lessons: Sequence[Lesson]) -> list[Episode]:
-        return [
-            self.accept(one)
-            for one in self.open
-            if any(
-                lesson.normal and lesson.channel == one.channel and one.onset <= lesson.last
-                for lesson in lessons
-            )
-        ]
+        """Replace all that people have said, and return the episodes that end or come back."""
+        news = []
+        for channel, history in enumerate(self._history):
+            own = [lesson for lesson in lessons if lesson.channel == channel]
+            for one in history:
+                last = one.onset + one.length if one.over else self._count
+                words = [w.normal for w in own if w.first <= last and one.onset <= w.last]
+                one.normal = words[-1] if words else None
+                if one.normal is False:
+                    self._unlearn(channel, one)
+            for one in history:
+                if not one.over and one.normal and one.index is not None:
+                    news.append(self._hush(channel, one))
+                elif not one.over and one.index is None:
+                    news += self._judge(channel, one)
+        return news
+
+    def prime(self, values: Floats, rows: Floats) -> None:
+        """Take another recording of the same columns as the reference, before any row."""
+        self.reference = 0, len(values)
+        self._replay(values, rows, None)
+        self.count, self.reference = 0, None
+        self._signal["primed"] = self._signal["stale"] = 1
+        self._channels["gap"] = 1
+        self._channels["taken"] = -gauges.REACHES
+        self._channels["course"]["beat"]["regular"] = 0
+        self._channels["shapes"]["histories"]["rows"] = -_NEVER
+
+    def forget(self, channel: int) -> None:
+        """Learn a channel anew, as its samples have taken on another meaning."""
+        kept = [one for one in self.open if one.channel == channel]
+        self._channels[channel], self._history[channel] = _new_channels(1)[0], []
+        self.add_channels(0)
+        for episode in kept:
+            self._resume(episode, None)
+
+    def forget_errors(self) -> None:
+        """Learn the predictor's errors anew, as there is another one."""
+        errors = (PLANS["cue"] == gauges.Cue.ERROR).nonzero()[0]
+        for memory in (self._channels["normal"], self._channels["recent"]):
+            memory["blocks"][:, :, errors] = memory["limits"]["centre"][:, errors] = math.nan
+            memory["known"][:, errors] = memory["crossings"][:, errors] = 0
+        self._channels["tolerated"][:, :, errors] = math.nan
+        self._signal["stale"] = 1
+
+    def sent_on_change(self, channel: int) -> None:
+        """Say that a channel is silent for as long as nothing happens."""
+        self._channels["outages"]["on_change"][channel] = 1
 
     def to_sections(self) -> dict[str, Section]:
-        episodes = json.dumps(list(self._open.values())).encode()
-        return {"memory": Section(1, self._memory.tobytes()), "open": Section(1, episodes)}
+        arrays = self._signal, self._channels, self._columns
+        return {
+            "memory": Section(VERSION, b"".join(array.tobytes() for array in arrays)),
+            "history": Section(VERSION, _HISTORY.dump_json(self._history)),
+            "open": Section(1, json.dumps(self.open).encode()),
+        }
 
     @classmethod
     def from_sections(
-        cls, sections: Mapping[str, Section], count: int, past: Past | None = None, **options: Any
+        cls,
+        sections: Mapping[str, Section],
+        count: int,
+        past: Past | None = None,
+        resume: Sequence[Episode] = (),
+        **options: Any,
     ) -> Self:
+        """Carry on after `count` rows. Raises ValueError if a section is damaged.
+
+        Sections of another version, or a new reference that has begun, make it learn from `past`.
+        The episodes that were open, and those in `resume`, then stay open under their keys.
+        """
         detectors = cls(**options)
-        if "memory" in sections:
-            detectors._memory = np.frombuffer(sections["memory"].data, engine.CHANNEL).copy()
-            episodes = json.loads(bytes(sections["open"].data))
-            detectors._open = {one[0]: Episode(*one) for one in episodes}
-        elif past:
-            detectors.prime(np.array(past[0], order="C"), np.array(past[1], order="C"))
+        reference = detectors.reference
+        if all(n in sections and sections[n].version == VERSION for n in ("memory", "history")):
+            detectors._load(sections["memory"].data, sections["history"].data)
+            if not reference or reference == detectors.reference or reference[0] >= count:
+                detectors.count, detectors.reference = count, reference
+                return detectors
+            detectors = cls(**options)
+        if "open" in sections:
+            resume = [*_EPISODES.validate_json(bytes(sections["open"].data)), *resume]
+        if past:
+            detectors.count = count - len(past[0])
+            detectors._replay(*past)
         detectors.count = count
+        found = detectors.open
+        for episode in resume:
+            if not 0 <= episode.channel < len(detectors._channels):
+                raise ValueError("an open episode names a channel that the signal does not have")
+            own = (one for one in found if one.channel == episode.channel)
+            match = next((one for one in own if _is_outage(one) == _is_outage(episode)), None)
+            found = [one for one in found if one is not match]
+            detectors._resume(episode, match, past)
+        for episode in found:
+            if "open" in sections and not _is_outage(episode):
+                detectors.accept(episode)
         return detectors
 
-    def _news(self, channel: int) -> list[Episode]:
-        state, last = self._memory["episode"][channel], self._open.pop(channel, None)
-        kind, onset, news = _KINDS[state["kind"]], int(state["onset"]), []
-        outage = kind in ("stuck", "missing")
-        if last and (last.onset != onset or outage != (last.aspect == "outage")):
-            news.append(last._replace(seen=self.count, end=self.count - 1, outcome="returned"))
-            last = None
-        if last or state["fresh"]:
-            one = Episode(
-                channel,
-                kind,
-                "outage" if outage else "level",
-                last.index if last else self.count,
-                onset,
-                float(state["onset_time"]),
-                self.count,
-                float(state["since" if kind == "shift" else "value"]),
-                float(state["before" if kind == "shift" else "expected"]),
-                min(float(state["excess"]), 1e9),
-            )
-            if state["active"]:
-                self._open[channel] = one
-            else:
-                one = one._replace(end=int(state["last"]) + 1, outcome="returned")
-            news.append(one)
+    def _load(self, memory: bytes | memoryview, history: bytes | memoryview) -> None:
+        self._history = _HISTORY.validate_json(bytes(history))
+        if len(memory) != self.nbytes or len(self._history) != len(self._channels):
+            raise ValueError("the detectors' memory has the wrong size")
+        start = 0
+        for array in (self._signal, self._channels, self._columns):
+            array.view(np.uint8)[:] = np.frombuffer(memory, np.uint8, array.nbytes, start)
+            start += array.nbytes
+        caution = self._signal["rule"]["caution"][0]
+        self._set_rule()
+        self._signal["stale"] |= caution != self._signal["rule"]["caution"][0]
+
+    def _replay(self, values: Floats, rows: Floats, times: Floats | None) -> None:
+        values, rows = np.array(values, order="C"), np.array(rows, order="C")
+        times, first = _NO_TIMES if times is None else np.array(times), self._count
+        while (done := self._count - first) < len(values):
+            self.take(values[done:], rows[done:], times[done:])
+
+    def _resume(self, episode: Episode, match: Episode | None, past: Past | None = None) -> None:
+        """Keep an episode open whose state is lost: as the one that was found again, if any."""
+        state, history = self._channels[episode.channel], self._history[episode.channel]
+        if match:
+            one = next(one for one in history if (one.index, one.serial) == match.key[1:])
+            track = state["tracks"][self._place(episode.channel, one)]
+        else:
+            seen = past is not None and self._count - len(past[0]) + _LEARNING < episode.onset
+            track = reopen(state, episode, self._count, seen)
+            history.append(one := Occurrence(int(track["number"]), episode.onset, None))
+        one.index, one.serial, one.onset = episode.index, episode.number, episode.onset
+        one.repeats, track["onset_time"] = episode.repeats, episode.onset_time
+
+    def _begin_reference(self) -> list[Episode]:
+        """What came before a reference is no precedent, and what was open is over."""
+        news, self._start = [self.accept(episode) for episode in self.open], _NEVER
+        self._channels[:] = _new_channels(len(self._channels))
+        self._history = [[] for _ in self._channels]
+        self.add_channels(0)
         return news
+
+    def _attend(self, scores: Floats | None) -> list[Episode]:
+        """Do what the kernel stopped for."""
+        shared = self._signal["relations"][0]
+        if len(self._columns) and shared["offered"] >= shared["due"]:
+            relations.fit(shared, self._columns, len(self._channels))
+        news = []
+        for channel in self._channels["news"].nonzero()[0].tolist():
+            state, history = self._channels[channel], self._history[channel]
+            state["news"], tracks = 0, state["tracks"]
+            for place in tracks["news"].nonzero()[0].tolist():
+                track = tracks[place]
+                track["news"], number = 0, int(track["number"])
+                if not any(one.number == number for one in reversed(history)):
+                    clock = float(track["onset_time"]) + self._local
+                    clock_or_none = None if math.isnan(clock) else clock
+                    gradual = (
+                        track["aspect"] != gauges.OUTAGE and gauges.WINDOWS[track["gauge"]] > 4
+                    )
+                    history.append(
+                        Occurrence(
+                            number, int(track["onset"]), clock_or_none, bool(gradual), serial=number
+                        )
+                    )
+                for one in history:
+                    if not one.over and self._place(channel, one) == place:
+                        news += self._judge(channel, one)
+            if scores is not None and not (tracks["open"] > tracks["hushed"]).any():
+                scores[channel] = min(scores[channel], engine.BELOW)
+        return news
+
+    def _place(self, channel: int, one: Occurrence) -> int:
+        """Where too many stand at once, the newest share the last track."""
+        numbers = self._channels[channel]["tracks"]["number"].tolist()
+        places = [place for place in range(TRACKS) if numbers[place] == one.number]
+        tracks = self._channels[channel]["tracks"]
+        return max(places, key=lambda p: (tracks[p]["open"], p != FRESH), default=TRACKS - 1)
+
+    def _episode(self, channel: int, one: Occurrence) -> Episode:
+        state = self._channels[channel]
+        track, course = state["tracks"][self._place(channel, one)], state["course"]
+        kind, aspect = KINDS[track["kind"] % len(KINDS)], ASPECTS[track["aspect"] % len(ASPECTS)]
+        value, expected = float(track["value"]), float(track["expected"])
+        if kind == "missing":
+            if track["cue"] == gauges.Cue.LOSS:
+                value, expected = 1 / (1 + value), 1 / (1 + expected)
+        else:
+            origin = 0.0 if aspect in ("loudness", "error") else float(course["origin"])
+            value, expected = (origin + float(course["unit"]) * v for v in (value, expected))
+        episode = Episode(
+            channel,
+            kind,
+            aspect,
+            self._count if one.index is None else one.index,
+            one.onset,
+            float(track["onset_time"]),
+            self._count,
+            value,
+            expected,
+            min(max(float(track["score"]), 1.0), 1e9),
+            int(track["precedent"]) if track["precedent"] > 0 else None,
+            one.repeats,
+            number=one.serial,
+        )
+        if track["open"]:
+            return episode
+        end = max(int(track["end"]), one.onset)
+        return episode._replace(end=end, end_time=float(track["end_time"]), outcome="returned")
+
+    def _judge(self, channel: int, one: Occurrence) -> list[Episode]:
+        """Take an episode's news, and return it unless something explains the episode."""
+        history, episode = self._history[channel], self._episode(channel, one)
+        track = self._channels[channel]["tracks"][self._place(channel, one)]
+        one.note(episode, int(track["end"]))
+        if (one.index is None or episode.outcome) and not one.accepted:
+            moment = self._signal["moment"][0]
+            step = float(moment["time"] - moment["before"])
+            earlier = [other for other in history if other.number < one.number]
+            one.reason = explain(one, earlier, step if step > 0 else 0.0)
+            if one.reason is None and one.index is None:
+                one.index, one.repeats = self._count, sum(map(one.is_like, earlier))
+        track["hushed"] = one.index is None
+        stood = episode.kind in ("shift", "trend") and not one.stood
+        one.stood |= stood
+        if (episode.outcome or (stood and track["held"])) and episode.aspect != "outage":
+            self._remember(channel, one, episode)
+        if episode.outcome:
+            one.over = True
+            idle = [other for other in history if other.over and other.normal is None]
+            if len(idle) > _KEPT:
+                history.remove(idle[0])
+        return [] if one.index is None else [episode._replace(repeats=one.repeats)]
+
+    def _hush(self, channel: int, one: Occurrence) -> Episode:
+        episode, time = self._episode(channel, one), float(self._signal["moment"]["time"][0])
+        track = self._channels[channel]["tracks"][self._place(channel, one)]
+        one.note(episode, int(track["end"]))
+        one.index, track["hushed"] = None, 1
+        return episode._replace(end=self._count, end_time=time, outcome="accepted")
+
+    def _remember(self, channel: int, one: Occurrence, episode: Episode) -> None:
+        """Let an episode into the memory if it is frequent or marginal, and else keep it out."""
+        state, history = self._channels[channel], self._history[channel]
+        peaks = state["peaks"].copy()
+        state["peaks"] = [[-np.inf], [np.inf]]
+        limits = state["limits"] if not one.stood else state["normal"]["limits"]
+        centre, bounds = limits["centre"], limits["bounds"]
+        if one.stood:
+            bounds = state["earlier"]
+        with np.errstate(all="ignore"):
+            scores = np.nan_to_num((peaks - centre) / (bounds - centre), nan=0.0, neginf=0.0)
+        faulty = any(other.normal is False and one.is_like(other) for other in history)
+        learnt = one.reason == "frequent" or (
+            not one.reason and scores.max() < tolerance(one, history)
+        )
+        if learnt and not faulty and not self._signal["moment"]["pinned"][0]:
+            scores[:, PLANS["margin"] == 0] = 0
+            one.lapse = int(LAPSE * state["course"]["seen"])
+            one.learnt += [
+                (s, g, peaks[s, g].item()) for s, g in np.argwhere(scores > 0.8).tolist()
+            ]
+            self._tolerate(channel, one)
+        elif episode.end is not None:
+            shapes.forget(state["shapes"], one.onset, episode.end)
+
+    def _tolerate(self, channel: int, one: Occurrence) -> None:
+        tolerated = self._channels[channel]["tolerated"]
+        for side, gauge, figure in one.learnt:
+            tolerated[side, gauge] = (np.fmax, np.fmin)[side](tolerated[side, gauge], figure)
+            lapses = self._channels[channel]["lapses"]
+            lapses[side, gauge] = one.lapse
+        self._signal["stale"] = 1
+
+    def _unlearn(self, channel: int, one: Occurrence) -> None:
+        if one.learnt:
+            one.learnt, self._channels[channel]["tolerated"] = [], math.nan
+            for other in self._history[channel]:
+                self._tolerate(channel, other)
+
+    def _set_rule(self) -> None:
+        rule = self._signal["rule"]
+        (rule["caution"], rule["keenness"]), rule["k"] = CAUTION[self.sensitivity], K
+        rule["crowding"] = CROWDING * math.log(max(len(self._channels), 1))
+
+
+def _is_outage(episode: Episode) -> bool:
+    return episode.aspect == "outage"
+
+
+def _new_channels(count: int) -> NDArray[Any]:
+    channels = np.zeros(count, Channel)
+    channels["tolerated"] = channels["cues"] = channels["waiting"] = channels["limits"][
+        "centre"
+    ] = math.nan
+    for memory in (channels["normal"], channels["recent"]):
+        memory["limits"]["centre"] = memory["middle"] = math.nan
+        memory["block"] = [[-math.inf], [math.inf], [0.0]]
+    return channels

@@ -16,7 +16,7 @@ class Episode(NamedTuple):
 
     channel: int
     kind: EpisodeKind
-    """An anomaly may prove to be a shift or a trend. An outage is an episode of its own."""
+    """An anomaly may prove to be a shift, a trend or the start of being stuck."""
     aspect: Aspect
     """What stands out."""
     index: int
@@ -39,11 +39,13 @@ class Episode(NamedTuple):
     """The first row that was normal again, or the one after which it was accepted."""
     end_time: float = math.nan
     outcome: Literal["returned", "accepted"] | None = None
+    number: int = 0
+    """Among those of its channel."""
 
     @property
-    def key(self) -> tuple[int, int, bool]:
+    def key(self) -> tuple[int, int, int]:
         """What tells it from the others, throughout its life."""
-        return self.channel, self.index, self.aspect == "outage"
+        return self.channel, self.index, self.number
 
 
 class Lesson(NamedTuple):

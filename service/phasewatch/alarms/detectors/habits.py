@@ -1,0 +1,163 @@
+"""What explains an episode away: a person's word, the clock, or that it happens all the time.
+
+Coming again explains nothing, so a pump that trips now and then is news every time.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
+
+from phasewatch.alarms.detectors.episode import Episode
+
+Reason = Literal["taught", "clock", "frequent"]
+
+DAY, WEEK = 86_400, 7 * 86_400
+_PUNCTUAL = 900  # seconds
+_ALIKE = 1.6  # the factor within which two sizes are alike
+_LONGER = 2  # and two lengths, beyond a few rows
+_FEW_ROWS = 32
+_OFTEN = 3  # earlier ones that make a habit
+_DUTY = 0.25  # the share of the rows that they must fill
+_SOON = 64  # or the rows within which they must follow each other
+_MANY, _COMMON, _MODEST = 9, 2000, 4.0
+_SETTLED = 1024  # rows
+LIFELONG = 300
+MARGINAL, YOUTH, BURDEN, REPEAT = 1.5, 200, 700, 400
+
+
+@dataclass
+class Occurrence:
+    """What is kept of an episode, to tell whether another is like it."""
+
+    number: int
+    onset: int
+    clock: float | None
+    """Local seconds at the onset."""
+    gradual: bool = False
+    """Whether it took a long window to see it."""
+    length: int = 0
+    score: float = 1.0
+    over: bool = False
+    sizes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The least and the greatest, for each way in which it stood out."""
+    latest: tuple[str, float] = ("", 0.0)
+    index: int | None = None
+    """Rows seen when it was raised; None while it is hushed."""
+    serial: int = 0
+    """The number under which it is reported, which outlives the kernel's state."""
+    repeats: int = 0
+    stood: bool = False
+    accepted: bool = False
+    """It was ended by time, which says nothing of others."""
+    normal: bool | None = None
+    """A person's word."""
+    reason: Reason | None = None
+    lapse: int = 0
+    """The channel's age up to which they count. If they go on, the memory has them by then."""
+    learnt: list[tuple[int, int, float]] = field(default_factory=list)
+    """The side, gauge and figure of each peak that it left in the memory."""
+
+    def note(self, episode: Episode, stop: int) -> None:
+        """Take the figures of its episode, which has lasted up to row `stop`."""
+        departure = episode.value - episode.expected
+        if episode.aspect == "outage":
+            way, size = episode.kind + "ly" * bool(episode.kind == "missing" and episode.value), 1.0
+        elif episode.aspect in ("shape", "cycle"):
+            way, size = episode.aspect, episode.score
+        else:
+            way = "level" if episode.aspect == "relation" else episode.aspect
+            way, size = way + "+-"[departure < 0], abs(departure)
+        least, greatest = self.sizes.get(way, (size, size))
+        self.sizes[way] = min(least, size), max(greatest, size)
+        self.score = episode.score
+        self.latest, self.length = (way, size), stop - self.onset
+
+    def is_like(self, earlier: "Occurrence") -> bool:
+        way, size = self.latest
+        least, greatest = earlier.sizes.get(way, (math.inf, 0.0))
+        return least / _ALIKE <= size <= greatest * _ALIKE
+
+    def is_within(self, earlier: "Occurrence") -> bool:
+        """Like it, or smaller in the same way, as it may be while it begins."""
+        way, size = self.latest
+        return size <= earlier.sizes.get(way, (0.0, -1.0))[1] * _ALIKE
+
+    def outlasts(self, earlier: "Occurrence") -> bool:
+        return earlier.over and self.length > _LONGER * earlier.length + _FEW_ROWS
+
+
+def explain(one: Occurrence, earlier: Sequence[Occurrence], step: float) -> Reason | None:
+    """`earlier` are its channel's, oldest first, and `step` is the seconds in a row."""
+    alike = [other for other in earlier if one.is_like(other)]
+    if one.normal is not None:
+        return "taught" if one.normal else None
+    if words := [other for other in alike if other.normal is not None]:
+        return "taught" if words[-1].normal and not one.outlasts(words[-1]) else None
+    if one.gradual and _follows_a_habit(one, earlier):
+        return "frequent"
+    alike = [other for other in earlier if one.is_within(other)]
+    if all(one.outlasts(other) for other in alike):
+        return None
+    if _on_the_clock(one, [other for other in alike if not one.outlasts(other)], step):
+        return "clock"
+    latest, outage = alike[-_OFTEN:], one.latest[0] in ("stuck", "missing")
+    rows = one.onset - latest[0].onset
+    if len(latest) == _OFTEN and sum(other.length for other in latest) >= _DUTY * rows:
+        return "frequent"
+    if outage:
+        return None
+    if len(latest) == _OFTEN and rows <= _OFTEN * _SOON:
+        return "frequent"
+    if len(alike) >= _MANY and len(alike) * _COMMON > one.onset and one.score < _MODEST:
+        return "frequent"
+    unexplained = sum(other.reason != "clock" for other in alike)
+    if unexplained >= 2 and (unexplained + 1) * LIFELONG > one.onset:
+        return "frequent"
+    return "clock" if _periodic([other.onset for other in (*latest, one)]) else None
+
+
+def tolerance(one: Occurrence, history: Sequence[Occurrence]) -> float:
+    """The score below which an episode is taken for the tail of what is normal, and learnt.
+
+    It is higher while the channel is young, and if it keeps finding new ways to stand out: then its
+    memory is too narrow. Repeats of one fault do not count.
+    """
+    raised = [other for other in history if other.index is not None and other is not one]
+    repeats = sum(one.is_like(other) for other in raised)
+    others = sum(not other.repeats and not one.is_like(other) for other in raised)
+    burden = (YOUTH + BURDEN * others + REPEAT * repeats) / max(one.onset, 1)
+    return MARGINAL * math.exp(min(burden, 50))
+
+
+def _follows_a_habit(one: Occurrence, earlier: Sequence[Occurrence]) -> bool:
+    """The long windows first meet a frequent thing once it has been let into the memory."""
+    habits = [other.onset for other in earlier if other.reason == "frequent" and not other.gradual]
+    return bool(habits) and one.onset < habits[-1] + max(habits[-1] // 2, _SETTLED)
+
+
+def _on_the_clock(one: Occurrence, alike: Sequence[Occurrence], step: float) -> bool:
+    """At this time on two of the last four days, which spans a weekend, or the last three weeks."""
+    if one.clock is None:
+        return False
+    ago = [one.clock - other.clock for other in alike if other.clock is not None]
+    for period, within in ((DAY, 4), (WEEK, 3)):
+        slack = max(_PUNCTUAL, min(1.01 * step, period / 16))
+        times = {
+            round(since / period) for since in ago if abs(math.remainder(since, period)) <= slack
+        }
+        if period > 4 * step and sum(1 <= count <= within for count in times) >= 2:
+            return True
+    return False
+
+
+def _periodic(onsets: Sequence[int]) -> bool:
+    """Two periods that are equal to the row, or three that nearly are. One may be skipped."""
+    *earlier, last = (b - a for a, b in pairwise(onsets)) if len(onsets) > 2 else (0, 0)
+    if not min(last, *earlier) > 0:
+        return False
+    shortest = min(last, *earlier)
+    beats = [period / min(round(period / shortest), 3) for period in (*earlier, last)]
+    exact = abs(last - earlier[-1]) <= 1 or (len(beats) > 2 and max(beats) - min(beats) <= 1)
+    return exact or (len(beats) > 2 and max(last, *earlier) <= 1.03 * shortest + 1)
