@@ -54,7 +54,6 @@ function clear() {
   leaving = new AbortController();
   if (page.view.contains(document.activeElement)) page.main.focus({ preventScroll: true });
   page.view.replaceChildren();
-  closeDialogs();
   entitle("");
   return leaving.signal;
 }
@@ -138,6 +137,7 @@ acceptFiles(
   (error) => explain("Cannot analyse that", error),
 );
 addEventListener("hashchange", () => {
+  closeDialogs();
   page.main.focus({ preventScroll: true });
   route();
   scrollTo(0, 0);

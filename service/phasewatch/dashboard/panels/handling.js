@@ -9,6 +9,7 @@ import { tell } from "./dialogs.js";
 import { askToMute } from "./mutes.js";
 
 const NAME_KEY = "phasewatch-name";
+const SLOW = 1500; // ms
 export const LABELS = { normal: "normal", fault: "a fault" };
 
 /** Has a field hold the name that this browser signs with. */
@@ -31,12 +32,14 @@ export function handlingOf({ acknowledged, acknowledgement, feedback }) {
 
 /** Makes a change, tells of it, and offers to `undo` it. */
 async function carryOut(changed, news, change, undo) {
+  const slow = setTimeout(() => tell("The server has not answered yet", { tone: "busy" }), SLOW);
   try {
     await change();
     tell(news, { undo: undo && (() => carryOut(changed, "Undone", undo)) });
   } catch (error) {
     tell(error.message, { tone: "error" });
   }
+  clearTimeout(slow);
   changed();
   server.check();
 }

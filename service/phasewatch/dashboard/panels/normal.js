@@ -38,10 +38,11 @@ export class NormalBar {
     const { reference = null, limits = {} } = options ?? {};
     this.#limits = new Map(Object.entries(limits));
     this.#parts.normal.hidden = !options || !this.#save;
-    if (JSON.stringify(reference) !== JSON.stringify(this.#reference)) {
+    if (!this.#pinned || JSON.stringify(reference) !== JSON.stringify(this.#reference)) {
       this.#reference = reference;
       const pinned = await this.#placesOf(reference).catch(() => null);
-      if (this.#reference === reference) this.#pinned = pinned;
+      if (this.#reference === reference)
+        this.#pinned = pinned?.every(Number.isFinite) ? pinned : null;
     }
     this.#describe();
   }
@@ -108,7 +109,8 @@ export class NormalBar {
     const { period, pin, unpin, cancel, limits } = this.#parts;
     const [choosing, reference] = [Boolean(this.#chosen), this.#reference];
     const places = this.period?.map((place) => this.#source.clock.place(place)).join(" to ");
-    const given = Array.isArray(reference) ? reference.join(" to ") : `the first ${reference}`;
+    const length = typeof reference === "number" ? plural(reference, "row") : reference;
+    const given = Array.isArray(reference) ? reference.join(" to ") : `the first ${length}`;
     const limited = this.#limits.size ? ` Limits on ${plural(this.#limits.size, "channel")}.` : "";
     const state = reference
       ? `Healthy: ${places ?? given}.`

@@ -44,8 +44,11 @@ export class SessionSource {
   constructor(session, oldest, context, listeners) {
     this.session = session;
     this.#context = context;
-    // Rows that are dated only by their arrival come in bursts, so they are drawn by number.
-    this.clock = session.clock === "arrival" || oldest.times[0] === null ? sampleClock : wallClock;
+    // Rows that are dated only by their arrival come in bursts, and those of a clock that was set
+    // back would lie before the oldest. Both are drawn by number.
+    const [first] = oldest.times;
+    const numbered = session.clock === "arrival" || first === null || first > session.last_time;
+    this.clock = numbered ? sampleClock : wallClock;
     this.#noteFirst(oldest);
     this.channels = session.channels ?? ["value"];
     this.names = [...this.channels, ...session.inputs];
@@ -76,7 +79,8 @@ export class SessionSource {
 
   /** Looks up the oldest row, which moves as the server lets history go. */
   async findFirst(signal) {
-    this.#noteFirst(await client.history(this.session.id, { limit: 1, signal }));
+    const late = Boolean(this.clock.dated);
+    this.#noteFirst(await client.history(this.session.id, { limit: 1, late, signal }));
     this.onchange();
   }
 
@@ -213,14 +217,19 @@ export class SessionSource {
     this.#fetching = true;
     try {
       const signal = impatient(this.#context.signal);
-      const found = await client.history(id, { ...bounds, points, signal });
+      const found = await client.history(id, {
+        ...bounds,
+        points,
+        late: Boolean(this.clock.dated),
+        signal,
+      });
       const [start = found.stop] = found.index;
       const fetched = { range, last: high };
       const watched = found.stop - start;
       if (found.count > this.capacity) {
         const extreme = (name, i, column) => cell(found[name][i], column);
         fetched.outline = outlineSlice(this.clock.dated ? found.times : found.index, extreme);
-      } else if (found.count > watched && this.clock.dated) {
+      } else if (found.count > watched) {
         fetched.rows = this.#rowsOf(
           await client.history(id, { ...bounds, limit: found.count, signal }),
         );

@@ -104,17 +104,21 @@ export async function showSession(context) {
       findings = new Findings(latest);
     session = latest;
     describe();
-    const [{ alarms: listed, total }, mutes] = await Promise.all([
-      client.alarms({ session: id, limit: LISTED_ALARMS, signal }),
+    const listed = (state) => client.alarms({ session: id, state, limit: LISTED_ALARMS, signal });
+    const [open, ended, mutes] = await Promise.all([
+      listed("open"),
+      listed("ended"),
       mutesOf(id, session.labels, signal),
       findings.update(nature.channel, signal),
       source.findFirst(signal),
       source.takeLate(session.readings.late, signal),
     ]);
-    const alarms = listed.map((alarm) => findings.traced(alarm));
+    const total = open.total + ended.total;
+    const byId = new Map([...open.alarms, ...ended.alarms].map((alarm) => [alarm.id, alarm]));
+    const alarms = [...byId.values()].map((alarm) => findings.traced(alarm));
     const marked = alarms.filter(({ submitted }) => !submitted);
     trace.mark(await Promise.all(marked.map((alarm) => source.placed(alarm))));
-    showAlarms([...alarms.filter(isOpen), ...alarms.filter((alarm) => !isOpen(alarm))]);
+    showAlarms(alarms);
     showMutes(mutes);
     parts.alarmCard.hidden = !total && !mutes.length;
     write(
