@@ -51,7 +51,6 @@ _SECTION, _VERSION = "kinds", 1
 _LARGEST = sys.float_info.max
 _FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
 _ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
-_STEADY = 0.9  # of its steps' sizes add up, in an angle that spins
 _NO_JUMPS = np.zeros(0, np.int64)
 _MOST_KEPT = 4096  # samples whose buffers serve the next call too
 _TRANSFORMED, _EVENTFUL = 1, 2
@@ -370,7 +369,7 @@ def _watch_angle(angle: Angle, value: float, terms: Terms) -> None:
     angle.centre = terms.watched - away + away / angle.count
     if abs(away) > _ROUND * angle.period:
         angle.folds -= math.copysign(1.0, away)  # it is next seen on the near side
-        if not angle.spinning and abs(angle.drift) > _STEADY * angle.usual:
+        if not angle.spinning and recognition.is_steady(angle):
             angle.spinning = terms.reformed = 1
     if angle.spinning:
         terms.watched = angle.step

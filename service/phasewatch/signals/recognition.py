@@ -25,6 +25,7 @@ _SINGLE = 3e-7  # of a reading: what single precision may have done to a differe
 _PUNCTUAL = 0.12  # of the time between two resets, which allows for the lengths of months
 _ROUNDED = 1.001  # 3.1416 is within half a turn
 _WRAPS = 4.4  # nats: one wrap of a signal that moves a degree a row, or several of a rougher one
+_STEADY = 0.9  # of its steps' sizes add up, in an angle that spins
 _HIGHEST_STATE = 15
 _LEAST_ROWS, _VISITS = 64, 4  # to tell states from a coarse measurement; visits for each state
 _REST = 8.0  # times as long as the channel stays on other values
@@ -97,6 +98,7 @@ class Pace(Struct):
     on_change: int
     alike: float  # the evidence that readings are a deadband apart
     step: float  # the last one that was not zero
+    rose: int
     pause: int  # the last one that was longer than a row
 
 
@@ -245,6 +247,7 @@ def turn(channel: Channel, value: float) -> None:
     step, angle.step = abs(moved), clip(moved, -angle.period, angle.period) / channel.elapsed
     if wraps and before != 0 and value != 0 and not angle.found:  # zero may stand for no reading
         evidence = math.log(angle.period / 4 / max(step, angle.usual, angle.period / 1000))
+        evidence *= 1 + is_steady(angle)  # then its pace foretold the wrap, too
         if wraps > 0:
             angle.forwards = max(angle.forwards + evidence, -_WRAPS)
         else:
@@ -258,6 +261,11 @@ def turn(channel: Channel, value: float) -> None:
         angle.turns, angle.folds = angle.turns + wraps, angle.folds + wraps
     else:
         angle.turns, angle.folds, angle.count, angle.spinning = 0.0, 0.0, 0, 0
+
+
+@kernel
+def is_steady(angle: Angle) -> bool:
+    return abs(angle.drift) > _STEADY * angle.usual
 
 
 @kernel
@@ -323,5 +331,8 @@ def note_pace(channel: Channel, value: float) -> None:
         pace.pause = channel.elapsed
     elif step == 0:  # a sender on change would have left this out
         pace.alike = max(pace.alike - 2, 0.0)
+    elif abs(step - pace.step) < step / 50 and (value > channel.last) != pace.rose:
+        pace.alike = max(pace.alike, min(pace.alike + 1, _ALIKE - 2))  # a gap must still confirm it
     pace.on_change = pace.alike >= _ALIKE or (pace.on_change and pace.alike > 0)
-    pace.step = step if step else pace.step
+    if step:
+        pace.step, pace.rose = step, value > channel.last
