@@ -1,10 +1,12 @@
 """Incidents: which channels' episodes are one alarm, and when that alarm is news again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from phasewatch.alarms.alarm import Alarm, Contribution, Feature, IncidentKind, Outcome, Quantity
+from phasewatch.alarms.alarm import Alarm, Contribution, IncidentKind
 from phasewatch.alarms.limits import next_look
+from phasewatch.alarms.parts import GRAVE, Part
 
 # An episode joins an incident if it began within so many rows of the last channel to join:
 AT_ONCE = 8  # whatever its size
@@ -13,49 +15,8 @@ SPREAD = 256  # if its channel moves with one of the incident's, or the incident
 WIDE = 3  # channels
 GRAVER = 4.0  # times the score
 
-_LEAST_SEVERITY = {"anomaly": 0.2, "shift": 0.4, "trend": 0.4}
-_GRAVE = 0.7  # the least severity of the other kinds
 _RANKS: list[IncidentKind] = ["anomaly", "shift", "trend", "stuck", "missing", "limit"]
 _NOTICEABLE = 0.05  # of a departure or of the time left: a change that is worth reporting
-
-
-@dataclass(slots=True)
-class Part:
-    """One channel's episode, or its breach of a limit, as it was last seen."""
-
-    key: str
-    channel: str
-    kind: IncidentKind
-    feature: Feature
-    index: int
-    onset: int
-    onset_time: float | None
-    value: float | None
-    expected: float | None
-    score: float
-    repeats: int = 0
-    precedent: int | None = None
-    end: int | None = None
-    end_time: float | None = None
-    outcome: Outcome | None = None
-    limit: float | None = None
-    eta: int | None = None
-    eta_range: tuple[int, int] | None = None
-    quantity: Quantity = "value"
-
-    @property
-    def is_outage(self) -> bool:
-        return self.kind in ("stuck", "missing")
-
-    @property
-    def severity(self) -> float:
-        return float(1 - (1 - _LEAST_SEVERITY.get(self.kind, _GRAVE)) / self.score**0.5)
-
-
-def score_of(alarm: Alarm) -> float:
-    """The score that gave an alarm its severity."""
-    least = _LEAST_SEVERITY.get(alarm.kind, _GRAVE)
-    return max(1.0, ((1 - least) / max(1 - alarm.severity, 1e-3)) ** 2)
 
 
 @dataclass(slots=True)
@@ -99,6 +60,8 @@ class Incidents:
             for place, known in enumerate(incident.parts):
                 if known.key == part.key and known.end is None:
                     part.score = max(part.score, known.score)
+                    if part.limit is not None and known.onset < part.onset:  # it was relearnt
+                        part.onset, part.onset_time = known.onset, known.onset_time
                     incident.parts[place] = part
                     return True
         return False
@@ -136,6 +99,26 @@ class Incidents:
                 news.append(alarm)
         self.open = [incident for incident in self.open if incident.active]
         return news
+
+
+def gap_alarm(channels: Sequence[str], row: int, seconds: float, step: float | None) -> Alarm:
+    """A jump in time before a row is one alarm, which is over by the time that it is seen."""
+    shared: dict[str, Any] = {"kind": "missing", "onset": row, "end": row}
+    parts = (
+        Contribution(channel=name, feature="presence", share=1 / len(channels), **shared)
+        for name in channels
+    )
+    return Alarm(
+        channels=tuple(channels),
+        index=row + 1,
+        seen=row + 1,
+        severity=GRAVE,
+        contributions=tuple(parts),
+        duration=round(seconds, 6),
+        gap=seconds,
+        step=step,
+        **shared,
+    )
 
 
 def _belongs(part: Part, incident: Incident, related: Related) -> bool:

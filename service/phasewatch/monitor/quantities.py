@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.alarms.alarm import Quantity
-from phasewatch.alarms.incidents import Part
+from phasewatch.alarms.parts import Part
 from phasewatch.sections import Section
 from phasewatch.signals import kinds
 from phasewatch.signals.kinds import Kinds

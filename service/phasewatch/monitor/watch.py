@@ -6,43 +6,33 @@ follow from the rows alone, so the alarms do not depend on how the rows were cut
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from phasewatch.alarms import limits
-from phasewatch.alarms.alarm import Alarm, Contribution, Feature
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.detectors.bank import Detectors
-from phasewatch.alarms.detectors.episode import Aspect, Episode, Lesson
-from phasewatch.alarms.incidents import Incident, Incidents, Part, score_of
+from phasewatch.alarms.detectors.episode import Episode, Lesson
+from phasewatch.alarms.incidents import Incident, Incidents, gap_alarm
 from phasewatch.alarms.limits import Breach, Limits
+from phasewatch.alarms.parts import Part, finite
+from phasewatch.alarms.recent import Recent
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.quantities import Mark, Quantities, fall_key
 from phasewatch.sections import Section
 from phasewatch.signals import durations
-from phasewatch.signals.clock import RECENT
 from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.zones import local_seconds
 
 _VERSION = 1
 _DETECTORS = "detectors/"
-_KEPT = 512  # rows, which show which channels move together
 _FALLS, _FREQUENT = 64, 3  # of a counter that are remembered; so many in a day are its habit
 _DAY = 1440  # rows, where they have no times
 _UNKNOWN = 2**62  # a row whose time has not come
-_NAN = np.full(1, np.nan).tobytes()
 _NO_TIMES, _NO_SCORES = np.empty(0), np.empty((0, 0))
-_FEATURES: dict[Aspect, Feature] = {
-    "level": "level",
-    "loudness": "spread",
-    "error": "error",
-    "shape": "shape",
-    "relation": "relation",
-    "cycle": "cycle",
-    "outage": "presence",
-}
 
 
 class Rows(NamedTuple):
@@ -84,7 +74,7 @@ class Watch:
         self._quantities = Quantities(setup.watched, setup.kinds)
         self._limits = Limits()
         self._limits.set(self._levels(), 0)
-        self._values, self._times = bytearray(), bytearray()  # of the latest rows
+        self._recent = Recent(len(setup.columns))
 
     @property
     def open(self) -> list[Alarm]:
@@ -120,7 +110,8 @@ class Watch:
                 local=None if local is None else local[start:stop],
                 scores=scores[start:stop] if scores.size else None,
             )
-            self._keep(part, self._detectors.count - self.count)
+            self._recent.extend(part.values, part.times, self._detectors.count - self.count)
+            self.count = self._detectors.count
             if episodes or self.count == due:
                 parts = []
                 while breaches and breaches[-1].seen == self.count:
@@ -143,9 +134,8 @@ class Watch:
 
     def add_channels(self, setup: Setup) -> None:
         """Carry on with a setup that has more channels after the present ones."""
-        recent, added = self._recent(), len(setup.watched) - len(self.setup.watched)
-        places = [len(self.setup.watched)] * added
-        self._values = bytearray(np.insert(recent, places, np.nan, axis=1).tobytes())
+        added = len(setup.watched) - len(self.setup.watched)
+        self._recent.insert_columns(len(self.setup.watched), added)
         self.setup = setup
         self._detectors.add_channels(added)
         self._quantities.widen(setup.watched, setup.kinds)
@@ -179,10 +169,10 @@ class Watch:
         self._resolve_reference(start, times)
         if lost or self.reference[1] <= start:
             state.reference = None
-        self._values, self._times, self.count = bytearray(), bytearray(), start
         self._quantities = Quantities(self.setup.watched, self.setup.kinds)
-        watched = Rows(*self._quantities.recall(past.values, past.answers), past.times)
-        self._keep(watched, len(past.values))
+        values, answers = self._quantities.recall(past.values, past.answers)
+        self.count, self._recent = count, Recent(len(self.setup.columns))
+        self._recent.extend(values, past.times, len(values))
         self._limits = Limits()
         self._limits.set(self._levels(), start)
         breaches = map(self._breached, self._limits.take(start, past.values, times, _NO_SCORES))
@@ -190,23 +180,15 @@ class Watch:
         episodes: list[Episode] = []
         state.incidents.open = [self._resumed(alarm, episodes, breached) for alarm in alarms]
         self._detectors = Detectors.from_sections(
-            {}, self.count, watched[:3], resume=episodes, **self._detector_options()
+            {}, count, (values, answers, past.times), resume=episodes, **self._detector_options()
         )
         self._tell_pace()
-        self._detectors.teach(self._lessons())
-        unkeyed = {
-            (part.channel, part.index): part
-            for incident in state.incidents.open
-            for part in incident.active
-            if not part.key
-        }
+        resumed = {episode.key for episode in episodes}
         for episode in self._detectors.open:
-            if part := unkeyed.pop((self.setup.watched[episode.channel], episode.index), None):
-                part.key = str(episode.key)
-            elif episode.aspect != "outage":
+            if episode.key not in resumed and episode.aspect != "outage":
                 self._detectors.accept(episode)
-        for part in unkeyed.values():  # feedback has accepted these
-            self._accept(part)
+        for episode in self._detectors.teach(self._lessons()):
+            state.incidents.revise(self._seen(episode))
 
     def to_sections(self) -> dict[str, Section]:
         sections = {_DETECTORS + name: one for name, one in self._detectors.to_sections().items()}
@@ -214,7 +196,7 @@ class Watch:
         return sections | {
             "incidents": Section(_VERSION, _STATE.dump_json(self._state)),
             "limits": Section(limits.VERSION, self._limits.to_bytes()),
-            "recent": Section(_VERSION, bytes(self._times + self._values)),
+            "recent": Section(_VERSION, self._recent.to_bytes()),
         }
 
     @classmethod
@@ -235,11 +217,7 @@ class Watch:
         state.options, watch._state = setup.monitor or state.options, state
         watch._limits = Limits(bytes(sections["limits"].data), len(setup.watched))
         watch._limits.set(watch._levels(), count)
-        recent = np.frombuffer(sections["recent"].data).reshape(1 + len(setup.columns), -1)
-        watch._times, watch._values = (
-            bytearray(recent[0].tobytes()),
-            bytearray(recent[1:].tobytes()),
-        )
+        watch._recent = Recent(len(setup.columns), sections["recent"].data)
         own = {n.removeprefix(_DETECTORS): s for n, s in sections.items() if _DETECTORS in n}
         if not watch._quantities.restore(sections):
             return None
@@ -251,18 +229,18 @@ class Watch:
 
     def _review(self, episodes: Iterable[Episode], parts: list[Part]) -> list[Alarm]:
         """Bring the incidents up to this row."""
-        incidents, lasting = self._state.incidents, [e for e in episodes if e.end != e.onset]
+        incidents, lasting = self._state.incidents, [e for e in episodes if not _is_gap(e)]
         latest = {episode.key: episode for episode in (*self._detectors.open, *lasting)}
         parts = [*map(self._seen, latest.values()), *parts]
         for part in sorted(parts, key=lambda part: (part.end is None, part.onset, -part.score)):
             if not incidents.revise(part) and self._is_news(part):
                 incidents.add(part, self.count, self._is_related)
-        now, step = self._now(), self._step()
+        now = self._recent.time()
         for part in self._acceptable():
             row, time = self._deadline(part)
-            if self.count > part.index and (self.count >= row or (now is not None and now >= time)):
+            if self.count > part.index and (self.count >= row or now >= time):
                 self._accept(part)
-        return incidents.report(self.count, now, step)
+        return incidents.report(self.count, finite(now), self._step())
 
     def _follow(self, mark: Mark) -> list[Part]:
         """Act on news of a channel's kind, and return the counter's fall that it may be."""
@@ -315,38 +293,12 @@ class Watch:
         return is_set and stands and not accepted
 
     def _gap(self, episodes: Iterable[Episode]) -> list[Alarm]:
-        """A jump in time is one alarm, which is over by the time that it is seen."""
-        names = (self.setup.watched[one.channel] for one in episodes if one.end == one.onset)
-        channels = tuple(name for name in names if name not in self.setup.retired)
+        names = (self.setup.watched[one.channel] for one in episodes if _is_gap(one))
+        channels = [name for name in names if name not in self.setup.retired]
         if not (channels and self.setup.monitor):
             return []
-        row, (before, after) = self.count - 1, np.frombuffer(self._times[-16:]).tolist()
-        seconds, step = round(after - before, 6), self._step()
-        parts = [
-            Contribution(
-                channel=name,
-                onset=row,
-                end=row,
-                kind="missing",
-                feature="presence",
-                share=1 / len(channels),
-            )
-            for name in channels
-        ]
-        alarm = Alarm(
-            kind="missing",
-            channels=channels,
-            index=self.count,
-            onset=row,
-            end=row,
-            severity=0.7,
-            contributions=tuple(parts),
-            seen=self.count,
-            duration=seconds,
-            gap=seconds,
-            step=step,
-        )
-        return [alarm]
+        seconds = self._recent.time() - self._recent.time(1)
+        return [gap_alarm(channels, self.count - 1, seconds, self._step())] * (seconds > 0)
 
     def _due(self, times: Floats) -> int:
         """The next count of rows at which to look at the incidents. `times` are those to come."""
@@ -383,13 +335,13 @@ class Watch:
         for episode in self._detectors.open:
             if str(episode.key) == part.key:
                 self._detectors.accept(episode)
-        part.end, part.outcome, part.eta, part.eta_range = self.count, "accepted", None, None
+        part.close(self.count, "accepted")
 
     def _is_lifted(self, part: Part, before: Setup) -> bool:
         """Whether a part's limit was taken away, or moved beyond its channel."""
         if part.limit is None or not self.setup.monitor:
             return False
-        high, column = part.key.endswith("high"), self.setup.watched.index(part.channel)
+        high, column = part.is_high, self.setup.watched.index(part.channel)
         was, level = (
             setup.monitor and setup.monitor.limits.get(part.channel, (None, None))[high]
             for setup in (before, self.setup)
@@ -398,109 +350,36 @@ class Watch:
         return not passed or (level is None and was is not None)
 
     def _is_related(self, channel: str, incident: Incident) -> bool:
-        """Whether its steps were correlated with those of an incident's channel, at some lag."""
-        before = self._recent()[: max(0, len(self._times) // 8 - (self.count - incident.onset))]
-        if len(before) < 2 * RECENT:
-            return False
-        names = {part.channel for part in incident.parts} & set(self.setup.watched)
-        chosen = before[:, [self.setup.watched.index(name) for name in (channel, *sorted(names))]]
-        own, *others = np.nan_to_num(np.sign(np.diff(chosen, axis=0))).T
-        return any(
-            np.abs(np.correlate(own - own.mean(), other - other.mean(), "full")).max()
-            > 5 * np.sqrt(len(own) * own.var() * other.var())
-            for other in others
-        )
+        names, own = self.setup.watched, {part.channel for part in incident.parts}
+        others = [column for column, name in enumerate(names) if name in own]
+        return self._recent.move_together(names.index(channel), others, self.count - incident.onset)
 
     def _seen(self, episode: Episode) -> Part:
-        feature = _FEATURES[episode.aspect]
-        return Part(
-            str(episode.key),
-            self.setup.watched[episode.channel],
-            episode.kind,
-            "value" if (feature, episode.kind) == ("level", "anomaly") else feature,
-            episode.index,
-            max(0, episode.onset),
-            _finite(episode.onset_time),
-            _finite(episode.value),
-            _finite(episode.expected),
-            _bounded(episode.score),
-            episode.repeats,
-            None if episode.precedent is None or episode.precedent < 0 else episode.precedent,
-            episode.end,
-            _finite(episode.end_time),
-            episode.outcome,
-            quantity="rate" if episode.channel in self._quantities.rates else "value",
-        )
+        by_rate = episode.channel in self._quantities.rates
+        name = self.setup.watched[episode.channel]
+        return Part.of_episode(episode, name, "rate" if by_rate else "value")
 
     def _breached(self, breach: Breach) -> Part:
-        name = self.setup.watched[breach.channel]
-        kind = "limit" if breach.passed else "trend"
-        return Part(
-            _limit_key(name, kind, breach.high),
-            name,
-            "limit" if breach.passed else "trend",
-            "level",
-            breach.index,
-            breach.onset,
-            _finite(breach.onset_time),
-            breach.value,
-            breach.expected,
-            _bounded(breach.score),
-            breach.repeats,
-            end=breach.end,
-            end_time=_finite(breach.end_time),
-            outcome=None if breach.end is None else "returned",
-            limit=breach.limit,
-            eta=breach.eta,
-            eta_range=breach.eta_range,
-        )
+        return Part.of_breach(breach, self.setup.watched[breach.channel])
 
     def _resumed(
         self, alarm: Alarm, episodes: list[Episode], breached: Mapping[str, Part]
     ) -> Incident:
         """An incident for an alarm whose state is lost. Its episodes are added to `episodes`."""
-        fields = {"onset": alarm.onset, "kind": alarm.kind, "feature": "shape"}
-        if alarm.kind in ("stuck", "missing"):
-            fields["feature"] = "presence"
-        told = alarm.contributions or [
-            Contribution.model_validate(fields | {"channel": name}) for name in alarm.channels
-        ]
-        aspects = {feature: aspect for aspect, feature in _FEATURES.items()}
-        times, parts = np.frombuffer(bytes(self._times)), []
-        began = alarm.onset_time.timestamp() if alarm.onset_time else math.nan
-        if alarm.duration and alarm.seen and 0 <= self.count - alarm.seen < len(times):
-            began = times[alarm.seen - self.count - 1] + (alarm.step or 0) - alarm.duration
-        for one in told:
-            time = began + (one.onset - alarm.onset) * (alarm.step or 0)
-            figures = one.value, one.expected, score_of(alarm)
-            place = alarm.index + alarm.number, one.onset, _finite(time)
-            part = Part("", one.channel, one.kind, one.feature, *place, *figures, alarm.repeats)
-            part.limit, part.quantity = one.limit, one.quantity
-            if one.end is not None:
-                part.end, part.outcome = one.end, "returned"
-            elif one.channel not in self.setup.watched:
-                part.end, part.outcome = self.count, "accepted"
-            elif one.limit is not None and one.value is not None and one.expected is not None:
-                key = _limit_key(one.channel, one.kind, one.value > one.expected)
-                over = replace(part, end=self.count, outcome="returned")
-                part = breached.get(key, over)
-            elif one.kind != "limit":
-                episode = Episode(
-                    self.setup.watched.index(one.channel),
-                    one.kind,
-                    aspects.get(one.feature, "level"),
-                    part.index,
-                    one.onset,
-                    time,
-                    self.count,
-                    math.nan if one.value is None else one.value,
-                    math.nan if one.expected is None else one.expected,
-                    part.score,
-                    alarm.precedent,
-                    alarm.repeats,
-                )
-                episodes.append(episode)
-            parts.append(part)
+        reported = self._recent.time(max(0, self.count - (alarm.seen or 0)))
+        began = reported + (alarm.step or 0) - (alarm.duration or math.nan)
+        if math.isnan(began) and alarm.onset_time:
+            began = alarm.onset_time.timestamp()
+        parts = Part.of_alarm(alarm, began)
+        for part in (part for part in parts if part.end is None):
+            if part.channel not in self.setup.watched:
+                part.close(self.count, "accepted")
+            elif part.limit is None:
+                column = self.setup.watched.index(part.channel)
+                episodes.append(part.as_episode(column, len(episodes), self.count))
+                part.key = str(episodes[-1].key)
+            elif part.key not in breached or breached[part.key].end is not None:
+                part.close(self.count, "returned")
         state = alarm.index, self.count, alarm, alarm.severity, alarm.eta is not None
         return Incident(alarm.index, alarm.number, parts, *state)
 
@@ -551,36 +430,9 @@ class Watch:
         state.reference = start, stop
         return state.reference != known
 
-    def _keep(self, rows: Rows, taken: int) -> None:
-        self.count += taken
-        kept = slice(max(0, taken - _KEPT), taken)
-        self._values += rows.values[kept].tobytes()
-        times = rows.times
-        self._times += _NAN * (taken - kept.start) if times is None else times[kept].tobytes()
-        del self._values[: -_KEPT * 8 * len(self.setup.columns)], self._times[: -_KEPT * 8]
-
-    def _recent(self) -> Floats:
-        return np.frombuffer(bytes(self._values)).reshape(-1, len(self.setup.columns))
-
-    def _now(self) -> float | None:
-        return _finite(np.frombuffer(self._times[-8:] or _NAN)[0])
-
     def _step(self) -> float | None:
-        """The usual seconds from row to row. The predictor's clock may be ahead of `count`."""
-        if self.setup.rate:
-            return 1 / self.setup.rate
-        steps = np.diff(np.frombuffer(self._times[-8 * RECENT :]))
-        steps = np.sort(steps[steps > 0])
-        return float(f"{steps[(len(steps) - 1) // 2]:.6g}") if steps.size else None
+        return 1 / self.setup.rate if self.setup.rate else self._recent.step()
 
 
-def _limit_key(channel: str, kind: str, high: bool) -> str:
-    return f"{channel}:{kind}:{'high' if high else 'low'}"
-
-
-def _finite(number: float) -> float | None:
-    return float(number) if math.isfinite(number) else None
-
-
-def _bounded(score: float) -> float:
-    return min(float(score), 1e9) if score > 1 else 1.0
+def _is_gap(episode: Episode) -> bool:
+    return episode.kind == "missing" and episode.end == episode.onset
