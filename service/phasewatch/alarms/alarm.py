@@ -218,14 +218,16 @@ class Feedback(BaseModel):
     channels: tuple[Name, ...] = Field(max_length=MAX_COLUMNS)
     first: int = Field(ge=0, le=2**53)
     last: int = Field(ge=-1, le=2**53)
+    contributions: tuple[Contribution, ...] = Field(
+        (), max_length=MAX_COLUMNS, description="What it was like, for when its rows are gone"
+    )
 
     @classmethod
     def on(cls, alarm: Alarm, label: Label, count: int) -> Self:
         """Feedback that is given once the alarm's signal has `count` rows."""
         last = (count if alarm.end is None else alarm.end) - 1
-        return cls(
-            key=alarm.key, label=label, channels=alarm.channels, first=alarm.onset, last=last
-        )
+        facts = {"key": alarm.key, "channels": alarm.channels, "contributions": alarm.contributions}
+        return cls.model_validate(facts | {"label": label, "first": alarm.onset, "last": last})
 
 
 def figures(*values: float) -> list[str]:

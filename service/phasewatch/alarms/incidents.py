@@ -13,7 +13,7 @@ AT_ONCE = 8  # whatever its size
 SOON = 64  # unless it is much graver
 SPREAD = 256  # if its channel moves with one of the incident's, or the incident is wide
 WIDE = 3  # channels
-GRAVER = 4.0  # times the score
+GRAVER = 4.0  # times the score, or the distance from normal
 
 _RANKS: list[IncidentKind] = ["anomaly", "shift", "trend", "stuck", "missing", "limit"]
 _NOTICEABLE = 0.05  # of a departure or of the time left: a change that is worth reporting
@@ -31,6 +31,8 @@ class Incident:
     reported: Alarm | None = None
     announced: float = 0.0
     """Its severity when it was raised or last escalated."""
+    sizes: dict[str, float] = field(default_factory=dict)
+    """Its parts' sizes then, or when they first stood out in that way."""
     foretold: bool = False
 
     @property
@@ -89,11 +91,12 @@ class Incidents:
                 continue
             alarm = _alarm(incident, count, now, step)
             foretold = alarm.eta is not None and not incident.foretold
-            graver = 1 - _severity(incident) <= (1 - incident.announced) / GRAVER**0.5
-            if not last or (alarm.end is None and (graver or foretold)):
+            if not last or (alarm.end is None and (_is_graver(incident) or foretold)):
                 alarm = alarm.model_copy(update={"escalations": alarm.escalations + bool(last)})
-                incident.announced = _severity(incident)
+                incident.announced, incident.sizes = _severity(incident), {}
                 incident.foretold |= foretold
+            for part in incident.active:
+                incident.sizes.setdefault(_way(part), part.size)
             if not last or _differs(alarm, last):
                 incident.reported = alarm
                 news.append(alarm)
@@ -147,6 +150,24 @@ def _severity(incident: Incident) -> float:
     return max(part.severity for part in incident.parts)
 
 
+def _way(part: Part) -> str:
+    return f"{part.key}:{'level' if part.feature == 'value' else part.feature}"
+
+
+def _is_graver(incident: Incident) -> bool:
+    """A score also grows as evidence gathers, so a channel must itself have moved further."""
+    for part in incident.active:
+        size = incident.sizes.get(_way(part))
+        if size is None:
+            is_new = part.is_outage or not any(way.startswith(part.key) for way in incident.sizes)
+            is_new = is_new and bool(incident.sizes)  # one that was resumed has none yet
+            if is_new and 1 - part.severity <= (1 - incident.announced) / GRAVER**0.5:
+                return True
+        elif part.size > GRAVER * size and part.severity > incident.announced:
+            return True
+    return False
+
+
 def _accounts(parts: Iterable[Part]) -> dict[str, tuple[int, Part]]:
     """Each channel's onset and the part that says most of it, in the order of those onsets."""
     accounts: dict[str, tuple[int, Part]] = {}
@@ -171,6 +192,7 @@ def _has_turned(incident: Incident, last: Alarm) -> bool:
     return (
         not incident.active
         or (_kind(accounts), tuple(accounts)) != (last.kind, last.channels)
+        or _is_graver(incident)
         or _severity(incident) - last.severity > (1 - last.severity) / 5
         or any(part.eta for part in incident.parts) != (last.eta is not None)
     )

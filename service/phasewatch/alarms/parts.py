@@ -92,39 +92,33 @@ class Part:
         )
 
     @classmethod
+    def of_contribution(cls, one: Contribution, index: int, score: float = 1.0) -> Self:
+        """As much as can be told from an alarm. An episode's has no key yet."""
+        high = (one.value or 0) > (one.expected or 0)
+        key = "" if one.limit is None else _limit_key(one.channel, one.kind, high)
+        what, figures = (one.channel, one.kind, one.feature), (one.value, one.expected)
+        part = cls(key, *what, index, one.onset, None, *figures, _bounded(score))
+        part.limit, part.quantity = one.limit, one.quantity
+        if one.end is not None:
+            part.close(one.end, "returned")
+        return part
+
+    @classmethod
     def of_alarm(cls, alarm: Alarm, began: float) -> list[Self]:
-        """Those of an alarm that began at this time, or NaN. An episode's has no key yet."""
-        is_outage = alarm.kind in ("stuck", "missing")
+        """Those of an alarm that began at this time, or NaN."""
         bare = {"onset": alarm.onset, "kind": alarm.kind}
-        bare["feature"] = "presence" if is_outage else "shape"
+        bare["feature"] = "presence" if alarm.kind in ("stuck", "missing") else "shape"
         told = alarm.contributions or [
             Contribution.model_validate(bare | {"channel": name}) for name in alarm.channels
         ]
         least = _LEAST_SEVERITY.get(alarm.kind, GRAVE)
-        score = _bounded(((1 - least) / max(1 - alarm.severity, 1e-3)) ** 2)
-        top = max(one.share for one in told)
-        return [
-            cls(
-                _limit_key(one.channel, one.kind, (one.value or 0) > (one.expected or 0))
-                * (one.limit is not None),
-                one.channel,
-                one.kind,
-                one.feature,
-                alarm.index,
-                one.onset,
-                finite(began + (one.onset - alarm.onset) * (alarm.step or 0)),
-                one.value,
-                one.expected,
-                _bounded(score * one.share / (top or 1)),
-                alarm.repeats,
-                alarm.precedent,
-                end=one.end,
-                outcome=None if one.end is None else "returned",
-                limit=one.limit,
-                quantity=one.quantity,
-            )
-            for one in told
-        ]
+        score = ((1 - least) / max(1 - alarm.severity, 1e-3)) ** 2
+        top = max(one.share for one in told) or 1
+        parts = [cls.of_contribution(one, alarm.index, score * one.share / top) for one in told]
+        for part in parts:
+            part.onset_time = finite(began + (part.onset - alarm.onset) * (alarm.step or 0))
+            part.repeats, part.precedent = alarm.repeats, alarm.precedent
+        return parts
 
     @property
     def is_outage(self) -> bool:
@@ -134,6 +128,15 @@ class Part:
     def is_high(self) -> bool:
         """Of the two limits, which it is about."""
         return self.key.endswith(":high")
+
+    @property
+    def size(self) -> float:
+        """How far it is from normal: in the channel's units, where it has figures in them."""
+        if self.is_outage:
+            return 1.0
+        if self.limit is not None or self.feature == "shape":
+            return self.score
+        return abs((self.value or 0) - (self.expected or 0))
 
     @property
     def severity(self) -> float:

@@ -209,7 +209,7 @@ class _Run:
             self._collect()
         self._report(self._count)
         self._note(self.monitor.open if self.monitor else [])
-        alarms = sorted(self._alarms.values(), key=lambda alarm: (alarm.index, alarm.key))
+        alarms = sorted(self._alarms.values(), key=lambda one: (one.index, not one.gap, one.key))
         date, zone = self._axis.date, self._axis.zone
         alarms = [alarm.dated(date, zone_info(zone)) for alarm in alarms]
         recognised = dict(zip(self._channels, self._kinds.current(), strict=True))

@@ -54,6 +54,8 @@ class _State:
     incidents: Incidents = field(default_factory=Incidents)
     reference: tuple[int, int] | None = None
     first_time: float | None = None
+    unseen: list[str] = field(default_factory=list)
+    """The parts that fill all that the detectors have learnt. When one ends, they start anew."""
     falls: dict[str, list[int]] = field(default_factory=dict)
     """The rows of each counter's latest falls."""
 
@@ -147,16 +149,18 @@ class Watch:
         An alarm is accepted if it was called normal, if its channels are no longer watched, or if
         its limit was moved beyond the channel or taken away.
         """
+        incidents, lessons = self._state.incidents, self._detectors.teach(self._lessons())
         normal = {one.key for one in self.setup.feedback if one.label == "normal"}
-        for incident in self._state.incidents.open:
+        for incident in incidents.open:
             taught = incident.reported is not None and incident.reported.key in normal
             for part in incident.active:
-                gone = part.channel in self.setup.retired or part.channel not in self.setup.watched
-                if taught or gone or self._is_lifted(part, before):
+                if part.channel in self.setup.retired:  # whose episode stands, should it come back
+                    part.close(self.count, "accepted")
+                elif taught or self._is_lifted(part, before):
                     self._accept(part)
         if before.model != self.setup.model:
             self._detectors.forget_errors()
-        return self._review(self._detectors.teach(self._lessons()), [])
+        return self._review(lessons, [])
 
     def relearn(self, count: int, past: Rows, alarms: Sequence[Alarm] = ()) -> None:
         """Learn anew from the rows before `count`, and carry on with these alarms alone.
@@ -184,6 +188,7 @@ class Watch:
         )
         self._tell_pace()
         resumed = {episode.key for episode in episodes}
+        state.unseen = [str(one.key) for one in episodes if 0 < start >= one.onset]
         for episode in self._detectors.open:
             if episode.key not in resumed and episode.aspect != "outage":
                 self._detectors.accept(episode)
@@ -235,6 +240,10 @@ class Watch:
         for part in sorted(parts, key=lambda part: (part.end is None, part.onset, -part.score)):
             if not incidents.revise(part) and self._is_news(part):
                 incidents.add(part, self.count, self._is_related)
+        for episode in lasting:
+            if episode.outcome == "returned" and str(episode.key) in self._state.unseen:
+                self._state.unseen.remove(str(episode.key))
+                self._detectors.forget(episode.channel)
         now = self._recent.time()
         for part in self._acceptable():
             row, time = self._deadline(part)
@@ -380,18 +389,21 @@ class Watch:
                 part.key = str(episodes[-1].key)
             elif part.key not in breached or breached[part.key].end is not None:
                 part.close(self.count, "returned")
-        state = alarm.index, self.count, alarm, alarm.severity, alarm.eta is not None
-        return Incident(alarm.index, alarm.number, parts, *state)
+        state = alarm.index, self.count, alarm, alarm.severity
+        return Incident(alarm.index, alarm.number, parts, *state, foretold=alarm.eta is not None)
 
     def _lessons(self) -> list[Lesson]:
-        columns = {name: column for column, name in enumerate(self.setup.watched)}
-        return [
-            Lesson(columns[name], one.first, max(one.first, one.last), one.label == "normal")
-            for one in self.setup.feedback
-            if one.key.startswith(("incident:", "silent:"))
-            for name in one.channels
-            if name in columns
-        ]
+        lessons = []
+        for said in self.setup.feedback:
+            told = {one.channel: one for one in said.contributions if one.kind != "limit"}
+            for column, name in enumerate(self.setup.watched):
+                if name in said.channels and said.key.startswith(("incident:", "silent:")):
+                    part = Part.of_contribution(told[name], said.first) if name in told else None
+                    first = part.onset if part else said.first
+                    like = part and part.as_episode(column, 0, self.count)
+                    rows = first, max(first, said.last)
+                    lessons.append(Lesson(column, *rows, said.label == "normal", like))
+        return lessons
 
     def _levels(self) -> dict[int, tuple[float | None, float | None]]:
         levels = self._state.options.limits
