@@ -35,6 +35,7 @@ INCIDENT_KINDS: tuple[IncidentKind, ...] = get_args(IncidentKind)
 DRIFT_KINDS: tuple[DriftKind, ...] = get_args(DriftKind)
 
 _NAMED = 3  # other channels in a sentence
+_BRIEF = 16  # rows: an anomaly that is no longer needs no length
 
 
 class Contribution(BaseModel):
@@ -264,20 +265,22 @@ def _incident(alarm: Alarm) -> str:
     first, *rest = alarm.contributions
     rows = (alarm.seen or alarm.index if alarm.end is None else alarm.end) - alarm.onset
     length = spoken(alarm.duration) if alarm.duration else _rows(rows)
-    sentence, stays = _clause(first)
+    (sentence, stays), lasted = _clause(first), ""
     if alarm.outcome == "accepted" and first.end == alarm.end:
         sentence += f", which was accepted after {length}"
-    elif first.end != alarm.end:
-        sentence += " and came back" * (first.kind != "anomaly")
+    elif first.end != alarm.end or first.kind == "anomaly":
+        sentence += ", and came back" * (first.kind != "anomaly")
+        if rows > _BRIEF:
+            lasted = f"; {'in all ' * bool(rest)}it {'has ' * (alarm.end is None)}lasted {length}"
     elif first.kind == "trend":
         sentence += f" in {length}" if alarm.end is None else f", and was back after {length}"
-    elif first.kind != "anomaly":
+    else:
         stayed = "has stayed" if alarm.end is None else "stayed"
         sentence += f", and {stayed} {stays} for {length}"
     sentence += _outlook(alarm, first)
     if rest:
         chief = max(rest, key=lambda one: (one.eta == alarm.eta is not None, one.share))
-        if chief.share > first.share or chief.eta or first.end != alarm.end:
+        if chief.share > 1.5 * first.share or chief.eta or first.end != alarm.end:
             rest.remove(chief)
             sentence += f"; {'then ' * (chief.onset > first.onset)}{_clause(chief)[0]}"
             sentence += _outlook(alarm, chief)
@@ -286,7 +289,7 @@ def _incident(alarm: Alarm) -> str:
         names = [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1} more channels"]
     if listed := " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])):
         sentence += f"; {listed} also took part"
-    return f"{sentence}."
+    return f"{sentence}{lasted}."
 
 
 def _clause(part: Contribution) -> tuple[str, str]:
@@ -316,7 +319,7 @@ def _clause(part: Contribution) -> tuple[str, str]:
         grew = "harder" if value > expected else "easier"
         return f"{name} grew {grew} to predict, with errors of about {now} instead of {usual}", "so"
     if part.feature == "shape" or now == usual:
-        return f"{name} took an unfamiliar course around {figures(value)[0]}", "on it"
+        return f"{name} took an unfamiliar course", "on it"
     if part.feature == "relation":
         return f"{name} was {now} when the other channels implied about {usual}", "out of step"
     if part.feature == "cycle":

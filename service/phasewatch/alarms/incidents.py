@@ -8,11 +8,12 @@ from phasewatch.alarms.alarm import Alarm, Contribution, IncidentKind
 from phasewatch.alarms.limits import next_look
 from phasewatch.alarms.parts import GRAVE, Part
 
-# An episode joins an incident if it began within so many rows of the last channel to join:
+# An episode joins an incident if it left normal within so many rows of the last channel to join:
 AT_ONCE = 8  # whatever its size
-SOON = 64  # unless it is much graver
-SPREAD = 256  # if its channel moves with one of the incident's, or the incident is wide
-WIDE = 3  # channels
+SOON = 32  # unless it is much graver, or the incident is slight
+SPREAD = 128  # if its channel moves with one of the incident's, or the incident is wide
+WIDE = 4  # channels that are out
+SLIGHT = 1.5  # a score
 GRAVER = 4.0  # times the score, or the distance from normal
 
 _RANKS: list[IncidentKind] = ["anomaly", "shift", "trend", "stuck", "missing", "limit"]
@@ -40,8 +41,8 @@ class Incident:
         return [part for part in self.parts if part.end is None]
 
     @property
-    def onset(self) -> int:
-        return min(part.onset for part in self.parts)
+    def first(self) -> Part:
+        return min(self.parts, key=lambda part: part.left)
 
 
 Related = Callable[[str, Incident], bool]
@@ -86,7 +87,7 @@ class Incidents:
         for incident in self.open:
             last, due = incident.reported, count >= incident.look
             if due:
-                incident.look = count + next_look(count - incident.onset)
+                incident.look = count + next_look(count - incident.first.onset)
             if last and not due and not _has_turned(incident, last):
                 continue
             alarm = _alarm(incident, count, now, step)
@@ -129,21 +130,25 @@ def _belongs(part: Part, incident: Incident, related: Related) -> bool:
     if not active or "limit" in (part.kind, active[0].kind):
         return False
     own = [other for other in active if other.channel == part.channel]
-    if own:  # A channel's second episode is news, but its wear and the warning of it are one.
-        warning = any((part.limit is None) != (other.limit is None) for other in own)
+    if any((part.limit is None) != (other.limit is None) for other in own):
+        # A channel's wear and the warning of its limit are one.
         slow = part.index - part.onset > AT_ONCE or part.kind == "trend"
-        return warning and slow and not any(one.is_outage for one in (part, *own))
-    delay = max(part.onset - incident.grown, incident.onset - part.onset)
+        return slow and not any(one.is_outage for one in (part, *own))
+    delay = max(part.left - incident.grown, min(other.onset for other in active) - part.left)
+    is_wide = len({other.channel for other in active if other.kind != "anomaly"}) >= WIDE
+    if delay > SPREAD or (own and not is_wide):
+        return False
     if delay <= AT_ONCE:
         return True
-    if part.is_outage or all(other.is_outage for other in active) or delay > SPREAD:
+    top = max(other.score for other in incident.parts)
+    if top < SLIGHT or all(other.is_outage for other in active):
         return False
-    channels = {other.channel for other in incident.parts}
-    is_new = part.channel not in channels
-    is_alike = part.score < GRAVER * max(other.score for other in incident.parts)
-    if is_alike and (len(channels) >= WIDE or (is_new and delay <= SOON)):
-        return True
-    return is_new and related(part.channel, incident)
+    is_alike = part.score < GRAVER * top
+    if is_wide:
+        return is_alike
+    if part.is_outage or any(part.channel == other.channel for other in incident.parts):
+        return False
+    return (is_alike and delay <= SOON) or related(part.channel, incident)
 
 
 def _severity(incident: Incident) -> float:
@@ -169,10 +174,16 @@ def _is_graver(incident: Incident) -> bool:
 
 
 def _accounts(parts: Iterable[Part]) -> dict[str, tuple[int, Part]]:
-    """Each channel's onset and the part that says most of it, in the order of those onsets."""
+    """Each channel's onset and the part that says most of it, in the order that they left normal.
+
+    No onset is put before that of a channel which is more surely first.
+    """
     accounts: dict[str, tuple[int, Part]] = {}
-    for part in sorted(parts, key=lambda part: part.onset):
-        onset, other = accounts.get(part.channel, (part.onset, part))
+    latest = 0
+    for part in sorted(parts, key=lambda part: part.left):
+        if part.channel not in accounts:
+            latest = max(latest, part.onset)
+        onset, other = accounts.get(part.channel, (latest, part))
         accounts[part.channel] = onset, max(other, part, key=_telling)
     return accounts
 
@@ -220,7 +231,7 @@ def _alarm(incident: Incident, count: int, now: float | None, step: float | None
         )
         for channel, (onset, part) in accounts.items()
     ]
-    first, lead = min(parts, key=lambda part: part.onset), next(iter(accounts.values()))[1]
+    first, lead = incident.first, next(iter(accounts.values()))[1]
     soonest = min(parts, key=lambda part: (part.eta is None, part.limit is None, part.eta))
     last = None if incident.active else max(parts, key=lambda part: part.end or 0)
     stop, until = count, None if now is None else now + (step or 0)

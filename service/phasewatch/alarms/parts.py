@@ -114,7 +114,10 @@ class Part:
         least = _LEAST_SEVERITY.get(alarm.kind, GRAVE)
         score = ((1 - least) / max(1 - alarm.severity, 1e-3)) ** 2
         top = max(one.share for one in told) or 1
-        parts = [cls.of_contribution(one, alarm.index, score * one.share / top) for one in told]
+        parts = [
+            cls.of_contribution(one, max(alarm.index, one.onset + 1), score * one.share / top)
+            for one in told
+        ]
         for part in parts:
             part.onset_time = finite(began + (part.onset - alarm.onset) * (alarm.step or 0))
             part.repeats, part.precedent = alarm.repeats, alarm.precedent
@@ -128,6 +131,11 @@ class Part:
     def is_high(self) -> bool:
         """Of the two limits, which it is about."""
         return self.key.endswith(":high")
+
+    @property
+    def left(self) -> float:
+        """When it had surely left normal. An onset that was seen late is only an estimate."""
+        return self.onset if self.is_outage else (self.onset + self.index - 1) / 2
 
     @property
     def size(self) -> float:

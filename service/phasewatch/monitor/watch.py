@@ -237,7 +237,7 @@ class Watch:
         incidents, lasting = self._state.incidents, [e for e in episodes if not _is_gap(e)]
         latest = {episode.key: episode for episode in (*self._detectors.open, *lasting)}
         parts = [*map(self._seen, latest.values()), *parts]
-        for part in sorted(parts, key=lambda part: (part.end is None, part.onset, -part.score)):
+        for part in sorted(parts, key=lambda part: (part.end is None, part.left, -part.score)):
             if not incidents.revise(part) and self._is_news(part):
                 incidents.add(part, self.count, self._is_related)
         for episode in lasting:
@@ -361,7 +361,8 @@ class Watch:
     def _is_related(self, channel: str, incident: Incident) -> bool:
         names, own = self.setup.watched, {part.channel for part in incident.parts}
         others = [column for column, name in enumerate(names) if name in own]
-        return self._recent.move_together(names.index(channel), others, self.count - incident.onset)
+        age = self.count - incident.first.onset
+        return self._recent.move_together(names.index(channel), others, age)
 
     def _seen(self, episode: Episode) -> Part:
         by_rate = episode.channel in self._quantities.rates

@@ -55,3 +55,5 @@ class Lesson(NamedTuple):
     first: int
     last: int
     normal: bool
+    like: Episode | None = None
+    """Its figures, for detectors that have not seen those rows."""
