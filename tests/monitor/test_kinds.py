@@ -54,6 +54,13 @@ def test_a_counters_fall_is_one_brief_alarm_that_says_what_it_was(values, said):
     assert "Kinds of channel: value (counter)." in repr(found)
 
 
+@pytest.mark.parametrize("end", [730, None])
+def test_a_counter_that_stays_at_zero_is_one_alarm_until_it_is_back(end):
+    values = READINGS.copy()
+    values[700:end] = 0
+    assert [(alarm.onset, alarm.end) for alarm in detect(values)] == [(700, end)]
+
+
 def test_a_counter_is_watched_by_its_rate_and_limited_by_its_readings():
     leak = READINGS + 60 * np.maximum(T - 800, 0)
     (alarm,) = detect(leak)

@@ -289,7 +289,9 @@ class Watch:
         if not self.setup.monitor or part.channel in self.setup.retired:
             return False
         if part.limit is None:
-            return part.end is None or part.index == self.count
+            active = (one for incident in self._state.incidents.open for one in incident.active)
+            fallen = any(one.key == fall_key(part.channel) for one in active)  # so it has no rate
+            return not fallen and (part.end is None or part.index == self.count)
         # The limits know nothing of feedback, so one that was accepted goes on being reported.
         source = "limit:" if part.kind == "limit" else "incident:"
         said = (one for one in self.setup.feedback if one.key.startswith(source))
