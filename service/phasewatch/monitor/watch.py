@@ -58,6 +58,8 @@ class _State:
     """The parts that fill all that the detectors have learnt. When one ends, they start anew."""
     falls: dict[str, list[int]] = field(default_factory=dict)
     """The rows of each counter's latest falls."""
+    glitches: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The latest from which it came back: its first row, and the row after its last."""
 
 
 _STATE = TypeAdapter(_State)
@@ -258,6 +260,8 @@ class Watch:
             for part in incident.active:
                 if part.key == fall_key(name):
                     mark.close(part)
+                    if part.end is not None and part.quantity != "reset":
+                        self._state.glitches[name] = part.onset, part.end
                 if mark.reformed and part.channel == name and part.limit is None:
                     self._accept(part)  # it was raised on a mistaken idea of the channel
         self._quantities.follow(mark)
@@ -291,6 +295,8 @@ class Watch:
         if part.limit is None:
             active = (one for incident in self._state.incidents.open for one in incident.active)
             fallen = any(one.key == fall_key(part.channel) for one in active)  # so it has no rate
+            first, back = self._state.glitches.get(part.channel, (0, 0))
+            fallen |= first <= part.onset < back
             return not fallen and (part.end is None or part.index == self.count)
         # The limits know nothing of feedback, so one that was accepted goes on being reported.
         source = "limit:" if part.kind == "limit" else "incident:"
