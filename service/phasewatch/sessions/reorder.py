@@ -124,7 +124,7 @@ class Reorder:
             if steps.min() <= 0 or steps.max() > min(longest, _leap(line.step or steps.min())):
                 return False
         self._run = None
-        self._arrive(last, len(times), line.now)
+        self._arrive(last, len(times), line)
         return True
 
     def dates(self, count: int, line: Line) -> Floats:
@@ -156,7 +156,7 @@ class Reorder:
         self._end_run(line)
         self._pause = max(0.0, line.now - self.intake.arrived) if self.intake.size else 0.0
         if (newest := self._newest(line)) > self._reached:
-            self._arrive(newest, len(rows.times), line.now)
+            self._arrive(newest, len(rows.times), line)
         doubted = self._doubted(line)
         self._overtaken = bool(doubted) and latest < self.ahead.times[-doubted]
         if self._overtaken and self.ahead.times[-doubted] > min(
@@ -286,8 +286,8 @@ class Reorder:
         self.ahead, self.behind = (rows and arranged(rows) for rows in (self.ahead, self.behind))
         self.late[:], self.unjournaled, self.changed = map(arranged, self.late), [], True
 
-    def _arrive(self, reached: float, rows: int, now: float) -> None:
-        intake = self.intake
+    def _arrive(self, reached: float, rows: int, line: Line) -> None:
+        intake, now = self.intake, line.now
         if intake.size:
             pause = max(0.0, now - intake.arrived)
             # One outage must not make the next wait long.
@@ -296,11 +296,11 @@ class Reorder:
         intake.size = max(rows, intake.size * (1 - 1 / MEMORY))
         intake.arrived, self._reached = now, reached
         if intake.allowance:
-            intake.allowance *= ALLOWANCE_KEPT
+            intake.allowance *= ALLOWANCE_KEPT * (intake.allowance >= (line.step or 0))
 
     def _allow(self, lateness: float, line: Line) -> None:
         if lateness <= self._most_late(line):
-            wanted = MARGIN * float(lateness + (line.step or 1))
+            wanted = MARGIN * float(lateness + (line.step or self.intake.pause or 1))
             self.changed |= wanted > 2 * self.intake.allowance
             self.intake.allowance = max(self.intake.allowance, wanted)
 
