@@ -31,6 +31,11 @@ def test_results_are_dated_in_the_files_zone(run, index, flags, date):
     assert run("predict", "a.csv", *flags)[1].splitlines()[501].endswith(alarm["onset_time"])
 
 
+def test_a_gap_is_told_from_its_start(run):
+    save(pd.date_range("2024-05-01", periods=1032, freq="10min").delete(slice(400, 832)), v=NOISE)
+    assert "from 2024-05-03 18:40:00 to 2024-05-06 18:40:00" in run("scan", "a.csv")[1]
+
+
 def test_working_days_have_no_gaps(run):
     save(pd.bdate_range("2024-01-01", periods=600), v=NOISE)
     out = run("scan", "a.csv")[1]

@@ -288,3 +288,9 @@ def test_states_under_a_tags_name_are_not_split_on_a_guess():
     with pytest.raises(UnreadableFile, match="tag option"):
         read(text)
     assert read(text, tag="none").values[:, 0].tolist() == VALUES.tolist()
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_negative_numbers_as_ledgers_write_them(form):
+    lines = (f"{i},{form.format(-v) if v < 0 else v}\n" for i, v in enumerate(VALUES))
+    assert read("n,v\n" + "".join(lines)).values[:, 0].tolist() == VALUES.tolist()

@@ -100,6 +100,8 @@ def to_numbers(
     elif unit := unit_of(cells):
         return _in_unit(cells, unit, given, table, first_line)
     cells = cells.str.replace_all("−", "-", literal=True)
+    if (cells.str.ends_with(")") | cells.str.ends_with("-")).any():  # negative, as ledgers write it
+        cells = cells.str.replace(r"^(?:\((\d+[.,][\d.,]+)\)|(\d[\d.,]*)-)$", "-$1$2")
     if cells.str.contains(f"[dD{GROUPING}]").any():
         grouped = cells.str.contains(_GROUPS % f"[{GROUPING}]" + r"(?:[.,]\d*)?$")
         cells = cells.str.replace_all(f"[{GROUPING}]", "").zip_with(grouped.fill_null(False), cells)
