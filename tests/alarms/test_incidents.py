@@ -285,7 +285,7 @@ def test_a_spike_within_the_range_of_a_large_cycle_is_an_anomaly(recording, nois
 def test_a_jump_in_time_is_missing_rows(recording, noise):
     times = np.arange(1000.0) + 7200 * (np.arange(1000) >= 600)
     (alarm,) = recording(noise(size=1000), times).alarms()
-    assert (alarm.kind, alarm.index, alarm.gap) == ("missing", 601, 7201)
+    assert (alarm.kind, alarm.index, alarm.gap) == ("missing", 601, 7200)
 
 
 @pytest.mark.parametrize("values", [np.zeros(2000), np.full(2000, np.nan)])

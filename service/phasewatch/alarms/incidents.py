@@ -107,6 +107,8 @@ class Incidents:
 
 def gap_alarm(channels: Sequence[str], row: int, seconds: float, step: float | None) -> Alarm:
     """A jump in time before a row is one alarm, which is over by the time that it is seen."""
+    if step and seconds > step:  # it began when the first absent row was due
+        seconds = round(seconds - step, 6)
     shared: dict[str, Any] = {"kind": "missing", "onset": row, "end": row}
     parts = (
         Contribution(channel=name, feature="presence", share=1 / len(channels), **shared)
