@@ -52,6 +52,21 @@ def test_a_reading(payload, time, fields):
     assert [(p.time, p.fields) for p in points if p.fields] == [(time, fields)] and not trouble
 
 
+def test_a_list_of_tags_neither_mixes_nor_loses_them():
+    def rows(payload):
+        return [(point.time, point.fields) for point in parse(payload)[0]]
+
+    assert rows([{"n": "heat", "v": 21}, {"n": "damp", "v": 50, "t": NOW}]) == [
+        (None, {"heat": 21}),
+        (NOW, {"damp": 50}),
+    ]
+    twice = [{"id": "a", "v": 1, "t": NOW - 1}, {"id": "a", "v": 2, "t": NOW}]
+    assert rows({"timestamp": NOW, "values": twice}) == [
+        (NOW - 1, {"values.a": 1}),
+        (NOW, {"values.a": 2}),
+    ]
+
+
 @pytest.mark.parametrize("payload", [b"null", b"nan", b'{"value": null}'])
 def test_a_missing_sample(payload):
     assert math.isnan(parse(payload)[0][0].fields["value"])

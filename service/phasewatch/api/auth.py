@@ -178,7 +178,7 @@ def _given_token(connection: HTTPConnection) -> str:
     scheme, given = scheme.lower(), given.strip()
     if scheme in SCHEMES:
         return given
-    if not connection.scope["path"].startswith(INFLUX_PATHS):  # a browser would remember it
+    if connection.scope["path"] not in INFLUX_PATHS:  # a browser would remember it
         return ""
     if "p" in connection.query_params or scheme != "basic":
         return connection.query_params.get("p", "")

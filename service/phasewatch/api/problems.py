@@ -47,7 +47,7 @@ HEADERS = {
     503: {"Retry-After": "1"},
 }
 
-INFLUX_PATHS = ("/api/v2/", "/write", "/query")
+INFLUX_PATHS = ("/api/v2/write", "/write", "/query", "/ping", "/health")
 # Telegraf would drop its batch at a 408 or 409, as at every other 4xx but 401, 403, 413 and 429.
 INFLUX_STATUS: dict[Code, int] = {
     "invalid": 400,
@@ -114,7 +114,7 @@ def influx_error(refusal: Refusal, line: int | None = None, status: int | None =
 
 def answer(refusal: Refusal, scope: Scope) -> Response:
     """In the form that the caller's interface has."""
-    return influx_error(refusal) if scope["path"].startswith(INFLUX_PATHS) else problem(refusal)
+    return influx_error(refusal) if scope["path"] in INFLUX_PATHS else problem(refusal)
 
 
 def require_json(request: Request) -> None:

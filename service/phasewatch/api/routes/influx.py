@@ -95,7 +95,7 @@ async def write_lines(
     return influx_error(refusal, min(faults), 400 if malformed or query.db else 422)
 
 
-@router.get("/ping", status_code=204)
+@router.get("/ping", status_code=204, responses={200: {"description": "With `verbose`."}})
 @router.head("/ping", status_code=204, include_in_schema=False)
 async def ping(verbose: bool = False, wait_for_leader: str | None = None) -> Response:
     """What InfluxDB's clients ask to see whether the server is up."""

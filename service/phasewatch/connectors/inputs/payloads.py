@@ -55,6 +55,8 @@ def parse(topic: str, payload: bytes) -> tuple[list[Point], str]:
             return _within_limit(*_of_lines(topic, payload))
         content = payload.decode(errors="replace")
     items = content if isinstance(content, list) else [content]
+    if len({pair and pair[0] for pair in map(_as_pair, items)}) > 1:
+        items = [_as_reading(item) for item in items]
     points = [point for item in items for point in _of_json(topic, item)]
     return _within_limit(points, "")
 
@@ -87,6 +89,9 @@ def _of_json(topic: str, content: Any, outermost: bool = True) -> Iterator[Point
         if outermost and _is_batch(value):
             for item in content.pop(name):
                 yield from _of_json(topic, item, outermost=False)
+        elif outermost and isinstance(value, list):
+            for item in _superseded(value):
+                yield from _of_json(topic, _as_reading(item, f"{name}."), outermost=False)
     moment, series = _take_time(content), _take_series(topic, content)
     fields: Fields = {}
     passed_over = []
@@ -185,6 +190,20 @@ def _as_pair(item: Any) -> tuple[str, Any] | None:
             if isinstance(name, str) and key in item:
                 return name, item[key]
     return None
+
+
+def _as_reading(item: Any, prefix: str = "") -> Any:
+    if not (pair := _as_pair(item)):
+        return item
+    moment = next((item[key] for key in (*TIME_KEYS, "t") if key in item), None)
+    return {"time": moment, "fields": {prefix + pair[0]: pair[1]}}
+
+
+def _superseded(items: list[Any]) -> list[Any]:
+    """The earlier values of tags that a list holds twice. The last belong to the message's row."""
+    named = [(pair[0], item) for item in items if (pair := _as_pair(item))]
+    last = dict(named)
+    return [item for name, item in named if item is not last[name]]
 
 
 def _number(value: Any) -> float | None:
