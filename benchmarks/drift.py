@@ -14,7 +14,7 @@ from benchmarks.calibration import percent
 from benchmarks.families import LINEAR, NONLINEAR, generator_for, load, noisy, seed_from, some_ar
 from benchmarks.publishing import publish
 from benchmarks.signals import henon, mackey_glass
-from phasewatch.alarms.drift import compare_readings
+from phasewatch.alarms.drift import compare_verdicts
 
 WINDOW = 1000
 HOPS = (1000, 250)
@@ -120,7 +120,7 @@ def baseline_readings(name, signals, seed):
 
 
 def share_of(kinds, pairs):
-    return np.mean([compare_readings(*pair).kind in kinds for pair in pairs])
+    return np.mean([compare_verdicts(*pair).kind in kinds for pair in pairs])
 
 
 def baseline_rows(signals, seed):

@@ -25,7 +25,7 @@ def feed(monitor, start, stop, size):
         news = monitor.alarms()
         while window := monitor.windows.cut():
             judgement = monitor.windows.observe(window, judge_window(window))
-            readings.append(judgement.reading)
+            readings.append(judgement.verdict)
             news += judgement.alarms
         alarms |= {alarm.key: alarm for alarm in news}
     return np.concatenate(rows), alarms, readings

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from phasewatch import Predictor
+from phasewatch import Predictor, sections
 from phasewatch.forecasting import rows
+from phasewatch.prediction import storage
+from phasewatch.sections import Section
 from phasewatch.signals import kinds, recognition
 from phasewatch.signals.kinds import Kinds
 
@@ -155,6 +157,18 @@ def test_a_slow_channel_is_forecast_as_the_curve_that_it_samples(beside):
     forecast = predictor.forecast(90, interval=True)
     assert np.abs(forecast.values[:, 0] - SINE[1103:1193]).max() < 0.1
     assert (forecast.upper - forecast.lower)[:, 0].max() < 0.3
+
+
+@pytest.mark.parametrize("name", ["meter", "rotor", "slow"])
+def test_models_that_have_changed_relearn_a_log_in_the_terms_of_its_kind(name):
+    (kind, values), saved = SPECIAL[name], Predictor("linear")
+    saved.run(values[:1000])
+    parts = sections.unpack(storage.MAGIC, storage.FORMAT, saved.to_bytes())
+    outdated = sections.pack(storage.MAGIC, storage.FORMAT, parts | {"forecaster": Section(0, b"")})
+    relearnt = Predictor.from_bytes(outdated, values[400:1000, None])
+    assert relearnt.kinds == {"value": kind}
+    ours, theirs = (np.unwrap(p.forecast(20), period=360) for p in (relearnt, saved))
+    assert np.abs(ours - theirs).max() < 0.2 * np.ptp(theirs)
 
 
 def test_a_kind_can_be_given_and_taken_back():

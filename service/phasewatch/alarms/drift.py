@@ -248,10 +248,10 @@ def compare(baseline: Nature, current: Nature) -> Drift:
     earlier, later = WindowVerdict.of(baseline, 0), WindowVerdict.of(current, baseline.samples)
     if baseline.verdict == "inconclusive":
         return _unchanged(later, f"The baseline could not be judged. {baseline.summary}")
-    return compare_readings(earlier, later)
+    return compare_verdicts(earlier, later)
 
 
-def compare_readings(earlier: WindowVerdict, later: WindowVerdict) -> Drift:
+def compare_verdicts(earlier: WindowVerdict, later: WindowVerdict) -> Drift:
     """`compare`, for a baseline that was judged."""
     if later.nonlinearity is None:
         return _unchanged(later, _UNJUDGED)

@@ -27,6 +27,7 @@ def _run_kernels() -> None:
     times = np.delete(np.arange(ROWS + 2.0), [ROWS // 4, ROWS // 4 + 1])
     with ThreadPoolExecutor(1) as here:  # or helper processes would be the ones to warm up
         scan(values, channels=["a", "b"], inputs=["u"], times=times, alarms=True, executor=here)
+        scan(values[:, 0], kinds={"value": "counter"}, executor=here)
     analysis.analyze(values[:, :2], surrogates=19)
     analysis.analyze(values[:, 0], inputs=values[:, 1], surrogates=19)
     trained = predictor.Predictor()

@@ -15,7 +15,7 @@ GRAVER = 1.5  # times as far from normal, for a further drift to be notified
 class WindowFindings(NamedTuple):
     """What one window brought."""
 
-    reading: WindowVerdict
+    verdict: WindowVerdict
     drift: Drift
     alarms: list[Alarm]
     """The one that it ended, and then the one that it opened or revised."""

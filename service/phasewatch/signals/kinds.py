@@ -273,21 +273,20 @@ def _count_on(lines: Floats, terms: Vector, channel: Channel) -> None:
     between, since = int(counter["between_resets"]), int(counter["since_reset"])
     due = between - (int(counter["age"]) if counter["fallen"] else since)
     resets = range(due, steps, between) if counter["punctual"] and between > due >= 0 else ()
-    terms["scale"] = 1.0
+    terms["scale"], period = 1.0, max(1.0, channel["pace"]["period"] * channel["slow"])
     for start, stop in pairwise([0, *resets, steps]):
         if start < stop:
-            lines[:, start:stop] = _summed(
-                lines[:, start:stop], 1 + channel["elapsed"] * (not start)
-            )
+            first = 1 + channel["elapsed"] * (not start)
+            lines[:, start:stop] = _summed(lines[:, start:stop], first, period)
             if start in resets:
                 terms["base"][start:] = counter["floor"] - lines[0, start]
 
 
-def _summed(lines: Floats, first: int) -> Floats:
+def _summed(lines: Floats, first: int, period: float) -> Floats:
     """A rate's forecast as the count that it adds. Its first step stands for `first` rows.
 
     The growth of a linear forecast's variance gives the weights with which each shock persists.
-    A shock stays in the sum with all of its weights so far.
+    A shock stays in the sum with all of its weights so far, and for the `period` of a reading.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         steps = np.append(first, np.ones(lines.shape[1] - 1))
@@ -295,7 +294,9 @@ def _summed(lines: Floats, first: int) -> Floats:
         widths = np.abs(lines[1:] - rates).max(axis=0)  # a sum is not skewed as its terms are
         unit = widths.max() + 1e-300
         weights = np.sqrt(np.diff(np.maximum.accumulate(np.square(widths / unit)), prepend=0))
-        reach = unit * np.sqrt(np.square((weights * steps).cumsum()).cumsum())
+        weights[0] *= math.sqrt(period)
+        sums = np.square(weights.cumsum()) * steps
+        reach = unit * np.sqrt(sums.cumsum())
         total = np.minimum((rates * steps).cumsum(), _LARGEST)
         return np.array([total, total - reach, total + reach])
 

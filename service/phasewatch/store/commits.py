@@ -110,7 +110,7 @@ def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, An
         "producer_from": checkpoint.producer_from,
         "journal": None if checkpoint.rests else position,
         "timed_from": checkpoint.timed_from,
-        "judged": judgements[-1].reading.index if judgements else row.judged,
+        "judged": judgements[-1].verdict.index if judgements else row.judged,
         "wake": checkpoint.wake,
         "patience": patience,
         "due": max(arrived + patience, row.due or 0) if patience and checkpoint.rests else None,
