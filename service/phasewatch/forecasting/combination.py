@@ -25,9 +25,10 @@ Each has `guesses(series, trials, season)`, which yields any number of forecasts
 
 BANDS = (48, 384, 3072, 24_576)  # the last horizon of each
 _FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
-_TRIALS = 128
+_TRIALS = 256
 _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
+_RANGE_TURNS = 19  # of the shortest cycle, from which its usual range is taken
 _REFINED = 0.5
 _BLIND = 0.4  # how much more a forecast errs if all its recent past is the filling of a gap
 _SOME_SKILL = 0.15  # with less, the models' path is often lost, and saves the interval no misses
@@ -122,9 +123,32 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     # Where the models are trusted, the quantiles have already allowed for a better forecast.
     lower, upper = values + (1 - shown) * refinement + size * _between(limits, knots, horizons)
     values += refinement
+    if ranges := _usual_ranges(series, trials, coverage):
+        tried_bounds = mixed + sizes * limits[:, None]
+        pulls = fitting.quantile_shares(tried_bounds, ranges[0], outcomes, known, coverage)
+        pulls = _between(pulls, knots, horizons) * (1 - shown) * (spikes.ahead == 0)
+        lower, upper = np.array([lower, upper]) * (1 - pulls) + pulls * ranges[1]
     return np.array(
         [values, lower, upper, *corridor(series, values, size, horizons), shown, leeway]
     )
+
+
+def _usual_ranges(series: Series, trials: Trials, coverage: float) -> tuple[Floats, Floats] | None:
+    """The quantiles of the samples at the same point of earlier turns, in the trials and now.
+
+    Unlike errors about a forecast, they know of a ceiling such as a clear sky.
+    """
+    if not series.periods or (1 - coverage) * (_RANGE_TURNS + 1) < 1.99:
+        return None  # so few turns show no rarer tail
+    period, turns = series.periods[0], np.arange(_RANGE_TURNS)
+    tails = (1 - coverage) / 2, (1 + coverage) / 2
+
+    def ranges(origins: Counts, horizons: Counts) -> Floats:
+        back = np.rint((np.ceil(horizons / period)[:, None] + turns) * period).astype(np.int64)
+        places = np.maximum(origins[:, None, None] + horizons[:, None] - back, 0)
+        return np.quantile(series.values[places], tails, axis=-1, method="weibull")
+
+    return ranges(trials.origins, trials.knots), ranges(trials.origins[-1:], trials.horizons)[:, 0]
 
 
 def _refinement(guesses: list[Guess], shares: Floats, values: Floats, skill: Floats) -> Floats:
@@ -150,6 +174,9 @@ def _cues(
     if spreads:
         past.append(np.sum([tried for tried, _ in spreads], axis=0))
         present.append(np.sum([ahead for _, ahead in spreads], axis=0))
+    for tried, ahead in (cue for guess in guesses for cue in guess.cues):
+        past.append(tried)
+        present.append(ahead)
     errors = np.full(len(series), np.nan)
     known = min(len(series), len(series.residuals))
     errors[len(series) - known :] = series.residuals[len(series.residuals) - known :]

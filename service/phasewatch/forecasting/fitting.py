@@ -63,7 +63,7 @@ def least_squares(grams: Floats, products: Floats) -> Floats:
 
 
 LEAST_TRIALS = 12
-_STEADY = 0.2  # the share of an expected size that is the same in every trial
+_STEADY = 0.03  # the share of an expected size that is the same in every trial
 _SIZE_KINSHIP = 0.7
 
 
@@ -131,6 +131,18 @@ def _tail(values: Floats, places: Counts, shares: Floats, masses: Floats) -> Flo
 
 
 FOLDS = 4
+
+
+def quantile_shares(
+    bounds: Floats, others: Floats, outcomes: Floats, known: NDArray[np.bool_], coverage: float
+) -> Floats:
+    """For each side and knot, the share of the `others` that would have made the best bounds."""
+    shares, tail = np.linspace(0, 1, 6), (1 - coverage) / 2
+    excess = outcomes - bounds - shares[:, None, None, None] * (others - bounds)
+    levels = np.array([tail, 1 - tail])[:, None, None]
+    losses = (excess * (levels - (excess < 0)) * known).sum(axis=2)
+    losses = (losses / (losses[0] + 1e-30)) @ kinship(known.shape[1], 0.8).T
+    return np.asarray(shares[losses.argmin(axis=0)])
 
 
 def cross_fit(table: Floats, inputs: int, ridge: float, floor: float = 0.0) -> Floats:

@@ -32,6 +32,8 @@ class Guess(NamedTuple):
     """How far outcomes may lie from each, in any unit, if the expert can tell."""
     refined: Floats | None = None
     """A better `ahead`, by a method that costs too much for the trials."""
+    cues: tuple[tuple[Floats, Floats], ...] = ()
+    """Further signs of an error's size, each weighed by itself."""
 
 
 class Trials(NamedTuple):

@@ -23,7 +23,13 @@ class _View(NamedTuple):
     cycle: int | None = None  # compare only stretches at the same point of this cycle, if it exists
 
 
-_VIEWS = (_View(0.9, 10), _View(3.5, 10), _View(3.0, 10, cycle=0), _View(0.7, 10, cycle=1))
+_VIEWS = (
+    _View(0.9, 10),
+    _View(3.5, 10),
+    _View(3.0, 10, cycle=0),
+    _View(0.35, 10, cycle=0),
+    _View(0.7, 10, cycle=1),
+)
 _CANDIDATES = 8192
 _LEVEL = 0.2  # weight of a difference in level, against one in shape
 _POWER = 2.0  # a neighbour's weight falls by this power of its squared distance

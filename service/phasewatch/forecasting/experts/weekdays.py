@@ -3,6 +3,7 @@
 A day is the shortest cycle, and a week seven of its turns. Working days that resemble each other
 pool their pasts, so their shape is steadier than one weekday's and follows a change sooner. With
 no week in the signal, all days are alike. A sample far from what was expected counts little.
+The same mean of the errors' sizes tells how uncertain each hour of the week is.
 """
 
 import math
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from phasewatch.forecasting.decomposition import running_size
 from phasewatch.forecasting.experts.spectral import continued
 from phasewatch.forecasting.series import Guess, Series, Trials
 from phasewatch.kernels.cache import compiled
@@ -22,6 +24,7 @@ _STRICTNESS = 2.0  # how fast a day's weight falls with its distance, in varianc
 _CHANCE = 1.2  # the part of such a distance that one week's noise explains
 _OUTLYING = 2.0  # mean absolute errors
 _HALF_DAY = 0.95  # a cycle is half a day if two of its turns repeat with this share of its error
+_SLOWER = 0.1  # the last day's errors are compared with those of ten
 _ORDER = 200
 _SAMPLES = 4096  # to which the autoregression is fitted
 
@@ -38,7 +41,15 @@ def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
     if rest := continued(errors, trials, _ORDER, _SAMPLES):
         tried = _means(sums, day, likeness, trials.origins, trials.knots)
         ahead = _means(sums, day, likeness, trials.origins[-1:], trials.horizons)[0]
-        yield Guess(tried + rest.tried, ahead + rest.ahead)
+        sizes, _ = _accumulate(np.abs(errors), lags, likeness)
+        latest = running_size(errors, 1 / day)[trials.origins, None]
+        latest /= running_size(errors, _SLOWER / day)[trials.origins, None] + 1e-30
+        usual = (
+            _means(sizes, day, likeness, trials.origins, trials.knots),
+            _means(sizes, day, likeness, trials.origins[-1:], trials.horizons)[0],
+        )
+        cues = usual, (usual[0] * latest, usual[1] * latest[-1])
+        yield Guess(tried + rest.tried, ahead + rest.ahead, cues=cues)
 
 
 def _day(values: Floats, period: float) -> float:
