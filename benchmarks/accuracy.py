@@ -31,30 +31,33 @@ def gain(values, predictions, start=None):
     return 10 * np.log10(values[start:].var() / np.mean(errors**2))
 
 
+def measured(values, best):
+    """The gain of `auto`, its lead over the `best` peer's, and its coverage."""
+    result, start = Predictor().run(values), len(values) // 5
+    lower, upper = result.rows[start - 1 : -1, 1:3].T
+    mixed = gain(values, result.next)
+    return mixed, mixed - best, np.mean((lower <= values[start:]) & (values[start:] <= upper))
+
+
 def compare(title, signals):
     """Publish a table for signals given as (name, values, the best peer's gain)."""
 
     def rows():
         leads = []
         for name, values, best in signals:
-            result, start = Predictor().run(values), len(values) // 5
-            lower, upper = result.rows[start - 1 : -1, 1:3].T
-            coverage = np.mean((lower <= values[start:]) & (values[start:] <= upper))
-            mixed = gain(values, result.next)
+            mixed, lead, _ = measured(values, best)
             alone = (f"{gain(values, Predictor(kind).run(values).next):.2f}" for kind in KINDS[1:])
-            leads.append(mixed - best)
-            yield (
-                name,
-                f"{best:.2f}",
-                f"{mixed:.2f}",
-                f"{leads[-1]:+.2f}",
-                f"{coverage:.1%}",
-                *alone,
-            )
-        summary = f"{np.mean(leads):+.2f}, {np.median(leads):+.2f}"
-        yield "**Mean, median**", "", "", summary, *[""] * len(KINDS)
+            leads.append(lead)
+            yield name, f"{best:.2f}", f"{mixed:.2f}", f"{lead:+.2f}", *alone
+        yield (
+            "**Mean, median**",
+            "",
+            "",
+            f"{np.mean(leads):+.2f}, {np.median(leads):+.2f}",
+            *[""] * 3,
+        )
 
-    headings = "Signal", "Best peer", "`auto`", "Lead", "Coverage", *(f"`{k}`" for k in KINDS[1:])
+    headings = "Signal", "Best peer", "`auto`", "Lead", *(f"`{k}`" for k in KINDS[1:])
     publish(title.lower(), headings, rows())
 
 
@@ -77,13 +80,25 @@ def best_peer(values):
 
 def unseen(data):
     groups = {
-        "Other recordings": held_out.recorded(data),
-        "Other chaotic systems": held_out.chaotic(),
-        "Other noisy signals": held_out.noisy(),
+        "Recordings": held_out.recorded(data),
+        "Chaotic systems": held_out.chaotic(),
+        "Noisy signals": held_out.noisy(),
         "Switches and counts": held_out.switching(),
     }
-    for title, signals in groups.items():
-        compare(title, ((name, values, best_peer(values)) for name, values in signals.items()))
+
+    def rows():
+        for title, signals in groups.items():
+            _, leads, held = np.array([measured(v, best_peer(v)) for v in signals.values()]).T
+            print(
+                *(f"{name}: {lead:+.2f}" for name, lead in zip(signals, leads, strict=True)),
+                sep="\n",
+            )
+            middle = f"{leads.mean():+.2f}", f"{np.median(leads):+.2f}"
+            least = f"{leads.min():+.2f} ({list(signals)[leads.argmin()]})"
+            yield title, len(leads), *middle, least, f"{held.min():.1%} to {held.max():.1%}"
+
+    headings = "Signals", "Count", "Mean lead", "Median", "Least", "Coverage"
+    publish("other signals", headings, rows())
 
 
 def channels(data):
@@ -129,11 +144,13 @@ def faults(data):
 
     def worst(kind, clean):
         usual = gain(clean, Predictor(kind).run(clean).next, JUDGED)
-        loss, label = max(
-            (usual - gain(clean, Predictor(kind).run(fault(clean)).next, JUDGED), label)
+        losses = {
+            label: usual - gain(clean, Predictor(kind).run(fault(clean)).next, JUDGED)
             for label, fault in FAULTS.items()
-        )
-        return f"{loss:.1f} of {usual:.0f}" + (f" ({label})" if loss > 2 else "")
+        }
+        label, units = max(losses, key=losses.get), max(losses["units up"], losses["units down"])
+        named = f" ({label})" if losses[label] > 2 else ""
+        return f"{units:.1f}, {losses[label]:.1f}{named} of {usual:.0f}"
 
     rows = ((name, *(worst(kind, clean) for kind in KINDS)) for name, clean in signals.items())
     publish("recovery from faults", ("Signal", *(f"`{kind}`" for kind in KINDS)), rows)

@@ -153,7 +153,8 @@ def speed():
             times = [[milliseconds(predictor, n) for _ in range(15)] for n in (48, 1000, 20_000)]
             yield name, *(f"{median:.1f} ms" for median in np.median(times, axis=1))
 
-    publish("forecast speed", ("Signal", "48 steps", "1,000 steps", "20,000 steps"), rows())
+    for row in [("Signal", "48 steps", "1,000 steps", "20,000 steps"), *rows()]:
+        print(*row, sep="\t")
 
 
 if __name__ == "__main__":

@@ -63,13 +63,13 @@ def test_the_first_format_carries_on_within_half_a_decibel(name):
     assert loss(squared_error(predictor, later), then["error"]) < 0.5
 
 
-def test_the_second_format_keeps_its_network_and_carries_on_within_half_a_decibel():
+def test_the_second_format_keeps_its_filter_and_carries_on_within_half_a_decibel():
     """The file holds what release 0.2.0 saved after 5,000 of SIGNAL, and its error on the rest."""
     recorded = np.load(FILE.with_name("second_format.npz"))
     predictor = Predictor.from_bytes(recorded["auto"].tobytes())
     assert (predictor.count, predictor.report().gain) == (5000, pytest.approx(recorded["gain"]))
     predictor = Predictor.from_bytes(predictor.to_bytes())
-    assert predictor._ensemble.layout.members["prnn"].settings["neurons"] == 9
+    assert predictor._ensemble.layout.members["linear"].settings["lags"] == 128
     assert loss(squared_error(predictor, SIGNAL[5000:]), recorded["error"]) < 0.5
 
 

@@ -28,7 +28,7 @@ _FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
 _TRIALS = 256
 _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
-_RANGE_TURNS = 19  # of the shortest cycle, from which its usual range is taken
+_LEAST_TURNS, _MOST_TURNS = 19, 60  # of the shortest cycle, from which its usual range is taken
 _REFINED = 0.5
 _BLIND = 0.4  # how much more a forecast errs if all its recent past is the filling of a gap
 _SOME_SKILL = 0.15  # with less, the models' path is often lost, and saves the interval no misses
@@ -138,9 +138,10 @@ def _usual_ranges(series: Series, trials: Trials, coverage: float) -> tuple[Floa
 
     Unlike errors about a forecast, they know of a ceiling such as a clear sky.
     """
-    if not series.periods or (1 - coverage) * (_RANGE_TURNS + 1) < 1.99:
-        return None  # so few turns show no rarer tail
-    period, turns = series.periods[0], np.arange(_RANGE_TURNS)
+    count = max(_LEAST_TURNS, round(2 / (1 - coverage)) - 1)  # the fewest that show such a tail
+    if not series.periods or count > _MOST_TURNS:
+        return None
+    period, turns = series.periods[0], np.arange(count)
     tails = (1 - coverage) / 2, (1 + coverage) / 2
 
     def ranges(origins: Counts, horizons: Counts) -> Floats:

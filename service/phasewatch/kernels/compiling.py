@@ -17,8 +17,6 @@ from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.lanes import WIDTH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Record = Any
-"""One element of a structured array, where a function takes that of any `Struct`."""
 
 REAL = "<f8"
 SINGLE = "<f4"

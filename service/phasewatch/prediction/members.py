@@ -39,7 +39,7 @@ def _analogue(reach: int, neighbours: int, **settings: float) -> Member:
 AUTO = {
     "linear": Member(linear, {"lags": 96, "forgetting": 0.9995}),
     "linear-fast": Member(linear, {"lags": 24, "forgetting": 0.993}),
-    "prnn": Member(joint, {"modules": 2, "neurons": 7, "taps": 6, "fir_taps": 8}, idle_below=0.3),
+    "prnn": Member(joint, {"modules": 2, "neurons": 9, "taps": 6, "fir_taps": 14}, idle_below=0.3),
     "grbf": Member(network, {"terms": 128, "dimension": 8, "order": 2}, idle_below=0.3),
     "analogue-short": _analogue(2048, neighbours=8, order=1, forgetting=0.7),
     "analogue-long": _analogue(2048, neighbours=8, order=0, forgetting=0.95),

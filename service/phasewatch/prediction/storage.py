@@ -81,7 +81,7 @@ def decode(data: bytes) -> tuple[Heading, dict[str, Section]]:
 def blank(heading: Heading, saved: Mapping[str, Section]) -> Ensemble:
     """An ensemble that has learnt nothing, and has a place for what was saved."""
     layout, older = layout_of(heading.options), format2.layout()
-    if heading.options.kind == "auto" and older.members["prnn"].section in saved:
+    if heading.options.kind == "auto" and older.members["linear"].section in saved:
         layout = older
     return Ensemble(layout, len(heading.columns.watched), len(heading.columns.inputs))
 

@@ -8,10 +8,6 @@ from phasewatch.prediction import members
 from phasewatch.prediction.members import Layout
 from phasewatch.sections import Section
 
-_LARGER: dict[str, dict[str, float]] = {
-    "linear": {"lags": 128, "forgetting": 0.9995},
-    "prnn": {"modules": 2, "neurons": 9, "taps": 6, "fir_taps": 14},
-}
 # Version 1 of a channel's "signal" held two lines of 4,288 single values. Version 2 holds the
 # newest 2,240 of each. These are float64 slots.
 _LINES_AT, _OLD_LINE, _NEW_LINE, _OLD_SIZE = 396, 2144, 1120, 5103
@@ -19,13 +15,12 @@ _LINES_AT, _OLD_LINE, _NEW_LINE, _OLD_SIZE = 396, 2144, 1120, 5103
 
 @cache
 def layout() -> Layout:
-    """That of `auto` with the larger members of releases 0.1.0 and 0.2.0.
+    """That of `auto` with the longer filter of releases 0.1.0 and 0.2.0.
 
-    A predictor that has them keeps them, since a network takes far longer to train than the samples
-    that a saved predictor holds.
+    A predictor that has it keeps it, since the other members have learnt to correct its errors.
     """
-    larger = {name: members.AUTO[name]._replace(settings=old) for name, old in _LARGER.items()}
-    return Layout(members.AUTO | larger)
+    longer = members.AUTO["linear"]._replace(settings={"lags": 128, "forgetting": 0.9995})
+    return Layout(members.AUTO | {"linear": longer})
 
 
 def convert(saved: dict[str, Section]) -> dict[str, Section]:
