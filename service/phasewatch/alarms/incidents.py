@@ -10,7 +10,7 @@ from phasewatch.alarms.parts import GRAVE, Part
 
 # An episode joins an incident if it left normal within so many rows of the last channel to join:
 AT_ONCE = 8  # whatever its size
-SOON = 32  # unless it is much graver, or the incident is slight
+SOON = 32  # unless it is much graver, or the incident is slight or brief
 SPREAD = 128  # if its channel moves with one of the incident's, or the incident is wide
 WIDE = 4  # channels that are out
 SLIGHT = 1.5  # a score
@@ -63,7 +63,7 @@ class Incidents:
             for place, known in enumerate(incident.parts):
                 if known.key == part.key and known.end is None:
                     part.score = max(part.score, known.score)
-                    if part.limit is not None and known.onset < part.onset:  # it was relearnt
+                    if part.limit is not None:  # whose onset may have been learnt anew
                         part.onset, part.onset_time = known.onset, known.onset_time
                     incident.parts[place] = part
                     return True
@@ -143,7 +143,8 @@ def _belongs(part: Part, incident: Incident, related: Related) -> bool:
     if delay <= AT_ONCE:
         return True
     top = max(other.score for other in incident.parts)
-    if top < SLIGHT or all(other.is_outage for other in active):
+    lasts = any(other.kind in ("shift", "trend") for other in active)
+    if top < SLIGHT or not (lasts or (delay <= 2 * AT_ONCE and not active[0].is_outage)):
         return False
     is_alike = part.score < GRAVER * top
     if is_wide:

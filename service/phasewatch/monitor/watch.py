@@ -54,8 +54,8 @@ class _State:
     incidents: Incidents = field(default_factory=Incidents)
     reference: tuple[int, int] | None = None
     first_time: float | None = None
-    unseen: list[str] = field(default_factory=list)
-    """The parts that fill all that the detectors have learnt. When one ends, they start anew."""
+    unseen: dict[str, str] = field(default_factory=dict)
+    """The channels of which only an outage was learnt, with its key. They start anew after it."""
     falls: dict[str, list[int]] = field(default_factory=dict)
     """The rows of each counter's latest falls."""
     glitches: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -190,12 +190,13 @@ class Watch:
         )
         self._tell_pace()
         resumed = {episode.key for episode in episodes}
-        state.unseen = [str(one.key) for one in episodes if 0 < start >= one.onset]
+        unseen = (one for one in episodes if 0 < start >= one.onset and one.aspect == "outage")
+        state.unseen = {self.setup.watched[one.channel]: str(one.key) for one in unseen}
+        for episode in self._detectors.teach(self._lessons()):
+            state.incidents.revise(self._seen(episode))
         for episode in self._detectors.open:
             if episode.key not in resumed and episode.aspect != "outage":
                 self._detectors.accept(episode)
-        for episode in self._detectors.teach(self._lessons()):
-            state.incidents.revise(self._seen(episode))
 
     def to_sections(self) -> dict[str, Section]:
         sections = {_DETECTORS + name: one for name, one in self._detectors.to_sections().items()}
@@ -242,10 +243,14 @@ class Watch:
         for part in sorted(parts, key=lambda part: (part.end is None, part.left, -part.score)):
             if not incidents.revise(part) and self._is_news(part):
                 incidents.add(part, self.count, self._is_related)
-        for episode in lasting:
-            if episode.outcome == "returned" and str(episode.key) in self._state.unseen:
-                self._state.unseen.remove(str(episode.key))
-                self._detectors.forget(episode.channel)
+        for ended in (episode for episode in lasting if episode.end is not None):
+            name = self.setup.watched[ended.channel]
+            if self._state.unseen.get(name) == str(ended.key):
+                del self._state.unseen[name]
+                for episode in self._detectors.open:
+                    if episode.channel == ended.channel:
+                        self._detectors.accept(episode)
+                self._detectors.forget(ended.channel)
         now = self._recent.time()
         for part in self._acceptable():
             row, time = self._deadline(part)
@@ -296,7 +301,7 @@ class Watch:
             active = (one for incident in self._state.incidents.open for one in incident.active)
             fallen = any(one.key == fall_key(part.channel) for one in active)  # so it has no rate
             first, back = self._state.glitches.get(part.channel, (0, 0))
-            fallen |= first <= part.onset < back
+            fallen |= first <= part.onset < back or part.channel in self._state.unseen
             return not fallen and (part.end is None or part.index == self.count)
         # The limits know nothing of feedback, so one that was accepted goes on being reported.
         source = "limit:" if part.kind == "limit" else "incident:"
@@ -352,6 +357,8 @@ class Watch:
         for episode in self._detectors.open:
             if str(episode.key) == part.key:
                 self._detectors.accept(episode)
+        if self._state.unseen.get(part.channel) == part.key:
+            del self._state.unseen[part.channel]
         part.close(self.count, "accepted")
 
     def _is_lifted(self, part: Part, before: Setup) -> bool:
