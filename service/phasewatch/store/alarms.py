@@ -11,7 +11,7 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
 from phasewatch.signals.times import as_date
-from phasewatch.store import catalogue, mutes, outbox, tables
+from phasewatch.store import catalogue, journal, mutes, outbox, tables
 from phasewatch.store.alarm_records import (
     Acknowledgement,
     AlarmCount,
@@ -24,6 +24,7 @@ from phasewatch.store.alarm_records import (
     StoredFeedback,
 )
 from phasewatch.store.catalogue import Condition
+from phasewatch.store.log import Log
 from phasewatch.store.mutes import Mute
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Event
@@ -46,6 +47,7 @@ _JOINED = alarms.join(sessions, alarms.c.key == sessions.c.key)
 _OWN = alarms.c["id", "key", "alarm", "acknowledged", "handling", "outage", "written"]
 _LISTED = select(
     *_OWN,
+    OPEN.label("open"),
     sessions.c.id.label("session"),
     *sessions.c["labels", "folded", "last_time", "patience", "journal"],
 ).select_from(_JOINED)
@@ -357,18 +359,25 @@ def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
 def _listed(connection: Connection, query: Query) -> list[StoredAlarm]:
     rows = connection.execute(query).all()
     silenced = mutes.active(connection) if rows else []
-    return [_stored(_as_of_now(row), row, row.session, row.labels, silenced) for row in rows]
+    # The clock says how far a live source has come. Only the journal says so of any other.
+    keys = {row.key for row in rows if row.open and row.journal is not None and not row.patience}
+    behind = connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(keys))) if keys else ()
+    tails = {key: log for key, (log, _) in journal.tails(connection, list(behind)).items()}
+    return [
+        _stored(_as_of_now(row, tails.get(row.key)), row, row.session, row.labels, silenced)
+        for row in rows
+    ]
 
 
-def _as_of_now(row: Row[Any]) -> Alarm:
+def _as_of_now(row: Row[Any], tail: Log | None) -> Alarm:
     """An open alarm goes on lasting between the times at which its figures are stored."""
     alarm, now = Alarm.model_validate_json(row.alarm), time.time()
     if alarm.kind == "silent":
         return alarm.at(alarm.index, now)
-    if row.folded > (alarm.seen or alarm.index):
-        later = alarm.at(row.folded, row.last_time)
-    else:
-        later = alarm
+    count, last = row.folded, row.last_time
+    if tail and len(tail.times):
+        count, last = tail.stop, tail.times.item(-1)
+    later = alarm.at(count, last) if count > (alarm.seen or alarm.index) else alarm
     arriving = row.patience and row.journal is not None  # with its latest rows in the journal
     if arriving and alarm.end is None and alarm.duration is not None:
         lasted = max(later.duration or 0, alarm.duration + now - row.written)

@@ -4,14 +4,18 @@ Each owner appends to a range of positions of its own. A session's rows stay her
 folded into a segment, and a record is dropped once that is true of all its rows.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from operator import attrgetter
 
 import numpy as np
 from sqlalchemy import Connection, func, select
 
+from phasewatch.refusal import Refusal
 from phasewatch.store import tables
-from phasewatch.store.log import Tail, pack_integers, unpack_integers
+from phasewatch.store.catalogue import SessionRow, options_of
+from phasewatch.store.log import Log, Shape, Tail, pack_integers, unpack_integers
 from phasewatch.store.saved import AHEAD, Entry
 from phasewatch.store.tables import journal, sessions
 
@@ -82,6 +86,21 @@ def replay(
             written[key] = time
         position = place + 1
     return written, position
+
+
+def tails(connection: Connection, rows: Sequence[SessionRow]) -> dict[int, tuple[Log, float]]:
+    """These sessions' rows in the journal and when the last was written, but for damaged ones."""
+    by_owner = defaultdict(list)
+    found: dict[int, tuple[Log, float]] = {}
+    for row in rows:
+        if row.journal is not None:
+            by_owner[row.owner].append(row)
+    for group in by_owner.values():
+        with suppress(Refusal, ValueError):
+            held = {row.key: Tail(row.folded, Shape.of(options_of(row))) for row in group}
+            written, _ = replay(connection, min(row.journal for row in group), held)
+            found |= {key: (tail.log(), written.get(key, 0.0)) for key, tail in held.items()}
+    return found
 
 
 def spent(connection: Connection) -> list[tuple[int, int]]:

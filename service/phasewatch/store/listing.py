@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from phasewatch.store.alarms import OPEN
 from phasewatch.store.catalogue import Condition, SessionRow
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.legacy import first_release
-from phasewatch.store.log import Shape, Tail
 from phasewatch.store.options import SessionFilter, SessionLimits, SessionOptions, State
 from phasewatch.store.records import DamagedSession, Readings, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
@@ -93,20 +91,8 @@ def _open_kinds(connection: Connection, keys: Sequence[int]) -> dict[int, list[s
 
 
 def _journaled(connection: Connection, rows: Sequence[SessionRow]) -> dict[int, Recent]:
-    """One pass over each owner's journal. Where it fails, each session reads for itself."""
-    by_owner = defaultdict(list)
-    recent: dict[int, Recent] = {}
-    for row in rows:
-        if row.journal is not None:
-            by_owner[row.owner].append(row)
-    for group in by_owner.values():
-        with suppress(Refusal, ValueError):
-            tails = {
-                row.key: Tail(row.folded, Shape.of(catalogue.options_of(row))) for row in group
-            }
-            written, _ = journal.replay(connection, min(row.journal for row in group), tails)
-            recent |= {k: Recent(k, tail.log(), written.get(k, 0.0)) for k, tail in tails.items()}
-    return recent
+    """A session that is left out reads for itself."""
+    return {key: Recent(key, *found) for key, found in journal.tails(connection, rows).items()}
 
 
 def _describe(stored: StoredSession, open_kinds: list[str], trace: bool) -> SessionInfo:
