@@ -145,7 +145,7 @@ def assert_findings(server, id, found, view=list):
     kept["alarms"] = [alarm for alarm in alarms_of(server, id) if alarm["kind"] != "silent"]
     for alarm in (*kept["alarms"], *expected["alarms"]):
         if alarm["end"] is None:  # its length is that at the moment of reading
-            alarm["seen"] = alarm["duration"] = None
+            alarm["seen"] = alarm["duration"] = alarm["summary"] = None
     for part, findings in kept.items():
         ours = [{k: v for k, v in each.items() if k not in OF_THE_SERVICE} for each in findings]
         assert sorted(view(ours), key=repr) == sorted(view(expected[part]), key=repr), part

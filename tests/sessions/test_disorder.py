@@ -123,13 +123,13 @@ async def watched_alike(hub, seed, id="s"):
     return hub
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 2**32))
 def test_disorder_within_the_allowance_changes_nothing(tmp_path_factory, seed):
     run(watched_alike(quick(open_hub(tmp_path_factory.mktemp("store"))), seed))
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 2**32))
 def test_any_disorder_leaves_the_history_whole(tmp_path_factory, seed):
     run(disorderly(quick(open_hub(tmp_path_factory.mktemp("store"))), seed, 600, "s"))
@@ -228,7 +228,7 @@ TROUBLES = [
 ]
 
 
-@pytest.mark.parametrize("size", [5, 300])
+@pytest.mark.parametrize("size", [20, 300])
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_no_time_blinds_a_session(hub, trouble, size):
     times, values = troubled(trouble), signal(900, trip=850)

@@ -306,7 +306,8 @@ class SlowReader:
 
     async def send(self, frame):
         await self.reading.wait()
-        self.seen.append(json.loads(frame))
+        if (content := json.loads(frame))["type"] != "alarm":
+            self.seen.append(content)
 
 
 def test_stored_never_overtakes_the_reply_of_a_slow_reader(hub):

@@ -79,7 +79,8 @@ def test_a_commit_of_unknown_outcome_can_be_repeated(hub):
     log, alarms, told = run(scenario())
     np.testing.assert_array_equal(log.values[:, 0], values)
     assert [alarm.kind for alarm in alarms] == ["missing"]
-    assert [each.index for each in told] == [500, 1000, 1500, alarms[0].index]
+    assert [each.index for each in told][:4] == [500, 1000, 1500, alarms[0].index]
+    assert len({each.seen for each in list(told)[3:]}) == len(told) - 3, "each revision once"
 
 
 def test_a_deleted_session_cannot_be_written_to_its_namesake(hub, tmp_path):

@@ -129,6 +129,8 @@ class Schedule:
         full = count - tail.start >= self._fold_rows or len(tail.predictions) >= FOLD_BYTES
         aged = now - self._folded > FOLD_SECONDS and not self.rested
         folds = rests or session.cuts > self._cuts or (not thrifty and (full or aged))
+        # An open alarm's length is read off the rows that are in segments.
+        folds |= self.wanted and free and not thrifty and bool(session.monitor.open)
         entries, checkpoint = [], None
         if fresh and not folds:
             data = tail.packed(session.durable)
