@@ -74,7 +74,8 @@ def test_a_silence_opens_on_the_rows_before_it_whatever_their_clock(page, upgrad
     expect(region(page, "Ended")).to_contain_text("It lasted")
     page.reload()
     expect_drawn(page, "box")
-    part(page, "stack").hover()
+    plot = page.locator(".lanes .u-over")
+    plot.hover(position={"x": 0.4 * plot.bounding_box()["width"], "y": 20})  # at the onset
     expect(part(page, "moment")).to_have_text(re.compile(r"15 Nov 2023, (11:59:[45]|12:00:[01])"))
 
     page.get_by_role("link", name="quiet", exact=True).click()

@@ -129,6 +129,18 @@ def test_jumps_in_time_are_gaps_to_the_report_as_they_are_to_the_scan():
     assert (whole.nonlinearity, whole.notes) == (expected.nonlinearity, expected.notes)
 
 
+def test_a_gap_and_a_spike_last_as_long_as_they_did():
+    values, times = ar(1500), NOON + 60 * np.arange(1500.0)
+    values[1200] = 40
+    times[600:] += 3 * 3600
+    found = findings_of(Table(values[:, None], ("value",), times=times, dated=True))
+    assert [(row["onset_time"], row["end_time"]) for row in rows_of(alarms_csv(found))] == [
+        ("2023-11-15 22:00:00", "2023-11-16 01:00:00"),
+        ("2023-11-16 11:00:00", "2023-11-16 11:01:00"),
+    ]
+    assert list(map(found.axis.lasted, found.scan.alarms)) == ["3 hours", "60 seconds"]
+
+
 def test_an_outline_keeps_every_extreme():
     values = np.random.default_rng(0).normal(size=(1003, 1))
     values[40:60] = np.nan

@@ -108,7 +108,7 @@ export function dateClock({ timeOf, zone } = {}) {
 export const wallClock = dateClock();
 
 /** Whether an alarm tells of how rows arrived, and so is dated by the server. */
-export const onServerClock = ({ kind, gap }) => (kind === "silent" && !gap) || kind === "clock";
+export const onServerClock = ({ kind }) => kind === "silent" || kind === "clock";
 
 /** An ISO 8601 time as a `datetime-local` field holds it, in the reader's zone. */
 export function toField(time) {

@@ -32,7 +32,8 @@ export function digitsFor(low, high) {
 
 /** A length of time, roughly: "12 min", or if it is `fine` also "3.4 h". */
 export function duration(seconds, fine = true) {
-  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
+  const [unit, size] =
+    UNITS.find(([, size]) => seconds >= (size > 1 ? 2 * size : size)) ?? UNITS.at(-1);
   const number = seconds / size;
   return `${fine && number < 10 ? significant(number, 2) : count(number)} ${unit}`;
 }

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from phasewatch.alarms.alarm import Alarm
 from phasewatch.report import drawing
-from phasewatch.report.excerpts import Axis, first_row
+from phasewatch.report.excerpts import Axis
 from phasewatch.report.findings import Findings, by_channel
 from phasewatch.signals.durations import spoken
 from phasewatch.signals.names import as_cell
@@ -28,7 +29,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["words"] = lambda term: term.replace("_", " ").capitalize()
-_TEMPLATES.filters.update(count="{:,}".format, spoken=spoken, first_row=first_row)
+_TEMPLATES.filters.update(count="{:,}".format, spoken=spoken)
 
 
 def html_report(recordings: Sequence[Findings]) -> str:
@@ -43,7 +44,8 @@ def alarms_csv(found: Findings) -> str:
     rows = (
         [
             *(alarm.kind, "; ".join(alarm.channels), alarm.onset, alarm.index, alarm.end),
-            *_times(found.axis, first_row(alarm), alarm.index - 1, alarm.end),
+            _onset(found.axis, alarm),
+            *_times(found.axis, alarm.index - 1, alarm.end),
             *(alarm.severity, alarm.summary, alarm.outcome, alarm.repeats),
         ]
         for alarm in found.scan.alarms
@@ -61,6 +63,12 @@ def windows_csv(found: Findings) -> str:
         for window in found.scan.windows
     )
     return _csv(["channel", "start", "index", "start_time", "time", *FIGURES], rows)
+
+
+def _onset(axis: Axis, alarm: Alarm) -> str | float | None:
+    if axis.dated or axis.of_day:
+        return axis.began(alarm)
+    return axis.onset(alarm) if axis.timed else None
 
 
 def _times(axis: Axis, *rows: int | None) -> list[str | float | None]:

@@ -10,7 +10,7 @@ import numpy as np
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.nature.results import ComparedCurve
-from phasewatch.report.excerpts import Axis, Excerpt, first_row
+from phasewatch.report.excerpts import Axis, Excerpt
 from phasewatch.report.findings import Findings
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.zones import DAY, local_seconds, unix_seconds
@@ -103,7 +103,7 @@ def dvv_plot(curve: ComparedCurve) -> Picture:
 
 def _mark(alarm: Alarm, across: Scale, axis: Axis) -> tuple[float, float]:
     end = across.high if alarm.end is None else min(axis.at(alarm.end), across.high)
-    return float(across(axis.at(first_row(alarm)))), float(across(end))
+    return float(across(axis.onset(alarm))), float(across(end))
 
 
 def _across(excerpt: Excerpt) -> Scale:

@@ -1,6 +1,7 @@
 """What a report keeps of a recording that passes by once, block after block."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -58,15 +59,20 @@ class Axis(TimeAxis):
     def text(self, row: int) -> str:
         return self.label(row) or f"sample {row:,}"
 
+    def onset(self, alarm: Alarm) -> float:
+        """Where an alarm began. A gap in time lies before its onset's row."""
+        return self.at(alarm.onset) - alarm.gap
+
+    def began(self, alarm: Alarm) -> str:
+        if not alarm.gap:
+            return self.text(alarm.onset)
+        moment = np.array([self.onset(alarm)])
+        return Axis(replace(self._parts[0], values=np.empty((1, 0)), times=moment)).text(0)
+
     def lasted(self, alarm: Alarm) -> str:
         if alarm.end is None:
             return "To the end"
         if self.timed:
-            return spoken(self.at(alarm.end) - self.at(first_row(alarm)))
+            return spoken(self.at(alarm.end) - self.onset(alarm))
         rows = alarm.end - alarm.onset
         return f"{rows:,} sample{'s' * (rows != 1)}"
-
-
-def first_row(alarm: Alarm) -> int:
-    """The row that an alarm is dated from. That of a gap in time is the last before the gap."""
-    return alarm.onset - bool(alarm.gap)

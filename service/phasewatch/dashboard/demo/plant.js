@@ -1,4 +1,4 @@
-/** The demo's plant: six units, whose sensors are generated, and four of which go wrong. */
+/** The demo's plant: six units, whose sensors are generated, and five of which go wrong. */
 
 export const RATE = 50; // rows a second: slow enough for the eye to follow
 export const PAST = 3000; // rows that the plant has run before the demo, from which it is learnt
@@ -49,31 +49,54 @@ const sensor = (level, size, values) => values.map((value) => level + size * val
 const failing = (values, onset, fault) =>
   values.map((value, row) => (row < onset ? value : fault(value, row)));
 
+/** The row at so many seconds into the demo. */
+export const rowAt = (seconds) => PAST + RATE * seconds;
+
+/** A pump that is told to stop now and then, last at row `stop`, and trips at row `trip`. */
+function pump(stop, trip) {
+  const stops = [350, 900, 1300, 1950, 2500, stop];
+  const stopped = (row) => stops.some((start) => row >= start && row < start + 3 * RATE);
+  const running = Array.from({ length: LENGTH }, (_, row) => Number(!stopped(row)));
+  let speed = 1;
+  const speeds = running.map((on, row) => (speed += 0.3 * ((row < trip ? on : 0) - speed)));
+  const following = (level, size, seed) =>
+    wandering(seed).map((noise, row) => level * speeds[row] + size * noise);
+  return { flow: following(76, 0.8, 11), pressure: following(4.2, 0.05, 12), running };
+}
+
 /**
- * Each unit has its `channels(onset)`. One that goes wrong has a `fault`, which begins `after` so
- * many seconds of the demo.
+ * Each unit has `events`, which begin `after` so many seconds of the demo, and its `channels` given
+ * the rows at which they do. An event that is `harmless` should raise nothing.
  */
 export const UNITS = [
   {
     name: "feed-pump",
     area: "utilities",
-    fault: "A bearing gets loud",
-    after: 3,
+    inputs: ["running"],
+    events: [
+      { after: 2, text: "It is told to stop", harmless: true },
+      { after: 9, text: "It trips" },
+    ],
+    channels: pump,
+  },
+  {
+    name: "fan",
+    area: "utilities",
+    limits: { vibration: [null, 7.1] },
+    events: [{ after: 0, text: "A bearing wears towards its limit" }],
     channels: (onset) => ({
-      vibration: sensor(
-        0,
-        0.8,
-        failing(autoregression([0.6, -0.7], 13), onset, (v) => 4 * v),
+      vibration: failing(
+        sensor(2.8, 0.08, autoregression([0.5], 13)),
+        onset,
+        (value, row) => value + (4 * (row - onset)) / (LENGTH - onset),
       ),
-      flow: sensor(76, 1.5, cycling(90, 11)),
-      pressure: sensor(4.2, 0.06, wandering(12)),
+      speed: sensor(1480, 2, wandering(14)),
     }),
   },
   {
     name: "buffer-tank",
     area: "process",
-    fault: "A level sensor freezes",
-    after: 7,
+    events: [{ after: 6, text: "A level sensor freezes" }],
     channels(onset) {
       const level = cycling(240, 21);
       return {
@@ -89,8 +112,7 @@ export const UNITS = [
   {
     name: "boiler",
     area: "utilities",
-    fault: "Steam pressure falls",
-    after: 11,
+    events: [{ after: 13, text: "Steam pressure falls" }],
     channels: (onset) => ({
       steam: sensor(
         12.5,
@@ -103,15 +125,19 @@ export const UNITS = [
   {
     name: "reactor",
     area: "process",
-    fault: "A loop turns nonlinear",
-    after: 12,
+    events: [{ after: 12, text: "A loop turns nonlinear" }],
     channels(onset) {
       const chaos = mackeyGlass(41);
+      const share = (row) => Math.min(1, (row - onset) / RATE); // so that there is no jump
       return {
         feed: sensor(
           30,
           1.1,
-          failing(autoregression(AR4, 1), onset, (_, row) => chaos[row]),
+          failing(
+            autoregression(AR4, 1),
+            onset,
+            (value, row) => value + share(row) * (chaos[row] - value),
+          ),
         ),
       };
     },
@@ -119,14 +145,10 @@ export const UNITS = [
   {
     name: "chiller",
     area: "utilities",
+    events: [],
     channels: () => ({
       supply: sensor(6.5, 0.4, cycling(120, 51)),
       return: sensor(12, 0.2, wandering(52)),
     }),
-  },
-  {
-    name: "compressor",
-    area: "process",
-    channels: () => ({ pressure: sensor(7.4, 0.25, cycling(40, 61)) }),
   },
 ];

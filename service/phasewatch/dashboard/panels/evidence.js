@@ -8,14 +8,14 @@ import { append, keyedList, write } from "../template.js";
 import { named } from "./alarm-list.js";
 import { analyseWindow, failed, verdictPanel } from "./verdict.js";
 
-const [SHORTEST, LONGEST] = [24, 1000]; // samples of a stretch that is laid over its precedent
+const [SHORTEST, LONGEST] = [24, 500]; // samples of a stretch that is laid over its precedent
+const LEAST_SHAPE = 6; // samples; fewer are a spike, which no precedent explains
 /** What the figures of a contribution are of, where that is not the channel's value. */
 const TERMS = {
   rate: "its rate",
   reset: "a reset",
   limit: "against its limit",
   spread: "its spread",
-  shape: "its shape",
   relation: "given the others",
   presence: "its share of rows",
 };
@@ -33,8 +33,8 @@ export function contributionTable(parent, source) {
     write(row.name, channel);
     write(row.feature, joined(...[quantity, feature, kind].map((term) => TERMS[term])));
     write(row.onset, after);
-    write(row.expected, figure(expected));
-    write(row.value, figure(value));
+    write(row.expected, feature === "shape" ? "A known course" : figure(expected));
+    write(row.value, feature === "shape" ? "A new one" : figure(value));
     write(row.share, `${Math.round(100 * share)}%`);
   }
 
@@ -48,25 +48,31 @@ export function contributionTable(parent, source) {
   };
 }
 
-/** Lays the alarm's stretch over the normal one that is most like it, if it names one. */
+/** Lays an odd shape over the normal stretch that is most like it. */
 export async function showPrecedent(parent, alarm, source, signal) {
   const { precedent = null, onset, end, index, contributions } = alarm;
-  if (precedent === null) return;
+  const shape = contributions.find(({ feature }) => feature === "shape");
+  const brief = alarm.kind === "anomaly" && (end ?? index) - onset >= LEAST_SHAPE;
+  if (precedent === null || !(shape || brief)) return;
   const parts = append(parent, "precedent");
   const chart = precedentChart(parts.chart, signal);
-  const { channel } = contributions.find(({ feature }) => feature === "shape") ?? contributions[0];
+  const { channel } = shape ?? contributions[0];
   const length = Math.min(LONGEST, Math.max(SHORTEST, (end ?? index) - onset));
-  const before = Math.min(precedent, onset, length >> 1);
-  const around = (row) => ({ start: row - before, index: row + length + (length >> 1) });
+  const before = Math.min(onset, length >> 1);
+  const own = { start: onset - before, index: onset + length + (length >> 1) };
+  // The precedent need not begin where the alarm does, so it is slid to where it fits best.
+  const start = Math.max(0, precedent - before - length);
+  const near = { start, index: Math.max(precedent + 1, Math.min(onset, precedent + 3 * length)) };
   try {
-    const [normal, odd, place] = await Promise.all([
-      source.samples(channel, around(precedent)),
-      source.samples(channel, around(onset)),
-      source.placeOf(precedent),
-    ]);
-    const x = Array.from(normal.values, (_, i) => i - before);
-    const lines = [normal, odd].map(({ values }) => x.map((_, i) => cell(values[i])));
-    chart.show([x, ...lines], [x[0], x.at(-1)]);
+    const [normal, odd] = await Promise.all(
+      [near, own].map(async (rows) =>
+        Array.from((await source.samples(channel, rows)).values, cell),
+      ),
+    );
+    const offset = bestFit(normal, odd);
+    const x = odd.map((_, i) => i - before);
+    chart.show([x, x.map((_, i) => normal[offset + i] ?? null), odd], [x[0], x.at(-1)]);
+    const place = await source.placeOf(start + offset + before);
     const subject = named(alarm).length ? `${channel} has done` : "it has done";
     write(
       parts.place,
@@ -75,6 +81,20 @@ export async function showPrecedent(parent, alarm, source, signal) {
   } catch (error) {
     if (!signal.aborted) write(parts.place, failed(error).summary);
   }
+}
+
+/** The offset in `long` from which it differs least from `short`, but for a constant. */
+function bestFit(long, short) {
+  let [best, least] = [0, Infinity];
+  for (let offset = 0; offset + short.length <= long.length; offset++) {
+    const gaps = short
+      .map((value, i) => (value ?? NaN) - (long[offset + i] ?? NaN))
+      .filter(Number.isFinite);
+    const mean = gaps.reduce((sum, gap) => sum + gap, 0) / gaps.length;
+    const misfit = gaps.reduce((sum, gap) => sum + Math.abs(gap - mean), 0) / gaps.length;
+    if (misfit < least) [best, least] = [offset, misfit];
+  }
+  return best;
 }
 
 /** `readings` are those of the alarm's channel, in order. */

@@ -122,16 +122,14 @@ export class SignalPanel {
     }
     this.lead(finding.channels ?? [finding.channel]);
     this.#arrange = () => {
-      const { clock, step, extent, live } = this.#source;
+      const { clock, step, extent } = this.#source;
       const onset = clock.at(finding, "onset");
       const lag = Math.max(clock.at(finding, "index") - onset, LEAST_CONTEXT * step);
-      const ended = finding.end !== null;
-      const length = (ended ? clock.at(finding, finding.end ? "end" : "index") : extent[1]) - onset;
-      const whole = finding.kind === "trend" || length < LONGEST * lag;
-      const reach = 1.5 * (whole ? Math.max(lag, length) : lag);
-      // What is still going on is followed.
-      if (whole && !ended && live) Object.assign(this.#viewport, { span: 1.5 * reach, end: null });
-      else this.#viewport.show(onset - reach, onset + reach);
+      const end =
+        finding.end === null ? extent[1] : clock.at(finding, finding.end ? "end" : "index");
+      const whole = finding.kind === "trend" || end - onset < LONGEST * lag;
+      const reach = whole ? Math.max(lag, end - onset) : lag;
+      this.#viewport.show(onset - reach, onset + 1.5 * reach);
     };
     this.redraw();
   }

@@ -26,6 +26,7 @@ export class SessionSource {
   #stop = 0;
   #late = 0;
   #first;
+  #opening;
   #silences = new Map();
   #fetched;
   #fetching = false;
@@ -52,7 +53,7 @@ export class SessionSource {
     this.#noteFirst(oldest);
     this.channels = session.channels ?? ["value"];
     this.names = [...this.channels, ...session.inputs];
-    this.index = session.index;
+    this.index = this.#opening = session.index;
     this.capacity = Math.min(HELD_ROWS, Math.ceil(HELD_VALUES / this.names.length));
     this.watch = client.watch(session.id, {
       ...listeners,
@@ -62,9 +63,12 @@ export class SessionSource {
     context.signal.addEventListener("abort", () => this.watch.close());
   }
 
+  /** Null until the socket has caught up, since a view is arranged by it. */
   get extent() {
     const { x } = this.#held;
-    return x.length ? [Math.min(this.#first?.x ?? Infinity, x[0]), x.at(-1)] : null;
+    return x.length && this.#stop >= this.#opening
+      ? [Math.min(this.#first?.x ?? Infinity, x[0]), x.at(-1)]
+      : null;
   }
 
   /** The index of the oldest row that is kept. */
@@ -87,7 +91,7 @@ export class SessionSource {
   /** The socket brings only rows that came in time, so `late` ones are fetched as their count rises. */
   async takeLate(late, signal) {
     const { x } = this.#held;
-    if (late === this.#late || !this.clock.dated || !x.length) return;
+    if (late === this.#late || !this.clock.dated || !this.extent) return;
     const bounds = { from: x.at(-this.capacity) ?? x[0], to: x.at(-1) + this.step / 2 };
     const page = await client.history(this.session.id, {
       ...bounds,
@@ -110,11 +114,11 @@ export class SessionSource {
   }
 
   /**
-   * An alarm with its dates on the signal's clock. Those that are the server's are replaced by the
+   * An alarm with its dates on the signal's clock. Those that may be the server's are replaced by the
    * times of the rows on its two sides.
    */
   async placed(alarm) {
-    if (!onServerClock(alarm) || !this.clock.dated) return alarm;
+    if (!(onServerClock(alarm) || alarm.gap) || !this.clock.dated) return alarm;
     const [key, start] = [`${alarm.id} ${alarm.end}`, Math.max(0, alarm.onset - 1)];
     if (!this.#silences.has(key)) {
       const { index, times } = await this.#watched(start, 2);

@@ -77,7 +77,13 @@ export async function showAlarm(context) {
 
   async function listEarlier(signal) {
     const like = { session: alarm.session, kind: alarm.kind, channel };
-    const query = { ...like, until: alarm.time, limit: EARLIER + 1, signal };
+    // Rows that are dated by their arrival can raise several alarms at one time.
+    const query = {
+      ...like,
+      until: wallClock.at(alarm, "index") + 0.001,
+      limit: 10 * EARLIER,
+      signal,
+    };
     const earlier = (await client.alarms(query)).alarms.filter(({ index }) => index < alarm.index);
     showEarlier(earlier.slice(0, EARLIER));
     parts.earlierCard.hidden = !earlier.length && !alarm.repeats;
