@@ -22,7 +22,6 @@ from phasewatch.signals.durations import spoken, spoken_unit
 from phasewatch.signals.names import MAX_COLUMNS, Name
 from phasewatch.signals.zone_names import EARLIEST, LATEST
 
-Sensitivity = Literal["low", "normal", "high"]
 IncidentKind = Literal["anomaly", "shift", "trend", "stuck", "missing", "limit"]
 DriftKind = Literal["became_nonlinear", "became_linear", "more_nonlinear", "less_nonlinear"]
 Kind = Literal[IncidentKind, "silent", "clock", DriftKind]
@@ -84,7 +83,7 @@ class Alarm(BaseModel):
     limit: float | None = Field(None, description="The limit that is passed or approached")
     eta: int | None = Field(None, description="The row at which this pace reaches the limit")
     eta_time: AwareDatetime | None = Field(None, description="The same as a date")
-    eta_range: tuple[int, int] | None = Field(None, description="Holds that row nine times in ten")
+    eta_range: tuple[int, int] | None = Field(None, description="Holds it at least 9 times in 10")
     seen: int | None = Field(None, description="Rows seen when it was last brought up to date")
     duration: float | None = Field(None, description="Seconds that it has lasted, given a clock")
     step: float | None = Field(None, description="The usual seconds from row to row")

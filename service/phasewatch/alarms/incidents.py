@@ -17,7 +17,7 @@ SLIGHT = 1.5  # a score
 GRAVER = 4.0  # times the score, or the distance from normal
 
 _RANKS: list[IncidentKind] = ["anomaly", "shift", "trend", "stuck", "missing", "limit"]
-_NOTICEABLE = 0.05  # of a departure or of the time left: a change that is worth reporting
+_NOTICEABLE = 0.04  # of a departure or of the time left: a change that is worth reporting
 
 
 @dataclass(slots=True)

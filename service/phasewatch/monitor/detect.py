@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import BaseModel
 
-from phasewatch.alarms.alarm import Alarm, Sensitivity
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.detectors.episode import Sensitivity
 from phasewatch.monitor.scan import scan
-from phasewatch.monitor.timeline import said_of
-from phasewatch.signals.frames import records_frame
+from phasewatch.monitor.timeline import alarms_frame, said_of
 from phasewatch.signals.names import ChannelKind, as_names, positions
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
@@ -21,26 +19,6 @@ if TYPE_CHECKING:
 
 _PRINTED = 40  # alarms
 _DRAWN = 8  # channels
-
-
-class _Row(BaseModel):
-    """The columns of a frame of alarms."""
-
-    kind: str
-    channels: tuple[str, ...]
-    index: int
-    onset: int
-    end: int | None
-    time: datetime | None
-    onset_time: datetime | None
-    end_time: datetime | None
-    severity: float
-    summary: str
-    outcome: str | None
-    duration: float | None
-    repeats: int
-    eta: int | None
-    eta_time: datetime | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,8 +53,7 @@ class Detection:
 
     def to_frame(self, library: str | None = None) -> Any:
         """One row an alarm: in "pandas" or "polars", by default that of the recording."""
-        rows = [_Row.model_validate(alarm, from_attributes=True) for alarm in self.alarms]
-        return records_frame(_Row, rows, library or self.table.library)
+        return alarms_frame(self.alarms, library or self.table.library)
 
     def plot(self, channels: Sequence[str] | None = None) -> "Figure":
         """Draw the signal with its alarms. Of many channels, the eight with the gravest."""

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from phasewatch.alarms.alarm import Feedback, Sensitivity
+from phasewatch.alarms.alarm import Feedback
+from phasewatch.alarms.detectors.episode import Sensitivity
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, MethodOptions
 from phasewatch.prediction.options import MODELS, ModelOptions
 from phasewatch.signals.durations import Duration, seconds

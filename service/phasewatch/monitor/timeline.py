@@ -1,6 +1,8 @@
 """What a scan returns."""
 
 from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
@@ -44,6 +46,31 @@ def said_of(kinds: dict[str, ChannelKind]) -> list[str]:
     return [f"Kinds of channel: {', '.join(named[:_NAMED])}{more}."] * bool(named)
 
 
+class _Row(BaseModel):
+    """The columns of a frame of alarms."""
+
+    kind: str
+    channels: tuple[str, ...]
+    index: int
+    onset: int
+    end: int | None
+    time: datetime | None
+    onset_time: datetime | None
+    end_time: datetime | None
+    severity: float
+    summary: str
+    outcome: str | None
+    duration: float | None
+    repeats: int
+    eta: int | None
+    eta_time: datetime | None
+
+
+def alarms_frame(alarms: Sequence[Alarm], library: str | None) -> Any:
+    rows = [_Row.model_validate(alarm, from_attributes=True) for alarm in alarms]
+    return records_frame(_Row, rows, library)
+
+
 class Scan(Result):
     """The nature of a recording, window by window, and its changes."""
 
@@ -78,13 +105,11 @@ class Scan(Result):
         self, library: str | None = None, of: Literal["windows", "events", "alarms"] = "windows"
     ) -> Any:
         """One row a window, or else a drift event or an alarm."""
-        kinds: dict[str, type[BaseModel]] = {
-            "windows": WindowVerdict,
-            "events": Drift,
-            "alarms": Alarm,
-        }
+        kinds: dict[str, type[BaseModel]] = {"windows": WindowVerdict, "events": Drift}
+        if of == "alarms":
+            return alarms_frame(self.alarms, library)
         if of not in kinds:
-            raise ValueError(f"a scan has tables of {', '.join(kinds)}, not of {of!r}")
+            raise ValueError(f"a scan has tables of windows, events, alarms, not of {of!r}")
         return records_frame(kinds[of], getattr(self, of), library)
 
     def plot(

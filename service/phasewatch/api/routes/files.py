@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, ValidationError
 from python_multipart import parse_form
 from python_multipart.exceptions import FormParserError
 
-from phasewatch.alarms.alarm import Alarm, Sensitivity
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.detectors.episode import Sensitivity
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.api.routing import (
     BINARY,
