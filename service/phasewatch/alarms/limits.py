@@ -136,7 +136,7 @@ class Limits:
             raise ValueError("the state of its limits is damaged")
 
     def to_bytes(self) -> bytes:
-        return self._bounds.tobytes()
+        return bytes(self._bounds.tobytes())
 
     def set(self, limits: Mapping[int, Sequence[float | None]], count: int) -> None:
         """Take each column's low and high limit. One that is left out is followed while open."""

@@ -106,8 +106,8 @@ class Part:
     @classmethod
     def of_alarm(cls, alarm: Alarm, began: float) -> list[Self]:
         """Those of an alarm that began at this time, or NaN."""
-        bare = {"onset": alarm.onset, "kind": alarm.kind}
-        bare["feature"] = "presence" if alarm.kind in ("stuck", "missing") else "shape"
+        feature = "presence" if alarm.kind in ("stuck", "missing") else "shape"
+        bare = {"onset": alarm.onset, "kind": alarm.kind, "feature": feature}
         told = alarm.contributions or [
             Contribution.model_validate(bare | {"channel": name}) for name in alarm.channels
         ]
@@ -159,8 +159,8 @@ class Part:
         )
         aspect = _ASPECTS.get(self.feature, "level")
         place = self.index, self.onset, time, count
-        figures = value, expected, self.score, self.precedent, self.repeats
-        return Episode(column, self.kind, aspect, *place, *figures, number=number)
+        episode = Episode(column, self.kind, aspect, *place, value, expected, self.score)
+        return episode._replace(precedent=self.precedent, repeats=self.repeats, number=number)
 
     def close(self, row: int, outcome: Outcome) -> None:
         self.end, self.outcome, self.eta, self.eta_range = row, outcome, None, None

@@ -416,7 +416,7 @@ class Watch:
                 if name in said.channels and said.key.startswith(("incident:", "silent:")):
                     part = Part.of_contribution(told[name], said.first) if name in told else None
                     first = part.onset if part else said.first
-                    like = part and part.as_episode(column, 0, self.count)
+                    like = part.as_episode(column, 0, self.count) if part else None
                     rows = first, max(first, said.last)
                     lessons.append(Lesson(column, *rows, said.label == "normal", like))
         return lessons
