@@ -329,3 +329,24 @@ def test_advice_on_numbers_above_the_names_works():
     with pytest.raises(UnreadableFile, match="skip option to 1"):
         read_table(data)
     assert read_table(data, skip=1).values[:, 0].tolist() == VALUES[:99].tolist()
+
+
+@pytest.mark.parametrize("step", [20, 1, 0.5, 0.04, 0.01, 1 / 256])
+@pytest.mark.parametrize("start", [43200, 43200.123456])
+def test_an_uptime_is_not_a_spreadsheets_days(start, step):
+    table = read("time", (f"{start + i * step:.6f}" for i in range(99)))
+    assert (table.dated, table.rate) == (False, None)
+
+
+def test_advice_on_a_spreadsheets_whole_days_works():
+    assert "days 'date'" in read("time", range(45361, 45400)).notes[0]
+    check(read("date", range(45361, 45400)), pd.date_range("2024-03-10", periods=39))
+
+
+def test_a_year_that_gives_no_clock_says_so():
+    table = read("year,week", (f"{2020 + i // 52},{i % 52 + 1}" for i in range(150)))
+    assert "no clock, since 'year'" in table.notes[0]
+
+
+def test_an_offset_in_the_heading_is_not_read_in_part():
+    assert read("time (UTC+5.5)", HOURS).zone is None

@@ -57,15 +57,17 @@ def tabulate(table: Columns, request: Request) -> Block:
         return block
     for position, channel in enumerate(table.channels):
         first = printable(str(table.cells[:100, position].drop_nulls().first() or 0))
-        called = is_called_time(channel) or is_called_date(channel)
+        called = (
+            is_called_time(channel) or is_called_date(channel) or channel.name.lower() == "year"
+        )
         spelt = re.search(r"\d\D+\d+\D+\d", first) and sum(map(str.isdigit, first)) > 4
         if channel.role is not Role.SIGNAL and (called or (spelt and position == 0)):
             name = printable(channel.name) or f"column {position + 1}"
             order = " They were taken in the file's order." * (timing.order is None)
             note = (
                 f"The rows have no clock, since '{name}' ('{first}') does not give one.{order} "
-                "Write dates as 2024-03-21 14:30, name a unit as in 'time (s)', or set the rate "
-                "option."
+                "Write dates as 2024-03-21 14:30, name a unit as in 'time (s)', call a "
+                "spreadsheet's days 'date', or set the rate option."
             )
             return replace(block, notes=[*block.notes, note])
     return block

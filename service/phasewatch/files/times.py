@@ -25,7 +25,10 @@ from phasewatch.signals.zones import DAY, HOUR
 
 DATES = 1000  # a larger time with no unit may be a year, or a spreadsheet's count of days
 SERIAL_EPOCH = 25_569  # 1970 in a spreadsheet's count of days, which is 20,000 in 1954
-NAMED_ZONE = re.compile(r"(?<![A-Za-z])(?:GMT|UTC) ?([-+]\d\d?(?::?[0-5]\d)?)?(?![A-Za-z\d])")
+CLOCK_STEPS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600)  # seconds
+NAMED_ZONE = re.compile(
+    r"(?<![A-Za-z])(?:GMT|UTC) ?([-+]\d\d?(?::?[0-5]\d)?)?(?![A-Za-z\d]| ?[-+.]\d)"
+)
 MINUTES = re.compile(r"(?i)(?<![\w:])(mm?|min):(ss?|sec)\b")  # or else 12:30 is half past twelve
 
 
@@ -96,7 +99,7 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
         return Times(seconds, dated=dated, zone="UTC" if dated else None)
     steps = np.abs(np.diff(np.unique(known)))
     step = float(np.median(steps)) if steps.size else 0.0
-    if known.min() > 2e4 and known.max() < 7e4 and _counts_days(clock, known, step):
+    if known.min() > 2e4 and known.max() < 7e4 and _counts_days(clock, step):
         seconds = (values - SERIAL_EPOCH) * DAY
         # Four decimals of a day miss a whole minute by up to five seconds.
         minutes = step * DAY > 30 and not (abs(seconds - (seconds / 60).round() * 60) > 5).any()
@@ -114,13 +117,10 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
     return Times(values, "unknown")
 
 
-def _counts_days(clock: Channel, known: Floats, step: float) -> bool:
-    """45361.25 may also be seconds since midnight, but then its steps are round as they stand."""
-    if is_called_date(clock) or not is_called_time(clock):
-        return is_called_date(clock)
-    if (abs(known - known.round(3)) < 1e-9).all():
-        return step >= 0.125 and "time" in clock.name.lower() and 33_000 < known[0] < 52_000
-    return abs(step * DAY - round(step * DAY)) < 0.01 * step * DAY
+def _counts_days(clock: Channel, step: float) -> bool:
+    """45361.25 may also be seconds, so under a time's name it must step as a clock would."""
+    clockwise = any(abs(step * DAY / usual - 1) < 0.02 for usual in CLOCK_STEPS)
+    return is_called_date(clock) or (is_called_time(clock) and clockwise)
 
 
 def _date_and_time(
