@@ -350,3 +350,11 @@ def test_a_year_that_gives_no_clock_says_so():
 
 def test_an_offset_in_the_heading_is_not_read_in_part():
     assert read("time (UTC+5.5)", HOURS).zone is None
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d_%H-%M-%S", "%Y-%m-%d %H.%M.%S", "%d %b %Y %H:%M:%S"])
+def test_seconds_after_a_dash_are_no_offset_and_sept_is_a_month(form):
+    index = pd.date_range("2024-08-31 23:30", periods=400, freq="10s")
+    table = read("time", index.strftime(form).str.replace("Sep", "Sept"))
+    check(table, index)
+    assert table.zone is None

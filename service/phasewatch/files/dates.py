@@ -83,9 +83,10 @@ STAMP = re.compile(
     re.IGNORECASE,
 )
 _CLOCK = re.compile(
-    r"(?i)\d\d?(\D?)\d\d?(?:([-.:]?)\d\d?(\.\d+)?)??( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?(Z| [A-Z]+)?"
+    r"(?i)\d\d?(\D?)\d\d?(?:(\1|[.:])\d\d?(\.\d+)?)?( ?[AP]M)?( ?[-+]\d\d(?::?\d\d)?)?(Z| [A-Z]+)?"
 )
 MIDNIGHT = r"([ T]|^|\d{8}:)24(:\d\d|00$)"
+SEPT = r"(?i)(sep)t\b"  # as British English shortens it
 _OFFSET = r"([-+])(\d\d):?(\d\d)?\]?$"
 
 
@@ -210,6 +211,10 @@ def _seconds(stamps: pl.Series, order: str, form: str) -> Floats:
     rest = stamps.gather(odd)
     if rest.str.contains(MIDNIGHT).any():
         seconds[odd] = _parsed(rest.str.replace(MIDNIGHT, "${1}00$2"), form) + DAY
+    if rest.str.contains(SEPT).any():
+        seconds[odd] = np.fmax(
+            seconds[odd], _seconds(rest.str.replace_all(SEPT, "$1"), order, form)
+        )
     some = rest.gather_every(odd.size // 50 + 1).drop_nulls().str.replace_all(r"\d", "0")
     for shape, _ in Counter(some).most_common(SPELLINGS):
         other = _formats(shape).get(order, "")
