@@ -358,3 +358,11 @@ def test_seconds_after_a_dash_are_no_offset_and_sept_is_a_month(form):
     table = read("time", index.strftime(form).str.replace("Sep", "Sept"))
     check(table, index)
     assert table.zone is None
+
+
+def test_an_odd_step_leaves_a_slow_rate_exact():
+    assert read("time", HOURS.insert(200, HOURS[200])).rate == 1 / 3600
+    index = pd.date_range("2024-03-01 01:00", periods=400, freq="3h")
+    table = read("time", index, zone="Europe/Berlin")
+    assert table.rate == 1 / 10800
+    assert TimeAxis(table).label(399).startswith(str(index[-1]))

@@ -239,6 +239,8 @@ def _spacing(times: Floats, stated: float | None, given: Times) -> Timing:
         jumps[steps > 0] = forward > longest_after(beside)
     uneven = not coarse and jumps.mean() > FEW
     step, misfit, error = _fit(times, back if uneven else back | jumps, bool(coarse))
+    if not coarse and usual >= 60 and np.mean(steps == usual) > 1 - FEW:
+        step, error = usual, 0.0  # a doubled row, or summer time, would tilt the line
     if uneven and usual < 1 and misfit <= 1.01 * forward.min():  # 700 Hz, in whole milliseconds
         uneven, jumps, misfit = False, np.zeros_like(jumps), 0.0
 
