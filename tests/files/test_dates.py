@@ -366,3 +366,10 @@ def test_an_odd_step_leaves_a_slow_rate_exact():
     table = read("time", index, zone="Europe/Berlin")
     assert table.rate == 1 / 10800
     assert TimeAxis(table).label(399).startswith(str(index[-1]))
+
+
+@pytest.mark.parametrize("between", ["\nRun B\n", "\nRun B\nt,flow\n"])
+def test_a_short_second_run_is_not_left_out(between):
+    lines = text("t", (i % 80 for i in range(110))).splitlines(True)
+    with pytest.raises(UnreadableFile, match="Line 83"):
+        read_table("".join([*lines[:81], between, *lines[81:]]).encode())

@@ -130,8 +130,8 @@ def find_shape(lines: list[str], separator: str, markers: frozenset[str]) -> Sha
     uses = Counter(cell for row in rows for cell in row if cell[:1].isalpha())
     shape = Shape(separator, columns, keys, markers, frozenset(c for c in uses if uses[c] > 1))
     # Prose, markup and code hold numbers too, but not in most of their lines.
-    alike = sum(shape.fits(row) and shape.resembles(row) for row in rows) if keys else 0
-    prose = separator == SPACES and 3 * alike < len(rows)
+    alike = (shape.fits(row) and shape.resembles(row) for row in rows if keys)
+    prose = separator == SPACES and 3 * sum(alike) < len(rows)
     if prose or not {Kind.NUMBER, Kind.QUANTITY} & set(columns):
         last = printable(lines[-1])
         raise UnreadableFile(f"The file holds no column of numbers; it ends with: {last}")
@@ -225,6 +225,7 @@ def _table_above(text: str, shape: Shape) -> int:
 def _legend_below(text: str, start: int, end: int, shape: Shape, heading: list[str]) -> int:
     """Where a blank line near the end parts the rows from words or another table. Otherwise 0."""
     first = end - min((end - start) // 3, 100 * MAX_FOOTER)
+    known = [split(line, shape.separator) for line in heading[-RUN:]]
     for blank in islice(_BLANK_LINE.finditer(text, first, end), MAX_FOOTER):
         rest = text[blank.end() : min(end, blank.end() + NEAR)]
         line = rest.partition("\n")[0]
@@ -232,9 +233,11 @@ def _legend_below(text: str, start: int, end: int, shape: Shape, heading: list[s
         keys = [kind_of(cells[key], shape.markers) for key in shape.keys if key < len(cells)]
         if not has_content(line) or line in heading or keys[:1] != [Kind.TEXT]:
             continue
-        below = list(filter(shape.is_sound, shape.rows_of(rest)))
+        below = list(filter(shape.is_sound, rows := shape.rows_of(rest)))
+        # Rows under no names of their own are more of this table, such as a second run.
+        named = any(shape.names_columns(row) and row not in known for row in rows)
         above = shape.rows_of(text[max(start, blank.start() - NEAR) : blank.start()])[-RUN:]
-        anew = shape.runs_on(above) and not shape.runs_on(above[-1:] + below[:1])
+        anew = named and shape.runs_on(above) and not shape.runs_on(above[-1:] + below[:1])
         if anew if below else end < blank.end() + NEAR:
             return blank.start()
     return 0
