@@ -10,6 +10,15 @@ from typing import BinaryIO
 from phasewatch.files.errors import UnreadableFile, printable
 
 HEAD = 2048  # bytes that tell a format
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # unless a byte-order mark says otherwise
+
+
+def decoded(data: bytes) -> str:
+    """The text, with each line ending in a line feed."""
+    from bs4.dammit import UnicodeDammit  # which binary formats need not wait for
+
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 def bare(name: str) -> str:

@@ -17,7 +17,7 @@ from phasewatch.files.errors import UnreadableFile, check_size, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
 from phasewatch.files.series import starting
-from phasewatch.files.source import File, lacking
+from phasewatch.files.source import File, decoded, lacking
 from phasewatch.files.timing import Times, Timing, read_timing
 
 UNITS = {FIFF.FIFF_UNIT_V: "V", FIFF.FIFF_UNIT_T: "T", FIFF.FIFF_UNIT_T_M: "T/m"}
@@ -26,8 +26,8 @@ SEGMENT = re.compile(rb"(?m)^Mk\d+=New Segment,[^,]*,([1-9]\d*),[^,]*,[^,]*,([12
 
 
 def read_brainvision(file: File, request: Request) -> Iterator[Block]:
-    header = file.read().decode("latin-1")
-    named = re.search(r"(?im)^DataFile *= *(.*\S)", file.read().decode(errors="replace"))
+    header = decoded(file.read())
+    named = re.search(r"(?im)^DataFile *= *(.*\S)", header)
     markers = file.sibling(".vmrk")
     parts = {
         "data_fname": file.part(named[1] if named else "", ".eeg"),
@@ -36,7 +36,7 @@ def read_brainvision(file: File, request: Request) -> Iterator[Block]:
     raw = read_raw_brainvision(file.path, overrides=parts, verbose="error")
     block = _block(raw, request)
     # MNE scales what is no voltage too, and drops its unit. Such channels get both back.
-    units = {int(n) - 1: unit.replace("Â", "") for n, unit in CHANNEL_UNIT.findall(header)}
+    units = {int(n) - 1: unit for n, unit in CHANNEL_UNIT.findall(header)}
     channels, columns = list(block.choice.channels), list(block.columns)
     for place, position in enumerate(block.choice.positions):
         if not channels[place].unit and units.get(position, "n/a") != "n/a":

@@ -1,19 +1,17 @@
 """Reading delimited or aligned text: whatever has no other format."""
 
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, zip_longest
 
 import polars as pl
-from bs4.dammit import UnicodeDammit
 
 from phasewatch.files.channels import Channel, Role
 from phasewatch.files.errors import UnreadableFile, check_size
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
-from phasewatch.files.source import File
+from phasewatch.files.source import File, decoded
 from phasewatch.files.text.body import Body
 from phasewatch.files.text.cells import COMMENT, PADDING, Kind, kind_of, may_be_thousands
 from phasewatch.files.text.fields import (
@@ -43,7 +41,6 @@ from phasewatch.files.text.layout import (
 from phasewatch.files.timing import Timing
 
 ALL = "all"
-ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # unless a byte-order mark says otherwise
 DOCUMENT = re.compile(r'(?i)\s*(%PDF|%!PS|<[?!]|<svg|<html|\{\\rtf|\[?\s*\{\s*"|\[\s*[-.\de]+,)')
 RUN_BYTES = 2**15
 LONG = 2 * BLOCKS * RUN_BYTES
@@ -64,7 +61,7 @@ def read_empatica(file: File, request: Request) -> Iterator[Block]:
 
 
 def read_text(file: File, request: Request, separator: str | None = None) -> Block:
-    top = _decoded(file.head)
+    top = decoded(file.head)
     controls = len(re.findall(r"[\0-\x08\x0e-\x19]", top.rstrip("\0")))
     if controls > len(top) / 20 or DOCUMENT.match(top):
         raise UnreadableFile(
@@ -73,7 +70,7 @@ def read_text(file: File, request: Request, separator: str | None = None) -> Blo
         )
     if file.size > LONG and (block := _read_long(file, request, separator)):
         return block
-    text = _decoded(file.read())
+    text = decoded(file.read())
     line_count = text.count("\n")
     check_size(line_count - MAX_HEADING, request.limit)
     text, separator = _prepared(text, request, separator)
@@ -83,17 +80,12 @@ def read_text(file: File, request: Request, separator: str | None = None) -> Blo
     return _read_body(_find_body(text, separator, request))
 
 
-def _decoded(data: bytes) -> str:
-    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
-
-
 def _read_long(file: File, request: Request, separator: str | None) -> Block | None:
     """The quick way, in which the layout is found in an excerpt. None sends it the long way."""
     runs = _excerpt(file)
     if any(b"\r" in run or b"\0" in run or run.count(b"\n") < 2 for run in runs):
         return None
-    excerpt = _decoded(b"".join(runs))
+    excerpt = decoded(b"".join(runs))
     try:
         text, separator = _prepared(excerpt, request, separator)
         body = _find_body(text, separator, request)
