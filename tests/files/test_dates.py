@@ -373,3 +373,10 @@ def test_a_short_second_run_is_not_left_out(between):
     lines = text("t", (i % 80 for i in range(110))).splitlines(True)
     with pytest.raises(UnreadableFile, match="Line 83"):
         read_table("".join([*lines[:81], between, *lines[81:]]).encode())
+
+
+@pytest.mark.parametrize("start", ["2024-03-30 22:00:00", "2024-10-26 22:00:00"])
+def test_a_start_and_a_step_run_on_through_summer_time(start):
+    data = f"Start time: {start}\nInterval: 60 s\nflow\n" + "\n".join(map(str, VALUES[:400]))
+    table = read_table(data.encode(), zone="Europe/Berlin")
+    check(table, pd.date_range(start, periods=400, freq="min", tz="Europe/Berlin"))

@@ -139,6 +139,8 @@ class Body:
             return times, clock
         if not (start := stated_start(self.layout, request)):
             return times, clock
+        if request.zone and start.dated and not start.zone and not (times and times.of_day):
+            start = replace(start.in_zone(request.zone), naive=True)  # steps ignore summer time
         # Times of day belong to the start's date. Others count from the start.
         origin, first = start.values[0], np.fmin.reduce(offsets, initial=np.inf)
         if times and times.of_day and abs(first - origin % DAY) < first:
