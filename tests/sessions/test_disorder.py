@@ -371,3 +371,23 @@ def test_inputs_are_changed_later_and_the_history_keeps_its_names(hub):
         assert await kinds(restarted) == []
 
     run(scenario())
+
+
+def test_feedback_and_retired_channels_survive_a_kill_and_an_export(hub):
+    times, values = NOW - 900 + np.arange(900.0), signal(900, trip=700)
+
+    async def scenario():
+        await send(hub, times[:750], values[:750])
+        (trip,) = [alarm for alarm in await alarms_in(hub) if alarm.onset >= 699]
+        await hub.teach("s", trip, "normal")
+        await hub.amend("s", Amendment(retired=["x"]))
+        restarted = await killed(hub)
+        await restarted.database.read(export.pack, "s", file := io.BytesIO())
+        await restarted.database.write(export.store, export.unpack(file, "copy"), hub.limits)
+        values[:, 0] = np.nan
+        for id in ("s", "copy"):
+            await send(restarted, times[750:], values[750:], id=id)
+            found = await alarms_in(restarted, session=id)
+            assert [alarm.outcome for alarm in found if alarm.onset >= 699] == ["accepted"]
+
+    run(scenario())

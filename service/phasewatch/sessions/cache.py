@@ -254,7 +254,7 @@ def _checked(claim: Claim, live: LiveSession) -> LiveSession | Refusal:
 
 
 # Beside its predictor a channel has detectors, a window and a tail; a session has its objects.
-CHANNEL_BYTES = 110_000
+CHANNEL_BYTES = 160_000
 SESSION_BYTES = 20_000
 TRIED_CHANNELS = 8  # a wider predictor is not built just to be measured
 WORTH_RETURNING = 8 * 2**20
