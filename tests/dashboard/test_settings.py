@@ -21,6 +21,7 @@ from tests.dashboard.screen import (
     table,
     tile,
 )
+from tests.streaming import wait_for
 
 
 def test_settings_turn_a_monitor_on_and_change_the_model_and_the_labels(page, server):
@@ -120,7 +121,12 @@ def test_late_readings_and_each_channels_kind_are_shown(page, server):
     open_session(page, server, session)
     expect(part(page, "readings")).to_contain_text("1 reading came late")
     page.get_by_label("Span shown").select_option("10 seconds")
-    expect(point_at(page, *["ArrowLeft"] * 10)).to_contain_text("12:04:50.500")
+
+    def reaches_it():  # which is fetched a moment after the rows that came in time
+        part(page, "stack").blur()
+        return point_at(page, *["ArrowLeft"] * 10).inner_text().endswith("12:04:50.500")
+
+    wait_for(reaches_it)
     expect(part(page, "readout").last).to_have_text("77")
 
     kinds = part(page, "kinds")

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasewatch.plots.figure import Axes, Figure, Sheet, as_dates, label_dates
+from phasewatch.signals.clock import find_gaps
 from phasewatch.signals.samples import Floats
 
 _COLUMNS = 600  # about as many samples as the eye can tell apart across a panel
 _CLOSE_UP = 150
 _MOST_PANELS = 12  # of a forecast; more would be too small to read
-_JUMP = 3  # usual steps; a line is drawn across less, such as an uneven clock makes
 
 
 class Run(NamedTuple):
@@ -32,7 +32,7 @@ class _Axis(NamedTuple):
 def draw(runs: Sequence[Run], times: Floats | None, dated: bool, zone: str | None = None) -> Figure:
     """A pair of panels for each channel, against dates, seconds, or the samples' numbers."""
     size = len(runs[0].values)
-    axis = _axis(size, times, dated)
+    axis = _axis(size, times, dated, zone)
     figure, outlined = Sheet(10, 2 + 2.5 * len(runs) ** 0.85), size > _COLUMNS
     grid = figure.subplots(
         2 * len(runs),
@@ -94,11 +94,11 @@ def draw_forecast(
     return figure
 
 
-def _axis(size: int, times: Floats | None, dated: bool) -> _Axis:
+def _axis(size: int, times: Floats | None, dated: bool, zone: str | None) -> _Axis:
     if times is None or size < 2:
         return _Axis(np.arange(size), 1, np.zeros(size, bool))
-    step = np.median(np.diff(times))
-    jumps = np.diff(times, append=times[-1]) > _JUMP * step
+    step, missing = find_gaps(times, zone)
+    jumps = np.append(missing > 0, False)
     if dated:
         return _Axis(as_dates(times), np.timedelta64(round(step * 1e6), "us"), jumps)
     return _Axis(times, step, jumps)

@@ -88,6 +88,9 @@ def plot_alarms(table: Table, alarms: Sequence[Marked]) -> Figure:
     keys = {}
     for panel, name, samples in zip(panels, table.channels, table.values.T, strict=True):
         rows, extremes = _outline(samples)
+        breaks = np.searchsorted(rows, [alarm.onset for alarm in alarms if alarm.gap])
+        breaks = breaks[breaks < len(rows)]
+        rows, extremes = np.insert(rows, breaks, rows[breaks]), np.insert(extremes, breaks, np.nan)
         panel.plot(places[rows], extremes, color="black", linewidth=0.4)
         panel.set_title(name, loc="left", fontsize="medium", parse_math=False)
         for alarm in (alarm for alarm in alarms if name in alarm.channels):

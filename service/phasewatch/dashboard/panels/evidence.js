@@ -42,8 +42,9 @@ export function contributionTable(parent, source) {
     const first = contributions[0]?.onset;
     const pace = source.clock === sampleClock ? 1 : (step ?? source.step);
     const after = (rows) => (rows ? `${source.clock.length(rows * pace)} later` : "First");
-    parts.card.hidden =
-      contributions.every(({ value }) => value === null) && contributions.length < 2;
+    parts.card.hidden = contributions.every(
+      ({ value, onset }) => value === null && onset === first,
+    );
     show(contributions.map((part) => ({ ...part, after: after(part.onset - first) })));
   };
 }
