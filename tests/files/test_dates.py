@@ -380,3 +380,18 @@ def test_a_start_and_a_step_run_on_through_summer_time(start):
     data = f"Start time: {start}\nInterval: 60 s\nflow\n" + "\n".join(map(str, VALUES[:400]))
     table = read_table(data.encode(), zone="Europe/Berlin")
     check(table, pd.date_range(start, periods=400, freq="min", tz="Europe/Berlin"))
+
+
+@pytest.mark.parametrize(("name", "hour"), [("time", 60), ("time", 3600), ("hhmm", 100)])
+def test_a_number_beside_the_date_gives_the_time_of_day(name, hour):
+    check(read(f"date,{name}", (f"{d:%Y-%m-%d},{d.hour * hour}" for d in HOURS)), HOURS)
+
+
+@pytest.mark.parametrize("rate", [10, 1000])
+def test_seconds_beside_one_date_are_not_hours_or_days(rate):
+    assert read("date,time", (f"2024-03-01,{i / rate}" for i in range(200))).rate == rate
+
+
+def test_running_hours_are_not_left_out_unsaid():
+    cells = (f"{d},{8 * (i // 24) + min(i % 24, 8)}" for i, d in enumerate(HOURS))
+    assert "Took run time (h) for a time" in read("time,run time (h)", cells).notes[0]

@@ -42,7 +42,7 @@ SECONDS = {
 UNIT_OF_TIME = "|".join(SECONDS)
 TIME_WORDS = {
     *("t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "epoch"),
-    *("unix", "unixtime", "utc", "created"),
+    *("unix", "unixtime", "utc", "created", "hhmm", "hhmmss", "hrmn"),
     *("zeit", "temps", "tiempo", "tempo", "tijd", "время", "时间", "時間"),
 }
 INDEX_WORDS = {
@@ -79,7 +79,7 @@ class Channel:
     aliases: tuple[str, ...] = ()
     unit: str | None = None
     guessed: bool = False
-    """Whether it is a clock only for its even steps, as a meter's reading may have too."""
+    """Whether it is a clock only for its rise, which a meter's reading has too."""
 
 
 @dataclass(frozen=True)
@@ -203,8 +203,9 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
     A name is not enough, since `T` may be a temperature and `time` a reaction time. A steady rise
     is enough, unless that leaves no signal and the column's name does not suggest a clock either.
     """
-    named, steady, counting = set(), set(), set()
+    named, steady, counting, uneven = set(), set(), set(), set()
     timed = {i for i, channel in enumerate(channels) if channel.role is Role.CLOCK}
+    stamped = bool(timed)
     parts = {place: part for part, place in calendar_parts(channels).items()}
     for position, (channel, values) in enumerate(zip(channels, samples, strict=True)):
         if values is None or channel.role is not Role.SIGNAL:
@@ -226,6 +227,8 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         elif hinted and ordered:
             named.add(position)
             timed |= {position} if in_seconds or words & (TIME_WORDS | DATE_WORDS) else set()
+            if words & set(SECONDS) and not _is_steady(values):
+                uneven.add(position)
         elif _is_steady(values):
             steady.add(position)
         if position in named | steady and (not words or _counts_rows(values, hinted)):
@@ -239,6 +242,7 @@ def with_roles(channels: Sequence[Channel], samples: Sequence[Floats | None]) ->
         if not has_clock and len(signals) > 1:
             steady = set()
     guessed = {i for i in steady if _words(channels[i]) and not is_called_time(channels[i])}
+    guessed |= uneven & named if stamped else set()  # as a pump's running hours are
     return [
         replace(channel, role=Role.CLOCK, guessed=i in guessed) if i in named | steady else channel
         for i, channel in enumerate(channels)

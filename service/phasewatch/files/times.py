@@ -97,8 +97,7 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
         dated = is_unix_time(known[0] * unit)
         seconds = values if unit == 1 else values * unit
         return Times(seconds, dated=dated, zone="UTC" if dated else None)
-    steps = np.abs(np.diff(np.unique(known)))
-    step = float(np.median(steps)) if steps.size else 0.0
+    step = _usual_step(known)
     if known.min() > 2e4 and known.max() < 7e4 and _counts_days(clock, step):
         seconds = (values - SERIAL_EPOCH) * DAY
         # Four decimals of a day miss a whole minute by up to five seconds.
@@ -119,8 +118,17 @@ def numeric_times(clock: Channel, values: Floats, stated: float | None) -> Times
 
 def _counts_days(clock: Channel, step: float) -> bool:
     """45361.25 may also be seconds, so under a time's name it must step as a clock would."""
-    clockwise = any(abs(step * DAY / usual - 1) < 0.02 for usual in CLOCK_STEPS)
-    return is_called_date(clock) or (is_called_time(clock) and clockwise)
+    return is_called_date(clock) or (is_called_time(clock) and _ticks(step * DAY))
+
+
+def _ticks(step: float) -> bool:
+    """Whether loggers are set to this many seconds."""
+    return any(abs(step / usual - 1) < 0.02 for usual in CLOCK_STEPS)
+
+
+def _usual_step(values: Floats) -> float:
+    steps = np.diff(np.unique(values[:5000][np.isfinite(values[:5000])]))
+    return float(np.median(steps)) if steps.size else 0.0
 
 
 def _date_and_time(
@@ -207,28 +215,29 @@ def _time_of_day(
     others: list[int],
     numbers: Callable[[int], Floats],
 ) -> Floats | float:
-    """From the hour, minute and second, or from a time such as 0.25, 6, 600 or 60000."""
+    """From the hour, minute and second, or from a time such as 0.25, 6, 360, 600 or 60000."""
     if "hour" in parts:
         sizes = {"hour": HOUR, "minute": 60, "second": 1}
         return sum(
             (size * numbers(parts[name]) for name, size in sizes.items() if name in parts), 0.0
         )
-    for position in others:
-        clock = channels[position]
-        if not (is_called_time(clock) or re.match(r"(?i)h+mm?(ss)?$|hrmn$", clock.name)):
-            continue
+    for position in (i for i in others if is_called_time(channels[i])):
         values = numbers(position)
-        most, unit = np.nanmax(values, initial=0), tick(clock, 0)
-        if np.nanmin(values, initial=0) < 0 or (unit and not (np.diff(values) < 0).any()):
+        most, unit = np.nanmax(values, initial=0), tick(channels[position], 0)
+        daily = (np.diff(values) < 0).any()
+        if np.nanmin(values, initial=0) < 0 or (unit and not daily):
             continue  # seconds that never start again count from the recording's start
+        digits = values * (100 if most <= 2400 else 1)
+        hour, minute, second = digits // 10_000, digits // 100 % 100, digits % 100
         if unit or most <= 24:
             seconds = values * (unit or (DAY if most <= 1 else HOUR))
+        elif np.nanmax(minute) < 60 and np.nanmax(second) < 60:
+            seconds = HOUR * hour + 60 * minute + second
+        elif daily:
+            seconds = values * (60 if most <= 1440 else 1)
         else:
-            digits = values * (100 if most <= 2400 else 1)
-            hour, minute, second = digits // 10_000, digits // 100 % 100, digits % 100
-            sound = np.nanmax(minute) < 60 and np.nanmax(second) < 60
-            seconds = HOUR * hour + 60 * minute + second if sound else values + np.inf
-        if np.nanmax(seconds, initial=0) <= DAY:
+            continue
+        if np.nanmax(seconds, initial=0) <= DAY and (daily or _ticks(_usual_step(seconds))):
             return np.asarray(seconds.round(3))
     return 0.0
 
