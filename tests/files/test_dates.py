@@ -395,3 +395,9 @@ def test_seconds_beside_one_date_are_not_hours_or_days(rate):
 def test_running_hours_are_not_left_out_unsaid():
     cells = (f"{d},{8 * (i // 24) + min(i % 24, 8)}" for i, d in enumerate(HOURS))
     assert "Took run time (h) for a time" in read("time,run time (h)", cells).notes[0]
+
+
+@pytest.mark.parametrize(("names", "form"), [("date", "%d-%b-%y"), ("yy,mm,dd", "%y,%m,%d")])
+def test_years_of_two_digits_reach_back_before_1970(names, form):
+    index = pd.date_range("1966-03-01", periods=1900)
+    check(read(names, index.strftime(form)), index)

@@ -18,6 +18,7 @@ LONGEST = 64  # characters in a date or a number
 TRIED = 5000
 SPELLINGS = 4  # in one column
 YEAR = 365 * DAY
+PIVOT = 50  # from here, a year of two digits is in the 1900s
 CLEARLY = 1.5  # times as uneven as the best order of day and month, which rules another out
 UNREAD = 0.1  # of the cells: with more, the format is not theirs
 
@@ -246,6 +247,8 @@ def _parsed(stamps: pl.Series, form: str) -> Floats:
             return np.full(len(stamps), np.nan)
         if moments.null_count() == stamps.null_count():
             break
+    if "%y" in form and (early := moments.dt.year() >= 2000 + PIVOT).any():
+        moments = moments.dt.offset_by("-100y").zip_with(early.fill_null(False), moments)
     return np.asarray(moments.dt.epoch("us").to_numpy() / 1e6)
 
 

@@ -17,7 +17,7 @@ from phasewatch.files.channels import (
     is_unix_time,
     tick,
 )
-from phasewatch.files.dates import read_stamps
+from phasewatch.files.dates import PIVOT, read_stamps
 from phasewatch.files.options import Request
 from phasewatch.files.timing import Times, run_together, runs_backwards, without_year
 from phasewatch.signals.samples import Floats
@@ -193,7 +193,7 @@ def _from_parts(parts: Mapping[str, int], numbers: Callable[[int], Floats]) -> T
     one = np.ones(len(next(iter(given.values()))))
     year, month, day = given.get("year", 2000 * one), given.get("month", one), given.get("day", one)
     if np.nanmax(year, initial=0) < 100 and "month" in given:
-        year = year + np.where(year < 69, 2000, 1900)
+        year = year + np.where(year < PIVOT, 2000, 1900)
     later = year % 1 * 365.2425  # as in 1958.208
     if "month" not in given and daily:
         day, later = one, given[max(daily)] - 1
