@@ -20,6 +20,7 @@ def test_repeated_options_give_rows_on_the_files_clock(server):
         "times": [START.timestamp() + 60 * row for row in range(3)],
         "start": START.timestamp(),
         "dated": True,
+        "of_day": False,
         "zone": None,
         "rate": 1 / 60,
         "column": "b",
