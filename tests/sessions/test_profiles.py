@@ -1,11 +1,17 @@
 """A file of profiles: what it gives, what it refuses, and how a server applies it."""
 
+import asyncio
 import subprocess
 
+import numpy as np
 import pytest
 
-from phasewatch.sessions.profiles import Profiles
+from phasewatch.sessions.ingest import Batch
+from phasewatch.sessions.profiles import Profiles, Rollout
+from phasewatch.store import alarms
+from phasewatch.store.alarm_records import AlarmFilter
 from phasewatch.store.options import SessionOptions
+from tests.connectors.running import running_hub
 from tests.server import PHASEWATCH, Server
 from tests.streaming import history, metric, wait_for
 
@@ -43,7 +49,8 @@ def test_later_profiles_win_and_a_stored_result_needs_no_further_change():
     assert (options.model.kind, options.kinds) == ("linear", {"energy": "counter"})
     assert options.retired == ("old",)
     stored = SessionOptions.model_validate_json(options.model_dump_json())
-    assert profiles.apply(stored) is stored and profiles.apply(stored, profiles) == stored
+    assert profiles.apply(stored) is stored
+    assert profiles.apply(stored, profiles.settings(stored)) == stored
 
 
 def test_a_session_keeps_a_channel_and_what_no_profile_names():
@@ -56,9 +63,9 @@ def test_a_session_keeps_a_channel_and_what_no_profile_names():
 
 def test_what_is_taken_out_of_the_file_is_undone_unless_a_person_has_changed_it():
     earlier, plain = Profiles(PLANT), pump("flow", "running")
-    assert Profiles().apply(earlier.apply(plain), earlier) == plain
+    assert Profiles().apply(earlier.apply(plain), earlier.settings(plain)) == plain
     own = plain.model_copy(update={"monitor": plain.monitor.model_copy(update={"zone": "UTC"})})
-    assert Profiles().apply(own, earlier) == own
+    assert Profiles().apply(own, earlier.settings(own)) == own
 
 
 @pytest.mark.parametrize(
@@ -79,6 +86,25 @@ def test_what_is_taken_out_of_the_file_is_undone_unless_a_person_has_changed_it(
 def test_a_mistake_is_told_with_its_place(text, words):
     with pytest.raises(ValueError, match=words):
         Profiles(text)
+
+
+def test_a_changed_profile_applies_before_the_next_row(tmp_path):
+    def rows(flow, time):
+        values, times = np.array([[flow]]), np.array([time])
+        return [Batch(f"pump,n={n}", {}, ("flow",), values, times) for n in range(20)]
+
+    async def run():
+        async with running_hub(tmp_path) as hub:
+            await hub.write(rows(50.0, 1.0))
+        async with running_hub(tmp_path) as hub:
+            Rollout(Profiles(PLANT), hub)  # whose sweep has reached no session yet
+            await hub.write(rows(5.0, 2.0))
+            await hub.write(rows(50.0, 3.0))
+        async with running_hub(tmp_path) as hub:
+            return await hub.database.read(alarms.page, AlarmFilter(kind="limit"), None, 99)
+
+    found, _ = asyncio.run(run())
+    assert [alarm.onset for alarm in found] == [1] * 20
 
 
 def test_a_server_does_not_start_on_a_bad_file(tmp_path):
@@ -117,6 +143,8 @@ def test_a_server_applies_them_to_old_sessions_new_ones_and_fields_that_come_lat
         assert created["monitor"]["zone"] == "Europe/Berlin"
         relabelled = server.http.patch("/v1/sessions/fan", json={"labels": {"line": "2"}}).json()
         assert relabelled["monitor"]["sensitivity"] == "low"
+        relabelled = server.http.patch("/v1/sessions/fan", json={"labels": {}}).json()
+        assert relabelled["monitor"] == created["monitor"]
 
         swapped = {"id": "pump,n=4", "channels": ["running", "flow"]}
         assert "inputs must hold 'running'" in server.http.post("/v1/sessions", json=swapped).text

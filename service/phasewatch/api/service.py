@@ -24,7 +24,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache
 from phasewatch.sessions.commit import COMMIT_SECONDS
 from phasewatch.sessions.hub import Hub, repeat
-from phasewatch.sessions.profiles import Profiles
+from phasewatch.sessions.profiles import Profiles, Rollout
 from phasewatch.sessions.viewers import Viewers
 from phasewatch.signals import durations
 from phasewatch.signals.times import OutOfOrder
@@ -105,6 +105,7 @@ class Service:
         self._targets = targets(settings)
         self.hub = Hub(self.database, _keeping(settings, deliveries=bool(self._targets)))
         self.hub.ingest.profile = profiles.apply
+        self._rollout = Rollout(profiles, self.hub) if settings.profiles else None
         self.series = SeriesIndex(self.hub)
         self.viewers = Viewers(self.hub)
         self.analyses = Analyses(settings.max_analyses)
@@ -144,8 +145,8 @@ class Service:
         started = time.monotonic()
         await self._compile()
         async with asyncio.TaskGroup() as group:
-            if self.settings.profiles:
-                applied = group.create_task(self.profiles.apply_to_store(self.hub))
+            if self._rollout:
+                applied = group.create_task(self._rollout.run())
                 await asyncio.wait([applied], timeout=PROFILE_SECONDS)
             self.ready.set()
             logger.info("ready", extra={"seconds": round(time.monotonic() - started, 1)})

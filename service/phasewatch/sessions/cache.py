@@ -5,7 +5,7 @@ import ctypes
 import logging
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -49,6 +49,8 @@ class SessionCache:
         self._resources, self._limits = resources, resources.limits
         self.on_waiting: Callable[[LiveSession], None] = lambda _: None
         """Is told, time and again, of each session with rows that wait to be watched or learnt."""
+        self.on_loaded: Callable[[LiveSession], Awaitable[None]] | None = None
+        """May change the options of a session that was just loaded, before it takes a row."""
         self._sizes: dict[str, int] = {}
         self._occupied = self._freed = 0
 
@@ -117,6 +119,10 @@ class SessionCache:
                     found[claim.id] = outcome
                 elif isinstance(outcome, LiveSession):
                     self._drop(outcome, superseded(claim.id))
+            if self.on_loaded:
+                loaded = {c.id: live for c in absent if (live := self.held(c.id))}
+                await asyncio.gather(*map(self.on_loaded, loaded.values()))
+                found |= {c.id: _checked(c, loaded[c.id]) for c in absent if c.id in loaded}
         return [found[claim.id] for claim in wishes]
 
     async def hand_over(self, successor: int, body: Any) -> list[None]:

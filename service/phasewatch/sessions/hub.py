@@ -51,9 +51,9 @@ class Hub:
         predicting = Threads("predict", usable_cpus(), niceness=2)
         self._resources = Resources(database, self.writer, predicting, WindowPool(), limits)
         self.cache = SessionCache(database, self.peers, self.writer, self._resources)
-        self._amender = Amender(self.cache, self.writer)
-        self.ingest = Ingest(self.cache, self.writer, self.peers, self._amender, limits)
-        self.upkeep = Upkeep(database, self.peers, self.cache, self._amender, limits)
+        self.amender = Amender(self.cache, self.writer)
+        self.ingest = Ingest(self.cache, self.writer, self.peers, self.amender, limits)
+        self.upkeep = Upkeep(database, self.peers, self.cache, self.amender, limits)
         self.cache.on_waiting = self.upkeep.catch_up
         self.peers.on_fenced = self.cache.lose_all
         self.peers.handlers = {
@@ -107,7 +107,7 @@ class Hub:
 
     async def amend(self, id: str, amendment: Amendment) -> None:
         async def here(_: Sequence[str]) -> list[Any]:
-            return [await self._amender.amend(id, amendment) or True]
+            return [await self.amender.amend(id, amendment) or True]
 
         if amendment.relearns:
             (done,) = await self.peers.wherever(
@@ -206,7 +206,7 @@ class Hub:
 
     async def _amend_forwarded(self, _: int, body: Any) -> list[bool | None]:
         return [
-            None if await self._amender.amend(id, Amendment(**wish)) else True for id, wish in body
+            None if await self.amender.amend(id, Amendment(**wish)) else True for id, wish in body
         ]
 
     async def _review(self, id: str) -> None:

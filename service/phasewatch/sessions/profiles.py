@@ -6,9 +6,10 @@ import math
 import random
 import re
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -25,6 +26,7 @@ from phasewatch.store.tables import facts, sessions
 
 if TYPE_CHECKING:
     from phasewatch.sessions.hub import Hub
+    from phasewatch.sessions.live import LiveSession
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ BY_CHANNEL = ("inputs", "retired", "kinds", "limits")
 
 Settings = dict[tuple[str, str | None], Any]
 """By option and, for those of `BY_CHANNEL`, by channel."""
+Revision = Callable[[SessionOptions], SessionOptions]
 
 
 class Profile(MonitorOptions):
@@ -86,7 +89,7 @@ class Profiles:
 
     def __init__(self, text: str = "") -> None:
         """Raises ValueError with the place and the cause of the first mistake."""
-        self._text = text
+        self.text = text
         document = tomllib.loads(text)
         given = document.pop("profile", [])
         if document or not isinstance(given, list):
@@ -113,9 +116,9 @@ class Profiles:
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
 
-    def apply(self, options: SessionOptions, earlier: "Profiles | None" = None) -> SessionOptions:
-        """With what its profiles give, and without what only `earlier` ones gave."""
-        wanted, gone = self._settings(options), earlier._settings(options) if earlier else {}
+    def apply(self, options: SessionOptions, gone: Settings | None = None) -> SessionOptions:
+        """With what its profiles give, and without the settings that others, now `gone`, gave."""
+        wanted, gone = self.settings(options), gone or {}
         if not (wanted or gone):
             return options
         present = _settings_of(options)
@@ -136,72 +139,17 @@ class Profiles:
             raise Refusal("columns_mismatch", f"inputs must hold {names}, as a profile says")
         return applied
 
-    async def would_differ(self, hub: "Hub", id: str, labels: dict[str, str]) -> bool:
-        """Whether other profiles match a session once it has these labels."""
-        if not self._profiles:
-            return False
-        before = catalogue.options_of(await hub.database.read(catalogue.find, id))
-        return self._settings(before) != self._settings(
-            before.model_copy(update={"labels": labels})
-        )
+    async def amend(self, hub: "Hub", id: str, amendment: Amendment) -> None:
+        """With other labels, a session exchanges what its profiles gave for what its new give."""
+        if amendment.labels is None or not self._profiles:
+            return await hub.amend(id, amendment)
+        before = await _stored_options(hub, id)
+        await hub.amend(id, amendment)
+        gone = self.settings(before)
+        if gone != self.settings(before.model_copy(update={"labels": amendment.labels})):
+            await _change(hub, id, partial(self.apply, gone=gone))
 
-    async def apply_to_store(self, hub: "Hub") -> None:
-        """Amend the sessions that differ from their profiles. No other is brought into memory."""
-        while True:
-            try:
-                return await self._sweep(hub)
-            except Refusal:
-                await asyncio.sleep(RETRY_SECONDS)
-
-    async def amend(self, hub: "Hub", id: str, earlier: "Profiles | None" = None) -> None:
-        try:
-            before = catalogue.options_of(await hub.database.read(catalogue.find, id))
-            after = self.apply(before, earlier)
-            names = ("model", "monitor", "inputs", "retired", "kinds")
-            changes = {
-                n: getattr(after, n) for n in names if getattr(after, n) != getattr(before, n)
-            }
-            if "monitor" in changes:  # in full, since an amendment keeps what it leaves unset
-                changes["monitor"] = changes["monitor"].model_dump()
-            if changes:
-                await hub.amend(id, Amendment(**changes))
-        except Refusal as refusal:
-            if refusal.code not in ("invalid", "not_found", "session_damaged"):
-                raise
-            _warn(id, refusal.message)
-
-    async def _sweep(self, hub: "Hub") -> None:
-        earlier, ids = await hub.database.read(self._differing)
-        count = len(ids)
-        random.shuffle(ids)  # so that workers share them, each finding the others' done
-
-        async def work() -> None:
-            while ids:
-                await self.amend(hub, ids.pop(), earlier)
-
-        await asyncio.gather(*(work() for _ in range(AMENDED_AT_ONCE)))
-        await hub.database.write(self._remember)
-        logger.info("the profiles are applied", extra={"changed": count})
-
-    def _differing(self, connection: Connection) -> tuple["Profiles", list[str]]:
-        earlier, ids = Profiles(), []
-        text = connection.scalar(select(facts.c.value).where(facts.c.name == LAST_APPLIED))
-        with suppress(ValueError):  # another release may have had other options
-            earlier = Profiles(text or "")
-        for row in connection.execute(select(*sessions.c["id", "options", "labels"])):
-            with suppress(Refusal):  # it is damaged
-                options = catalogue.options_of(row)
-                if self.apply(options, earlier) != options:
-                    ids.append(row.id)
-        return earlier, ids
-
-    def _remember(self, connection: Connection) -> None:
-        tables.insert_new(connection, facts, [{"name": LAST_APPLIED, "value": ""}], "name")
-        connection.execute(
-            facts.update().where(facts.c.name == LAST_APPLIED), {"value": self._text}
-        )
-
-    def _settings(self, options: SessionOptions) -> Settings:
+    def settings(self, options: SessionOptions) -> Settings:
         """What is said of a channel waits until the session has it."""
         known = {None, *options.columns}
         return {
@@ -211,6 +159,97 @@ class Profiles:
             for key, value in profile.settings.items()
             if key[1] in known
         }
+
+
+class Rollout:
+    """Brings the stored sessions into line with the profiles that a server was started with.
+
+    They are amended in the background. One that is loaded meanwhile is changed there and then, so
+    that it watches no row under its old options.
+    """
+
+    def __init__(self, profiles: Profiles, hub: "Hub") -> None:
+        self._profiles, self._hub = profiles, hub
+        self._earlier: Profiles | None = None
+        self._turns = asyncio.Semaphore(AMENDED_AT_ONCE)
+        hub.cache.on_loaded = self._change_loaded
+
+    async def run(self) -> None:
+        while True:
+            try:
+                return await self._sweep()
+            except Refusal:
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _sweep(self) -> None:
+        """Only the sessions that differ from their profiles are brought into memory."""
+        hub, revise = self._hub, await self._revision()
+        ids = await hub.database.read(_differing, revise)
+        count = len(ids)
+        random.shuffle(ids)  # so that workers share them, each finding the others' done
+
+        async def work() -> None:
+            while ids:
+                await _change(hub, ids.pop(), revise)
+
+        await asyncio.gather(*(work() for _ in range(AMENDED_AT_ONCE)))
+        await hub.writer.flush()
+        await hub.database.write(_remember, self._profiles.text)
+        hub.cache.on_loaded = None
+        logger.info("the profiles are applied", extra={"changed": count})
+
+    async def _change_loaded(self, live: "LiveSession") -> None:
+        with suppress(Refusal):  # the sweep tries again, and logs what does not fit
+            options = (await self._revision())(live.session.options)
+            if options != live.session.options:
+                async with self._turns:
+                    await self._hub.amender.change(live, options)
+
+    async def _revision(self) -> Revision:
+        earlier = self._earlier = self._earlier or await self._hub.database.read(_last_applied)
+        return lambda options: self._profiles.apply(options, earlier.settings(options))
+
+
+async def _stored_options(hub: "Hub", id: str) -> SessionOptions:
+    return catalogue.options_of(await hub.database.read(catalogue.find, id))
+
+
+async def _change(hub: "Hub", id: str, revise: Revision) -> None:
+    try:
+        after = revise(before := await _stored_options(hub, id))
+        names = ("model", "monitor", "inputs", "retired", "kinds")
+        changes = {n: getattr(after, n) for n in names if getattr(after, n) != getattr(before, n)}
+        if "monitor" in changes:  # in full, since an amendment keeps what it leaves unset
+            changes["monitor"] = changes["monitor"].model_dump()
+        if changes:
+            await hub.amend(id, Amendment(**changes))
+    except Refusal as refusal:
+        if refusal.code not in ("invalid", "not_found", "session_damaged"):
+            raise
+        _warn(id, refusal.message)
+
+
+def _differing(connection: Connection, revise: Revision) -> list[str]:
+    ids = []
+    for row in connection.execute(select(*sessions.c["id", "options", "labels"])):
+        with suppress(Refusal):  # it is damaged
+            options = catalogue.options_of(row)
+            if revise(options) != options:
+                ids.append(row.id)
+    return ids
+
+
+def _last_applied(connection: Connection) -> Profiles:
+    text = connection.scalar(select(facts.c.value).where(facts.c.name == LAST_APPLIED))
+    try:
+        return Profiles(text or "")
+    except ValueError:  # another release may have had other options
+        return Profiles()
+
+
+def _remember(connection: Connection, text: str) -> None:
+    tables.insert_new(connection, facts, [{"name": LAST_APPLIED, "value": ""}], "name")
+    connection.execute(facts.update().where(facts.c.name == LAST_APPLIED), {"value": text})
 
 
 def _fits(text: str, pattern: str) -> bool:

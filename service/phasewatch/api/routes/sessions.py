@@ -114,12 +114,7 @@ async def inspect_session(id: SessionId, service: ServiceDep) -> SessionInfo:
 @router.patch("/sessions/{id}", openapi_extra=example({"labels": {"site": "north"}}))
 async def amend_session(id: SessionId, amendment: Amendment, service: ServiceDep) -> SessionInfo:
     """Change the labels, the monitor or the model. The session's producer carries on."""
-    relabels = amendment.labels is not None and await service.profiles.would_differ(
-        service.hub, id, amendment.labels
-    )
-    await service.hub.amend(id, amendment)
-    if relabels:
-        await service.profiles.amend(service.hub, id)
+    await service.profiles.amend(service.hub, id, amendment)
     return await service.hub.read(id, listing.describe)
 
 
