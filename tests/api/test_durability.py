@@ -1,5 +1,6 @@
 """Kills, restarts, full disks and damage."""
 
+import itertools
 import json
 import random
 import resource
@@ -44,7 +45,9 @@ def test_fifty_kills_lose_nothing_that_was_stored(tmp_path):
     chance, stored, table_stored = random.Random(0), 0, 0
     with Server(tmp_path) as server:
         server.http.post("/v1/sessions", json={"id": "table", **PLANT})
-        for _ in range(50):
+        for kills in itertools.count():
+            if kills >= 50 and stored > 20_000 and table_stored > 2_000:
+                break  # a busy machine gets less far between two kills
             with (
                 server.connect("killed/stream") as socket,
                 server.connect("table/stream") as other,
@@ -70,7 +73,6 @@ def test_fifty_kills_lose_nothing_that_was_stored(tmp_path):
                         killer.finished.wait(0.005)
             killer.join()
             server.start()
-        assert stored > 20_000 and table_stored > 2_000
         stream(server, "killed", values)
         assert_uninterrupted(server, "killed", values)
         stream_table(server, "table", table, times)
@@ -172,7 +174,8 @@ def test_deleting_works_on_a_full_disk_and_gives_the_space_back(tmp_path, small_
             frame = ar(10_000).tolist()
             wait_for(lambda: server.http.post("/v1/sessions/large/samples", json=frame).is_error)
         assert server.http.delete("/v1/sessions/large").status_code == 204
-        assert server.http.post("/v1/sessions/small/samples", json=1).json()["stored"] == 1
+        posted = server.http.post("/v1/sessions/small/samples", json=1)
+        assert posted.json().get("stored") == 1, posted.text
         assert store.stat().st_size < 500_000
 
 

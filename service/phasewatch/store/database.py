@@ -125,7 +125,7 @@ class SQLite:
             closing(self.engine.raw_connection()) as connection,
         ):
             self._shrink(connection.driver_connection)
-        self._keep_reserve()
+            self._keep_reserve()  # not before, or it would take what room there is
         return result
 
     def _shrink(self, connection: Any) -> None:
@@ -136,7 +136,7 @@ class SQLite:
         if free < FREED_AT_ONCE // 4:
             return
         used = pragma("page_count") - free
-        connection.execute("PRAGMA busy_timeout=100")  # a long reader only puts this off
+        connection.execute("PRAGMA busy_timeout=1000")  # a long reader only puts this off
         try:
             if pragma("auto_vacuum"):
                 for _ in range(0, free, FREED_AT_ONCE):
