@@ -44,7 +44,7 @@ class _Helpers(event.Listener):
 
 
 HELPERS = _Helpers()
-event.register("numba:compile", HELPERS)  # type: ignore[no-untyped-call]
+event.register("numba:compile", HELPERS)
 
 
 def compiled_ahead(warm_up: Callable[[], None]) -> Callable[[], None]:

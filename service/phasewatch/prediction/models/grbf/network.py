@@ -33,7 +33,8 @@ _FIRST_WINDOW = 16
 _SHORT_WINDOW = 96
 _YOUNG_WINDOW = WINDOW // 4
 _YOUNG_REST, _REST = 0.25, 0.6  # windows between selections
-_IDLE_PACE = 0.25
+_IDLE_PACE = 0.4
+_GROWTH, _HASTE = 2, 0.1
 _TAINTED = 3  # rows after a value that was imputed or may be stuck
 _RATE = 0.01  # of the running error and the share of tainted rows
 _LARGEST_RISE = 20.0  # times the typical squared error, in its running mean
@@ -89,8 +90,11 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     idle = context.idle and network.window == WINDOW
     state.due -= (_IDLE_PACE if idle else 1.0) * context.learn
     if state.due <= 0 and context.learn and network.window >= _FIRST_WINDOW:
+        before = network.size
         selection.renew(plan, network, centres, fit, history, context)
         rest = network.window * (_YOUNG_REST if network.window < _YOUNG_WINDOW else _REST)
+        if network.window == WINDOW and network.size > _GROWTH * (before + WIDTH):
+            rest *= _HASTE  # it has found new dynamics, with the few candidates of a small network
         # The sample sets the jitter, so that a table's channels do not all select in the same row.
         key = int(clip(1e3 * abs(values[0] - history.mean) / history.deviation, 0.0, 1e9))
         state.due, state.settled = rest * (0.7 + 0.6 * uniform(key)), network.typical
