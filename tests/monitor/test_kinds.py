@@ -70,6 +70,14 @@ def test_a_counter_is_watched_by_its_rate_and_limited_by_its_readings():
     assert [alarm.onset for alarm in passed] == [901]
 
 
+@pytest.mark.parametrize("decimals", [1, 6])
+def test_a_level_that_begins_to_climb_keeps_its_alarm(decimals):
+    rises = np.random.default_rng(0).gamma(2, 0.02, T.size) * (T > 500)
+    found = detect((60 + rises.cumsum()).round(decimals))
+    assert found.kinds["value"] != "counter"
+    assert ("trend", None) in [(alarm.kind, alarm.end) for alarm in found]
+
+
 def test_an_angle_that_swings_away_is_one_alarm():
     (alarm,) = detect((5 * noise() + 120 * (T >= 800)) % 360)
     assert abs(alarm.onset - 800) <= 1 and alarm.end is None

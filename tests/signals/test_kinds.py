@@ -68,6 +68,9 @@ ORDINARY = {
     "noise that fills a circle": np.random.default_rng(0).uniform(0, 360, N),
     "a long rise": np.sin(T / 1000),
     "a rounded ramp": (0.37 * T).round(),
+    "a creep in single precision": np.float32(
+        79 + 1e-6 * np.exp(2 * noise()).clip(0, 9).cumsum()
+    ).astype(float),
     "a noisy trend": 30 + 0.005 * T + 0.03 * noise(),
     "whole degrees": (8 + 2 * np.sin(T / 60) + 0.2 * noise()).round(),
     "counts of rare events": 1.0 * np.random.default_rng(0).poisson(0.1, N),
@@ -130,6 +133,21 @@ def test_a_counter_that_proves_to_be_a_level_is_given_up():
     found = predictor.run(values[200:])
     assert predictor.kinds["value"] == "analog"
     assert np.std(values[401:] - found.next[200:-1]) < 15
+
+
+@pytest.mark.parametrize(("decimals", "rows"), [(0, 250), (3, 460)])
+def test_a_counter_that_starts_idle_is_known_by_whole_units_or_its_next_rest(decimals, rows):
+    values, predictor = 500 + (RATE * (T % 300 > 150)).cumsum(), Predictor("linear")
+    predictor.run(values[:rows].round(decimals))
+    assert predictor.kinds["value"] == "counter"
+
+
+def test_the_interval_of_a_channel_sent_on_change_holds_its_next_reading():
+    values = SPECIAL["room"][1]
+    found, sent = Predictor().run(values), np.flatnonzero(np.isfinite(values) & (T > 500))
+    lower, upper = found.lower[sent - 1], found.upper[sent - 1]
+    assert np.mean((lower <= values[sent]) & (values[sent] <= upper)) > 0.93
+    assert np.mean(upper - lower) < 1  # five deadbands
 
 
 def test_an_angle_is_predicted_round_the_circle():

@@ -51,6 +51,7 @@ _SECTION, _VERSION = "kinds", 1
 _LARGEST = sys.float_info.max
 _FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
 _ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
+_NEXT_STEP = 3.0  # of half the last step: the most that recognition takes for a like one
 _NO_JUMPS = np.zeros(0, np.int64)
 _MOST_KEPT = 4096  # samples whose buffers serve the next call too
 _TRANSFORMED, _EVENTFUL = 1, 2
@@ -67,8 +68,8 @@ class Terms(Struct):
     by_rate: int  # whether the detectors watch its rate
     reading: float
     watched: float  # the reading as the detectors see it
-    base: float  # a counter's reading, or the direction about which an angle is watched
-    scale: float  # the rows to a counter's next reading, or an angle's period
+    base: float  # the last reading, or the direction about which an angle is watched
+    scale: float  # the rows to a counter's next reading, an angle's period, or a deadband's reach
     low: float
     high: float  # a bound, or a counter's modulus
     states: int  # seen so far
@@ -162,7 +163,7 @@ class Kinds:
     def as_learnt(self, values: Floats) -> Floats:
         """The latest rows again, in the terms that the models now learn."""
         twin, ours = Kinds(len(self._memory)), self._channels
-        paces = np.where(ours["slow"], SLOW, ANALOG)
+        paces = np.select([ours["slow"] != 0, ours["on_change"] != 0], [SLOW, ON_CHANGE], ANALOG)
         twin._channels["given"] = 1 + np.where(ours["form"] == ANALOG, paces, ours["form"])
         encoded = twin.encode(values)
         if encoded is None:
@@ -245,9 +246,8 @@ def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[Cha
     encoded = kinds.encode(samples[:, None].copy())
     if encoded is None:
         return given, samples
-    return given, encoded.field("watched")[:, 0].copy() if given == "counter" else encoded.values[
-        :, 0
-    ]
+    learnt = encoded.field("watched") if given == "counter" else encoded.values
+    return given, learnt[:, 0].copy()
 
 
 def _spread(lines: Floats, past: Floats, pace: recognition.Pace) -> tuple[Floats, Floats]:
@@ -349,10 +349,8 @@ def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
     terms.news = SENT_ON_CHANGE * (on_change and not channel.on_change)
     channel.form, channel.slow, channel.on_change = form, slow, on_change
     if form == COUNTER:
-        terms.news, terms.watched = (
-            news,
-            clip(rate, -_LARGEST, _LARGEST) if not math.isnan(rate) else rate,
-        )
+        terms.news = news
+        terms.watched = rate if math.isnan(rate) else clip(rate, -_LARGEST, _LARGEST)
         # Models that start here need a sample to forecast from.
         return counter.rate if terms.afresh and math.isnan(rate) else terms.watched
     if form == ANGLE:
@@ -411,7 +409,9 @@ def _describe(channel: Channel, terms: Terms) -> bool:
     elif channel.readings and is_kind(channel, STATE, channel.states.found):
         terms.form, terms.states = STATE, channel.states.count
         terms.low, terms.high, terms.base = channel.low.value, channel.high.value, channel.last
-    return bool(terms.form != ANALOG or low or high)
+    else:
+        terms.base, terms.scale = channel.last, channel.on_change * _NEXT_STEP * channel.pace.step
+    return bool(terms.form != ANALOG or low or high or channel.on_change)
 
 
 @entry_point
@@ -473,6 +473,10 @@ def _decode(memory: Floats, described: Floats, rows: Floats) -> None:
                 for state in states[: terms.states]:
                     value = state if abs(state - own[0]) < abs(value - own[0]) else value
                 below, above = max(value - own[1], 0.0), max(own[2] - value, 0.0)
+            elif terms.scale:  # the models' interval is for the rows that merely hold a reading
+                below = max(below, value - terms.base + terms.scale)
+                above = max(above, terms.base + terms.scale - value)
+                low, high = max(low, -_LARGEST), min(high, _LARGEST)
             elif not (value < low or value > high or own[1] < low or own[2] > high):
                 continue
             own[0] = clip(value, low, high)

@@ -21,7 +21,9 @@ DEGREES, RADIANS = 360.0, 2 * math.pi
 _DOUBT = 3.0  # readings that do not fit a kind, in short order, before it is given up
 _FORGIVEN = 1 / 8  # of one such, for each reading that fits
 _RISES, _WIGGLES = 48, 10  # a smooth curve rises for as long, but its pace does not go up and down
+_PAUSE = 4  # times shorter than its first rest, a later one still counts as its like
 _SINGLE = 3e-7  # of a reading: what single precision may have done to a difference of steps
+_ALWAYS_WHOLE = 2**23  # in single precision
 _PUNCTUAL = 0.12  # of the time between two resets, which allows for the lengths of months
 _ROUNDED = 1.001  # 3.1416 is within half a turn
 _WRAPS = 4.4  # nats: one wrap of a signal that moves a degree a row, or several of a rougher one
@@ -183,12 +185,13 @@ def count(channel: Channel, value: float) -> tuple[float, int]:
 def _note_rise(counter: Counter, value: float, step: float, wait: int) -> None:
     """A ramp that was rounded rises by steps a quantum apart, or after much the same wait."""
     counter.rises, counter.doubt = counter.rises + 1, max(0.0, counter.doubt - _FORGIVEN)
-    change = abs(step - counter.step)
-    if change <= step / 50 or (value != np.floor(value) and change < _SINGLE * value):
+    change, blur = abs(step - counter.step), _SINGLE * value * (value != np.floor(value))
+    if change <= step / 50 or change < blur:
         change = 0.0
     elif change < counter.quantum or not counter.quantum:
         counter.quantum = change
-    if change > 1.5 * counter.quantum or abs(wait - counter.wait) > 2 + wait // 3:
+    paused = step > blur and abs(wait - counter.wait) > 2 + wait // 3
+    if change > 1.5 * counter.quantum or paused:
         quickened = step * counter.wait > counter.step * wait
         counter.wiggles += quickened != counter.quickened
         counter.quickened = quickened
@@ -210,7 +213,12 @@ def is_counter(channel: Channel) -> bool:
     counter = channel.counter
     possible = counter.doubt < _DOUBT and channel.low.value >= 0
     uneven = counter.rises >= _RISES and counter.wiggles >= max(_WIGGLES, counter.rises // 16)
-    counter.found = possible and (counter.found or uneven)
+    # A level that stood still and then began to climb is news. A counter will stand still again,
+    # or gives itself away by counting several whole units at a time.
+    rest = channel.low.repeats
+    habitual = rest < _RISES or counter.between_resets > 0 or _PAUSE * counter.wait >= rest
+    tally = counter.step > 1 and channel.last == np.floor(channel.last) < _ALWAYS_WHOLE
+    counter.found = possible and (counter.found or (uneven and (habitual or tally)))
     return is_kind(channel, COUNTER, counter.found)
 
 
