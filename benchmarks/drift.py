@@ -150,14 +150,22 @@ def rates_rows(data):
     leads = np.genfromtxt(data / "channels/ecg_8_leads.csv", delimiter=",", skip_header=1).T
     record = load(data / "signals/ecg_mitdb100.csv")
     sets = {"MIT-BIH record 100": ([record], 360), "PTB record s0010, 8 leads": (leads, 1000)}
-    for (name, (signals, own)), rate in product(sets.items(), RATES):
-        scans = [scan(resample_poly(x - x.mean(), rate, own)) for x in signals]
-        windows = [window for found in scans for window in found.windows]
-        length = np.median([window.index - window.start for window in windows])
-        nonlinear = percent(np.mean([window.verdict == "nonlinear" for window in windows]))
-        degree = np.median([window.nonlinearity or 0 for window in windows])
-        events = sum(len(found.events) for found in scans)
-        yield name, f"{rate:,}", f"{length:,.0f}", nonlinear, f"{degree:.2f}", events
+    for name, (signals, own) in sets.items():
+        figures = np.array([rate_figures(signals, own, rate) for rate in RATES])
+        (short, least, low, _), (long, _, high, _) = figures.min(axis=0), figures.max(axis=0)
+        spans = f"{short:,.0f}–{long:,.0f}", percent(least), f"{low:.2f}–{high:.2f}"
+        yield name, *spans, int(figures[:, 3].sum())
+
+
+def rate_figures(signals, own, rate):
+    scans = [scan(resample_poly(x - x.mean(), rate, own)) for x in signals]
+    windows = [window for found in scans for window in found.windows]
+    return (
+        np.median([window.index - window.start for window in windows]),
+        np.mean([window.verdict == "nonlinear" for window in windows]),
+        np.median([window.nonlinearity or 0 for window in windows]),
+        sum(len(found.events) for found in scans),
+    )
 
 
 def main():
@@ -180,7 +188,7 @@ def main():
     if "recordings" in given.tables and given.data:
         headings = "Recording", "Events (index, onset)"
         publish("recorded drift", headings, recordings_rows(given.data))
-        headings = "ECG", "Hz", "Window", "Nonlinear", "Nonlinearity", "Events"
+        headings = "ECG", "Window", "Nonlinear, at least", "Nonlinearity", "Events"
         publish("sample rates", headings, rates_rows(given.data))
 
 

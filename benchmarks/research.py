@@ -182,11 +182,13 @@ def speed():
         series = sources[name](n, seed=7)
         surrogates(series, count=2)
         ours, error = timed(surrogates, series, 1_000_000 // n)
+        results = []
         for peer, draw in peers().items():
             count = max(3, 20_000 // n)
             runs = [timed(partial(draw, rounds=r), series, count) for r in (4, 8, 16, 32, 64)]
             goal = max(error, 1.1 * min(reached for _, reached in runs))
-            theirs, reached = next(run for run in runs if run[1] <= goal)
+            results.append((*next(run for run in runs if run[1] <= goal), peer))
+        for theirs, reached, peer in sorted(results)[-1:]:
             cells = f"{ours:,.0f}", f"{error:.2%}", peer, f"{theirs:,.0f}", f"{reached:.2%}"
             yield f"{name}, {n:,}", *cells, f"{ours / theirs:.1f}×"
 
