@@ -19,6 +19,7 @@ _LAST, _BIAS, _SIZE, _DISCORD = range(MOST_MEMBERS, MOST_MEMBERS + 4)
 _TERMS = padded(_DISCORD + 1)
 _PRIOR, _DRIFT = 0.03, 3e-6  # the variance of a weight at first, and what it gains with each sample
 _OUTLIER = 3.0  # typical errors; beyond, a sample counts less and less
+_OUTDATED = 0.01  # errors that have fallen below this power are not those that it learnt from
 _BIAS_RATE, _POWER_RATE, _TRUST_RATE = 0.2, 0.1, 0.002
 
 
@@ -75,4 +76,5 @@ def propose(state: Adjustment, predictions: Floats, mixed: float, noise: float) 
         fit[regression.FACTOR * _TERMS] = proposed = scale = 0.0
     proposed = clip(proposed, -size, size)
     state.mixed, state.scale, state.proposed = mixed, scale, proposed
-    return proposed * scale * clip(state.agreement / state.energy, 0.0, 1.0)
+    trust = clip(state.agreement / state.energy, 0.0, 1.0) * min(state.power / _OUTDATED, 1.0)
+    return proposed * scale * trust
