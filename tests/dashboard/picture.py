@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import chromium
-from tests.dashboard.screen import button, part
+from tests.dashboard.screen import button, part, region
 from tests.server import Server
 
 PICTURE = Path(__file__).parents[2] / "docs/images/dashboard.png"
@@ -23,7 +23,7 @@ def main():
         page.get_by_label("Your name").fill("Kim")
         button(part(page, "alarms").locator("li", has_text="Stuck"), "Acknowledge").click()
         button(page, "Dismiss").click()
-        expect(part(page, "handled")).to_contain_text("Kim")
+        expect(region(page, "Handled")).to_contain_text("Kim", timeout=10_000)
         page.mouse.move(0, 0)
         shot = Image.open(BytesIO(page.screenshot(full_page=True))).convert("RGB")
     shot.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3).save(PICTURE, optimize=True)
