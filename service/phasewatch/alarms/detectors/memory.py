@@ -10,7 +10,7 @@ so held or interpolated rows add nothing.
 import math
 from collections.abc import Sequence
 
-from phasewatch.alarms.detectors.gauges import COUNT_OF_GAUGES, LOUDNESS, OUTAGE, QUICKEST, Plan
+from phasewatch.alarms.detectors.gauges import COUNT_OF_GAUGES, ERROR, LOUDNESS, OUTAGE, QUICKEST, Plan
 from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, Vector, array, kernel
 
 BLOCKS = 32
@@ -18,6 +18,7 @@ FIRST_BLOCK = 8  # samples
 LONGEST_BLOCK = 131_072  # beyond which the blocks after the early ones are forgotten instead
 EARLY = 3  # the early memory is one in so many of the blocks
 HIGH, LOW, MEAN = range(3)
+_UNRIPE = 5
 _ROUNDING = 1e-6  # of single precision
 
 
@@ -117,11 +118,11 @@ def _close_block(memory: Memory) -> None:
 
 
 @kernel
-def _rank(memory: Memory, part: int, gauge: int, most: int) -> int:
+def _rank(memory: Memory, part: int, gauge: int, first: int, most: int) -> int:
     """Sort a gauge's first blocks, the most extreme first. Returns how many there are."""
     ranked, count = memory.ranked, 0
     sign = -1.0 if part == LOW else 1.0
-    for i in range(memory.filled % BLOCKS):
+    for i in range(first, memory.filled % BLOCKS):
         value = memory.blocks[part, gauge, i]
         if count < most and not math.isnan(value):
             place = count
@@ -144,14 +145,16 @@ def review(
         if pinned and not math.isnan(limits.centre[gauge]):
             continue
         most = max(memory.filled // EARLY, 4) if plan.early else BLOCKS
-        count = _rank(memory, MEAN, gauge, most)
+        # Precedents and predictions are poor at first, and those distances say nothing of later ones.
+        first = memory.filled // _UNRIPE if plan.reach or plan.aspect == ERROR else 0
+        count = _rank(memory, MEAN, gauge, first, most)
         if count == 0:
             continue
         centre = memory.middle[gauge] = (ranked[count // 2] + ranked[(count - 1) // 2]) / 2
         if gauge == 0:
-            _rank(memory, HIGH, gauge, most)
+            _rank(memory, HIGH, gauge, first, most)
             memory.span = ranked[count // 4]
-            _rank(memory, LOW, gauge, most)
+            _rank(memory, LOW, gauge, first, most)
             memory.span -= ranked[count // 4]
         if count < 3 or known < (k[9] * plan.window if not plan.early else 1.5 * plan.window):
             continue
@@ -160,6 +163,7 @@ def review(
         information = min(memory.crossings[QUICKEST[gauge]], memory.informative * k[17]) * (
             most / max(memory.filled, most) if plan.early else 1
         )
+        information *= k[22] if plan.reach else 1.0
         floor = plan.floor
         if plan.in_units:
             floor = floor * memory.span + k[7] * resolution / math.sqrt(plan.window)
@@ -173,7 +177,7 @@ def review(
             limits.bounds[side, gauge] = sign * math.inf
             if side == LOW and not plan.both_sides:
                 continue
-            _rank(memory, side, gauge, most)
+            _rank(memory, side, gauge, first, most)
             ratio = side == LOW and plan.aspect == LOUDNESS  # which has no room below its centre
             for i in range(count):
                 far = max(sign * (ranked[i] - centre), 0.0)

@@ -112,7 +112,7 @@ class Channel(Struct):
     waited: int
     paused: int  # whether the long windows wait for the fresh episode to end
     prediction: float  # of the next sample
-    moved: int  # whether the newest of what stands is a change of level
+    interim: float  # the departure that scores 1 until the second memory knows better
     implied: float  # by the other columns
     tracks: Sequence[Track] = array(Track, TRACKS)
     limits: Limits  # those in force
@@ -182,12 +182,10 @@ def review(channel: Channel, plans: Sequence[Plan], rule: Rule, pinned: bool) ->
     )
     for gauge in range(COUNT_OF_GAUGES):
         centre = limits.centre[gauge] = known.limits.centre[gauge]
-        if gauge == FIRST_DEPARTURE and math.isnan(centre) and channel.standing and channel.moved:
-            limits.centre[gauge] = (
-                0.0  # until the second memory knows better, it is as noisy as it was
-            )
+        if gauge == FIRST_DEPARTURE and math.isnan(centre) and channel.standing and channel.interim:
+            limits.centre[gauge] = 0.0
             for side in range(2):
-                limits.bounds[side, gauge] = 1.5 * channel.earlier[side, gauge]
+                limits.bounds[side, gauge] = channel.interim * (1 - 2 * side)
                 channel.gains[side, gauge] = 1 / limits.bounds[side, gauge]
             continue
         for side in range(2):
@@ -457,7 +455,12 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
             if not (channel.standing and math.isnan(channel.recent.limits.centre[i])):
                 channel.earlier[side, i] = limits.bounds[side, i]
     _set_aside(channel)
-    channel.moved = fresh.cue == Cue.LEVEL.value and not math.isnan(limits.centre[FIRST_DEPARTURE])
+    high, low = channel.earlier[HIGH, FIRST_DEPARTURE], channel.earlier[LOW, FIRST_DEPARTURE]
+    channel.interim = 0.0 if math.isnan(limits.centre[FIRST_DEPARTURE]) else max(high, -low)
+    if fresh.cue != Cue.LEVEL.value and channel.interim:
+        high, low = channel.peaks[HIGH, FIRST_DEPARTURE], channel.peaks[LOW, FIRST_DEPARTURE]
+        channel.interim = max(channel.interim, high, -low)
+    channel.interim *= GRAVER
     if fresh.cue == Cue.LEVEL.value or fresh.held:
         channel.course.followed = 0
     _start_again(channel, plans, rule, moment)
