@@ -1,80 +1,183 @@
 """How well alarms catch incidents, how quiet they stay, and what they cost.
 
-python -m benchmarks.alarms [DATA] [--only cost,corpora,steady,faults,transitions] [--seeds 1]
+python -m benchmarks.alarms [DATA] [--only cost,corpora,...] [--seeds 1] [--cache FOLDER]
 
-Only the cost is measured by default. `corpora` and `transitions` need DATA, the folder of public
-signals.
+Only the cost is measured by default. The other tables are `steady` and `faults`, and with DATA, the
+folder of public signals, `corpora`, `left-out`, `peers` and `transitions`. `--cache` keeps what is
+slow and does not depend on the detectors: predictions, drift alarms and the peers' scores.
 """
 
 import argparse
-import functools
+import itertools
+import pickle
 import runpy
+import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.incidents import FAULTS, NORMAL, STEADY
 from benchmarks.publishing import publish
 from phasewatch import Predictor, scan
-from phasewatch.alarms.detectors.bank import Detectors
+from phasewatch.alarms.detectors import bank, habits
+from phasewatch.monitor.options import MonitorOptions, Setup
+from phasewatch.monitor.watch import Rows, Watch
 
 SENSITIVITIES = ("low", "normal", "high")
 STEADY_SAMPLES = 300_000
 ONSETS = (1000, 3000, 20_000)
+CORPORA = (
+    *("shapes", "chemical", "waterworks", "tapwater", "turbine", "engines", "wells"),
+    *("nab", "cloud", "pump", "fibrillation"),
+)
+FALSE_ALARM = 0.11  # of an incident, as in NAB's standard profile
 
 
-def predicted(values):
-    """Rows by channels, and the predictor's rows for them."""
+def predicted(values, channels=None, inputs=(), rate=None):
+    """A setup's columns, and the rows that a watch takes."""
     values = np.ascontiguousarray(values, float).reshape(len(values), -1)
-    return values, Predictor(channels=_names(values)).take(values, None)
+    channels = channels or [str(channel) for channel in range(values.shape[1])]
+    columns = {"channels": channels, "inputs": inputs, "rate": rate}
+    return columns, Rows(values, Predictor(**columns).take(values, None), None)
 
 
-def _names(values):
-    return [str(channel) for channel in range(values.shape[1])]
-
-
-def raised(values, rows, sensitivity="normal"):
+def raised(columns, rows, **options):
     """The positions of the samples that raised an alarm other than drift."""
-    alarms = Detectors(_names(values), sensitivity).take(values, rows)
-    return sorted({alarm.index - 1 for alarm in alarms})
+    alarms = Watch(Setup(**columns, monitor=MonitorOptions(**options))).take(rows)
+    return sorted({alarm.key: alarm.index - 1 for alarm in alarms}.values())
 
 
-def drifts(values):
-    """The same for drift, which no sensitivity changes."""
-    return [alarm.index - 1 for alarm in scan(values, alarms=False, last_window=False).alarms]
+class Corpora:
+    def __init__(self, data, cache):
+        self.scorer = runpy.run_path(str(data / "incidents" / "score.py"))
+        self.cache = cache
+
+    def kept(self, name, make):
+        path = self.cache / f"{name}.pickle"
+        if not path.exists():
+            path.write_bytes(pickle.dumps(make()))
+        return pickle.loads(path.read_bytes())
+
+    def alarms(self, corpus, names=None, **options):
+        """Each recording's, with those of drift, as `detect` raises them."""
+        told, recordings = self.scorer["OPTIONS"].get(corpus, {}), self.scorer["load"](corpus)
+
+        def predict():
+            return {name: predicted(values, **told) for name, (values, _) in recordings.items()}
+
+        def drift():
+            found = (scan(v, alarms=False, last_window=False, **told) for v, _ in recordings.values())
+            return dict(zip(recordings, ([a.index - 1 for a in f.alarms] for f in found), strict=True))
+
+        runs, drifts = self.kept(f"{corpus}-rows", predict), self.kept(f"{corpus}-drift", drift)
+        return {name: raised(*runs[name], **options) + drifts[name] for name in names or runs}
+
+    def score(self, corpus, alarms):
+        """The result in words, and as the share of its incidents that is left after false alarms."""
+        scorer = self.scorer
+        recordings = {n: one for n, one in scorer["load"](corpus).items() if n in alarms}
+        if corpus in ("nab", "cloud"):
+            points, hits, count, false = scorer["nab"](recordings, alarms)
+            text = f"{points:.1f} ({hits} of {count}, {false} false)"
+        elif corpus in ("pump", "fibrillation"):
+            within, timing = (120, (400, 0)) if corpus == "pump" else (2500, (7500, 2500))
+            delays, false = scorer["onsets"](recordings, alarms, *timing)
+            hits, count = int(np.sum(delays <= within)), len(delays)
+            text = f"{hits} of {count}, {false} early"
+        else:
+            hits, count, delay, false = scorer["caught"](recordings, alarms, scorer["healthy"](corpus))
+            after = f" after {delay:g}" if hits and corpus in ("chemical", "waterworks") else ""
+            text = f"{hits} of {count}{after}, {false} false"
+        return text, (hits - FALSE_ALARM * false) / count
+
+    def table(self):
+        cases = [(corpus, {}) for corpus in CORPORA]
+        cases.insert(CORPORA.index("engines") + 1, ("engines", {"reference": 50}))
+        for corpus, options in cases:
+            found = (self.alarms(corpus, sensitivity=level, **options) for level in SENSITIVITIES)
+            name = ", ".join([f"`{corpus}`", *(f"`{k}={v}`" for k, v in options.items())])
+            yield name, *(self.score(corpus, alarms)[0] for alarms in found)
+
+    def left_out(self):
+        """Each corpus's score under the constants that suit the other ten best."""
+        results = {}
+        for setting in itertools.product((0.8, 1.0, 1.25), (0.5, 1.0), (1.0, 1.3)):
+            margins, crowding, marginal = setting
+            with (
+                mock.patch.dict(bank.CAUTION, normal=(margins, margins)),
+                mock.patch.object(bank, "CROWDING", crowding * bank.CROWDING),
+                mock.patch.object(habits, "MARGINAL", marginal * habits.MARGINAL),
+            ):
+                results[setting] = {c: self.score(c, self.alarms(c)) for c in CORPORA}
+        for corpus in CORPORA:
+            others = {s: sum(r[c][1] for c in r if c != corpus) for s, r in results.items()}
+            best = max(others, key=others.get)
+            yield f"`{corpus}`", ", ".join(f"{factor:g}" for factor in best), results[best][corpus][0]
+
+    def peers(self):
+        """On every third of the short recordings, as the peers are slow."""
+        parts = {}
+        for corpus, longest in (("shapes", 12_000), ("nab", 5000)):
+            short = [(n, v) for n, (v, _) in self.scorer["load"](corpus).items() if len(v) <= longest]
+            parts[corpus] = dict(short[::3])
+        ours = [self.score(corpus, self.alarms(corpus, part))[0] for corpus, part in parts.items()]
+        yield "phasewatch", *ours, next(cost())[1]
+        for name, method in (("STUMPY `stumpi`", stumpi), ("River half-space trees", half_space)):
+            scores, spent = self.kept(method.__name__, lambda m=method: _timed(m, parts))
+            cells = []
+            for corpus, own in scores.items():
+                tried = (
+                    self.score(corpus, {n: _beyond(s, ratio) for n, s in own.items()})
+                    for ratio in (1.0, 1.02, 1.05, 1.1, 1.2, 1.5)
+                )
+                cells.append(max(tried, key=lambda result: result[1])[0])
+            yield name, *cells, f"{spent:.0f}"
 
 
-def corpora(data):
-    """Every third recording, by name, was set aside while the detectors were designed."""
-    score = runpy.run_path(str(data / "incidents" / "score.py"))
+def stumpi(values, window=64, history=4096):
+    """The distance from each stretch to its nearest earlier one."""
+    import stumpy
 
-    def windows(recordings, alarms):
-        points, hits, labelled, false = score["nab"](recordings, alarms)
-        return f"{points:.1f} ({hits} of {labelled}, {false} false)"
+    start, scores = 4 * window, np.zeros(len(values))
+    stream = stumpy.stumpi(values[:start], window, egress=False)
+    for row in range(start, len(values)):
+        if row == history:
+            stream = stumpy.stumpi(values[:row], window)
+        stream.update(values[row])
+        scores[row] = stream.left_P_[-1]
+    return np.nan_to_num(scores, posinf=0)
 
-    def onsets(recordings, alarms, within, **timing):
-        delays, early = score["onsets"](recordings, alarms, **timing)
-        return f"{np.sum(delays <= within)} of {len(delays)}, {early} early"
 
-    scorers = {
-        "nab": windows,
-        "cloud": windows,
-        "pump": functools.partial(onsets, within=120, learning=400),
-        "fibrillation": functools.partial(onsets, within=2500, learning=7500, grace=2500),
-    }
-    for corpus, scorer in scorers.items():
-        whole = score["load"](corpus)
-        aside = sorted(whole)[2::3]
-        parts = [
-            whole,
-            {n: whole[n] for n in whole if n not in aside},
-            {n: whole[n] for n in aside},
-        ]
-        runs = {name: (predicted(values), drifts(values)) for name, (values, _) in whole.items()}
-        for sensitivity in SENSITIVITIES:
-            alarms = {name: raised(*run, sensitivity) + slow for name, (run, slow) in runs.items()}
-            yield f"`{corpus}`", sensitivity, *(scorer(part, alarms) for part in parts)
+def half_space(values, lags=4):
+    """River's defaults, on the last few samples scaled to their range so far."""
+    from river import anomaly, preprocessing
+
+    model, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), [0.0] * lags
+    for row in range(lags, len(values)):
+        latest = dict(enumerate(values[row + 1 - lags : row + 1].tolist()))
+        scores.append(model.score_one(latest))
+        model.learn_one(latest)
+    return np.array(scores)
+
+
+def _timed(method, parts):
+    method(np.random.default_rng(0).normal(size=300))
+    start = time.process_time()
+    scores = {c: {n: method(values) for n, values in part.items()} for c, part in parts.items()}
+    samples = sum(len(values) for part in parts.values() for values in part.values())
+    return scores, (time.process_time() - start) / samples * 1e6
+
+
+def _beyond(scores, ratio, wait=100):
+    """Where a score first passes `ratio` times its record in the last four fifths of the past."""
+    alarms = [-wait]
+    for row in range(3 * wait, len(scores)):
+        past = scores[row // 5 : row - wait]
+        if row >= alarms[-1] + wait and scores[row] > ratio * past.max():
+            alarms.append(row)
+    return alarms[1:]
 
 
 def steady(seeds):
@@ -82,7 +185,7 @@ def steady(seeds):
         counts = []
         for seed in range(100, 100 + seeds):
             run = predicted(make(STEADY_SAMPLES, np.random.default_rng(seed)))
-            found = [raised(*run, sensitivity) for sensitivity in SENSITIVITIES]
+            found = [raised(*run, sensitivity=level) for level in SENSITIVITIES]
             counts.append([*map(len, found), sum(row >= 10_000 for row in found[1])])
         yield name, *(f"{mean:.1f}" for mean in np.mean(counts, axis=0))
 
@@ -123,29 +226,22 @@ def transitions(data):
 
 
 def cost():
-    values, rows = predicted(STEADY["AR(4)"](100_000, np.random.default_rng(0)))
-    raised(values[:10], rows[:10])
+    _, (values, rows, *_) = predicted(STEADY["AR(4)"](160_000, np.random.default_rng(0)))
+    bank.Detectors(1).take(values[:10], rows[:10])
 
-    def microseconds(detectors, values, rows, size):
-        calls = [(values[i : i + size], rows[i : i + size]) for i in range(0, len(values), size)]
-        start = time.process_time()
-        for call in calls:
-            detectors.take(*call)
-        return f"{(time.process_time() - start) / values.size * 1e6:.2f}"
+    def measured(values, rows, size):
+        detectors, start = bank.Detectors(values.shape[1]), time.process_time()
+        while (done := detectors.count) < len(values):
+            detectors.take(values[done : done + size], rows[done : done + size])
+        spent = (time.process_time() - start) / values.size * 1e6
+        return f"{spent:.1f}", f"{detectors.nbytes / values.shape[1] / 1000:.0f}"
 
-    def size(detectors):
-        return f"{detectors.nbytes / len(detectors.channels) / 1000:.0f}"
-
-    one = Detectors(["value"])
-    spent = [microseconds(one, values, rows, 1000) for _ in range(100)]
-    yield "The first 100,000 samples", spent[0], size(one)
-    yield "The last 100,000 of ten million", spent[-1], size(one)
-    yield "One row a call", microseconds(one, values, rows, 1), size(one)
-    wide = Detectors([str(channel) for channel in range(16)])
+    yield "One channel, 1,000 rows a call", *measured(values, rows, 1000)
+    yield "One row a call", *measured(values, rows, 1)
     folded = [
         np.ascontiguousarray(a.reshape(16, -1, *a.shape[2:]).swapaxes(0, 1)) for a in (values, rows)
     ]
-    yield "16 channels", microseconds(wide, *folded, 1000), size(wide)
+    yield "16 channels", *measured(*folded, 1000)
 
 
 def main():
@@ -153,20 +249,24 @@ def main():
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--only", default="cost")
     parser.add_argument("--seeds", type=int, default=1, help="steady signals of each kind")
+    parser.add_argument("--cache", type=Path, help="a folder for predictions and drift alarms")
     given = parser.parse_args()
     tables = {
         "steady": (["Signal", *SENSITIVITIES, "normal, after row 10,000"], steady(given.seeds)),
         "faults": (["Fault", "Found", "Median delay", "Longest"], faults()),
         "cost": (["Rows", "µs a sample", "kB a channel"], cost()),
     }
-    if given.data:
-        parts = ["Corpus", "Sensitivity", "All", "Design part", "Set aside"]
-        delays = ["Change", "Recordings", "Median delay", "Longest", "Earlier alarms, each"]
-        tables["corpora"] = parts, corpora(given.data)
-        tables["transitions"] = delays, transitions(given.data)
-    for name in given.only.split(","):
-        if name in tables:
-            publish(f"alarm {name}", *tables[name])
+    with tempfile.TemporaryDirectory() as scratch:
+        if given.data:
+            corpora = Corpora(given.data, given.cache or Path(scratch))
+            delays = ["Change", "Recordings", "Median delay", "Longest", "Earlier alarms, each"]
+            tables["corpora"] = ["Corpus", *SENSITIVITIES], corpora.table()
+            tables["left-out"] = ["Left out", "Factors chosen", "Its score"], corpora.left_out()
+            tables["peers"] = ["Method", "`shapes`", "`nab`", "µs a sample"], corpora.peers()
+            tables["transitions"] = delays, transitions(given.data)
+        for name in given.only.split(","):
+            if name in tables:
+                publish(f"detection {name}", *tables[name])
 
 
 if __name__ == "__main__":

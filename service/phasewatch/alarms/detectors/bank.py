@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
 from phasewatch.alarms.detectors import engine, gauges, relations, shapes
+from phasewatch.alarms.detectors.channel import FRESH, GRAVER, TRACKS, Channel
 from phasewatch.alarms.detectors.episode import ASPECTS, KINDS, Episode, Lesson, Sensitivity
 from phasewatch.alarms.detectors.habits import Occurrence, explain, tolerance
 from phasewatch.alarms.detectors.resuming import reopen
-from phasewatch.alarms.detectors.tracking import FRESH, TRACKS, Channel
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
 
@@ -99,6 +99,7 @@ class Detectors:
         self._channels["cues"][:, [gauges.Cue.RESIDUAL, gauges.Cue.DEFIANCE, gauges.Cue.MISFIT]] = (
             math.nan
         )
+        self._channels["driven"] = self._channels["resting"] = 0
         self._signal["relations"] = np.zeros(1, relations.Relations)
         self._set_rule()
 
@@ -379,8 +380,10 @@ class Detectors:
         track["hushed"] = one.index is None
         stood = episode.kind in ("shift", "trend") and not one.stood
         one.stood |= stood
-        if (episode.outcome or (stood and track["held"])) and episode.aspect != "outage":
+        if (episode.outcome or (stood and track["sudden"])) and episode.aspect != "outage":
             self._remember(channel, one, episode)
+        elif episode.aspect == "shape" and episode.score >= GRAVER and one.index is not None:
+            shapes.forget(self._channels[channel]["shapes"], one.onset, self._count)
         if episode.outcome:
             one.over = True
             idle = [other for other in history if other.over and other.normal is None]
@@ -417,8 +420,8 @@ class Detectors:
                 (s, g, peaks[s, g].item()) for s, g in np.argwhere(scores > 0.8).tolist()
             ]
             self._tolerate(channel, one)
-        elif episode.end is not None:
-            shapes.forget(state["shapes"], one.onset, episode.end)
+        elif episode.end is not None or episode.aspect == "shape":
+            shapes.forget(state["shapes"], one.onset, episode.end or self._count)
 
     def _tolerate(self, channel: int, one: Occurrence) -> None:
         tolerated = self._channels[channel]["tolerated"]

@@ -4,6 +4,24 @@ import math
 from collections.abc import Sequence
 
 from phasewatch.alarms.detectors import course, outages, relations, shapes, tracking
+from phasewatch.alarms.detectors.channel import (
+    BRIEF,
+    FREEZE,
+    FRESH,
+    GAP,
+    MISSING,
+    STANDING,
+    STUCK,
+    TRACKS,
+    Channel,
+    Moment,
+    Track,
+    begin,
+    finish,
+    measure,
+    note,
+    review,
+)
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     ERROR,
@@ -17,18 +35,6 @@ from phasewatch.alarms.detectors.gauges import (
 from phasewatch.alarms.detectors.memory import Rule
 from phasewatch.alarms.detectors.outages import Runs
 from phasewatch.alarms.detectors.relations import Column, Relations
-from phasewatch.alarms.detectors.tracking import (
-    FREEZE,
-    FRESH,
-    GAP,
-    MISSING,
-    STANDING,
-    STUCK,
-    TRACKS,
-    Channel,
-    Moment,
-    Track,
-)
 from phasewatch.kernels.compiling import Counts, Floats, Struct, entry_point, kernel
 
 BELOW = 0.999  # the highest score of a row that is in no episode
@@ -66,51 +72,30 @@ def run(
 ) -> int:
     """Take rows until an episode has news or the relations are due for a fit.
 
-    Returns their number, negated if it stopped for either.
-    `columns`, `times`, `skipped` and `scores` may be empty.
+    Returns their number, negated if it stopped for either. `columns`, `times`, `skipped` and
+    `scores` may be empty.
     """
     signal = signals[0]
     moment, shared = signal.moment, signal.relations
     for row in range(len(values)):
         moment.row, moment.before = signal.count, moment.time
         moment.time = times[row] if len(times) else math.nan
+        moment.skipped = skipped[row] if len(skipped) else 0
         moment.healthy = signal.start <= moment.row < signal.stop
-        moment.pinned = moment.row >= signal.stop or signal.primed
         signal.count += 1
         if len(columns):
             relations.arrive(shared, columns, len(channels), values[row])
+        if moment.row == signal.stop or signal.stale:
+            for own in range(len(channels)):
+                review(channels[own], plans, signal.rule, moment.pinned > 0)
+        signal.stale, moment.pinned = 0, moment.row >= signal.stop or signal.primed
         news, normal = 0, not moment.pinned or not shared.pieces or shared.unfamiliar > 0
         for own in range(len(channels)):
-            channel, value = channels[own], values[row, own]
-            if signal.stale or moment.row == signal.stop:
-                tracking.review(
-                    channel, plans, signal.rule, moment.row > signal.stop or signal.primed > 1
-                )
-            resting = driven = False
+            channel, value, score = channels[own], values[row, own], 0.0
             if len(columns):
-                column = columns[own]
-                residual = relations.residual(shared, column, len(columns))
-                channel.implied = course.scaled(channel.course, column.expected)
-                resting, driven = relations.rests(shared, column), column.driven > 0
-                held = (
-                    resting and value == channel.outages.value
-                )  # which says nothing of the spread
-                channel.cues[Cue.RESIDUAL.value] = math.nan if held else residual
-                channel.cues[Cue.MISFIT.value] = abs(channel.cues[Cue.RESIDUAL.value])
-                channel.cues[Cue.DEFIANCE.value] = relations.defiance(column, residual)
-                if shared.unfamiliar or (driven and shared.moved):
-                    _excuse(channel, plans)
-            score = 0.0
-            jump = skipped[row] if len(skipped) else 0
-            if _watch_outages(channel, moment, value, jump, resting, driven):
-                if course.arrive(channel.course, value, channel.prediction, channel.gap):
-                    course.find_cues(channel.course, channel.gap, channel.cues)
-                    pinned = moment.pinned > 0
-                    shapes.find_cues(
-                        channel.shapes, channel.course.value, moment.row, pinned, channel.cues
-                    )
-                    score = _watch_sample(channel, plans, signal.rule, moment, driven)
-                channel.gap = 0
+                _relate(channel, plans, shared, columns[own], len(columns))
+            if _watch_outages(channel, moment, value):
+                score = _watch_sample(channel, plans, signal.rule, moment, value)
             channel.prediction = rows[row, own, 0]
             for place in range(TRACKS):
                 track = channel.tracks[place]
@@ -122,7 +107,6 @@ def run(
             if len(scores):
                 scores[row, own] = score
             news |= channel.news
-        signal.stale, signal.primed = 0, 2 * (signal.primed > 0)
         if len(columns):
             relations.offer(shared, columns, normal)
         if news or (len(columns) and shared.offered >= shared.due):
@@ -131,75 +115,86 @@ def run(
 
 
 @kernel
-def _excuse(channel: Channel, plans: Sequence[Plan]) -> None:
-    """The inputs have moved, so the channel's own past says nothing until it has followed them."""
-    for gauge in range(COUNT_OF_GAUGES):
-        if plans[gauge].aspect not in (RELATION, OUTAGE):
+def _relate(
+    channel: Channel, plans: Sequence[Plan], shared: Relations, column: Column, columns: int
+) -> None:
+    """Find the cues that other columns give, and deafen the gauges for what the inputs cause."""
+    residual, cues = relations.residual(shared, column, columns), channel.cues
+    channel.implied = course.scaled(channel.course, column.expected)
+    channel.resting, channel.driven = relations.rests(shared, column), column.driven
+    cues[Cue.DEFIANCE.value] = relations.defiance(column, residual)
+    if channel.resting and column.value == channel.outages.value:
+        residual = math.nan  # a rest says nothing of the spread
+    cues[Cue.RESIDUAL.value], cues[Cue.MISFIT.value] = residual, abs(residual)
+    moved = shared.unfamiliar or (column.driven and shared.moved)
+    for gauge in range(COUNT_OF_GAUGES if moved or column.driven else 0):
+        plan = plans[gauge]
+        if moved and plan.aspect not in (RELATION, OUTAGE):
             channel.taken[gauge] = -relations.SETTLING - REACHES[gauge]
+        elif plan.cue in _DRIVEN or (plan.aspect == ERROR and plan.window >= BRIEF):
+            channel.taken[gauge] = -1
 
 
 @kernel
 def _watch_sample(
-    channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment, driven: bool
+    channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment, value: float
 ) -> float:
-    if driven:  # its level, its swings and its rhythm are the inputs' doing
-        for gauge in range(COUNT_OF_GAUGES):
-            lagging = plans[gauge].aspect == ERROR and plans[gauge].window >= tracking.BRIEF
-            if lagging or plans[gauge].cue in _DRIVEN:
-                channel.taken[gauge] = -1
-    if math.isnan(channel.limits.centre[FIRST_DEPARTURE]) and course.is_glitch(channel.course):
+    """Returns its score, if it is in no episode."""
+    own, gap, channel.gap = channel.course, channel.gap, 0
+    if not course.arrive(own, value, channel.prediction, gap):
         return 0.0
-    lead = tracking.measure(channel, plans, moment)
-    highest = 0.0
+    course.find_cues(own, gap, channel.cues)
+    pinned, held = moment.pinned > 0, tracking.holds_shapes(channel)
+    shapes.find_cues(channel.shapes, own.value, moment.row, pinned or held, channel.cues)
+    if math.isnan(channel.limits.centre[FIRST_DEPARTURE]) and course.is_glitch(own):
+        return 0.0
+    lead, highest = measure(channel, plans, moment), 0.0
     for gauge in range(COUNT_OF_GAUGES):
         score = abs(channel.scores[gauge])
         highest = score if score > highest else highest
     tracking.advance(channel, plans, rule, moment, lead)
-    fresh = channel.tracks[FRESH]
-    if not (fresh.open and channel.paused):
-        course.follow(channel.course)
-    if channel.taken[FIRST_DEPARTURE] < -relations.SETTLING / 4:
-        channel.course.followed = 0
+    if not (channel.tracks[FRESH].open and channel.paused):
+        course.follow(own)
+    if channel.taken[FIRST_DEPARTURE] < -relations.SETTLING / 4:  # it is following its inputs
+        own.followed = 0
     return min(highest, BELOW)
 
 
 @kernel
-def _watch_outages(
-    channel: Channel, moment: Moment, value: float, skipped: int, resting: bool, driven: bool
-) -> bool:
+def _watch_outages(channel: Channel, moment: Moment, value: float) -> bool:
     """Follow the gaps and the repeats. Returns whether there is a sample for the gauges."""
-    state, present, healthy = channel.outages, abs(value) <= _LARGEST, moment.healthy > 0
-    outages.note_gap(state, present, skipped, moment.row, moment.before if skipped else moment.time)
+    state, present = channel.outages, abs(value) <= _LARGEST
+    began = moment.before if moment.skipped else moment.time
+    outages.note_gap(state, present, moment.skipped, moment.row, began)
     _follow_outage(channel, channel.tracks[GAP], state.gaps, MISSING, moment, present)
-    frozen = False
     if present:
         lost = state.gaps.length if outages.score(state.gaps) < 1 else 0
         channel.cues[Cue.LOSS.value] = math.nan if state.on_change else min(lost, _MOST_LOST)
-        outages.end_gap(state, healthy)
-        frozen = outages.note_sample(state, value, moment.row, moment.time, resting)
-        if (
-            driven
-            and abs(channel.cues[Cue.DEFIANCE.value]) == 1
-            and state.repeats.length >= _DEFIANT
-        ):
-            state.repeats.allowed = min(state.repeats.allowed, _DEFIANT)
-        frozen &= not driven or outages.score(state.repeats) >= 1  # its inputs can judge it sooner
-        if healthy:
-            state.repeats.longest = max(state.repeats.longest, state.repeats.length)
-            state.repeats.allowed = max(state.repeats.allowed, 2 * state.repeats.length)
-            frozen = False
-        track, fresh = channel.tracks[FREEZE], channel.tracks[FRESH]
-        was_open, expected = (
-            track.open,
-            fresh.expected if fresh.open else channel.course.means[course.LONG],
-        )
-        _follow_outage(channel, track, state.repeats, STUCK, moment, not frozen)
-        if frozen and fresh.open:
-            fresh.end = moment.row + 1
-        if track.open and not was_open:
-            track.value, track.expected = course.scaled(channel.course, value), expected
-    channel.gap += skipped + (frozen or not present)
-    return present and not frozen
+        outages.end_gap(state, moment.healthy > 0)
+    watched = present and not _is_frozen(channel, moment, value)
+    channel.gap += moment.skipped + (not watched)
+    return watched
+
+
+@kernel
+def _is_frozen(channel: Channel, moment: Moment, value: float) -> bool:
+    repeats, track, fresh = channel.outages.repeats, channel.tracks[FREEZE], channel.tracks[FRESH]
+    frozen = outages.note_sample(channel.outages, value, moment.row, moment.time, channel.resting)
+    if channel.driven:  # its inputs can judge it sooner than its past can
+        if abs(channel.cues[Cue.DEFIANCE.value]) == 1 and repeats.length >= _DEFIANT:
+            repeats.allowed = min(repeats.allowed, _DEFIANT)
+        frozen = outages.score(repeats) >= 1
+    if moment.healthy:
+        repeats.longest = max(repeats.longest, repeats.length)
+        repeats.allowed, frozen = max(repeats.allowed, 2 * repeats.length), False
+    expected = fresh.expected if fresh.open else channel.course.means[course.LONG]
+    was_open = track.open
+    _follow_outage(channel, track, repeats, STUCK, moment, not frozen)
+    if frozen and fresh.open:
+        fresh.end = moment.row + 1
+    if track.open and not was_open:
+        track.value, track.expected = course.scaled(channel.course, value), expected
+    return frozen
 
 
 @kernel
@@ -209,19 +204,19 @@ def _follow_outage(
     score = outages.score(runs)
     if score >= 1 and not moment.healthy:
         if not track.open:
-            tracking.begin(channel, track, kind, OUTAGE, runs.onset, runs.onset_time)
+            begin(channel, track, kind, OUTAGE, runs.onset, runs.onset_time)
             track.value, track.expected = 0.0, 1.0
             for gauge in range(COUNT_OF_GAUGES):  # what led into it must not stand out later
                 channel.taken[gauge] = min(channel.taken[gauge], -REACHES[gauge])
             fresh = channel.tracks[FRESH]
-            if fresh.open and fresh.onset > track.onset - tracking.BRIEF and not alive:
+            if fresh.open and fresh.onset > track.onset - BRIEF and not alive:
                 track.number, fresh.open = fresh.number, 0  # it was the start of this
-        track.end, track.samples, track.held = moment.row + (not alive), 0, runs.length
-        tracking.note(channel, track, 1 + math.log(score), moment.row)
+        track.end, track.samples = moment.row + (not alive), 0
+        note(channel, track, 1 + math.log(score), moment.row)
     if track.open and alive:
         track.samples += 1
         track.now = 0.0
         if track.end == moment.row:
             track.end_time = moment.time
         if track.samples >= _CONFIRMING or track.end == track.onset:
-            tracking.finish(channel, track)
+            finish(channel, track)

@@ -10,7 +10,14 @@ so held or interpolated rows add nothing.
 import math
 from collections.abc import Sequence
 
-from phasewatch.alarms.detectors.gauges import COUNT_OF_GAUGES, ERROR, LOUDNESS, OUTAGE, QUICKEST, Plan
+from phasewatch.alarms.detectors.gauges import (
+    COUNT_OF_GAUGES,
+    ERROR,
+    LOUDNESS,
+    OUTAGE,
+    QUICKEST,
+    Plan,
+)
 from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, Vector, array, kernel
 
 BLOCKS = 32
@@ -136,7 +143,7 @@ def _rank(memory: Memory, part: int, gauge: int, first: int, most: int) -> int:
 
 @kernel
 def review(
-    memory: Memory, plans: Sequence[Plan], rule: Rule, resolution: float, pinned: bool, least: float
+    memory: Memory, plans: Sequence[Plan], rule: Rule, resolution: float, pinned: bool
 ) -> None:
     """Bring the limits up to date. In a `pinned` memory, a gauge that has them keeps them."""
     limits, ranked, k = memory.limits, memory.ranked, rule.k
@@ -145,7 +152,7 @@ def review(
         if pinned and not math.isnan(limits.centre[gauge]):
             continue
         most = max(memory.filled // EARLY, 4) if plan.early else BLOCKS
-        # Precedents and predictions are poor at first, and those distances say nothing of later ones.
+        # Precedents and predictions are poor at first, which says nothing of later ones.
         first = memory.filled // _UNRIPE if plan.reach or plan.aspect == ERROR else 0
         count = _rank(memory, MEAN, gauge, first, most)
         if count == 0:
@@ -158,7 +165,7 @@ def review(
             memory.span -= ranked[count // 4]
         if count < 3 or known < (k[9] * plan.window if not plan.early else 1.5 * plan.window):
             continue
-        if known < least and not plan.early:
+        if known < k[8] and not plan.early:
             continue
         information = min(memory.crossings[QUICKEST[gauge]], memory.informative * k[17]) * (
             most / max(memory.filled, most) if plan.early else 1

@@ -80,7 +80,7 @@ def end_gap(outages: Outages, normal: bool) -> None:
 
 
 @kernel
-def note_sample(outages: Outages, value: float, row: int, time: float, normal: bool) -> bool:
+def note_sample(outages: Outages, value: float, row: int, time: float, normal: int) -> bool:
     """Count a sample, whose repeats may be known to be `normal`. Returns whether it is frozen."""
     repeats = outages.repeats
     if repeats.ended == 0:

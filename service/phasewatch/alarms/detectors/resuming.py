@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from phasewatch.alarms.detectors import outages
+from phasewatch.alarms.detectors.channel import FREEZE, GAP, STANDING, TRACKS
 from phasewatch.alarms.detectors.course import LONG
 from phasewatch.alarms.detectors.episode import ASPECTS, KINDS, Episode
 from phasewatch.alarms.detectors.gauges import GAUGES, Cue
-from phasewatch.alarms.detectors.tracking import FREEZE, GAP, STANDING, TRACKS
 
 _WITNESSES = {"level": Cue.LEVEL, "relation": Cue.LEVEL, "loudness": Cue.SWING, "error": Cue.ERROR}
 
@@ -56,7 +56,7 @@ def reopen(channel: Any, episode: Episode, count: int, over: bool) -> Any:
         "reported": episode.score,
         "precedent": episode.precedent or -1,
         "samples": 0,
-        "held": 0,
+        "sudden": 0,
         "gauge": next((i for i, g in enumerate(GAUGES) if g.cue == cue and g.window > 4), 0),
         "cue": cue,
         "centre": centre,

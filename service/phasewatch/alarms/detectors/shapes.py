@@ -165,8 +165,6 @@ def forget(shapes: Any, first: int, stop: int) -> None:
     """Take these rows out of the histories, but never more than half of one."""
     for history, step in zip(shapes["histories"], STEPS, strict=True):
         kept = int(history["kept"])
-        if kept < history["made"]:
-            continue
         points = np.arange(kept - min(kept, LENGTH) // 2, kept) % LENGTH
         rows = history["rows"][points // _MARK] + points % _MARK * step
         history["points"][points[(rows + step > first) & (rows < stop)]] = np.nan

@@ -9,7 +9,29 @@ import math
 from collections.abc import Sequence
 
 from phasewatch.alarms.detectors import memory
-from phasewatch.alarms.detectors.course import LOCAL, LONG, NEAR, Course
+from phasewatch.alarms.detectors.channel import (
+    ANOMALY,
+    BRIEF,
+    DELAY,
+    FRESH,
+    GRAVER,
+    MISSING,
+    SHIFT,
+    STANDING,
+    TRACKS,
+    TREND,
+    WOUND_UP,
+    Channel,
+    Moment,
+    Track,
+    begin,
+    finish,
+    note,
+    pause,
+    restart,
+    review,
+)
+from phasewatch.alarms.detectors.course import LOCAL, LONG, NEAR
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     CUES,
@@ -19,263 +41,23 @@ from phasewatch.alarms.detectors.gauges import (
     LEVEL,
     LOUDNESS,
     OUTAGE,
-    REACHES,
     RELATION,
     SCALES,
     SHAPE,
-    SOURCES,
     WINDOWS,
     Cue,
     Plan,
 )
-from phasewatch.alarms.detectors.memory import HIGH, LOW, Limits, Memory, Rule
-from phasewatch.alarms.detectors.outages import Outages, informative
-from phasewatch.alarms.detectors.shapes import Shapes
-from phasewatch.kernels.compiling import (
-    REAL,
-    SINGLE,
-    Floats,
-    Struct,
-    Vector,
-    array,
-    inlined,
-    kernel,
-)
+from phasewatch.alarms.detectors.memory import HIGH, LOW, Rule
+from phasewatch.alarms.detectors.outages import informative
+from phasewatch.kernels.compiling import kernel
 
-ANOMALY, SHIFT, TREND, STUCK, MISSING = range(5)  # as in `KINDS`
-GAP, FREEZE, FRESH, STANDING = range(4)  # places among a channel's tracks; the last is the first of
-TRACKS = STANDING + 5
-BRIEF = 16  # the longest window that goes on during a fresh episode
 LASTING = 48  # samples after which an episode stands, if a gauge bears witness to it
 RESTLESS = 256  # and after which it stands in any case
 LINGERING = 0.7  # the score that keeps an episode going
-DELAY = 16  # samples that a figure waits to be learnt, in case it leads into an episode
-GRAVER = 1.5  # the rise of the score that is news
-_WOUND_UP = 3.0  # the score that a gauge falls to once its cue is back, or it would echo for long
 _ECHO = 20  # rows in which a brief gauge may still stand out for what is over
 _ECHO_IN_ERRORS = 64  # and in which the predictor may
 _RETURN = 0.6  # the score at which a witness is as likely back as not
-
-
-class Moment(Struct):
-    row: int
-    time: float
-    before: float  # the time of the row before
-    healthy: int  # it lies in the reference
-    pinned: int  # or after it
-
-
-class Track(Struct):
-    """One episode. Values are in the course's units."""
-
-    open: int
-    news: int
-    hushed: int  # a clock, a habit or a person explains it
-    number: int
-    kind: int
-    aspect: int
-    onset: int
-    onset_time: float
-    end: int  # the row after the last that was not normal
-    end_time: float
-    value: float
-    expected: float
-    score: float  # the highest
-    now: float
-    reported: float  # the score at the last news
-    refresh: int  # the row of the next
-    precedent: int
-    samples: int  # since it opened, or since it has stood
-    held: int  # that count when it last stood out
-    gauge: int  # that which opened it, and then its witness
-    cue: int
-    centre: float
-    reach: float  # from there to the limit, with its sign
-    size: float  # the mean of the cue, in reaches
-    unit: float  # the size that scores 1
-    milestone: float  # the size when it had stood half as long
-    growths: int
-    deficit: float
-    lately: Floats = array(REAL, 3)  # means of the size, the sample and what is implied
-    means: Floats = array(REAL, 3)  # the course's, before it
-
-
-class Channel(Struct):
-    course: Course
-    outages: Outages
-    gap: int  # unwatched rows before this one
-    news: int
-    episodes: int
-    standing: int
-    returning: int  # samples on end that look like the end of what stands
-    calm: int  # samples to come that are no news, as they follow that end
-    waited: int
-    paused: int  # whether the long windows wait for the fresh episode to end
-    prediction: float  # of the next sample
-    interim: float  # the departure that scores 1 until the second memory knows better
-    implied: float  # by the other columns
-    tracks: Sequence[Track] = array(Track, TRACKS)
-    limits: Limits  # those in force
-    gains: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # scores for a unit beyond the centre
-    earlier: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # the bounds before what stands
-    tolerated: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # peaks of episodes that were learnt
-    lapses: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # the age up to which each counts
-    before: Floats = array(REAL, COUNT_OF_GAUGES)  # the figures without this sample
-    latest: Floats = array(REAL, COUNT_OF_GAUGES)  # the figures that this sample gave, or NaN
-    cues: Floats = array(REAL, CUES)
-    figures: Floats = array(REAL, COUNT_OF_GAUGES)
-    taken: Floats = array(REAL, COUNT_OF_GAUGES)  # since a restart; below 0 while it is deaf
-    scores: Floats = array(REAL, COUNT_OF_GAUGES)  # negative below the centre
-    totals: Floats = array(REAL, COUNT_OF_GAUGES)  # of them, in the fresh episode
-    peaks: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # of the figures, in the latest episode
-    rises: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # Page's cumulative sums, which date an onset
-    starts: Floats = array(REAL, 2, COUNT_OF_GAUGES)
-    start_times: Floats = array(REAL, 2, COUNT_OF_GAUGES)
-    waiting: Vector = array(SINGLE, DELAY, COUNT_OF_GAUGES)
-    normal: Memory
-    recent: Memory
-    shapes: Shapes
-
-
-@kernel
-def begin(channel: Channel, track: Track, kind: int, aspect: int, onset: int, time: float) -> None:
-    channel.episodes += 1
-    track.open, track.hushed, track.number = 1, 0, channel.episodes
-    track.kind, track.aspect, track.onset, track.onset_time = kind, aspect, onset, time
-    track.score = track.reported = 0.0
-    track.precedent, track.samples, track.held, track.end = -1, 0, 0, onset
-
-
-@kernel
-def note(channel: Channel, track: Track, score: float, row: int) -> None:
-    """Take an open episode's present score, and say if it has news."""
-    track.now, track.score = score, max(track.score, score)
-    if track.score > GRAVER * track.reported or (track.hushed and row >= track.refresh):
-        track.reported, track.refresh = track.score, row + max((row - track.onset) // 4, BRIEF)
-        track.news = channel.news = 1
-
-
-@kernel
-def finish(channel: Channel, track: Track) -> None:
-    track.open, track.news, channel.news = 0, 1, 1
-
-
-@kernel
-def restart(channel: Channel, plans: Sequence[Plan], longest: int) -> None:
-    """Empty the windows up to this length, and those whose cue still tells of the past."""
-    for gauge in range(COUNT_OF_GAUGES):
-        if plans[gauge].window <= longest or plans[gauge].reach:
-            channel.taken[gauge] = -REACHES[gauge]
-
-
-@kernel
-def review(channel: Channel, plans: Sequence[Plan], rule: Rule, pinned: bool) -> None:
-    """While something stands, a figure must also lie beyond the limits that held before."""
-    known, limits = channel.recent if channel.standing else channel.normal, channel.limits
-    memory.review(
-        known,
-        plans,
-        rule,
-        channel.course.resolution,
-        pinned and not channel.standing,
-        rule.k[21] if channel.standing else rule.k[8],
-    )
-    for gauge in range(COUNT_OF_GAUGES):
-        centre = limits.centre[gauge] = known.limits.centre[gauge]
-        if gauge == FIRST_DEPARTURE and math.isnan(centre) and channel.standing and channel.interim:
-            limits.centre[gauge] = 0.0
-            for side in range(2):
-                limits.bounds[side, gauge] = channel.interim * (1 - 2 * side)
-                channel.gains[side, gauge] = 1 / limits.bounds[side, gauge]
-            continue
-        for side in range(2):
-            sign = 1.0 - 2.0 * side
-            reach = sign * (known.limits.bounds[side, gauge] - centre)
-            if channel.course.seen >= channel.lapses[side, gauge]:
-                channel.tolerated[side, gauge] = math.nan
-            reach = max(reach, rule.k[16] * sign * (channel.tolerated[side, gauge] - centre))
-            if channel.standing:
-                share = rule.k[20] if known.known[gauge] > RESTLESS else 1.0
-                reach = max(reach, share * sign * (channel.earlier[side, gauge] - centre))
-            limits.bounds[side, gauge] = centre + sign * reach
-            channel.gains[side, gauge] = sign / reach
-
-
-@kernel
-def measure(channel: Channel, plans: Sequence[Plan], moment: Moment) -> int:
-    """Move every gauge on and score it. Returns the quickest that stands out, or else -1."""
-    fresh, scores, lead = channel.tracks[FRESH], channel.scores, -1
-    longest = _longest(channel) if fresh.open and channel.paused else math.inf
-    row, time, out = float(moment.row), moment.time, 0
-    for gauge in range(COUNT_OF_GAUGES):
-        scores[gauge] = channel.cues[SOURCES[gauge]]
-    for gauge in range(COUNT_OF_GAUGES):  # with no branch, so that it is vectorised
-        cue, window, figure = scores[gauge], WINDOWS[gauge], channel.figures[gauge]
-        moving = (cue == cue) & (window <= longest)
-        taken = channel.taken[gauge] = channel.taken[gauge] + (1.0 if moving else 0.0)
-        weight = 1 / (taken if 2 * taken < window + 1 else (window + 1) / 2)
-        moved = figure + weight * (cue - figure) if taken > 1 else cue
-        channel.before[gauge], channel.figures[gauge] = figure, moved if moving else figure
-        figure = moved if moving & (4 * taken >= 3 * window) else math.nan
-        channel.latest[gauge] = figure
-        centre = channel.limits.centre[gauge]
-        high, low = channel.gains[HIGH, gauge], channel.gains[LOW, gauge]
-        score = (figure - centre) * (high if figure > centre else -low)
-        scores[gauge] = score if score == score else 0.0
-        out += abs(score) >= 1
-        offset = cue - centre if figure == figure else math.nan
-        _date(channel, HIGH, gauge, offset * high, row, time)
-        _date(channel, LOW, gauge, offset * low, row, time)
-    for gauge in range(COUNT_OF_GAUGES if out else 0):
-        score = scores[gauge]
-        quicker = lead < 0 or WINDOWS[gauge] < WINDOWS[lead]
-        if abs(score) >= 1 and quicker and not _stands_already(channel, plans[gauge], score):
-            lead = gauge
-        offset = channel.figures[gauge] - channel.limits.centre[gauge]
-        back = (channel.cues[SOURCES[gauge]] - channel.figures[gauge]) / offset < -0.75
-        if fresh.open and abs(score) > _WOUND_UP and back:
-            channel.figures[gauge] += (_WOUND_UP / abs(score) - 1) * offset
-    return lead
-
-
-@kernel
-def _longest(channel: Channel) -> float:
-    """The longest window that goes on while the others are paused."""
-    return max(BRIEF, WINDOWS[channel.tracks[FRESH].gauge % COUNT_OF_GAUGES])
-
-
-@kernel
-def _pause(channel: Channel) -> None:
-    """Stop the long windows before a clear episode fills them, and take its last sample out."""
-    longest, highest = _longest(channel), 0.0
-    for gauge in range(COUNT_OF_GAUGES):
-        if WINDOWS[gauge] <= BRIEF and not REACHES[gauge]:
-            highest = max(highest, abs(channel.scores[gauge]))
-    channel.paused = highest >= GRAVER
-    for gauge in range(COUNT_OF_GAUGES):
-        if channel.paused and WINDOWS[gauge] > longest:
-            channel.figures[gauge] = channel.before[gauge]
-            channel.scores[gauge], channel.latest[gauge] = 0.0, math.nan
-
-
-@inlined
-def _date(channel: Channel, side: int, gauge: int, score: float, row: float, time: float) -> None:
-    """Page's cumulative sum, which began to rise where the change did."""
-    rise, most = channel.rises[side, gauge], 2 * WINDOWS[gauge]
-    channel.starts[side, gauge] = channel.starts[side, gauge] if rise > 0 else row
-    channel.start_times[side, gauge] = channel.start_times[side, gauge] if rise > 0 else time
-    rise += score - 0.5
-    channel.rises[side, gauge] = (rise if rise < most else most) if rise > 0 else 0.0
-
-
-@kernel
-def _stands_already(channel: Channel, plan: Plan, reach: float) -> bool:
-    """Whether a gauge only sees an open episode creep further."""
-    for place in range(STANDING, TRACKS):
-        track = channel.tracks[place]
-        if track.open and not track.hushed and track.cue == plan.cue and track.reach * reach > 0:
-            return plan.window > 1 or plan.cue == Cue.LEVEL.value
-    return False
 
 
 @kernel
@@ -287,12 +69,12 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
     if channel.calm:
         channel.calm, explained = channel.calm - 1, True
     if lead >= 0 and fresh.open and fresh.end < moment.row - BRIEF // 2:
-        sudden = WINDOWS[lead] < BRIEF and abs(channel.scores[lead]) > _WOUND_UP * fresh.score
+        sudden = WINDOWS[lead] < BRIEF and abs(channel.scores[lead]) > WOUND_UP * fresh.score
         if sudden and channel.standing < TRACKS - STANDING:  # it must not be lost in a mild one
             finish(channel, fresh)
             _set_aside(channel)
     if lead >= 0 and not fresh.open and not explained:
-        _open(channel, plans, moment, lead)
+        _open(channel, plans, moment, _slower(channel, plans, moment.row, lead))
     if fresh.open:
         _follow_fresh(channel, plans, rule, moment, lead)
     latest, peaks = channel.latest, channel.peaks
@@ -315,6 +97,17 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
 
 
 @kernel
+def holds_shapes(channel: Channel) -> bool:
+    """Whether no shape may be learnt now, as an odd one would soon be its own precedent."""
+    held = False
+    for place in range(FRESH, TRACKS):
+        track = channel.tracks[place]
+        odd = track.aspect == SHAPE and track.score >= GRAVER
+        held |= track.open > track.hushed and odd
+    return held
+
+
+@kernel
 def _discard(channel: Channel) -> None:
     for sample in range(DELAY):
         for gauge in range(COUNT_OF_GAUGES):
@@ -322,17 +115,20 @@ def _discard(channel: Channel) -> None:
 
 
 @kernel
+def _slower(channel: Channel, plans: Sequence[Plan], row: int, lead: int) -> int:
+    """A slow rise may first be seen in one of its samples. Then this is the gauge of that rise."""
+    if plans[lead].aspect != LEVEL or abs(channel.scores[lead]) >= GRAVER:
+        return lead
+    side = HIGH if channel.scores[lead] > 0 else LOW
+    for gauge in range(COUNT_OF_GAUGES):
+        slow = plans[gauge].early and row - channel.starts[side, gauge] >= WINDOWS[gauge]
+        if slow and channel.scores[gauge] * (1 - 2 * side) > LINGERING:
+            return gauge
+    return lead
+
+
+@kernel
 def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) -> None:
-    for gauge in range(COUNT_OF_GAUGES):  # a slow rise may first be seen in one of its samples
-        if (
-            plans[gauge].early
-            and abs(channel.scores[lead]) < GRAVER
-            and plans[lead].aspect == LEVEL
-        ):
-            side = HIGH if channel.scores[lead] > 0 else LOW
-            slow = moment.row - channel.starts[side, gauge] >= plans[gauge].window
-            if slow and channel.scores[gauge] * (1 - 2 * side) > LINGERING:
-                lead = gauge
     fresh, plan, course = channel.tracks[FRESH], plans[lead], channel.course
     side = HIGH if channel.scores[lead] > 0 else LOW
     onset, time = int(channel.starts[side, lead]), channel.start_times[side, lead]
@@ -369,7 +165,7 @@ def _follow_fresh(
     first = plans[fresh.gauge % COUNT_OF_GAUGES]
     fresh.samples += 1
     if fresh.samples == 1 or not channel.paused:
-        _pause(channel)
+        pause(channel)
     if channel.paused and first.aspect != ERROR:
         channel.course.settling = _ECHO_IN_ERRORS
     highest, witness, weight = 0.0, fresh.gauge % COUNT_OF_GAUGES, LINGERING * fresh.samples
@@ -389,11 +185,11 @@ def _follow_fresh(
             fresh.held = fresh.samples
             alike = plan.aspect == first.aspect and plan.cue != Cue.JOLT.value
             out |= plan.window <= first.window and (alike or gauge == fresh.gauge)
-            out |= moment.row - fresh.end > _ECHO + first.reach
+            out |= abs(score) >= 1 and moment.row - fresh.end > _ECHO + first.reach
     if out:
         fresh.held, fresh.end = fresh.samples, max(moment.row + 1 - first.reach, fresh.onset + 1)
         fresh.end_time = moment.time - (moment.row - fresh.end) * (moment.time - moment.before)
-        _describe_fresh(channel, fresh, first)
+        _describe_fresh(channel, fresh)
     note(channel, fresh, highest, moment.row)
     slow = fresh.gauge % COUNT_OF_GAUGES if fresh.samples == 1 else lead
     if slow >= 0 and (plans[slow].reach or not (plans[slow].early or WINDOWS[slow] > BRIEF)):
@@ -406,7 +202,7 @@ def _follow_fresh(
         _stand(channel, plans, rule, slow if slow >= 0 else witness, moment)
     elif fresh.samples - fresh.held > _lull(channel, rule):
         finish(channel, fresh)
-        restart(channel, plans, BRIEF)
+        restart(channel, float(BRIEF))
         channel.course.means[NEAR] = value
 
 
@@ -417,7 +213,7 @@ def _lull(channel: Channel, rule: Rule) -> int:
 
 
 @kernel
-def _describe_fresh(channel: Channel, fresh: Track, first: Plan) -> None:
+def _describe_fresh(channel: Channel, fresh: Track) -> None:
     value = channel.course.value
     if fresh.aspect in (LOUDNESS, ERROR):
         fresh.value = channel.figures[fresh.gauge % COUNT_OF_GAUGES]
@@ -447,7 +243,7 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
     fresh.size, fresh.unit = max(abs(channel.scores[gauge]), 1.0), 1.0
     fresh.lately[0], fresh.lately[1], fresh.lately[2] = fresh.size, fresh.value, fresh.expected
     fresh.deficit, fresh.milestone, fresh.growths = 0.0, math.inf, 0
-    fresh.held = fresh.samples > 1  # whether its size is yet to be measured
+    fresh.sudden = fresh.samples > 1
     fresh.samples, fresh.news, channel.news = 0, 1, 1
     fresh.end = moment.row + 1
     for side in range(2):
@@ -461,7 +257,7 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
         high, low = channel.peaks[HIGH, FIRST_DEPARTURE], channel.peaks[LOW, FIRST_DEPARTURE]
         channel.interim = max(channel.interim, high, -low)
     channel.interim *= GRAVER
-    if fresh.cue == Cue.LEVEL.value or fresh.held:
+    if fresh.cue == Cue.LEVEL.value or fresh.sudden:
         channel.course.followed = 0
     _start_again(channel, plans, rule, moment)
 
@@ -481,7 +277,7 @@ def _set_aside(channel: Channel) -> None:
 def _start_again(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment) -> None:
     memory.clear(channel.recent)
     channel.recent.span = channel.normal.span
-    restart(channel, plans, 2**62)
+    restart(channel, math.inf)
     _discard(channel)
     review(channel, plans, rule, moment.pinned > 0)
 
@@ -510,12 +306,12 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
         if track.deficit > _RETURN * patience and moment.row - track.end >= BRIEF // 2:
             finish(channel, track)
             channel.standing -= 1
-            if track.cue == Cue.LEVEL.value and track.held:
+            if track.cue == Cue.LEVEL.value and track.sudden:
                 course.means[LOCAL] = course.means[LONG] = track.means[LONG]
                 course.followed = 2**30
             course.settling = _ECHO_IN_ERRORS
             course.means[NEAR], channel.calm = course.value, BRIEF // 2
-            restart(channel, plans, 2**62)
+            restart(channel, math.inf)
             review(channel, plans, rule, moment.pinned > 0)
     channel.returning = channel.returning + 1 if returning else 0
     return returning
@@ -525,13 +321,13 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
 def _describe_standing(channel: Channel, track: Track, plan: Plan, size: float) -> None:
     """Keep its figures up to date, and see whether it grows steadily."""
     window = max(plan.window, 2 * BRIEF)
-    weight = 1 / (min(track.samples, window) if track.held else window)
+    weight = 1 / (min(track.samples, window) if track.sudden else window)
     lately = track.lately
     for i, latest in enumerate((size, channel.course.value, channel.implied)):
         lately[i] += weight * (latest - lately[i])
     if track.deficit == 0:  # or else it may be on its way back, which is not what happened
         track.size = lately[0]
-        if track.held and track.samples <= window:
+        if track.sudden and track.samples <= window:
             track.unit = max(track.size / track.score, 1.0)
         if track.aspect in (LOUDNESS, ERROR, OUTAGE):
             track.value = track.centre + track.size * track.reach
