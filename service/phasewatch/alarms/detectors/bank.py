@@ -14,18 +14,17 @@ from phasewatch.alarms.detectors.channel import FRESH, GRAVER, TRACKS, Channel
 from phasewatch.alarms.detectors.episode import ASPECTS, KINDS, Episode, Lesson, Sensitivity
 from phasewatch.alarms.detectors.habits import Occurrence, explain, tolerance
 from phasewatch.alarms.detectors.resuming import reopen
+from phasewatch.precompiling import compiled_ahead
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
 
 Past = tuple[Floats, Floats, Floats | None]
 """A log's values, the predictor's rows for them, and their times."""
 
-VERSION = 3
-CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.85, 0.2)}
-CROWDING = 0.35  # the margin for each factor of e in channels
-LAPSE = 2.5
-K = [0.5, 0.4, 1.0, 1.0, 0.3, 0.3, 0.0, 1.5, 96, 3, 2, 5000, 1.05, 12, 64, 0.5, 1.35, 0.5, 1.0]
-K += [0.7, 0.7, 80, 3, 0]
+VERSION = 4
+CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.85, 0.08)}
+CROWDING = 0.50  # the margin for each factor of e in channels
+LAPSE = 8  # times its age then, up to which a channel tolerates the peaks of a learnt episode
 PLANS = gauges.plans(gauges.GAUGES)
 _KEPT = 256  # occurrences of a channel, besides those that are open or were taught
 _NEVER = 2**62
@@ -163,13 +162,13 @@ class Detectors:
         """Replace all that people have said, and return the episodes that end or come back."""
         news = []
         for channel, history in enumerate(self._history):
-            own = [lesson for lesson in lessons if lesson.channel == channel]
             for one in history:
-                last = one.onset + one.length if one.over else self._count
-                words = [w.normal for w in own if w.first <= last and one.onset <= w.last]
-                one.normal = words[-1] if words else None
-                if one.normal is False:
-                    self._unlearn(channel, one)
+                one.normal = None
+            for lesson in (lesson for lesson in lessons if lesson.channel == channel):
+                if meant := self._meant(lesson):
+                    meant.normal = lesson.normal
+                    if not lesson.normal:
+                        self._unlearn(channel, meant)
             for one in history:
                 if not one.over and one.normal and one.index is not None:
                     news.append(self._hush(channel, one))
@@ -257,6 +256,20 @@ class Detectors:
             if "open" in sections and not _is_outage(episode):
                 detectors.accept(episode)
         return detectors
+
+    def _meant(self, lesson: Lesson) -> Occurrence | None:
+        """The occurrence that began nearest a lesson. One that is forgotten is made anew."""
+        history = self._history[lesson.channel]
+        during = (
+            one
+            for one in history
+            if one.onset <= lesson.last and (not one.over or lesson.first <= one.onset + one.length)
+        )
+        meant = min(during, key=lambda one: abs(one.onset - lesson.first), default=None)
+        if meant is None and lesson.like:
+            history.insert(0, meant := Occurrence(-1, lesson.first, None, over=True))
+            meant.note(lesson.like, lesson.last + 1)
+        return meant
 
     def _load(self, memory: bytes | memoryview, history: bytes | memoryview) -> None:
         self._history = _HISTORY.validate_json(bytes(history))
@@ -439,8 +452,13 @@ class Detectors:
 
     def _set_rule(self) -> None:
         rule = self._signal["rule"]
-        (rule["caution"], rule["keenness"]), rule["k"] = CAUTION[self.sensitivity], K
+        rule["caution"], rule["keenness"] = CAUTION[self.sensitivity]
         rule["crowding"] = CROWDING * math.log(max(len(self._channels), 1))
+
+
+@compiled_ahead
+def warm_up() -> None:
+    Detectors(1).take(np.zeros((1, 1)), np.zeros((1, 1, 4)))
 
 
 def _is_outage(episode: Episode) -> bool:

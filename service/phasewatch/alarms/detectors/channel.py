@@ -10,6 +10,7 @@ from phasewatch.alarms.detectors.gauges import (
     CUES,
     FIRST_DEPARTURE,
     REACHES,
+    RELATION,
     SOURCES,
     WINDOWS,
     Cue,
@@ -30,15 +31,13 @@ from phasewatch.kernels.compiling import (
 )
 
 ANOMALY, SHIFT, TREND, STUCK, MISSING = range(5)  # as in `KINDS`
-GAP, FREEZE, FRESH, STANDING = range(
-    4
-)  # places among the tracks; the rest stand too
+GAP, FREEZE, FRESH, STANDING = range(4)  # places among the tracks; the rest stand too
 TRACKS = STANDING + 5
 BRIEF = 16  # the longest window that goes on during a fresh episode
 DELAY = 16  # samples that a figure waits to be learnt, in case it leads into an episode
 GRAVER = 1.5  # the rise of the score that is news
 WOUND_UP = 3.0  # the score that a gauge falls to once its cue is back, or it would echo for long
-_ESTABLISHED = 256  # figures in a second memory, from which the earlier margins no longer count
+_TOLERANCE = 0.5  # the margin beyond the peaks of an episode that was learnt
 
 
 class Moment(Struct):
@@ -72,6 +71,8 @@ class Track(Struct):
     precedent: int
     samples: int  # since it opened, or since it has stood
     held: int  # that count when it last stood out
+    jump: float  # from what was expected, in its first sample
+    stayed: int  # samples that kept over half of that
     sudden: int  # whether it was fresh for a while before it stood
     gauge: int  # that which opened it, and then its witness
     cue: int
@@ -175,11 +176,10 @@ def review(channel: Channel, plans: Sequence[Plan], rule: Rule, pinned: bool) ->
             reach = sign * (known.limits.bounds[side, gauge] - centre)
             if channel.course.seen >= channel.lapses[side, gauge]:
                 channel.tolerated[side, gauge] = math.nan
-            beyond = 1 + (rule.k[16] - 1) * (rule.keenness if plans[gauge].keen else rule.caution)
+            beyond = 1 + _TOLERANCE * (rule.keenness if plans[gauge].keen else rule.caution)
             reach = max(reach, beyond * sign * (channel.tolerated[side, gauge] - centre))
             if channel.standing:
-                share = rule.k[20] if known.known[gauge] > _ESTABLISHED else 1.0
-                reach = max(reach, share * sign * (channel.earlier[side, gauge] - centre))
+                reach = max(reach, sign * (channel.earlier[side, gauge] - centre))
             limits.bounds[side, gauge] = centre + sign * reach
             channel.gains[side, gauge] = sign / reach
 
@@ -232,7 +232,7 @@ def pause(channel: Channel) -> None:
     """Stop the long windows before a clear episode fills them, and take its last sample out."""
     longest, highest = _longest(channel), 0.0
     for gauge in range(COUNT_OF_GAUGES):
-        if WINDOWS[gauge] <= BRIEF and not REACHES[gauge]:
+        if WINDOWS[gauge] <= BRIEF and not REACHES[gauge] and SOURCES[gauge] != Cue.ERROR.value:
             highest = max(highest, abs(channel.scores[gauge]))
     channel.paused = highest >= GRAVER
     for gauge in range(COUNT_OF_GAUGES):
@@ -256,6 +256,10 @@ def _stands_already(channel: Channel, plan: Plan, score: float) -> bool:
     """Whether a gauge only sees an open episode creep further."""
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
-        if track.open and not track.hushed and track.cue == plan.cue and track.reach * score > 0:
+        if not track.open or track.hushed:
+            continue
+        if plan.aspect == RELATION and (track.aspect == RELATION or track.cue == Cue.LEVEL.value):
+            return True
+        if track.cue == plan.cue and track.reach * score > 0:
             return plan.window > 1 or plan.cue == Cue.LEVEL.value
     return False

@@ -137,7 +137,7 @@ def _overdue(beat: Beat, height: float, gap: int, age: int) -> float:
         beat.regular = beat.broken = 0
     due = beat.regular >= _BEATS and beat.since >= (1 - _REGULAR) * beat.period
     if height > beat.height / (3 if due else 2):
-        if beat.calm > max(0.6 * beat.since, _SHORTEST_PERIOD // 2):
+        if beat.calm > max(0.75 * beat.since, _SHORTEST_PERIOD // 2):
             alike = abs(beat.since - beat.period) <= _REGULAR * beat.period + 1
             beat.broken += beat.regular >= _BEATS and not alike
             beat.regular = beat.regular + 1 if alike and beat.since >= _SHORTEST_PERIOD else 0

@@ -42,7 +42,8 @@ class Gauge(NamedTuple):
     window: int
     aspect: Aspect
     margin: float
-    """Beyond the normal peaks, as a share of their distance from the centre."""
+    """Beyond the normal peaks, as a share of their distance from the centre. With none, the
+    floor alone is the limit, and nothing is learnt."""
     floor: float
     """Added to that: in spans of the signal, or as it is if not `in_units`."""
     in_units: bool = True
@@ -55,35 +56,27 @@ class Gauge(NamedTuple):
     """Whether nearly any new record stands out at high sensitivity."""
 
 
-def _shapes() -> list[Gauge]:
+def _shapes(cue: Cue, shortest: tuple[float, float], others: tuple[float, float]) -> list[Gauge]:
+    units = cue == Cue.DISTANCE
     return [
-        Gauge(
-            cue + scale,
-            samples,
-            "shape",
-            0.15,
-            floor,
-            units,
-            False,
-            samples,
-            keen=scale == 0 and units,
-        )
-        for scale, samples in enumerate(SCALES)
-        for cue, floor, units in ((Cue.DISTANCE, 0.01, True), (Cue.FORM, 0.1, False))
+        Gauge(cue + i, n, "shape", *(others if i else shortest), units, False, n, keen=units and not i)
+        for i, n in enumerate(SCALES)
     ]
 
 
 GAUGES = (
-    *(Gauge(Cue.LEVEL, w, "level", 0.4, 0.05, keen=w == 1) for w in (1, 4, 16, 64, 256)),
-    *(Gauge(Cue.DEPARTURE, w, "level", 0.5, 0.05) for w in (1, 4, 16)),
-    *(Gauge(Cue.LEVEL, w, "level", 1.0, 0.2, early=True) for w in (16, 256)),
-    *(Gauge(Cue.RESIDUAL, w, "relation", 0.5, 0.5, False) for w in (1, 4, 16, 64)),
-    Gauge(Cue.MISFIT, 16, "relation", 0.8, 0.5, False, False),
+    Gauge(Cue.LEVEL, 1, "level", 1, 0.2, keen=True),
+    *(Gauge(Cue.LEVEL, w, "level", 0.4, 0.05) for w in (4, 16, 64, 256)),
+    *(Gauge(Cue.DEPARTURE, w, "level", 0.8, 0.1) for w in (1, 4, 16)),
+    *(Gauge(Cue.LEVEL, w, "level", 1.6, 0.35, early=True) for w in (16, 256)),
+    *(Gauge(Cue.RESIDUAL, w, "relation", 0.4, 0.4, False) for w in (1, 4, 16)),
+    Gauge(Cue.MISFIT, 16, "relation", 0.7, 0.4, False, False),
     Gauge(Cue.DEFIANCE, 16, "relation", 0.0, 0.55, False),
-    *(Gauge(Cue.JOLT, w, "level", 0.6, 1.0, False) for w in (1, 4)),
+    *(Gauge(Cue.JOLT, w, "level", 0.7, 0.7, False) for w in (1, 4)),
     *(Gauge(Cue.SWING, w, "loudness", 0.6, 0.02, both_sides=w > 16) for w in (16, 64, 256, 1024)),
-    *(Gauge(Cue.ERROR, w, "error", 0.6, 0.03, both_sides=False) for w in (1, 4, 16, 64)),
-    *_shapes(),
+    *(Gauge(Cue.ERROR, w, "error", 1.2, 0.03, both_sides=False) for w in (1, 4, 16)),
+    *_shapes(Cue.DISTANCE, (0.4, 0.03), (0.3, 0.01)),
+    *_shapes(Cue.FORM, (0.15, 0.3), (0.15, 0.03)),
     Gauge(Cue.CROSSING, 256, "shape", 0.6, 0.05, False),
     Gauge(Cue.OVERDUE, 1, "cycle", 0.0, 0.5, False, False),
     Gauge(Cue.LOSS, 64, "outage", 0.6, 0.3, False, False),
@@ -95,6 +88,8 @@ WINDOWS = np.array([gauge.window for gauge in GAUGES], float)
 SOURCES = np.array([int(gauge.cue) for gauge in GAUGES])
 REACHES = np.array([1.25 * gauge.reach for gauge in GAUGES])  # with the wait for the next search
 FIRST_DEPARTURE = [gauge.cue for gauge in GAUGES].index(Cue.DEPARTURE)
+LONG_LEVEL = [gauge[:2] for gauge in GAUGES].index((Cue.LEVEL, 256))
+SHORT_SHAPE = [gauge.cue for gauge in GAUGES].index(Cue.DISTANCE + 1)
 QUICKEST = np.array(
     [list(SOURCES).index(cue) for cue in SOURCES]
 )  # of the gauges of each one's cue

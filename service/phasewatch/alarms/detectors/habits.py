@@ -21,10 +21,13 @@ _FEW_ROWS = 32
 _OFTEN = 3  # earlier ones that make a habit
 _DUTY = 0.25  # the share of the rows that they must fill
 _SOON = 64  # or the rows within which they must follow each other
-_MANY, _COMMON, _MODEST = 9, 2000, 4.0
-_SETTLED = 1024  # rows
-LIFELONG = 300
-MARGINAL, YOUTH, BURDEN, REPEAT = 1.5, 200, 700, 400
+_LIFELONG = 300  # or the rows of a channel's whole life for each
+_MANY, _COMMON, _MODEST = 9, 2000, 4.0  # or that, for so many whose score is under this
+_SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
+
+MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
+# Ages at which that is e times as high: at all, for each other way of standing out, for each repeat.
+YOUTH, BURDEN, REPEAT = 150, 2500, 400
 
 
 @dataclass
@@ -63,7 +66,7 @@ class Occurrence:
         """Take the figures of its episode, which has lasted up to row `stop`."""
         departure = episode.value - episode.expected
         if episode.aspect == "outage":
-            way, size = episode.kind + "ly" * bool(episode.kind == "missing" and episode.value), 1.0
+            way, size = "loss" if episode.kind == "missing" and episode.value else episode.kind, 1.0
         elif episode.aspect in ("shape", "cycle"):
             way, size = episode.aspect, episode.score
         else:
@@ -73,6 +76,10 @@ class Occurrence:
         self.sizes[way] = min(least, size), max(greatest, size)
         self.score = episode.score
         self.latest, self.length = (way, size), stop - self.onset
+
+    @property
+    def is_outage(self) -> bool:
+        return self.latest[0] in ("stuck", "missing")
 
     def is_like(self, earlier: "Occurrence") -> bool:
         way, size = self.latest
@@ -102,27 +109,33 @@ def explain(one: Occurrence, earlier: Sequence[Occurrence], step: float) -> Reas
         return None
     if _on_the_clock(one, [other for other in alike if not one.outlasts(other)], step):
         return "clock"
-    latest, outage = alike[-_OFTEN:], one.latest[0] in ("stuck", "missing")
-    rows = one.onset - latest[0].onset
-    if len(latest) == _OFTEN and sum(other.length for other in latest) >= _DUTY * rows:
+    if _is_frequent(one, alike):
         return "frequent"
-    if outage:
-        return None
-    if len(latest) == _OFTEN and rows <= _OFTEN * _SOON:
-        return "frequent"
-    if len(alike) >= _MANY and len(alike) * _COMMON > one.onset and one.score < _MODEST:
-        return "frequent"
+    periodic = not one.is_outage and _periodic([o.onset for o in (*alike[-_OFTEN:], one)])
+    return "clock" if periodic else None
+
+
+def _is_frequent(one: Occurrence, alike: Sequence[Occurrence]) -> bool:
+    latest = alike[-_OFTEN:]
+    rows = one.onset - latest[0].onset if len(latest) == _OFTEN else math.inf
+    if sum(other.length for other in latest) >= _DUTY * rows:
+        return True
+    way, size = one.latest
+    if one.is_outage or size > 1.1 * max(other.sizes[way][1] for other in alike):
+        return False
     unexplained = sum(other.reason != "clock" for other in alike)
-    if unexplained >= 2 and (unexplained + 1) * LIFELONG > one.onset:
-        return "frequent"
-    return "clock" if _periodic([other.onset for other in (*latest, one)]) else None
+    return (
+        rows <= _OFTEN * _SOON
+        or (unexplained >= 2 and (unexplained + 1) * _LIFELONG > one.onset)
+        or (len(alike) >= _MANY and len(alike) * _COMMON > one.onset and one.score < _MODEST)
+    )
 
 
 def tolerance(one: Occurrence, history: Sequence[Occurrence]) -> float:
     """The score below which an episode is taken for the tail of what is normal, and learnt.
 
     It is higher while the channel is young, and if it keeps finding new ways to stand out: then its
-    memory is too narrow. Repeats of one fault do not count.
+    memory is too narrow. Repeats of one fault count for far less.
     """
     raised = [other for other in history if other.index is not None and other is not one]
     repeats = sum(one.is_like(other) for other in raised)
@@ -134,7 +147,7 @@ def tolerance(one: Occurrence, history: Sequence[Occurrence]) -> float:
 def _follows_a_habit(one: Occurrence, earlier: Sequence[Occurrence]) -> bool:
     """The long windows first meet a frequent thing once it has been let into the memory."""
     habits = [other.onset for other in earlier if other.reason == "frequent" and not other.gradual]
-    return bool(habits) and one.onset < habits[-1] + max(habits[-1] // 2, _SETTLED)
+    return bool(habits) and one.onset < habits[-1] + max(habits[-1] // 8, _SETTLED)
 
 
 def _on_the_clock(one: Occurrence, alike: Sequence[Occurrence], step: float) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     ERROR,
-    LOUDNESS,
+    LEVEL, LOUDNESS,
     OUTAGE,
     QUICKEST,
     Plan,
@@ -25,15 +25,26 @@ FIRST_BLOCK = 8  # samples
 LONGEST_BLOCK = 131_072  # beyond which the blocks after the early ones are forgotten instead
 EARLY = 3  # the early memory is one in so many of the blocks
 HIGH, LOW, MEAN = range(3)
-_UNRIPE = 5
+_UNRIPE = 5  # one in so many of the blocks, which are the first
+_LEAST_KNOWN = 96  # figures
+_SPARSE = 0.4  # the share of informative samples below which shapes are not judged
 _ROUNDING = 1e-6  # of single precision
+
+# The rule's constants. `benchmarks/alarms.py` measures what they give.
+_DOUBLING = 16  # crossings at which doubt alone doubles the reach
+_SHAPES_A_CROSSING = 3  # as a distance is a minimum, and varies less than a mean
+_WANDERING = 0.13  # crossings a sample at which a level's doubt is doubled
+_MATURE, _SCATTER = 5000, 0.6  # figures from which scatter counts; its margin at e times that
+_FEW = 0.2  # the margin when only one window is known
+_QUIETER = 0.55  # of the margin, below the centre of a loudness
+_STEPS = 1.5  # of a quantised signal, which are no departure
+_TWICE = 1.05  # the least reach, in peaks that have come twice
 
 
 class Rule(Struct):
     caution: float  # multiplies every margin
-    keenness: float  # and those of keen gauges
+    keenness: float  # in its place, for keen gauges
     crowding: float  # the margin that is added for the number of channels
-    k: Floats = array(REAL, 24)
 
 
 class Limits(Struct):
@@ -47,7 +58,8 @@ class Memory(Struct):
     filled: int
     doublings: int
     taken: int  # samples in the open block
-    informative: int  # samples
+    samples: int
+    informative: int  # those that were neither held nor on a line
     span: float  # from the signal's usual low to its usual high
     limits: Limits
     known: Floats = array(REAL, COUNT_OF_GAUGES)  # figures in all
@@ -62,7 +74,7 @@ class Memory(Struct):
 
 @kernel
 def clear(memory: Memory) -> None:
-    memory.filled = memory.doublings = memory.taken = memory.informative = 0
+    memory.filled = memory.doublings = memory.taken = memory.samples = memory.informative = 0
     for gauge in range(COUNT_OF_GAUGES):
         memory.known[gauge] = memory.crossings[gauge] = 0.0
         _empty(memory, gauge)
@@ -89,7 +101,7 @@ def learn(memory: Memory, figures: Vector) -> bool:
         above = 1.0 if figure > memory.middle[gauge] else 0.0
         memory.above[gauge] = above = above if known else was
         memory.crossings[gauge] += abs(above - was)
-    memory.taken += 1
+    memory.taken, memory.samples = memory.taken + 1, memory.samples + 1
     if memory.taken < FIRST_BLOCK << memory.doublings:
         return False
     _close_block(memory)
@@ -125,9 +137,16 @@ def _close_block(memory: Memory) -> None:
 
 
 @kernel
-def _rank(memory: Memory, part: int, gauge: int, first: int, most: int) -> int:
-    """Sort a gauge's first blocks, the most extreme first. Returns how many there are."""
-    ranked, count = memory.ranked, 0
+def _early_blocks(memory: Memory) -> int:
+    return max(memory.filled // EARLY, 4)
+
+
+@kernel
+def _rank(memory: Memory, plan: Plan, part: int, gauge: int) -> int:
+    """Sort the blocks that count for a gauge, the most extreme first. Returns their number."""
+    ranked, count, most = memory.ranked, 0, _early_blocks(memory) if plan.early else BLOCKS
+    # Precedents and predictions are poor at first, which says nothing of later ones.
+    first = memory.filled // _UNRIPE if plan.reach or plan.aspect == ERROR else 0
     sign = -1.0 if part == LOW else 1.0
     for i in range(first, memory.filled % BLOCKS):
         value = memory.blocks[part, gauge, i]
@@ -146,61 +165,72 @@ def review(
     memory: Memory, plans: Sequence[Plan], rule: Rule, resolution: float, pinned: bool
 ) -> None:
     """Bring the limits up to date. In a `pinned` memory, a gauge that has them keeps them."""
-    limits, ranked, k = memory.limits, memory.ranked, rule.k
+    limits, ranked = memory.limits, memory.ranked
     for gauge in range(COUNT_OF_GAUGES):
         plan, known = plans[gauge], memory.known[gauge]
         if pinned and not math.isnan(limits.centre[gauge]):
             continue
-        most = max(memory.filled // EARLY, 4) if plan.early else BLOCKS
-        # Precedents and predictions are poor at first, which says nothing of later ones.
-        first = memory.filled // _UNRIPE if plan.reach or plan.aspect == ERROR else 0
-        count = _rank(memory, MEAN, gauge, first, most)
+        count = _rank(memory, plan, MEAN, gauge)
         if count == 0:
             continue
         centre = memory.middle[gauge] = (ranked[count // 2] + ranked[(count - 1) // 2]) / 2
         if gauge == 0:
-            _rank(memory, HIGH, gauge, first, most)
+            _rank(memory, plan, HIGH, gauge)
             memory.span = ranked[count // 4]
-            _rank(memory, LOW, gauge, first, most)
+            _rank(memory, plan, LOW, gauge)
             memory.span -= ranked[count // 4]
-        if count < 3 or known < (k[9] * plan.window if not plan.early else 1.5 * plan.window):
+        enough = 1.5 * plan.window if plan.early else max(3 * plan.window, _LEAST_KNOWN)
+        # Between the points that a historian stores, shapes are its doing.
+        filled_in = plan.reach and memory.informative < _SPARSE * memory.samples
+        if count < 3 or known < enough or filled_in:
+            limits.centre[gauge] = math.nan
             continue
-        if known < k[8] and not plan.early:
-            continue
-        information = min(memory.crossings[QUICKEST[gauge]], memory.informative * k[17]) * (
-            most / max(memory.filled, most) if plan.early else 1
-        )
-        information *= k[22] if plan.reach else 1.0
         floor = plan.floor
         if plan.in_units:
-            floor = floor * memory.span + k[7] * resolution / math.sqrt(plan.window)
-        limits.centre[gauge], caution = centre, rule.keenness if plan.keen else rule.caution
-        if plan.margin == 0:
-            limits.centre[gauge] = 0.0
-            limits.bounds[HIGH, gauge], limits.bounds[LOW, gauge] = floor, -floor
-            continue
+            floor = floor * memory.span + _STEPS * resolution / math.sqrt(plan.window)
+        limits.centre[gauge] = centre if plan.margin else 0.0
         for side in range(2):
-            sign = 1.0 - 2.0 * side
-            limits.bounds[side, gauge] = sign * math.inf
-            if side == LOW and not plan.both_sides:
-                continue
-            _rank(memory, side, gauge, first, most)
-            ratio = side == LOW and plan.aspect == LOUDNESS  # which has no room below its centre
-            for i in range(count):
-                far = max(sign * (ranked[i] - centre), 0.0)
-                ranked[i] = far * centre / (max(centre - far, 0.0) + 1e-30) if ratio else far
-            second = ranked[1]
-            peak = k[0] * min(ranked[0], k[10] * second) + k[1] * second
-            peak += (1 - k[0] - k[1]) * ranked[max(2, count // 4)]
-            scatter = 1 - ranked[count // 2] / second if second > 0 else 0.0
-            age = math.log(min(max(known / k[11], 1.0), 32.0))
-            youth = k[2] * (16 / (1 + information)) ** k[3] * (plan.aspect != OUTAGE)
-            margin = plan.margin + rule.crowding + youth
-            margin += k[15] * math.sqrt(plan.window / known)
-            margin += scatter * (k[4] + k[5] * age) + k[6] * age
-            margin *= k[19] if ratio else 1.0
-            far = max(peak * (1 + caution * margin), k[12] * second)
-            if ratio:
-                far = centre * far / (centre + far) if centre > 0 else math.inf
-            far += caution * floor * (1 + k[18] * (youth + rule.crowding))
-            limits.bounds[side, gauge] = centre + sign * (far + _ROUNDING * abs(centre) + 1e-30)
+            reach = floor if side == HIGH or plan.both_sides else math.inf
+            if plan.margin and reach < math.inf:
+                reach = _reach(memory, plan, rule, side, gauge, floor) + _ROUNDING * abs(centre)
+            limits.bounds[side, gauge] = limits.centre[gauge] + (1 - 2 * side) * (reach + 1e-30)
+
+
+@kernel
+def _reach(memory: Memory, plan: Plan, rule: Rule, side: int, gauge: int, floor: float) -> float:
+    """How far a gauge's limit lies from its centre."""
+    ranked, centre, known = memory.ranked, memory.middle[gauge], memory.known[gauge]
+    count = _rank(memory, plan, side, gauge)
+    ratio = side == LOW and plan.aspect == LOUDNESS  # which has no room below its centre
+    for i in range(count):
+        far = max((1 - 2 * side) * (ranked[i] - centre), 0.0)
+        ranked[i] = far * centre / (max(centre - far, 0.0) + 1e-30) if ratio else far
+    second, caution = ranked[1], rule.keenness if plan.keen else rule.caution
+    peak = min(ranked[0], 2 * second)  # one glitch must not set it
+    if caution >= rule.caution:
+        peak = 0.5 * peak + 0.4 * second + 0.1 * ranked[max(2, count // 4)]
+    scatter = 1 - ranked[count // 2] / second if second > 0 else 0.0
+    age = math.log(min(max(known / _MATURE, 1.0), BLOCKS))
+    doubt = _doubt(memory, plan, gauge)
+    margin = plan.margin + doubt + _SCATTER * scatter * age + _FEW * math.sqrt(plan.window / known)
+    margin += 0.0 if plan.early else rule.crowding
+    reach = max(peak * (1 + caution * margin * (_QUIETER if ratio else 1.0)), _TWICE * second)
+    if ratio:
+        reach = centre * reach / (centre + reach) if centre > 0 else math.inf
+    return float(reach + caution * floor * (1 + doubt))
+
+
+@kernel
+def _doubt(memory: Memory, plan: Plan, gauge: int) -> float:
+    """The margin for how little is known."""
+    if plan.aspect == OUTAGE:
+        return 0.0
+    crossings, share = memory.crossings[QUICKEST[gauge]], memory.informative / memory.samples
+    information = crossings * (_SHAPES_A_CROSSING if plan.reach else 1)
+    information = min(information, memory.informative * min(4 * share, 1.0))
+    if plan.early:
+        information *= _early_blocks(memory) / max(memory.filled, 4)
+    doubt = _DOUBLING / (1 + information)
+    if plan.aspect == LEVEL and not plan.early:  # one that seldom crosses may yet wander far
+        doubt *= 1 + _WANDERING / (crossings / memory.known[gauge] + 0.02)
+    return float(doubt)

@@ -9,7 +9,7 @@ LEAST_RUNS = 8  # that have ended, of any length, before one can be too long
 _FEW_RUNS = 32  # the longest of fewer says little, so the allowance is wider
 _CHANCE_REPEATS = 4  # beyond the longest run, which the gauges still see
 _FIRST_DAY = 1440  # rows, at one a minute
-_LINE, _STRAIGHT, _ROUNDING = 8, 0.02, 2.5e-7  # samples; shares of a step, and of a sample
+_LINE, _STRAIGHT, _ROUNDING = 8, 0.05, 2.5e-7  # samples; shares of a step, and of a sample
 _ON_CHANGE = 16  # times the allowance, for a channel that is silent while nothing happens
 
 
@@ -61,7 +61,7 @@ def _restart(runs: Runs, least: int, patience: int, normal: bool) -> None:
         # Runs of one length have a sharp limit. Scattered ones need a wider allowance.
         scatter = runs.longest * runs.total / runs.squares if runs.squares else 0.0
         factor = min(max(scatter, 2.0), 8.0) + _FEW_RUNS / runs.ended
-        runs.allowed = max(least, patience * factor * runs.longest)
+        runs.allowed = patience * max(least, factor * runs.longest)
 
 
 @kernel

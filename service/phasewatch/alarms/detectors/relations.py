@@ -24,6 +24,8 @@ _FIRST_FIT, _LONGEST_WAIT = 32, 4096  # rows
 _ROWS_A_TERM = 2.5  # at least
 _RIDGE = 1e-4
 _RELATED, _DRIVEN = 0.3, 0.5  # shares of a channel's variance: that all columns explain; the inputs
+_FOLLOWED = 2  # rows
+_ENOUGH = 4.0  # times the variance of the residuals
 _FAR = 2.5  # spreads
 _BEYOND = 0.25  # of its range: how far a column is followed out of it
 _MOVE, _JUMP = 0.1, 0.5  # of an input's range
@@ -40,6 +42,7 @@ class Column(Struct):
     knots: Floats = array(REAL, PIECES)  # the first is the low end of its reach
     related: int
     driven: int
+    followed: int  # rows on end in which it was as expected, since an input jumped
     offset: float
     expected: float
     edges: Floats = array(REAL, BINS)
@@ -76,6 +79,8 @@ def arrive(relations: Relations, columns: Sequence[Column], channels: int, row: 
                 relations.moved, column.anchor = 1, value
             if abs(value - column.value) > _JUMP * width:
                 relations.jumps += 1
+                for own in range(channels):
+                    columns[own].followed = 0
                 relations.settling = min(SETTLING, relations.offered // (4 * relations.jumps))
         column.value = value
         reached = clip(value, column.knots[0], column.high + _BEYOND * width)
@@ -88,7 +93,7 @@ def arrive(relations: Relations, columns: Sequence[Column], channels: int, row: 
 @kernel
 def residual(relations: Relations, column: Column, columns: int) -> float:
     """In spreads. NaN if nothing is expected of this channel just now."""
-    if not column.related or relations.unfamiliar or (column.driven and relations.settling):
+    if not column.related or relations.unfamiliar:
         return math.nan
     fitted = column.offset
     for term in range(min(relations.pieces * columns, TERMS)):
@@ -97,9 +102,11 @@ def residual(relations: Relations, column: Column, columns: int) -> float:
     for edge in range(1, BINS):
         place += fitted > column.edges[edge]
     column.expected = column.low + fitted / column.scale
-    return clip(
-        (column.value - column.expected) * column.scale / column.spreads[place], -1e15, 1e15
-    )
+    spreads = (column.value - column.expected) * column.scale / column.spreads[place]
+    if column.driven and relations.settling and column.followed < _FOLLOWED:
+        column.followed = column.followed + 1 if abs(spreads) < 2 * _FAR else 0
+        return math.nan
+    return clip(spreads, -1e15, 1e15)
 
 
 @kernel
@@ -115,18 +122,19 @@ def rests(relations: Relations, column: Column) -> bool:
     """Whether the inputs explain that a channel stays at one end of its range."""
     near = _MOVE * (column.high - column.low)
     at_end = not column.low + near < column.value < column.high - near
-    expected = relations.settling > 0 or abs(column.value - column.expected) < near / 2
+    following = relations.settling > 0 and column.followed < _FOLLOWED
+    expected = following or abs(column.value - column.expected) < near / 2
     return bool(relations.unfamiliar or (column.driven and at_end and expected))
 
 
 @kernel
 def offer(relations: Relations, columns: Sequence[Column], normal: bool) -> None:
     """Keep the row by chance (Vitter's reservoir), or surely if it shows what new inputs bring."""
-    forced = 0 < relations.unfamiliar <= _ACQUAINTANCE - SETTLING // 2
+    forced = relations.unfamiliar > 0
     if relations.unfamiliar:
         relations.unfamiliar -= 1
         relations.due = relations.offered + relations.unfamiliar
-    if not normal or (relations.settling and not forced):
+    if not normal:
         return
     place = relations.offered
     if place >= ROWS:
@@ -155,33 +163,23 @@ def fit(relations: Any, columns: NDArray[Any], channels: int) -> None:
     knots[:, 0] = low - _BEYOND * (high - low)
     sample = np.clip(columns["sample"][:, :rows].T, low, high)
     terms = (np.maximum(sample[:, :, None] - knots, 0) * scale[:, None]).reshape(rows, -1)
-    own, kept = np.arange(channels), np.ones(rows, bool)
-    for _ in range(2 if width > channels else 1):  # the second time without the wildest rows
-        means = terms[kept].mean(axis=0)
-        covariance = np.cov(terms[kept], rowvar=False, bias=True)
-        covariance += np.diag(_RIDGE * covariance.diagonal() + 1e-12)
-        # The rows of the inverse that belong to a column give its regression on all the others.
-        inverse = np.linalg.inv(covariance).reshape(width, pieces, width, pieces)[:channels]
-        weights = -np.linalg.solve(inverse[own, :, own], inverse.reshape(channels, pieces, -1))[
-            :, 0
-        ]
-        weights.reshape(channels, width, pieces)[own, own] = 0
-        targets, fitted = (terms - means)[:, own * pieces], (terms - means) @ weights.T
-        errors = np.abs(targets - fitted) * rows / (rows - (width - 1) * pieces)  # as on new rows
-        used, wildness = kept, (errors / (errors.mean(axis=0) + 1e-3)).max(axis=1)
+    kept = np.ones(rows, bool)
+    if width > channels:  # a fault that inputs reveal may be among the rows, so the wildest go
+        errors = np.abs(_regress(terms, channels, pieces)[1])
+        wildness = (errors / (errors.mean(axis=0) + 1e-3)).max(axis=1)
         kept = wildness <= max(3, np.quantile(wildness, 0.75))
-    terms, targets, fitted, errors = terms[used] - means, targets[used], fitted[used], errors[used]
-    rows, variance = len(terms), targets.var(axis=0)
-    driven = terms[:, channels * pieces :]
-    inputs = covariance[channels * pieces :, channels * pieces :]
-    by_inputs = (driven @ np.linalg.solve(inputs, driven.T @ targets / rows)).var(axis=0)
+    terms, rows = terms[kept], int(kept.sum())
+    weights, residuals, driven = _regress(terms, channels, pieces)
+    means, own = terms.mean(axis=0), np.arange(channels)
+    fitted, variance = (terms - means) @ weights.T, terms[:, own * pieces].var(axis=0)
+    errors = np.abs(residuals) * rows / max(rows - (width - 1) * pieces, 1)  # as on new rows
 
     relations["pieces"] = pieces
     columns["low"], columns["high"], columns["scale"] = low, high, scale
     columns["knots"][:, :pieces] = knots
     watched, centres = columns[:channels], means[own * pieces] - _BEYOND
     watched["related"] = (errors**2).mean(axis=0) < (1 - _RELATED) * variance
-    watched["driven"] = watched["related"] & (by_inputs > _DRIVEN * variance)
+    watched["driven"] = watched["related"] & driven
     watched["weights"][:, : width * pieces] = weights
     watched["offset"] = centres - weights @ means
     order, starts = np.argsort(fitted, axis=0, kind="stable"), np.arange(BINS) * rows // BINS
@@ -190,3 +188,24 @@ def fit(relations: Any, columns: NDArray[Any], channels: int) -> None:
     bins = np.split(np.take_along_axis(errors, order, 0), starts[1:])
     spreads = np.array([np.sort(part, axis=0)[len(part) * 2 // 3] for part in bins])
     watched["spreads"] = (spreads + spreads.mean(axis=0) / 4 + errors.mean(axis=0) / 8 + 1e-3).T
+
+
+def _regress(terms: Floats, channels: int, pieces: int) -> tuple[Floats, Floats, Any]:
+    """Each channel's weights and residuals, and whether the inputs alone explain most of it."""
+    terms, own, first = terms - terms.mean(axis=0), np.arange(channels), channels * pieces
+    covariance = terms.T @ terms / len(terms)
+    covariance += np.diag(_RIDGE * covariance.diagonal() + 1e-12)
+    # The rows of the inverse that belong to a column give its regression on all the others.
+    inverse = np.linalg.inv(covariance)[:first].reshape(channels, pieces, -1, pieces)
+    weights = -np.linalg.solve(inverse[own, :, own], inverse.reshape(channels, pieces, -1))[:, 0]
+    weights.reshape(channels, -1, pieces)[own, own] = 0
+    alone = np.zeros_like(weights)
+    alone[:, first:] = np.linalg.solve(
+        covariance[first:, first:], covariance[first:, own * pieces]
+    ).T
+    targets, by_inputs = terms[:, own * pieces], terms @ alone.T
+    # Where the inputs do about as well, one channel's fault should not be blamed on another.
+    enough = (targets - by_inputs).var(axis=0) < _ENOUGH * (targets - terms @ weights.T).var(axis=0)
+    driven = by_inputs.var(axis=0) > _DRIVEN * targets.var(axis=0)
+    weights = np.where((enough & driven)[:, None], alone, weights)
+    return weights, targets - terms @ weights.T, driven

@@ -39,11 +39,13 @@ from phasewatch.alarms.detectors.gauges import (
     ERROR,
     FIRST_DEPARTURE,
     LEVEL,
+    LONG_LEVEL,
     LOUDNESS,
     OUTAGE,
     RELATION,
     SCALES,
     SHAPE,
+    SHORT_SHAPE,
     WINDOWS,
     Cue,
     Plan,
@@ -99,10 +101,12 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
 @kernel
 def holds_shapes(channel: Channel) -> bool:
     """Whether no shape may be learnt now, as an odd one would soon be its own precedent."""
-    held = False
+    held = bool(channel.taken[SHORT_SHAPE] < WINDOWS[SHORT_SHAPE])  # or one would go unseen
     for place in range(FRESH, TRACKS):
         track = channel.tracks[place]
-        odd = track.aspect == SHAPE and track.score >= GRAVER
+        odd = track.aspect == ERROR or (
+            track.score >= GRAVER and (place == FRESH or track.aspect == SHAPE)
+        )
         held |= track.open > track.hushed and odd
     return held
 
@@ -142,7 +146,8 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
     begin(channel, fresh, ANOMALY, LEVEL if sudden else plan.aspect, onset, time)
     fresh.gauge, fresh.value = lead, course.value
     fresh.expected = course.predicted if plan.window == 1 else course.means[LOCAL]
-    if plan.window == 1 and abs(course.value - course.predicted) < abs(course.step) / 2:
+    foreseen = abs(course.value - course.predicted) < abs(course.step) / 2
+    if foreseen or abs(course.predicted - course.means[LOCAL]) < course.steps[1]:
         fresh.expected = course.means[LOCAL]
     if plan.cue == Cue.LEVEL.value and abs(course.value - fresh.expected) < channel.normal.span / 4:
         fresh.expected = channel.limits.centre[lead]
@@ -150,6 +155,7 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
         fresh.expected = course.means[LONG] + course.beat.height
     history = max((plan.cue - Cue.DISTANCE.value) % len(SCALES) - 1, 0) if plan.reach else 0
     fresh.precedent = channel.shapes.histories[history].nearest
+    fresh.jump, fresh.stayed = course.value - fresh.expected, 0
     for i in range(3):
         fresh.means[i] = course.means[i]
     for gauge in range(COUNT_OF_GAUGES):
@@ -164,6 +170,7 @@ def _follow_fresh(
     fresh, limits, value = channel.tracks[FRESH], channel.limits, channel.course.value
     first = plans[fresh.gauge % COUNT_OF_GAUGES]
     fresh.samples += 1
+    fresh.stayed += (value - fresh.means[NEAR]) / fresh.jump > 0.5
     if fresh.samples == 1 or not channel.paused:
         pause(channel)
     if channel.paused and first.aspect != ERROR:
@@ -174,7 +181,7 @@ def _follow_fresh(
         plan, score = plans[gauge], channel.scores[gauge]
         channel.totals[gauge] += min(max(score, -1.5), 1.5)
         highest = max(highest, abs(score))
-        if abs(score) <= LINGERING or (plan.reach and not first.reach):
+        if abs(score) <= LINGERING or plan.reach > first.reach:
             continue
         if plan.window >= BRIEF and not plan.early and abs(channel.totals[gauge]) > 1.2 * weight:
             witness, weight = gauge, abs(channel.totals[gauge])
@@ -200,16 +207,16 @@ def _follow_fresh(
     lasting &= witness != fresh.gauge or first.window >= BRIEF
     if slow >= 0 or lasting or fresh.held > RESTLESS + 3 * first.reach:
         _stand(channel, plans, rule, slow if slow >= 0 else witness, moment)
-    elif fresh.samples - fresh.held > _lull(channel, rule):
+    elif fresh.samples - fresh.held > _lull(channel):
         finish(channel, fresh)
         restart(channel, float(BRIEF))
         channel.course.means[NEAR] = value
 
 
 @kernel
-def _lull(channel: Channel, rule: Rule) -> int:
+def _lull(channel: Channel) -> int:
     """The calm that ends an episode. Among many rows, events that near are seldom unrelated."""
-    return int(min(max(channel.course.seen // 100, rule.k[13]), rule.k[14]))
+    return min(max(channel.course.seen // 100, LASTING // 4), LASTING)
 
 
 @kernel
@@ -226,15 +233,27 @@ def _describe_fresh(channel: Channel, fresh: Track) -> None:
 
 @kernel
 def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, moment: Moment) -> None:
-    fresh, plan, limits = channel.tracks[FRESH], plans[gauge], channel.limits
+    fresh, limits = channel.tracks[FRESH], channel.limits
+    distance = channel.cues[plans[SHORT_SHAPE].cue] - limits.centre[SHORT_SHAPE]
+    if plans[gauge].aspect == ERROR and distance * channel.gains[HIGH, SHORT_SHAPE] > LINGERING:
+        gauge, channel.totals[SHORT_SHAPE] = SHORT_SHAPE, 1.0  # the predictor would soon learn it
+    plan = plans[gauge]
     fresh.gauge, fresh.cue, fresh.centre = gauge, plan.cue, limits.centre[gauge]
     fresh.reach = limits.bounds[HIGH if channel.totals[gauge] > 0 else LOW, gauge] - fresh.centre
+    stayed = fresh.aspect == LEVEL and fresh.stayed > 0.8 * fresh.samples > BRIEF
+    if stayed and plan.aspect in (LOUDNESS, ERROR):  # a step within the range of a cycle
+        plan = plans[LONG_LEVEL]
+        fresh.gauge, fresh.cue, fresh.centre = LONG_LEVEL, plan.cue, fresh.means[LONG]
+        fresh.reach = _RETURN * fresh.jump
     fresh.kind = MISSING if plan.aspect == OUTAGE else SHIFT
     if plan.cue == Cue.DEPARTURE.value:
         fresh.cue, fresh.centre = Cue.LEVEL.value, fresh.means[LONG] + fresh.centre
     if fresh.cue == Cue.LEVEL.value:
         fresh.value = channel.figures[gauge] if fresh.samples == 1 else channel.course.value
-        fresh.expected = fresh.centre if fresh.samples == 1 else fresh.means[LONG]
+        if fresh.samples == 1:
+            fresh.expected = fresh.centre
+        elif abs(fresh.expected - fresh.means[LONG]) < 2 * channel.course.steps[1]:
+            fresh.expected = fresh.means[LONG]
         if plan.early:
             fresh.kind = TREND
     elif plan.aspect in (LOUDNESS, ERROR, OUTAGE):
@@ -292,10 +311,14 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
             continue
         plan = plans[track.gauge % COUNT_OF_GAUGES]
         size = (channel.cues[track.cue % CUES] - track.centre) / track.reach
+        far_side = channel.normal.limits.bounds[LOW if track.reach > 0 else HIGH, 0]
+        far_side += track.centre - channel.normal.limits.centre[0]
+        if track.cue == Cue.LEVEL.value and (course.value - far_side) * track.reach < 0:
+            continue  # it has not come back, but gone out the other way
         track.samples += 1
         # Page's cumulative sum for the way back gives both the decision and its date.
         track.deficit = max(track.deficit + _RETURN - size, 0.0)
-        patience = max(2 * plan.window, _lull(channel, rule), min(track.samples // 8, 4 * LASTING))
+        patience = max(2 * plan.window, _lull(channel), min(track.samples // 8, 4 * LASTING))
         if track.deficit == 0:
             track.end = moment.row + 1
         if track.cue == Cue.LEVEL.value or track.aspect == RELATION:
@@ -311,6 +334,8 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
                 course.followed = 2**30
             course.settling = _ECHO_IN_ERRORS
             course.means[NEAR], channel.calm = course.value, BRIEF // 2
+            if track.cue == Cue.LEVEL.value:
+                memory.clear(channel.recent)
             restart(channel, math.inf)
             review(channel, plans, rule, moment.pinned > 0)
     channel.returning = channel.returning + 1 if returning else 0
