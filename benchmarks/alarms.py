@@ -68,14 +68,18 @@ class Corpora:
             return {name: predicted(values, **told) for name, (values, _) in recordings.items()}
 
         def drift():
-            found = (scan(v, alarms=False, last_window=False, **told) for v, _ in recordings.values())
-            return dict(zip(recordings, ([a.index - 1 for a in f.alarms] for f in found), strict=True))
+            found = (
+                scan(v, alarms=False, last_window=False, **told) for v, _ in recordings.values()
+            )
+            return dict(
+                zip(recordings, ([a.index - 1 for a in f.alarms] for f in found), strict=True)
+            )
 
         runs, drifts = self.kept(f"{corpus}-rows", predict), self.kept(f"{corpus}-drift", drift)
         return {name: raised(*runs[name], **options) + drifts[name] for name in names or runs}
 
     def score(self, corpus, alarms):
-        """The result in words, and as the share of its incidents that is left after false alarms."""
+        """The result in words, and as a share of its incidents, less the false alarms."""
         scorer = self.scorer
         recordings = {n: one for n, one in scorer["load"](corpus).items() if n in alarms}
         if corpus in ("nab", "cloud"):
@@ -87,7 +91,9 @@ class Corpora:
             hits, count = int(np.sum(delays <= within)), len(delays)
             text = f"{hits} of {count}, {false} early"
         else:
-            hits, count, delay, false = scorer["caught"](recordings, alarms, scorer["healthy"](corpus))
+            hits, count, delay, false = scorer["caught"](
+                recordings, alarms, scorer["healthy"](corpus)
+            )
             after = f" after {delay:g}" if hits and corpus in ("chemical", "waterworks") else ""
             text = f"{hits} of {count}{after}, {false} false"
         return text, (hits - FALSE_ALARM * false) / count
@@ -114,13 +120,19 @@ class Corpora:
         for corpus in CORPORA:
             others = {s: sum(r[c][1] for c in r if c != corpus) for s, r in results.items()}
             best = max(others, key=others.get)
-            yield f"`{corpus}`", ", ".join(f"{factor:g}" for factor in best), results[best][corpus][0]
+            yield (
+                f"`{corpus}`",
+                ", ".join(f"{factor:g}" for factor in best),
+                results[best][corpus][0],
+            )
 
     def peers(self):
         """On every third of the short recordings, as the peers are slow."""
         parts = {}
         for corpus, longest in (("shapes", 12_000), ("nab", 5000)):
-            short = [(n, v) for n, (v, _) in self.scorer["load"](corpus).items() if len(v) <= longest]
+            short = [
+                (n, v) for n, (v, _) in self.scorer["load"](corpus).items() if len(v) <= longest
+            ]
             parts[corpus] = dict(short[::3])
         ours = [self.score(corpus, self.alarms(corpus, part))[0] for corpus, part in parts.items()]
         yield "phasewatch", *ours, next(cost())[1]

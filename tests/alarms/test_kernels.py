@@ -50,7 +50,9 @@ def test_the_memory_holds_block_extremes_and_crossings_taken_plainly(recording):
     np.testing.assert_allclose(memory["blocks"][:, 0, :20], plain, atol=1e-5)
     centre = np.median(plain[2])
     assert memory["limits"]["centre"][0] == pytest.approx(centre, abs=1e-5)
-    assert memory["crossings"][0] == pytest.approx(np.sum(np.diff(blocks.ravel() > centre)), rel=0.05)
+    assert memory["crossings"][0] == pytest.approx(
+        np.sum(np.diff(blocks.ravel() > centre)), rel=0.05
+    )
     high, low = memory["limits"]["bounds"][:, 0]
     assert low < np.sort(plain[1])[1] and np.sort(plain[0])[-2] < high
 

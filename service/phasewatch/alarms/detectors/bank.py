@@ -22,7 +22,8 @@ Past = tuple[Floats, Floats, Floats | None]
 """A log's values, the predictor's rows for them, and their times."""
 
 VERSION = 4
-CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.85, 0.08)}
+# What multiplies the margins of all the gauges, and of the keen ones.
+CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.95, 0.15)}
 CROWDING = 0.50  # the margin for each factor of e in channels
 LAPSE = 8  # times its age then, up to which a channel tolerates the peaks of a learnt episode
 PLANS = gauges.plans(gauges.GAUGES)

@@ -59,7 +59,9 @@ class Gauge(NamedTuple):
 def _shapes(cue: Cue, shortest: tuple[float, float], others: tuple[float, float]) -> list[Gauge]:
     units = cue == Cue.DISTANCE
     return [
-        Gauge(cue + i, n, "shape", *(others if i else shortest), units, False, n, keen=units and not i)
+        Gauge(
+            cue + i, n, "shape", *(others if i else shortest), units, False, n, keen=units and not i
+        )
         for i, n in enumerate(SCALES)
     ]
 

@@ -26,7 +26,7 @@ _MANY, _COMMON, _MODEST = 9, 2000, 4.0  # or that, for so many whose score is un
 _SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
 
 MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
-# Ages at which that is e times as high: at all, for each other way of standing out, for each repeat.
+# Ages at which that is e times as high: by itself, for each unlike episode, and for each repeat.
 YOUTH, BURDEN, REPEAT = 150, 2500, 400
 
 

@@ -13,9 +13,11 @@ from collections.abc import Sequence
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     ERROR,
-    LEVEL, LOUDNESS,
+    LEVEL,
+    LOUDNESS,
     OUTAGE,
     QUICKEST,
+    RELATION,
     Plan,
 )
 from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, Vector, array, kernel
@@ -209,6 +211,8 @@ def _reach(memory: Memory, plan: Plan, rule: Rule, side: int, gauge: int, floor:
     peak = min(ranked[0], 2 * second)  # one glitch must not set it
     if caution >= rule.caution:
         peak = 0.5 * peak + 0.4 * second + 0.1 * ranked[max(2, count // 4)]
+    if plan.aspect == RELATION:  # residuals come in spreads, however calm the first ones were
+        peak = max(peak, 3 / math.sqrt(plan.window) + (0 if plan.both_sides else 0.8 - centre))
     scatter = 1 - ranked[count // 2] / second if second > 0 else 0.0
     age = math.log(min(max(known / _MATURE, 1.0), BLOCKS))
     doubt = _doubt(memory, plan, gauge)

@@ -147,7 +147,7 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
     fresh.gauge, fresh.value = lead, course.value
     fresh.expected = course.predicted if plan.window == 1 else course.means[LOCAL]
     foreseen = abs(course.value - course.predicted) < abs(course.step) / 2
-    if foreseen or abs(course.predicted - course.means[LOCAL]) < course.steps[1]:
+    if foreseen or course.settling or abs(course.predicted - course.means[LOCAL]) < course.steps[1]:
         fresh.expected = course.means[LOCAL]
     if plan.cue == Cue.LEVEL.value and abs(course.value - fresh.expected) < channel.normal.span / 4:
         fresh.expected = channel.limits.centre[lead]
@@ -192,7 +192,8 @@ def _follow_fresh(
             fresh.held = fresh.samples
             alike = plan.aspect == first.aspect and plan.cue != Cue.JOLT.value
             out |= plan.window <= first.window and (alike or gauge == fresh.gauge)
-            out |= abs(score) >= 1 and moment.row - fresh.end > _ECHO + first.reach
+            late = moment.row - fresh.end > _ECHO + first.reach
+            out |= late and abs(score) >= min(GRAVER, fresh.score)
     if out:
         fresh.held, fresh.end = fresh.samples, max(moment.row + 1 - first.reach, fresh.onset + 1)
         fresh.end_time = moment.time - (moment.row - fresh.end) * (moment.time - moment.before)
