@@ -13,7 +13,7 @@ from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 
 from phasewatch.api.problems import influx_error
-from phasewatch.connectors.inputs.line_protocol import read
+from phasewatch.connectors.inputs.line_protocol import Malformed, read
 from phasewatch.connectors.inputs.points import PASSING, Points
 from phasewatch.refusal import Refusal
 from tests.server import Server
@@ -26,8 +26,8 @@ NAMES = st.text('ab ,="#/é\\', min_size=1, max_size=6).filter(lambda name: name
 def parse(body, limit=np.inf):
     points, faults = Points("test"), {}
     for number, point in read(body, "s"):
-        if isinstance(point, str):
-            faults[number] = point
+        if isinstance(point, Malformed):
+            faults[number] = point.why
         else:
             points.add(number, point)
     return points.gather(limit), faults
@@ -193,6 +193,23 @@ def test_a_line_that_its_session_refuses_is_blamed_and_costs_no_other(server):
     assert "the other lines are stored: line 2: session 'blamed'" in answer.json()["message"]
     assert history(server, "blamed")["times"] == [1, 3]
     assert "no line is stored" in write(server, ["nonsense"]).json()["message"]
+
+
+def test_a_session_counts_its_malformed_lines_and_text_whether_in_memory_or_not(tmp_path):
+    def readings(id):
+        return server.http.get(f"/v1/sessions/{id}").json()["readings"]
+
+    with Server(tmp_path) as server:
+        server.http.post("/v1/sessions", json={"id": "idle"})
+        write(server, ['m v=1,mode="auto" 1', 'm mode="off" 2', 'log line="x" 1'], bucket="a")
+        assert (readings("m")["text"], readings("m")["refused"]) == (2, 0)
+        assert "'mode'" in readings("m")["cause"]
+        write(server, ["m v=NaN 3", "m v=1e999 4", "idle v= 1", "new v= 1"], bucket="a")
+        write(server, ["m v=NaN 3"], bucket="b")
+        write(server, ['m v=2,mode="auto" 5'], bucket="a")
+        assert [readings(id)["refused"] for id in ("m", "idle")] == [2, 1]
+        assert readings("m")["text"] == 3 and "out of range" in readings("m")["cause"]
+        assert server.http.get("/v1/sessions").json()["total"] == 2
 
 
 def test_buckets_keep_their_namesakes_apart_through_a_restart(tmp_path):

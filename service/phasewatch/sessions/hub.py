@@ -52,7 +52,7 @@ class Hub:
         self._resources = Resources(database, self.writer, predicting, WindowPool(), limits)
         self.cache = SessionCache(database, self.peers, self.writer, self._resources)
         self.amender = Amender(self.cache, self.writer)
-        self.ingest = Ingest(self.cache, self.writer, self.peers, self.amender, limits)
+        self.ingest = Ingest(database, self.cache, self.writer, self.peers, self.amender, limits)
         self.upkeep = Upkeep(database, self.peers, self.cache, self.amender, limits)
         self.cache.on_waiting = self.upkeep.catch_up
         self.peers.on_fenced = self.cache.lose_all
@@ -60,6 +60,7 @@ class Hub:
             "hand_over": self.cache.hand_over,
             "deleted": self.cache.forget,
             "write": self.ingest.write_forwarded,
+            "count": self.ingest.count_forwarded,
             "review": lambda _, id: self._review(id),
             "amend": self._amend_forwarded,
         }

@@ -19,10 +19,13 @@ from phasewatch.sessions.commit import Writer
 from phasewatch.sessions.live import FRAME_SAMPLES, LiveSession
 from phasewatch.sessions.session import Frame, unseen
 from phasewatch.signals.samples import Floats
+from phasewatch.store import catalogue, claims
 from phasewatch.store.claims import Claim, Elsewhere
+from phasewatch.store.database import Database
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits, SessionOptions
+from phasewatch.store.saved import Unstored
 from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100
@@ -83,6 +86,7 @@ _Result = _Receipt | Outcome | Elsewhere | None
 class Ingest:
     def __init__(
         self,
+        database: Database,
         cache: SessionCache,
         writer: Writer,
         peers: Peers,
@@ -92,7 +96,7 @@ class Ingest:
         self.profile: Callable[[SessionOptions], SessionOptions] = lambda options: options
         """Has the last word on the options of a session that a connector creates or widens."""
         self._cache, self._writer, self._peers = cache, writer, peers
-        self._amender, self._limits = amender, limits
+        self._database, self._amender, self._limits = database, amender, limits
         self._unanswered: dict[str, _Untimed] = {}
         """Those whose write then failed."""
 
@@ -126,6 +130,29 @@ class Ingest:
             else None
             for result in await self._store(batches, {})
         ]
+
+    async def count(self, counts: Sequence[Unstored]) -> None:
+        """Show in these sessions what was not stored, wherever they are held."""
+        await self._peers.wherever("count", counts, self._count, list)
+
+    async def count_forwarded(self, _: int, body: Any) -> list[bool | None]:
+        results = await self._count([Unstored(*each) for each in body])
+        return [result is True or None for result in results]
+
+    async def _count(self, counts: Sequence[Unstored]) -> list[Elsewhere | bool]:
+        absent, results = [], dict[Unstored, Elsewhere | bool]()
+        for each in counts:
+            if live := self._cache.held(each.id):
+                live.session.order.intake.count(each)
+                if each.refused:
+                    live.checkpoint()
+            else:
+                absent.append(each)
+        for first in range(0, len(absent), PARKED_AT_ONCE):
+            some = absent[first : first + PARKED_AT_ONCE]
+            found = await self._database.write(claims.count_unstored, self._peers.me, some)
+            results |= zip(some, found, strict=True)
+        return [results.get(each, True) for each in counts]
 
     async def post(self, id: str, parse: Parser, read: Reader) -> Posted:
         """A frame is stored or leaves no trace. With no new row it leaves the producer alone."""
@@ -279,8 +306,11 @@ class Ingest:
 
     async def _add_channels(self, live: LiveSession, names: tuple[str, ...]) -> None:
         options = live.session.options
+        # Profiles go by the labels, which any process may have changed since it was loaded.
+        labels = catalogue.options_of(await self._database.read(catalogue.find, options.id)).labels
         try:
-            wider = SessionOptions(**dict(options) | {"channels": options.watched + names})
+            changes = {"channels": options.watched + names, "labels": labels}
+            wider = SessionOptions(**dict(options) | changes)
             wanted = self.profile(wider)
         except ValueError as error:
             raise invalid(error) from None

@@ -21,7 +21,7 @@ from phasewatch.store import catalogue, journal, replicas, segments, tables
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows, Shape, Tail, arranged
 from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Entry, Pace, Saved
+from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Entry, Intake, Pace, Saved, Unstored
 from phasewatch.store.tables import sessions, snapshots, summaries
 
 logger = logging.getLogger(__name__)
@@ -172,6 +172,26 @@ def park(
     tables.update(connection, sessions, heads)
     journal.append(connection, position, entries, time.time())
     return {rows[entry.key].id for entry in entries}
+
+
+def count_unstored(
+    connection: Connection, me: int | None, counts: Sequence[Unstored]
+) -> list[Elsewhere | bool]:
+    """Add to the counts of sessions without loading them, unless another process holds them."""
+    others = set(connection.scalars(_ENROLLED)) - {me}
+    heads = {row.id: row for row in connection.execute(_HEADS, {"ids": [c.id for c in counts]})}
+    held = {id: Elsewhere(row.owner) for id, row in heads.items() if row.owner in others}
+    free = catalogue.lock(connection, [row.key for id, row in heads.items() if id not in held])
+    found = connection.execute(
+        select(*summaries.c["key", "intake"]).where(summaries.c.key.in_(free))
+    )
+    intakes = {free[key].id: Intake.from_json(text) for key, text in found}
+    for each in counts:
+        if intake := intakes.get(each.id):
+            intake.count(each)
+    changes = [{"which": heads[id].key, "intake": each.to_json()} for id, each in intakes.items()]
+    tables.update(connection, summaries, changes)
+    return [held.get(each.id, True) for each in counts]
 
 
 def _damaged(result: object) -> bool:

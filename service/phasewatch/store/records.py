@@ -20,6 +20,7 @@ class Readings(BaseModel):
     repeated: int = Field(description="Passed over, since they were stored already.")
     refused: int = Field(description="Not stored; their sender was told why.")
     cause: str | None = Field(description="What was the matter with the latest of these.")
+    text: int = Field(description="Fields that held no number, and were left out of their rows.")
 
 
 class SessionInfo(Gains, SessionOptions):

@@ -99,6 +99,15 @@ class Snapshot(NamedTuple):
     state: bytes
 
 
+class Unstored(NamedTuple):
+    """What a connector was sent for a session, and could not make rows of."""
+
+    id: str
+    refused: int
+    text: int
+    cause: str
+
+
 @dataclass(slots=True)
 class Intake:
     """What has become of a session's rows, and what it has learnt of their sender."""
@@ -107,7 +116,9 @@ class Intake:
     repeated: int = 0
     refused: int = 0
     cause: str | None = None
-    """Of the latest row that was one of those three."""
+    """Of the latest row that was one of those three, or else of the latest `text`."""
+    text: int = 0
+    """Fields that held no number."""
     allowance: float = 0.0
     """The seconds of signal by which a row may be overtaken, and still be watched in order."""
     arrived: float = 0.0
@@ -139,6 +150,13 @@ class Intake:
 
     def to_json(self) -> str:
         return orjson.dumps(self).decode()
+
+    def count(self, unstored: Unstored) -> None:
+        """Many devices send text with every row, which must not hide a graver cause."""
+        if unstored.refused or not (self.late or self.repeated or self.refused):
+            self.cause = unstored.cause
+        self.refused += unstored.refused
+        self.text += unstored.text
 
     def line(self, count: int, last_time: float | None) -> float:
         """The time that a row must be after to be watched next."""

@@ -18,7 +18,7 @@ from phasewatch.api.service import ServiceDep
 from phasewatch.api.transport.bodies import PIECE, receive_file
 from phasewatch.connectors.inputs import line_protocol
 from phasewatch.connectors.inputs.line_protocol import Precision
-from phasewatch.connectors.inputs.points import Points
+from phasewatch.connectors.inputs.points import Point, Points
 from phasewatch.refusal import Refusal
 from phasewatch.store.options import Text
 
@@ -78,15 +78,17 @@ async def write_lines(
         if body.count(b"\n") > MAX_LINES:
             raise Refusal("too_large", f"a write holds at most {MAX_LINES:,} lines")
         for number, point in line_protocol.read(body, query.precision, query.destination):
-            if isinstance(point, str):
-                malformed[number] = point
-            else:
+            if isinstance(point, Point):
                 points.add(number, point)
+                continue
+            malformed[number] = point.why
+            if point.series:
+                points.add_malformed(point.series, point.why)
         points.gather(MAX_RECORDING)
 
     async with service.large_writes if len(head) == PIECE else nullcontext():
         await service.parsing.run(parse)
-        refused = await points.write(service.hub, await points.place(service.series))
+        refused = await points.write(service.series, await points.place(service.series))
     metrics.BAD_MESSAGES.labels(line_protocol.SOURCE).inc(len(malformed))
     if not (malformed or refused):
         return Response(status_code=204, headers=HEADERS)

@@ -7,8 +7,10 @@ and a quoted text may hold line breaks.
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
-from typing import Literal
+from itertools import repeat
+from typing import Literal, NamedTuple
 
 from phasewatch.connectors.inputs.points import Fields, Point
 from phasewatch.connectors.inputs.series import Series, session_id
@@ -34,11 +36,13 @@ _TRUTH = r"true|True|TRUE|false|False|FALSE|[tTfF]"
 _FIELD = rf"{_NAME}=(?:{_NUMBER}|{_TRUTH}|{_TEXT})"
 _SERIES = rf"[ \t]*+(?!#)({_MEASUREMENT}(?:,{_NAME}={_NAME})*+) ++"
 _FIELDS = rf"({_FIELD}(?:,{_FIELD})*+)"
+_EQUALS = repeat("=")
 _END = r"[ \t\r]*+\n"
 
 _line = re.compile(rf"{_SERIES}{_FIELDS}(?: ++(-?\d{{1,19}}+))?{_END}", re.ASCII).match
 _nothing = re.compile(rf"[ \t]*+(?:#[^\n]*+)?{_END}").match
-_fields = re.compile(rf"({_NAME})=(?:({_NUMBER})|({_TRUTH})|{_TEXT}),?", re.ASCII).findall
+_start = re.compile(_SERIES).match
+_fields = re.compile(rf"({_NAME})(=)({_TEXT}|[^,]++),?").findall
 _tags = re.compile(rf",({_NAME})=({_NAME})").findall
 # Each is a longer start of a line. The first that a bad line fails says what it lacks.
 _FAULTS = (
@@ -50,7 +54,15 @@ _FAULTS = (
 )
 
 
-def read(body: bytes, precision: Precision, bucket: str = "") -> Iterator[tuple[int, Point | str]]:
+class Malformed(NamedTuple):
+    why: str
+    series: Series | None
+    """If the line is sound that far."""
+
+
+def read(
+    body: bytes, precision: Precision, bucket: str = ""
+) -> Iterator[tuple[int, Point | Malformed]]:
     """Each line's number, with its point or what is wrong with it. It costs only itself."""
     text = body.decode(errors="surrogateescape") + "\n"
     ticks, seconds = TICKS[precision]
@@ -61,12 +73,12 @@ def read(body: bytes, precision: Precision, bucket: str = "") -> Iterator[tuple[
             try:
                 yield number, _point(found[1], found[2], found[3], ticks, seconds, bucket)
             except ValueError as error:
-                yield number, str(error)
+                yield number, _malformed(str(error), found[0], bucket)
             number += text.count("\n", at, stop)
         else:
             stop = text.index("\n", at) + 1
             if not _nothing(text, at, stop):
-                yield number, _fault(text[at:stop])
+                yield number, _malformed(_fault(line := text[at:stop]), line, bucket)
             number += 1
         at = stop
 
@@ -84,18 +96,20 @@ def _point(key: str, pairs: str, stamp: str | None, ticks: int, seconds: int, bu
     series = (_cached_series if len(key) <= CACHED_LENGTH else _series)(key, bucket)
     fields: Fields = {}
     passed_over = []
-    for name, digits, truth in _fields(pairs):
+    plain = '"' not in pairs and "\\" not in pairs  # and so far quicker to take apart
+    parts = map(str.partition, pairs.split(","), _EQUALS) if plain else _fields(pairs)
+    for name, _, given in parts:
         if not name.isidentifier() or len(name) > MAX_NAME:
             name = _unescaped(name)
-        if truth:
-            fields[name] = float(truth[0] in "tT")
-        elif not digits:
+        if given >= "A":  # a number or a quote sorts before every letter
+            fields[name] = float(given[0] in "tT")
+        elif given[0] == '"':
             passed_over.append(name)
-        elif math.isinf(value := float(digits.rstrip("iu"))):
+        elif math.isinf(value := float(given.rstrip("iu"))):
             raise ValueError(f"the field {name[:40]!r} is out of range")
         else:
             fields[name] = value
-    return Point(series, moment, fields, passed_over)
+    return tuple.__new__(Point, (series, moment, fields, passed_over))  # quicker than Point(...)
 
 
 def _series(key: str, bucket: str) -> Series:
@@ -123,6 +137,13 @@ def _checked(name: str) -> str:
     if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", name):
         raise ValueError(f"the name {name[:40]!r} holds a control character, or is not UTF-8")
     return name
+
+
+def _malformed(why: str, line: str, bucket: str) -> Malformed:
+    with suppress(ValueError):
+        if found := _start(line, 0, MAX_LINE):
+            return Malformed(why, _series(found[1], bucket))
+    return Malformed(why, None)
 
 
 def _fault(line: str) -> str:

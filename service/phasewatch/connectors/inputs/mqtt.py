@@ -26,7 +26,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from phasewatch import metrics
 from phasewatch.connectors.inputs import payloads
 from phasewatch.connectors.inputs.points import Places, Point, Points, complain
-from phasewatch.connectors.inputs.series import Key, Series, SeriesIndex
+from phasewatch.connectors.inputs.series import Key, Series, SeriesIndex, session_id
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, words
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
@@ -222,16 +222,16 @@ class Mqtt:
         for number, message in enumerate(messages):
             if time_slice.over():
                 await time_slice.pause()
-            for point in _unless_repeated(message, self._read(message), receipts):
+            for point in _unless_repeated(message, self._read(message, points), receipts):
                 points.add(number, point)
         await asyncio.to_thread(points.gather)
         places = await points.place(index)
         await receipts.record(places)
-        refused = await points.write(index.hub, places, resent=False)  # the receipts see to that
+        refused = await points.write(index, places, resent=False)  # the receipts see to that
         for number, (_, refusal) in refused.items():
             complain("an MQTT message was refused", messages[number].topic, cause=str(refusal))
 
-    def _read(self, message: MQTTMessage) -> list[Point]:
+    def _read(self, message: MQTTMessage, gathered: Points) -> list[Point]:
         topic = message.topic
         if payloads.is_housekeeping(topic) and not self._asks_for(topic):
             logger.debug("an MQTT topic of settings is ignored", extra={"series": topic})
@@ -240,6 +240,7 @@ class Mqtt:
         if trouble:
             metrics.BAD_MESSAGES.labels(SOURCE).inc()
             complain("an MQTT message was passed over", topic, cause=trouble)
+            gathered.add_malformed(Series(session_id(topic), {}), trouble)
         return points
 
     def _asks_for(self, topic: str) -> bool:

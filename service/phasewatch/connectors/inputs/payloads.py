@@ -72,8 +72,8 @@ def _of_lines(topic: str, payload: bytes) -> tuple[list[Point], str]:
     """Telegraf's default."""
     points, faults = [], []
     for number, point in line_protocol.read(payload, "ns"):
-        if isinstance(point, str):
-            faults.append(f"line {number}: {point}")
+        if isinstance(point, line_protocol.Malformed):
+            faults.append(f"line {number}: {point.why}")
         else:
             name = line_protocol.measurement(point.series.id)
             points.append(point._replace(series=_metric(topic, name, dict(point.series.labels))))

@@ -2,9 +2,10 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import chain, repeat
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import numpy as np
 from phasewatch import metrics
 from phasewatch.connectors.inputs.series import Key, Series, SeriesIndex, Sighting, family
 from phasewatch.refusal import Refusal
-from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
 from phasewatch.signals.names import MAX_COLUMNS
+from phasewatch.store.saved import Unstored
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,8 @@ PASSING = ("superseded", "stopping")
 MAX_COMPLAINTS = 10_000
 
 Fields = dict[str, float]
+Slot = float | tuple[float, int]
+"""A row's time, with a number if it gives a field of that time again."""
 Places = Mapping[Key, Series | Refusal]
 
 _TOO_WIDE = Refusal("invalid", f"a session has at most {MAX_COLUMNS} fields")
@@ -47,14 +50,16 @@ class Points:
     def __init__(self, source: str) -> None:
         self._source = source
         self._series: dict[Key, Series] = {}
-        self._timed: dict[Key, dict[tuple[float, int], Fields]] = {}
-        """By time, and by a number for a row that gives a field of that time again."""
+        self._timed: dict[Key, dict[Slot, Fields]] = {}
         self._untimed: dict[Key, list[Fields]] = {}
         self._numbered: list[tuple[int, Fields]] = []
         self._gathered: list[tuple[Key, list[Fields], Batch]] = []
         self._refused: dict[int, tuple[str, Refusal]] = {}
         """By the identity of a row."""
-        self._passed_over = 0
+        self._malformed: dict[Key, list[str]] = defaultdict(list)
+        """What was wrong with each."""
+        self._text: dict[Key, list[str]] = defaultdict(list)
+        """The name of each field that held no number."""
 
     def __len__(self) -> int:
         return len(self._numbered)
@@ -62,15 +67,14 @@ class Points:
     def add(self, number: int, point: Point) -> None:
         """`number` is that of the line or message, by which a refusal is reported."""
         series, moment, fields, passed_over = point
-        for name in passed_over:
-            self._passed_over += 1
-            complain("a field holds no number, and is not stored", family(series.id), field=name)
-        if not fields:
-            return
         key, row = (series.id, series.origin), fields
         self._series[key] = series
+        if passed_over:
+            self._text[key] += passed_over
+        if not fields:
+            return
         if len(fields) > MAX_COLUMNS:
-            self._refuse(series.id, [row], _TOO_WIDE)
+            self._refuse_wide(key, row)
         elif moment is None:
             rows = self._untimed.setdefault(key, [])
             if rows and rows[-1].keys().isdisjoint(fields):
@@ -78,8 +82,8 @@ class Points:
             else:
                 rows.append(row)
         elif (timed := self._timed.get(key)) is None:
-            self._timed[key] = {(moment, 0): row}
-        elif (first := timed.setdefault((moment, 0), row)) is not row:
+            self._timed[key] = {moment: row}
+        elif (first := timed.setdefault(moment, row)) is not row:
             row = (
                 first
                 if first.keys().isdisjoint(fields)
@@ -89,29 +93,35 @@ class Points:
             row.update(fields)
         self._numbered.append((number, row))
 
+    def add_malformed(self, series: Series, why: str) -> None:
+        """A reading that gave no point, which its session is to show."""
+        key = series.id, series.origin
+        self._series.setdefault(key, series)
+        self._malformed[key].append(why)
+
     def gather(self, limit: float = np.inf) -> list[Batch]:
         """Raises Refusal past `limit` samples, missing ones included."""
         shapes = []
         samples: list[float] = []
-        moments: list[float] = []
+        moments: list[Slot] = []
         untimed = ((key, dict(enumerate(rows))) for key, rows in self._untimed.items())
         groups: Iterable[tuple[Key, dict[Any, Fields]]] = chain(self._timed.items(), untimed)
         for place, (key, by_time) in enumerate(groups):
             rows = [*by_time.values()]
             names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
             if len(names) > MAX_COLUMNS:
-                names = self._narrow(key[0], by_time)
+                names = self._narrow(key, by_time)
                 rows = [*by_time.values()]
             if len(samples) + len(rows) * len(names) > limit:
                 raise Refusal("too_large", "the rows hold too many samples; send fewer at a time")
             timed = place < len(self._timed)
             shapes.append((key, rows, names, len(samples), len(moments) if timed else None))
             if timed:
-                moments += map(itemgetter(0), by_time)
+                moments += by_time
             for row in rows:
                 samples += row.values() if len(rows) == 1 else map(row.get, names, repeat(np.nan))
         # Views of two arrays cost a fraction of two arrays for each session.
-        values, stamps = np.array(samples), np.array(moments, float)
+        values, stamps = np.array(samples), np.array(_times(moments), float)
         for key, rows, names, start, first in shapes:
             table = values[start : start + len(rows) * len(names)].reshape(len(rows), -1)
             times = None if first is None else stamps[first : first + len(rows)]
@@ -123,7 +133,7 @@ class Points:
         return await index.place([key for key, _, _ in self._gathered], self._sighting)
 
     async def write(
-        self, hub: Hub, places: Places, resent: bool = True
+        self, index: SeriesIndex, places: Places, resent: bool = True
     ) -> dict[int, tuple[str, Refusal]]:
         """Store and count the rows. Returns the session and refusal of each number that failed."""
         batches, their_rows = [], []
@@ -135,7 +145,7 @@ class Points:
                 batches.append(batch._replace(id=place.id, labels=place.labels) if moved else batch)
                 their_rows.append(rows)
         taken = skipped = 0
-        outcomes = await hub.write(batches, resent)
+        outcomes = await index.hub.write(batches, resent)
         for batch, rows, outcome in zip(batches, their_rows, outcomes, strict=True):
             taken += outcome.taken
             skipped += outcome.repeated
@@ -147,28 +157,53 @@ class Points:
         refused = self._refused
         for name, count in {"taken": taken, "skipped": skipped, "refused": len(refused)}.items():
             metrics.ROWS.labels(self._source, name).inc(count)
-        metrics.PASSED_OVER.labels(self._source).inc(self._passed_over)
+        metrics.PASSED_OVER.labels(self._source).inc(sum(map(len, self._text.values())))
+        if self._text or self._malformed:
+            await self._show_unstored(index)
         if not refused:
             return {}
         return {number: refused[id(row)] for number, row in self._numbered if id(row) in refused}
 
+    async def _show_unstored(self, index: SeriesIndex) -> None:
+        causes = {}
+        for key, names in self._text.items():
+            causes[key] = f"the field {names[-1][:80]!r} holds no number, and is not stored"
+            for name in set(names):
+                complain("a field holds no number, and is not stored", family(key[0]), field=name)
+        causes |= {key: whys[-1] for key, whys in self._malformed.items()}
+        with suppress(Refusal):  # the rows are stored, so their sender must not be told otherwise
+            found = await index.find({key: self._series[key] for key in causes})
+            counts = [
+                Unstored(place.id, len(self._malformed[key]), len(self._text[key]), causes[key])
+                for key, place in found.items()
+            ]
+            await index.hub.ingest.count(counts)
+
     def _sighting(self, key: Key) -> Sighting:
-        times = [moment for moment, _ in self._timed.get(key, ())]
+        times = _times(self._timed.get(key, ()))
         times += (time.time() for _ in self._untimed.get(key, ()))
         return Sighting(self._series[key], times[0] if len(times) == 1 else None)
 
-    def _narrow(self, session: str, rows: dict[Any, Fields]) -> tuple[str, ...]:
+    def _narrow(self, key: Key, rows: dict[Any, Fields]) -> tuple[str, ...]:
         """Take out the rows that bring a field too many, and return the names in the rest."""
         names: Fields = {}
         for moment, row in list(rows.items()):
             if len(names) + len(row.keys() - names.keys()) > MAX_COLUMNS:
-                self._refuse(session, [rows.pop(moment)], _TOO_WIDE)
+                self._refuse_wide(key, rows.pop(moment))
             else:
                 names |= row
         return tuple(names)
 
+    def _refuse_wide(self, key: Key, row: Fields) -> None:
+        self._refuse(key[0], [row], _TOO_WIDE)
+        self.add_malformed(self._series[key], _TOO_WIDE.message)
+
     def _refuse(self, session: str, rows: list[Fields], refusal: Refusal) -> None:
         self._refused |= {id(row): (session, refusal) for row in rows}
+
+
+def _times(slots: Iterable[Slot]) -> list[float]:
+    return [slot[0] if isinstance(slot, tuple) else slot for slot in slots]
 
 
 def complain(words: str, about: str, **details: str) -> None:

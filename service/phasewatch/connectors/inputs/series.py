@@ -88,6 +88,14 @@ class SeriesIndex:
         refused = await self._admit(unknown, known) if unknown else {}
         return {key: refused[key] if key in refused else known[key] for key in keys}
 
+    async def find(self, wanted: Mapping[Key, Series]) -> dict[Key, Series]:
+        """The sessions of those series that have one. None is made."""
+        found = {key: self._known[key] for key in wanted if key in self._known}
+        if unknown := {key: series for key, series in wanted.items() if key not in found}:
+            plan = await self.hub.database.read(_plan, unknown)
+            found |= {key: plan.places[key] for key in unknown.keys() - plan.new}
+        return found
+
     async def _admit(
         self, sightings: Mapping[Key, Sighting], known: dict[Key, Series]
     ) -> dict[Key, Refusal]:
