@@ -17,7 +17,7 @@ import requests
 from alembic import command
 from alembic.config import Config
 from pydantic import ValidationError
-from sqlalchemy import create_engine, select
+from sqlalchemy import create_engine, select, sql
 from standardwebhooks import Webhook
 
 from phasewatch.alarms.alarm import Alarm
@@ -25,13 +25,14 @@ from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import ConnectorOptions, destinations
 from phasewatch.connectors.outputs import alertmanager as alerting
 from phasewatch.connectors.outputs import routing
-from phasewatch.connectors.outputs.courier import Courier
+from phasewatch.connectors.outputs.courier import GIVE_UP_SECONDS, Courier
 from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
 from phasewatch.metrics import label_names
 from phasewatch.sessions.ingest import Batch
 from phasewatch.store import alarms, catalogue, mutes, outbox
 from phasewatch.store.alarm_records import AlarmFilter, Remark
+from phasewatch.store.database import store_url
 from phasewatch.store.mutes import MuteRequest
 from phasewatch.store.options import Amendment, SessionOptions
 from tests.connectors.receivers import Mailbox, Receiver
@@ -45,6 +46,13 @@ SECRET = "whsec_" + "c2VjcmV0" * 4
 def receiver():
     with Receiver() as running:
         yield running
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").url
+    return f"sqlite:///{tmp_path}/store.db"
 
 
 @asynccontextmanager
@@ -194,11 +202,13 @@ def test_an_alarm_that_ends_during_a_review_is_not_opened_again(tmp_path, receiv
     async def run():
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
             await write(hub, "pump", HEALTHY, GAP)
+            await hub.database.write(outbox.take_unrouted)  # as if it had been muted
             read = hub.database.read
 
             async def read_and_then_end(work, *arguments):
                 found = await read(work, *arguments)
                 if work == courier._open_alarms:
+                    assert found[0]
                     await write(hub, "pump", HEALTHY)
                 return found
 
@@ -207,7 +217,8 @@ def test_an_alarm_that_ends_during_a_review_is_not_opened_again(tmp_path, receiv
             await drain(hub, courier)
 
     asyncio.run(run())
-    assert [call.json["state"] for call in receiver.calls] == ["open", "ended"]
+    assert heard(receiver, "type") == [("alarm.opened",), ("alarm.ended",)]
+    assert heard(receiver, "state") == [("ended",)] * 2
 
 
 def test_each_target_gets_the_alarms_within_its_limits(tmp_path, receiver):
@@ -407,7 +418,82 @@ def test_a_backfill_notifies_nobody_but_a_live_device_with_a_wrong_clock_does(tm
     assert sorted(heard(receiver, "session")) == [("buffered",), ("wrong clock",)]
 
 
-def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, receiver):
+def test_a_slow_sensors_silence_is_queued_once_and_its_end_waits_for_nothing(tmp_path, receiver):
+    week = 7 * 86_400
+    silence = Alarm.silence(["level"], 5, time.time() - 5 * week, time.time(), week)
+
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            await store(hub, "well", silence, patience=5 * week)
+            await courier.review()
+            (message,) = await waiting(hub)
+            assert message.due - message.queued < GIVE_UP_SECONDS / 2
+            await hub.database.write(lambda c: c.execute(outbox.messages.update().values(due=0)))
+            await store(hub, "well", silence.ended(5, time=time.time()), patience=5 * week)
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert heard(receiver, "type") == [("alarm.opened",), ("alarm.ended",)]
+
+
+def test_what_the_second_release_queued_or_told_is_carried_on(tmp_path, receiver, url):
+    def alarm(id, state):
+        old = {"kind": "stuck", "channels": ["flow"], "severity": 0.5, "summary": "It is stuck."}
+        old |= {"id": str(id), "session": "pump", "labels": {}, "state": state}
+        return json.dumps(old | {"acknowledged": False, "muted": False}, separators=(",", ":"))
+
+    engine = create_engine(store_url(url))
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "phasewatch.store:migrations")
+        command.upgrade(config, "3")
+        told = sql.text(
+            "INSERT INTO told (alarm, target, opening) VALUES (:id, 'webhook', :opening)"
+        )
+        connection.execute(told, [{"id": str(n), "opening": alarm(n, "open")} for n in (1, 3, 5)])
+        queued = [
+            (1, "webhook", "open"),
+            (2, "webhook", "ended"),
+            (3, "", "ended"),
+            (4, "", "open"),
+        ]
+        for id, target, state in queued:
+            row = {"id": f"m{id}", "target": target, "alarm": str(id), "payload": alarm(id, state)}
+            row |= {"attempts": 0, "queued": time.time(), "due": 0}
+            connection.execute(outbox.messages.insert().values(row))
+    engine.dispose()
+
+    async def run():
+        async with delivering(tmp_path, url, webhook=receiver.url) as (hub, courier):
+            await hub.database.write(outbox.enqueue, [made_up(1, state="ended"), made_up(5)])
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    opened, ended = "alarm.opened", "alarm.ended"
+    expected = [("1", opened), ("1", ended), ("2", ended), ("3", ended), ("4", opened)]
+    assert sorted(heard(receiver, "id", "type"), key=lambda call: call[0]) == expected
+
+
+async def handle_outage(hub, line):
+    """Every kind of query that the list of alarms makes."""
+    read, write = hub.database.read, hub.database.write
+    mute = await write(mutes.add, MuteRequest(labels={"site": "north"}, duration="1h"))
+    await write(alarms.acknowledge, int(line.id), Remark(), True)
+    lines, _ = await read(alarms.by_attention, AlarmFilter(), 0, 9)
+    assert [each.sessions for each in lines] == [1, 30]
+    chosen = AlarmFilter(
+        **{"text": "SILENT north", "label": ["plant=a"], "channel": "flow", "state": "open"},
+        **{"since": 0, "until": 4e9, "min_severity": 0.5, "outage": line.outage},
+        acknowledged=True,
+    )
+    first, total = await read(alarms.page, chosen, None, 4)
+    rest, _ = await read(alarms.page, chosen, int(first[-1].id), 99)
+    assert total == len({each.id for each in first + rest}) == 10 and first[0].muted
+    assert [each.open for each in await read(alarms.counts, chosen, 99)] == [1] * 10
+    await write(mutes.lift, mute.id)
+
+
+def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, receiver, url):
     now = time.time()
 
     def silence(since):
@@ -415,7 +501,7 @@ def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, recei
 
     async def run():
         webhook = f"{receiver.url}/all {receiver.url}/north label=site=north"
-        async with delivering(tmp_path, webhook=webhook) as (hub, courier):
+        async with delivering(tmp_path, url, webhook=webhook) as (hub, courier):
             sensors = {f"s{n}": silence(10 + n / 100) for n in range(30)}
 
             def work(connection, change):
@@ -431,6 +517,7 @@ def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, recei
             await drain(hub, courier)
             lines, total = await hub.database.read(alarms.by_attention, AlarmFilter(), 0, 9)
             assert (total, sorted(line.sessions for line in lines)) == (2, [1, 30])
+            await handle_outage(hub, max(lines, key=lambda line: line.sessions))
             await hub.database.write(work, lambda n, alarm: [alarm.ended(5, time=now)] * (n != 1))
             await drain(hub, courier)
             assert [c.path for c in receiver.calls if c.json["state"] == "ended"] == ["/north"]

@@ -33,6 +33,7 @@ from phasewatch.store.tables import WHICH, Query, alarms, sessions
 OPEN = alarms.c.stop.is_(None)
 SUBMITTED = "submitted:"
 """Begins the name of an alarm whose indices count submitted windows, not the session's rows."""
+UNMONITORED = ("silent", "clock")
 BACKFILL_SECONDS = 3600  # rows older than this are history, unless their source is live
 # Sessions have fallen silent together if both their rows' ends and their alarms lie within this
 # part of their patience, which is a little over one usual pause.
@@ -165,14 +166,14 @@ def acknowledge(
     if whole_outage and (outage := find(connection, id).outage):
         chosen = alarms.c.outage == float(outage)
     said = remark and Acknowledgement(**dict(remark), time=as_date(time.time()))
-    for row in _locked(connection, chosen & (alarms.c.acknowledged == (said is None))):
+    for row in locked(connection, chosen & (alarms.c.acknowledged == (said is None))):
         _handle(connection, row, _handling(row).model_copy(update={"acknowledgement": said}))
     return find(connection, id)
 
 
 def is_monitored(connection: Connection, id: int) -> bool:
     """Whether an alarm is about a session's rows, so that its monitor can learn from feedback."""
-    about_rows = alarms.c.kind.not_in(["silent", "clock"]) & ~alarms.c.name.startswith(SUBMITTED)
+    about_rows = alarms.c.kind.not_in(UNMONITORED) & ~alarms.c.name.startswith(SUBMITTED)
     return bool(connection.scalar(select(about_rows).where(alarms.c.id == id)))
 
 
@@ -181,10 +182,10 @@ def record_feedback(
 ) -> StoredAlarm:
     """Feedback acknowledges an alarm too. Taking it back, with None, undoes both."""
     now = as_date(time.time())
-    for row in _locked(connection, alarms.c.id == id):
+    for row in locked(connection, alarms.c.id == id):
         alarm, session = Alarm.model_validate_json(row.alarm), catalogue.lock(connection, [row.key])
-        if alarm.kind == "silent":
-            changed = _silence_after(alarm, given, session[row.key])
+        if alarm.kind in UNMONITORED:
+            changed = _after_feedback(alarm, given, session[row.key])
             put(connection, session[row.key], changed, limits)
         seen, before = _handling(row).acknowledgement, _handling(row).feedback
         if seen and before and seen.time == before.time:
@@ -195,16 +196,21 @@ def record_feedback(
     return find(connection, id)
 
 
-def _silence_after(alarm: Alarm, given: FeedbackRequest | None, session: Row[Any]) -> list[Alarm]:
-    """No monitor holds a silence, so it is accepted here, and reopened if no row has come since."""
+def _after_feedback(alarm: Alarm, given: FeedbackRequest | None, session: Row[Any]) -> list[Alarm]:
+    """What no monitor holds is accepted here, and reopened if no row has come since."""
     if given and given.label == "normal":
-        return [alarm.ended(alarm.index, "accepted", time.time())] * (alarm.end is None)
-    goes_on = alarm.outcome == "accepted" and session.folded == alarm.index and not session.journal
+        end = max(alarm.index, session.folded)
+        return [alarm.ended(end, "accepted", time.time())] * (alarm.end is None)
+    goes_on = (
+        alarm.outcome == "accepted" and session.folded <= (alarm.end or 0) and not session.journal
+    )
     return [alarm.model_copy(update=dict.fromkeys(["end", "end_time", "outcome"]))] * goes_on
 
 
-def _locked(connection: Connection, chosen: Condition) -> Sequence[Row[Any]]:
-    catalogue.lock(connection, connection.scalars(select(alarms.c.key).where(chosen)).all())
+def locked(connection: Connection, chosen: Condition) -> Sequence[Row[Any]]:
+    """Some alarms, once their sessions are locked. An outage has more than a query can list."""
+    theirs = select(sessions.c.key).where(sessions.c.key.in_(select(alarms.c.key).where(chosen)))
+    connection.execute(theirs.order_by(sessions.c.key).with_for_update()).all()
     return connection.execute(select(*_OWN).where(chosen)).all()
 
 

@@ -34,6 +34,7 @@ Fields = Mapping[str, Any]
 
 UNROUTED = ""
 ROUTING_BATCH = 500
+LONGEST_WAIT = 86_400  # seconds, well short of the age at which a message is given up
 
 
 def _session_key() -> Column[int]:
@@ -91,15 +92,31 @@ def subject_of(alarm: Fields) -> str:
 
 
 def enqueue(connection: Connection, alarms: Sequence[Fields], gathering: float = 0) -> None:
-    """Queue alarms that have opened, changed or ended. An outage waits for more sessions."""
+    """Queue alarms that have opened, changed or ended. A new outage waits for more sessions."""
     if alarms:
         key = select(sessions.c.key).where(sessions.c.id == bindparam("session"))
         rows = [
-            _row(alarm, UNROUTED, subject_of(alarm), gathering if alarm["outage"] else 0)
+            _row(
+                alarm,
+                UNROUTED,
+                subject_of(alarm),
+                min(gathering, LONGEST_WAIT) * _begins_outage(alarm),
+            )
             | {"session": alarm["session"]}
             for alarm in alarms
         ]
         connection.execute(messages.insert().values(key=key.scalar_subquery()), rows)
+
+
+def _begins_outage(alarm: Fields) -> bool:
+    """A gap in the rows' times has ended by the time that it is found."""
+    return bool(alarm["outage"] and (alarm["state"] == "open" or alarm.get("gap")))
+
+
+def waiting_subjects(connection: Connection) -> set[str]:
+    """Those that have yet to be routed."""
+    query = select(messages.c.alarm).where(messages.c.target == UNROUTED)
+    return set(connection.scalars(query.distinct()))
 
 
 def take_unrouted(connection: Connection) -> dict[str, list[tuple[int, Fields]]]:

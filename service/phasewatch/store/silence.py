@@ -20,6 +20,13 @@ GRACE = 2
 
 SILENT = alarms.OPEN & (tables.alarms.c.kind == "silent")
 _OPEN = select(*tables.alarms.c["key", "alarm"]).where(SILENT, tables.alarms.c.key.in_(tables.KEYS))
+# A silence that a person has accepted is not raised again when its session is next put to rest.
+_RAISED = (
+    select(sessions.c.key)
+    .join(tables.alarms)
+    .where(sessions.c.key.in_(tables.KEYS), tables.alarms.c.kind == "silent")
+    .where(alarms.OPEN | (tables.alarms.c.start == sessions.c.folded))
+)
 
 
 def overdue(connection: Connection, me: int | None, listening: float) -> Sequence[int]:
@@ -40,7 +47,7 @@ def raise_alarms(
     due = [
         key for key, row in catalogue.lock(connection, keys).items() if row.due and row.due < now
     ]
-    silent = open_alarms(connection, due)
+    silent = set(connection.scalars(_RAISED, {"keys": due}))
     for row in connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(due))).all():
         with suppress(Refusal):  # a damaged session is not watched
             if row.key not in silent:

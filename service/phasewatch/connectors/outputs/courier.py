@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from phasewatch.connectors.outputs.routing import route
 from phasewatch.connectors.outputs.target import Target, Undelivered
 from phasewatch.refusal import Refusal
-from phasewatch.store import alarms, catalogue, outbox, tables
+from phasewatch.store import alarms, outbox, tables
 from phasewatch.store.database import Database
 from phasewatch.store.outbox import Fields, Message
 
@@ -67,12 +67,12 @@ class Courier:
 
     def _open_alarms(self, connection: Connection) -> tuple[list[int], dict[Target, list[Fields]]]:
         audible = [a.model_dump(mode="json") for a in alarms.current(connection) if not a.muted]
-        untold, repeated = set(), {}
+        untold, repeated, waiting = set(), {}, outbox.waiting_subjects(connection)
         for target in self._targets:
             told, again = outbox.told_of(connection, target.name), {}
             for alarm in audible:
-                known = told.get(outbox.subject_of(alarm), {}).get(alarm["id"])
-                if target.route.is_news(alarm, known):
+                known = told.get(subject := outbox.subject_of(alarm), {}).get(alarm["id"])
+                if target.route.is_news(alarm, known) and subject not in waiting:
                     untold.add(int(alarm["id"]))
                 elif known and target.repeats:
                     message = target.route.continued(alarm, known) | {"type": "alarm.opened"}
@@ -141,7 +141,6 @@ class Courier:
 
 def _enqueue_still_open(connection: Connection, ids: Sequence[int]) -> None:
     """They were read a moment ago, and an opening that follows its ending is never ended."""
-    keys = select(tables.alarms.c.key).where(tables.alarms.c.id.in_(ids))
-    catalogue.lock(connection, connection.scalars(keys).all())
+    alarms.locked(connection, tables.alarms.c.id.in_(ids))
     still = [alarm.model_dump(mode="json") for alarm in alarms.current(connection, ids)]
     outbox.enqueue(connection, still, alarms.LEAST_GATHERING)
