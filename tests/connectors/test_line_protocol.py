@@ -1,5 +1,6 @@
 """InfluxDB's line protocol: its syntax, and InfluxDB's own client against the server."""
 
+import asyncio
 import gzip
 from urllib.parse import quote
 
@@ -16,6 +17,9 @@ from phasewatch.api.problems import influx_error
 from phasewatch.connectors.inputs.line_protocol import Malformed, read
 from phasewatch.connectors.inputs.points import PASSING, Points
 from phasewatch.refusal import Refusal
+from phasewatch.store import listing
+from phasewatch.store.saved import Unstored
+from tests.connectors import running
 from tests.server import Server
 from tests.streaming import history, metric
 
@@ -210,6 +214,17 @@ def test_a_session_counts_its_malformed_lines_and_text_whether_in_memory_or_not(
         assert [readings(id)["refused"] for id in ("m", "idle")] == [2, 1]
         assert readings("m")["text"] == 3 and "out of range" in readings("m")["cause"]
         assert server.http.get("/v1/sessions").json()["total"] == 2
+
+
+def test_those_counts_reach_a_session_that_another_replica_holds(tmp_path):
+    async def run():
+        async with running.running_hub(tmp_path) as one, running.running_hub(tmp_path) as other:
+            await running.write(one, "m", [1.0])
+            await other.ingest.count([Unstored("m", 1, 2, "a cause"), Unstored("gone", 1, 0, "")])
+            return (await other.read("m", listing.describe)).readings
+
+    readings = asyncio.run(run())
+    assert (readings.refused, readings.text, readings.cause) == (1, 2, "a cause")
 
 
 def test_buckets_keep_their_namesakes_apart_through_a_restart(tmp_path):

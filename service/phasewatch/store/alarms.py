@@ -83,14 +83,15 @@ def put(
             if cause := causes.get(alarm.key):
                 message |= cause.model_dump(include={"changed", "before", "after", "source"})
             date = alarm.end_time or alarm.time
-            news.append(message | {"backfill": is_backfill(date and date.timestamp(), patience)})
+            old = _is_backfill(date.timestamp() if date else time.time(), patience)
+            news.append(message | {"backfill": old})
     outbox.enqueue(connection, news, gathering)
     return stored
 
 
-def is_backfill(date: float | None, patience: float | None) -> bool:
+def _is_backfill(date: float, patience: float | None) -> bool:
     """A device whose clock is wrong also sends old dates, but it sends them at their own pace."""
-    return patience is None and date is not None and date < time.time() - BACKFILL_SECONDS
+    return patience is None and date < time.time() - BACKFILL_SECONDS
 
 
 def _revise(connection: Connection, key: int) -> int:
@@ -191,7 +192,8 @@ def record_feedback(
         if seen and before and seen.time == before.time:
             seen = None
         feedback = given and StoredFeedback(**dict(given), time=now)
-        seen = seen or (given and Acknowledgement(by=given.by, time=now))
+        if given and not seen:
+            seen = Acknowledgement(by=given.by, time=now)
         _handle(connection, row, Handling(acknowledgement=seen, feedback=feedback))
     return find(connection, id)
 

@@ -159,7 +159,7 @@ async def _teach(service: Service, id: int, feedback: FeedbackRequest | None) ->
     """The monitor learns first, so that no alarm shows feedback which had no effect."""
     alarm = await service.database.read(alarms.find, id)
     if await service.database.read(alarms.is_monitored, id):
-        await service.hub.teach(alarm.session, alarm, feedback and feedback.label)
+        await service.hub.teach(alarm.session, alarm, feedback.label if feedback else None)
     return await service.database.write(alarms.record_feedback, id, feedback, service.hub.limits)
 
 

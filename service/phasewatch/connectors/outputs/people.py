@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, Destination
 from phasewatch.connectors.outputs.target import Target, Undelivered
@@ -32,7 +33,10 @@ class People(Target):
         except ImportError:
             raise BadSetting("--notify needs Apprise, which the 'notify' extra installs") from None
         asset = apprise.AppriseAsset(app_id="phasewatch", app_desc="phasewatch")
-        if not (service := apprise.Apprise.instantiate(destination.url, asset)):
+        service: Any = apprise.Apprise.instantiate(
+            destination.url, asset
+        )  # each has its own options
+        if not service:
             raise BadSetting(f"Apprise does not understand the URL of {name}")
         self._services = apprise.Apprise(service, asset=asset)
         self._room = service.body_maxlen - MARGIN
