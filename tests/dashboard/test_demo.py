@@ -35,14 +35,15 @@ def test_the_demo_survives_a_reload_and_each_fault_raises_its_own_alarm(page, se
 
     label = "plant=" + re.search(r"demo-\w+", page.url)[0]
     alarms = server.http.get("/v1/alarms", params={"label": label}).json()["alarms"]
-    raised = {(alarm["session"].split("/")[1], alarm["kind"]): alarm for alarm in alarms}
-    assert raised.keys() == {
-        ("feed-pump", "shift"),
-        ("fan", "trend"),
-        ("buffer-tank", "stuck"),
+    standing = (alarm for alarm in alarms if alarm["state"] == "open")
+    assert sorted((alarm["session"].split("/")[1], alarm["kind"]) for alarm in standing) == [
         ("boiler", "shift"),
+        ("buffer-tank", "stuck"),
+        ("fan", "trend"),
+        ("feed-pump", "shift"),
         ("reactor", "became_nonlinear"),
-    }
+    ]
+    assert not any("chiller" in alarm["session"] for alarm in alarms)
     assert all(alarm["index"] > 3000 for alarm in alarms)  # nothing from before the demo
     assert min(alarm["onset"] for alarm in alarms if "pump" in alarm["session"]) == 3450  # the trip
     follow(page, part(page, "alarms").get_by_role("link", name="fan · Trend"))
