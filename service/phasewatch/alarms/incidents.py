@@ -17,6 +17,7 @@ SLIGHT = 1.5  # a score
 GRAVER = 4.0  # times the score, or the distance from normal
 
 _RANKS: list[IncidentKind] = ["anomaly", "shift", "trend", "stuck", "missing", "limit"]
+_FURTHER = 0.05  # of a departure: a step that is more of the same
 _NOTICEABLE = 0.04  # of a departure or of the time left: a change that is worth reporting
 
 
@@ -136,6 +137,8 @@ def _belongs(part: Part, incident: Incident, related: Related) -> bool:
         # A channel's wear and the warning of its limit are one.
         slow = part.index - part.onset > AT_ONCE or part.kind == "trend"
         return slow and not any(one.is_outage for one in (part, *own))
+    if any(_goes_on(other, part) for other in own):
+        return True
     delay = max(part.left - incident.grown, min(other.onset for other in active) - part.left)
     is_wide = len({other.channel for other in active if other.kind != "anomaly"}) >= WIDE
     if delay > SPREAD or (own and not is_wide):
@@ -154,6 +157,15 @@ def _belongs(part: Part, incident: Incident, related: Related) -> bool:
     return (is_alike and delay <= SOON) or related(part.channel, incident)
 
 
+def _goes_on(standing: Part, part: Part) -> bool:
+    """Whether a part is only a small further step of a departure that is still under way."""
+    if not {standing.feature, part.feature} <= {"value", "level"} or standing.kind == "anomaly":
+        return False
+    moving = standing.kind == "trend" or part.onset - standing.onset <= SPREAD
+    steps = [(one.value or 0) - (one.expected or 0) for one in (standing, part)]
+    return moving and steps[0] * steps[1] > 0 and abs(steps[1]) < _FURTHER * abs(steps[0])
+
+
 def _severity(incident: Incident) -> float:
     return max(part.severity for part in incident.parts)
 
@@ -164,7 +176,14 @@ def _way(part: Part) -> str:
 
 def _is_graver(incident: Incident) -> bool:
     """A score also grows as evidence gathers, so a channel must itself have moved further."""
-    for part in incident.active:
+    active = incident.active
+    for part in active:
+        if any(
+            (other.channel, other.feature, other.limit) == (part.channel, part.feature, part.limit)
+            and other.size > part.size
+            for other in active
+        ):
+            continue
         size = incident.sizes.get(_way(part))
         if size is None:
             is_new = part.is_outage or not any(way.startswith(part.key) for way in incident.sizes)
@@ -192,7 +211,8 @@ def _accounts(parts: Iterable[Part]) -> dict[str, tuple[int, Part]]:
 
 
 def _telling(part: Part) -> tuple[bool, bool, int, float]:
-    return part.end is None, part.limit is not None, _RANKS.index(part.kind), part.score
+    weight = part.size if part.kind == "trend" else part.score
+    return part.end is None, part.limit is not None, _RANKS.index(part.kind), weight
 
 
 def _kind(accounts: dict[str, tuple[int, Part]]) -> IncidentKind:
