@@ -323,3 +323,10 @@ def test_sensitivity_orders_the_counts_and_size_the_severity(recording, noise):
     low, normal, high = map(recording(values).alarms, ("low", "normal", "high"))
     assert len(low) <= len(normal) <= len(high) > len(low)
     assert normal[-1].severity > normal[-2].severity
+
+
+def test_a_steep_ramp_is_one_trend(recording):
+    random = np.random.default_rng(0)
+    values = random.normal(60, 0.002, 2000)
+    values[800:] += random.gamma(2, 0.01, 1200).cumsum()
+    assert [alarm.kind for alarm in recording(values).alarms()] == ["trend"]

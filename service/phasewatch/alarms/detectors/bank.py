@@ -21,11 +21,11 @@ from phasewatch.signals.samples import Counts, Floats
 Past = tuple[Floats, Floats, Floats | None]
 """A log's values, the predictor's rows for them, and their times."""
 
-VERSION = 4
+VERSION = 5
 # What multiplies the margins of all the gauges, and of the keen ones.
 CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.95, 0.15)}
 CROWDING = 0.50  # the margin for each factor of e in channels
-LAPSE = 8  # times its age then, up to which a channel tolerates the peaks of a learnt episode
+LAPSE = 5  # times its age then, up to which a channel tolerates the peaks of a learnt episode
 PLANS = gauges.plans(gauges.GAUGES)
 _KEPT = 256  # occurrences of a channel, besides those that are open or were taught
 _NEVER = 2**62
@@ -135,13 +135,9 @@ class Detectors:
                 return news
             if self._count < self._start:
                 stop = min(self._start - first, length)
-            taken = engine.run(
-                self._signal,
-                self._channels,
-                self._columns,
-                PLANS,
-                *(part[done:stop] for part in (values, rows, times, skipped, scores)),
-            )
+            state: Any = self._signal, self._channels, self._columns, PLANS
+            parts: Any = (part[done:stop] for part in (values, rows, times, skipped, scores))
+            taken = engine.run(*state, *parts)
             done += abs(taken)
             self._count += abs(taken)
             if taken > 0:

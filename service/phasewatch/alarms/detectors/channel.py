@@ -73,6 +73,7 @@ class Track(Struct):
     held: int  # that count when it last stood out
     jump: float  # from what was expected, in its first sample
     stayed: int  # samples that kept over half of that
+    ramp: float  # its slope while it was fresh, if that was steep
     sudden: int  # whether it was fresh for a while before it stood
     gauge: int  # that which opened it, and then its witness
     cue: int
@@ -260,6 +261,13 @@ def _stands_already(channel: Channel, plan: Plan, score: float) -> bool:
             continue
         if plan.aspect == RELATION and (track.aspect == RELATION or track.cue == Cue.LEVEL.value):
             return True
-        if track.cue == plan.cue and track.reach * score > 0:
+        if track.reach * score <= 0:
+            continue
+        if track.cue == Cue.LEVEL.value and plan.cue in (Cue.DEPARTURE.value, Cue.SWING.value):
+            # The running means lag ever further behind a ramp, which is no new step.
+            lag = channel.cues[Cue.DEPARTURE.value]
+            if track.ramp and abs(channel.course.step) < abs(lag) / 4 and lag * score > 0:
+                return True
+        if track.cue == plan.cue:
             return plan.window > 1 or plan.cue == Cue.LEVEL.value
     return False

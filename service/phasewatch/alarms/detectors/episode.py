@@ -19,7 +19,7 @@ class Episode(NamedTuple):
     """An anomaly may prove to be a shift, a trend or the start of being stuck."""
     aspect: Aspect
     """What stands out."""
-    index: int
+    index: int  # type: ignore[assignment]  # as in an alarm, though it hides a tuple's method
     """Rows seen when it was raised."""
     onset: int
     onset_time: float

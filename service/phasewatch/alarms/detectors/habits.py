@@ -26,8 +26,10 @@ _MANY, _COMMON, _MODEST = 9, 2000, 4.0  # or that, for so many whose score is un
 _SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
 
 MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
-# Ages at which that is e times as high: by itself, for each unlike episode, and for each repeat.
-YOUTH, BURDEN, REPEAT = 150, 2500, 400
+# Ages, in rows, at which that score is e times as high:
+YOUTH = 150  # as a young memory has not met the whole of what is normal
+BURDEN = 1400  # for each unlike episode, as many of them show that the memory is too narrow
+REPEAT = 400  # for each like one, which is little, so that a fault stays one
 
 
 @dataclass
@@ -65,6 +67,7 @@ class Occurrence:
     def note(self, episode: Episode, stop: int) -> None:
         """Take the figures of its episode, which has lasted up to row `stop`."""
         departure = episode.value - episode.expected
+        way: str
         if episode.aspect == "outage":
             way, size = "loss" if episode.kind == "missing" and episode.value else episode.kind, 1.0
         elif episode.aspect in ("shape", "cycle"):

@@ -57,6 +57,7 @@ def reopen(channel: Any, episode: Episode, count: int, over: bool) -> Any:
         "precedent": episode.precedent or -1,
         "samples": 0,
         "sudden": 0,
+        "ramp": 0.0,
         "gauge": next((i for i, g in enumerate(GAUGES) if g.cue == cue and g.window > 4), 0),
         "cue": cue,
         "centre": centre,

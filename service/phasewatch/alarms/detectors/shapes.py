@@ -152,7 +152,7 @@ def _least(shapes: Shapes, lanes: Any) -> np.float32:
 
 
 @kernel
-def _report(cues: Floats, scale: int, near: float, like: float, power: float, points: int) -> None:
+def _report(cues: Floats, scale: int, near: Any, like: Any, power: float, points: int) -> None:
     distance = form = math.nan
     if near < math.inf:
         distance = math.sqrt(max(near + power, 0.0) / points)

@@ -264,6 +264,9 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
     fresh.lately[0], fresh.lately[1], fresh.lately[2] = fresh.size, fresh.value, fresh.expected
     fresh.deficit, fresh.milestone, fresh.growths = 0.0, math.inf, 0
     fresh.sudden = fresh.samples > 1
+    rise = channel.course.value - fresh.means[NEAR] - fresh.jump
+    steep = fresh.sudden and fresh.cue == Cue.LEVEL.value and rise / fresh.jump > 4
+    fresh.ramp = rise / fresh.samples if steep else 0.0
     fresh.samples, fresh.news, channel.news = 0, 1, 1
     fresh.end = moment.row + 1
     for side in range(2):
@@ -276,7 +279,9 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
     if fresh.cue != Cue.LEVEL.value and channel.interim:
         high, low = channel.peaks[HIGH, FIRST_DEPARTURE], channel.peaks[LOW, FIRST_DEPARTURE]
         channel.interim = max(channel.interim, high, -low)
-    channel.interim *= GRAVER
+    channel.interim = (
+        GRAVER * max(channel.interim, LASTING * abs(fresh.ramp)) if channel.interim else 0.0
+    )
     if fresh.cue == Cue.LEVEL.value or fresh.sudden:
         channel.course.followed = 0
     _start_again(channel, plans, rule, moment)
