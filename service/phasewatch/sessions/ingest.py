@@ -197,7 +197,11 @@ class Ingest:
                 results[place] = _Receipt(live, live.session.writes, Outcome(len(values)))
             # Several frames need the gate: were the session to leave between two, all would be
             # taken again, and rows without times cannot be told from new ones.
-            elif live and values.size <= FRAME_SAMPLES and not _lacking(live, channels):
+            elif (
+                live
+                and len(values) * len(live.session.columns) <= FRAME_SAMPLES
+                and not _lacking(live, channels)
+            ):
                 results[place] = await self._take(live, batch, untimed)
             else:
                 gated[batch.id].append(place)

@@ -292,7 +292,8 @@ class LiveSession:
                     order.add_newer(
                         part, None if latest is None else max(latest, part.times[0]), line
                     )
-            await self._watch_ready()
+            with suppress(Refusal):  # the rows are taken: what is not watched now is stored to wait
+                await self._watch_ready()
 
     async def _watch_ready(self) -> None:
         session = self.session
@@ -397,7 +398,8 @@ class LiveSession:
 
     def changes(self, now: float, thrifty: bool) -> Changes:
         """What a commit is to store. A `thrifty` one takes only what it must."""
-        leaves = self.state is State.LEAVING and not self._lent
+        # A write that the last commit held but did not count would be made again elsewhere.
+        leaves = self.state is State.LEAVING and not self._lent and not self._writing.locked()
         changes = self.schedule.changes(now, not self._lent, leaves, thrifty)
         if changes.checkpoint:
             changes.checkpoint.successor = self.successor
