@@ -146,7 +146,8 @@ class Schedule:
             checkpoint.rests = rests or (self.rested and not stirred)
             checkpoint.patience = self._silent_after()
             self.wanted = False
-        elif ahead:
+        # Even beside a checkpoint, whose values the journal's earlier entries would overwrite.
+        if ahead and not folds:
             entries.append(Entry(self._key, AHEAD, len(ahead.times), tail.shape, ahead.pack()))
         return Changes(entries, checkpoint, count, session.settled, session.writes, session.cuts)
 
