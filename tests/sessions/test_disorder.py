@@ -1,5 +1,6 @@
 """Rows that come late, in parts, twice or from a wrong clock are all kept, and watched."""
 
+import asyncio
 import io
 import time
 
@@ -389,5 +390,47 @@ def test_feedback_and_retired_channels_survive_a_kill_and_an_export(hub):
             await send(restarted, times[750:], values[750:], id=id)
             found = await alarms_in(restarted, session=id)
             assert [alarm.outcome for alarm in found if alarm.onset >= 699] == ["accepted"]
+
+    run(scenario())
+
+
+@pytest.mark.parametrize("timed_before", [False, True])
+def test_untimed_rows_are_taken_once_by_a_session_that_leaves_meanwhile(hub, timed_before):
+    async def scenario():
+        await send(hub, [NOW] if timed_before else None, [[0, 0]])
+        live = hub.cache.held("s")
+        sending = asyncio.create_task(send(hub, None, signal(100)))
+        while not live.busy:
+            await asyncio.sleep(0)
+        await hub.cache.release([live])
+        await sending
+        assert len((await history(hub, "s")).times) == 101
+
+    run(scenario())
+
+
+def test_a_waiting_rows_new_value_survives_a_kill(hub):
+    async def scenario():
+        await send(hub, NOW + np.arange(20), signal(20))
+        await send(hub, [NOW + 18], [[0, 0]])
+        await send(hub, [NOW + 20], [[0, 0]])
+        await send(hub, [NOW + 22], [[1, 1]])
+        hub.cache.held("s").checkpoint()
+        await send(hub, [NOW + 22], [[2, 2]])
+        assert (await history(await killed(hub), "s")).values[-1].tolist() == [2, 2]
+
+    run(scenario())
+
+
+def test_a_correction_of_several_rows_is_no_clock_set_back(hub):
+    times, values = NOW - 900 + np.arange(200.0), signal(200)
+
+    async def scenario():
+        await send(hub, times[:160], values[:160], size=20)
+        values[100:105] += 1
+        await send(hub, times[100:105], values[100:105])
+        await send(hub, times[160:], values[160:], size=20)
+        assert_holds(await history(hub, "s"), times, values)
+        assert await kinds(hub) == []
 
     run(scenario())

@@ -178,7 +178,9 @@ class Reorder:
             doubtful &= run.rows * rows.values.shape[1] <= MOST_BEHIND
             # Rows before the first may yet lead up to it, however many they are.
             among = run.arrivals >= PERSISTENT and np.isfinite(known.previous[-1])
-            proved = among or run.contradictions >= CONVINCING
+            # A correction contradicts the log as well, but does not go on.
+            goes_on = run.arrivals > 1 or run.last >= line.last
+            proved = among or (goes_on and run.contradictions >= CONVINCING)
             went_back = (doubtful and proved) or self._surely_back(run, rows, known, line)
         self.changed, self.stirred = True, line.now
         if went_back:  # and then a value that was there at the same time is chance
