@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks.incidents import FAULTS, NORMAL, STEADY
 from benchmarks.publishing import publish
 from phasewatch import Predictor, scan
-from phasewatch.alarms.detectors import bank, habits
+from phasewatch.alarms.detectors import bank
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.watch import Rows, Watch
 
@@ -109,12 +109,11 @@ class Corpora:
     def left_out(self):
         """Each corpus's score under the constants that suit the other ten best."""
         results = {}
-        for setting in itertools.product((0.8, 1.0, 1.25), (0.5, 1.0), (1.0, 1.3)):
-            margins, crowding, marginal = setting
+        for setting in itertools.product((0.8, 1.0, 1.25), (0.5, 1.0)):
+            margins, crowding = setting
             with (
                 mock.patch.dict(bank.CAUTION, normal=(margins, margins)),
                 mock.patch.object(bank, "CROWDING", crowding * bank.CROWDING),
-                mock.patch.object(habits, "MARGINAL", marginal * habits.MARGINAL),
             ):
                 results[setting] = {c: self.score(c, self.alarms(c)) for c in CORPORA}
         for corpus in CORPORA:
