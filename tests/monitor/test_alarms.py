@@ -12,6 +12,7 @@ from phasewatch import detect, scan
 from phasewatch.alarms.alarm import Alarm, Feedback
 from phasewatch.monitor.monitor import Monitor, Past
 from phasewatch.monitor.options import Setup
+from phasewatch.monitor.windows import judge_window
 
 ROWS = np.arange(3000)
 START = 1.8e9
@@ -348,3 +349,43 @@ def test_dates_come_back_in_the_zone_that_went_in(noise):
         assert found.alarms[0].onset_time.isoformat() == due.isoformat()
         assert found.to_frame()["onset_time"][0].isoformat() == due.isoformat()
         assert "2026-07-02 09:20:00 IST" in str(found)
+
+
+def test_a_channel_that_was_accepted_before_the_others_is_not_said_to_be_back(noise):
+    values = noise(size=(3000, 2)) + 20 * np.column_stack([during(1000), during(1004)])
+    (alarm,) = incidents(values[:1500], accept_after=300)
+    assert [one.outcome for one in alarm.contributions] == ["accepted", "accepted"]
+    assert "was accepted" in alarm.summary and "came back" not in alarm.summary
+
+
+def test_a_limit_that_is_passed_from_the_first_row_has_a_length_by_the_clock(noise):
+    options = {"times": START + 60 * ROWS[:300], "limits": {"value": (None, 5)}}
+    (alarm,) = incidents(noise(50, 0.1, 300), **options)
+    assert alarm.summary.endswith("and has stayed above for 5 hours.")
+
+
+def test_a_limit_that_is_passed_on_and_off_is_not_said_to_stay_passed(noise):
+    values = noise(size=200) + 20 * (ROWS[:200] % 10 == 0) * (ROWS[:200] <= 50)
+    (alarm,) = (one for one in incidents(values, limits={"value": (None, 15)}) if one.limit)
+    assert alarm.summary.endswith("and was above it on and off for 51 rows.")
+
+
+def test_a_warning_that_has_stalled_does_not_take_in_a_later_incident():
+    noise = np.random.default_rng(6).normal
+    values = noise(0, 0.05, 9000) + np.clip((np.arange(9000) - 1000) / 500, 0, 4)
+    values[7000:] += noise(0, 0.07, 2000)
+    warning, later = incidents(values[:7400], limits={"value": (None, 8)})
+    assert (warning.limit, warning.eta, warning.end) == (8, None, None) and later.index > 7000
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_a_drift_that_is_a_fault_is_not_accepted_by_time(noise, faulty):
+    alarm = Alarm(kind="became_nonlinear", channels=("a",), index=100, onset=50, severity=0.5)
+    stream = Stream(noise(size=3000), monitor={"window": 128, "accept_after": 200}).until(100)
+    stream.monitor.windows.progress.channels["a"].alarm = alarm
+    if faulty:
+        stream.say("fault", alarm)
+    windows = stream.until(600).monitor.windows
+    while window := windows.cut():
+        windows.observe(window, judge_window(window))
+    assert (alarm in stream.monitor.open) == faulty

@@ -44,7 +44,8 @@ class Contribution(BaseModel):
 
     channel: str
     onset: int = Field(description="The row at which it left normal")
-    end: int | None = Field(None, description="The row at which it came back")
+    end: int | None = Field(None, description="The row at which it came back or was accepted")
+    outcome: Outcome | None = Field(None, description="Which of those; null while it is out")
     kind: IncidentKind = "anomaly"
     feature: Feature = Field("value", description="What stood out")
     quantity: Quantity = Field("value", description="Of a counter, its rate or its reset")
@@ -268,13 +269,18 @@ def _incident(alarm: Alarm) -> str:
     if alarm.outcome == "accepted" and first.end == alarm.end:
         sentence += f", which was accepted after {length}"
     elif first.end != alarm.end or first.kind == "anomaly":
-        sentence += ", and came back" * (first.kind != "anomaly")
+        if first.outcome == "accepted":
+            sentence += ", which was accepted"
+        elif first.kind != "anomaly":
+            sentence += ", and came back"
         if rows > _BRIEF:
             lasted = f"; {'in all ' * bool(rest)}it {'has ' * (alarm.end is None)}lasted {length}"
     elif first.kind == "trend":
         sentence += f" in {length}" if alarm.end is None else f", and was back after {length}"
     else:
         stayed = "has stayed" if alarm.end is None else "stayed"
+        if (first.kind, first.feature) == ("limit", "value"):
+            stayed, stays = "has been" if alarm.end is None else "was", f"{stays} it on and off"
         sentence += f", and {stayed} {stays} for {length}"
     sentence += _outlook(alarm, first)
     if rest:

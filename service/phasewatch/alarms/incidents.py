@@ -110,7 +110,7 @@ def gap_alarm(channels: Sequence[str], row: int, seconds: float, step: float | N
     """A jump in time before a row is one alarm, which is over by the time that it is seen."""
     if step and seconds > step:  # it began when the first absent row was due
         seconds = round(seconds - step, 6)
-    shared: dict[str, Any] = {"kind": "missing", "onset": row, "end": row}
+    shared: dict[str, Any] = {"kind": "missing", "onset": row, "end": row, "outcome": "returned"}
     parts = (
         Contribution(channel=name, feature="presence", share=1 / len(channels), **shared)
         for name in channels
@@ -135,7 +135,8 @@ def _belongs(part: Part, incident: Incident, related: Related) -> bool:
     own = [other for other in active if other.channel == part.channel]
     if any((part.limit is None) != (other.limit is None) for other in own):
         # A channel's wear and the warning of its limit are one.
-        slow = part.index - part.onset > AT_ONCE or part.kind == "trend"
+        wearing = part.feature in ("value", "level", "relation") and any(one.eta for one in own)
+        slow = part.kind == "trend" or (wearing and part.index - part.onset > AT_ONCE)
         return slow and not any(one.is_outage for one in (part, *own))
     if any(_goes_on(other, part) for other in own):
         return True
@@ -243,6 +244,7 @@ def _alarm(incident: Incident, count: int, now: float | None, step: float | None
             channel=channel,
             onset=onset,
             end=part.end,
+            outcome=part.outcome,
             kind=part.kind,
             feature=part.feature,
             quantity=part.quantity,
@@ -290,7 +292,8 @@ def _differs(alarm: Alarm, last: Alarm) -> bool:
 
     def outline(one: Alarm) -> object:
         parts = [(c.channel, c.kind, c.feature, c.end, c.limit) for c in one.contributions]
-        return one.end, one.onset, one.escalations, one.repeats, one.eta is None, parts
+        unknown = one.eta is None, one.step is None
+        return one.end, one.onset, one.escalations, one.repeats, unknown, parts
 
     if outline(alarm) != outline(last) or alarm.severity - last.severity > _NOTICEABLE / 2:
         return True

@@ -24,7 +24,7 @@ from phasewatch.kernels.compiling import (
     kernel,
 )
 
-VERSION = 1
+VERSION = 2
 
 # A passing is over once the channel has been inside for so many samples: if it is then well clear
 # of the limit, and if it is not. Both grow when the limit is soon passed again.
@@ -51,6 +51,7 @@ class Passing(Struct):
     quiet: int  # the samples of that run
     mean: float  # of the present run, on either side
     run: int
+    returns: int  # runs inside the limit since it was raised, the present one included
     hold: int
     near_hold: int
     news: int
@@ -117,6 +118,8 @@ class Breach:
     end_time: float = math.nan
     eta: int | None = None
     eta_range: tuple[int, int] | None = None
+    intermittent: bool = False
+    """Whether the channel has also been within the limit while this stood."""
 
 
 def next_look(age: int) -> int:
@@ -204,6 +207,7 @@ def _passed(bound: Bound, count: int) -> Breach:
         sign * level,
         1 + max(0.0, float((passing["worst"] - level) / passing["unit"])),
         int(passing["count"]) - 1,
+        intermittent=int(passing["returns"]) > int(passing["news"] == _OVER),
     )
     passing["look"] = count + next_look(count - breach.onset)
     if passing["news"] != _OVER:
@@ -381,6 +385,7 @@ def _pass(bound: Bound, value: float, row: int, time: float) -> None:
     if not beyond:
         if passing.quiet == 0:
             passing.back, passing.back_time = row, time
+            passing.returns += 1
         passing.quiet += 1
         clear = bound.level - passing.mean > CLEAR * bound.noise
         if passing.index and passing.quiet >= (passing.hold if clear else passing.near_hold):
@@ -393,6 +398,7 @@ def _pass(bound: Bound, value: float, row: int, time: float) -> None:
         if passing.count == 0 or quiet > 16 * passing.near_hold:
             passing.hold, passing.near_hold, quiet = HOLD, NEAR_HOLD, 0
         passing.index, passing.onset, passing.onset_time = row + 1, row, time
+        passing.returns = 0
         passing.worst, passing.count, passing.news = value, passing.count + 1, _LOOK
         passing.unit = max(abs(bound.level) / 20, 10 * bound.noise) or value - bound.level
     if quiet <= 2 * passing.hold:

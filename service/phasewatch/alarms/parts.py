@@ -75,7 +75,7 @@ class Part:
             _limit_key(channel, kind, breach.high),
             channel,
             kind,
-            "level",
+            "value" if breach.intermittent else "level",
             breach.index,
             breach.onset,
             finite(breach.onset_time),
@@ -100,7 +100,7 @@ class Part:
         part = cls(key, *what, index, one.onset, None, *figures, _bounded(score))
         part.limit, part.quantity = one.limit, one.quantity
         if one.end is not None:
-            part.close(one.end, "returned")
+            part.close(one.end, one.outcome or "returned")
         return part
 
     @classmethod

@@ -78,6 +78,7 @@ class Windows:
         """Whether to hold on to the rows that `cut_end` needs."""
         self._rate = setup.rate
         self._kinds = setup.kinds
+        self._faults = {one.key for one in setup.feedback if one.label == "fault"}
         self._count = self._first = count
         self._values, self._times = bytearray(), bytearray()
         self._uncut: dict[str, int] = {}  # where each channel's next window to cut starts
@@ -155,7 +156,8 @@ class Windows:
 
     def observe(self, window: Window, verdict: WindowVerdict) -> WindowFindings:
         own = self.progress.channels[window.channel]
-        patience = self.options.accept_after
+        is_fault = own.alarm is not None and own.alarm.key in self._faults
+        patience = None if is_fault else self.options.accept_after
         if isinstance(patience, str):
             times = np.full(2, np.nan) if window.times is None else window.times
             patience = durations.rows(patience, step) if (step := self._step(times)) else None
