@@ -83,6 +83,36 @@ def test_a_silence_opens_on_the_rows_before_it_whatever_their_clock(page, upgrad
     expect_drawn(page, "box")
 
 
+@pytest.mark.parametrize("rows", [600, 5000], ids=["held", "fetched"])
+def test_a_late_row_and_those_from_before_a_clock_stepped_back_are_drawn(page, upgraded, rows):
+    session, again = f"stepped-{rows}", rows - 250
+
+    def write(value, seconds):
+        lines = (f"{session} flow={value} {round(1000 * (NOON + at))}" for at in seconds)
+        answer = upgraded.http.post("/api/v2/write?precision=ms", content="\n".join(lines))
+        answer.raise_for_status()
+
+    def readout_at(share, span, end):
+        page.goto(f"{upgraded.url}/#/sessions?id={session}&span={span}&end={NOON + end}")
+        page.reload()
+        expect_drawn(page, "box")
+        plot = page.locator(".lanes .u-over")
+        plot.hover(position={"x": share * plot.bounding_box()["width"], "y": 20})
+        return part(page, "readout")
+
+    setup = {"channels": ["flow"], "model": {"kind": "linear"}, "monitor": None}
+    feed(upgraded, session, np.full((rows - 1, 1), 5), NOON + np.arange(rows - 1), **setup)
+    write(-55, [100.5])
+    write(5, [rows - 1])
+    write(77, range(again, again + 10))  # more at once would be an upload of corrections
+    write(77, range(again + 10, again + 200))
+    wait_for(lambda: upgraded.http.get(f"/v1/sessions/{session}").json()["index"] == rows + 200)
+
+    expect(readout_at(0.55, 10, 105)).to_have_text("-55")
+    expect(readout_at(0.5, 100, again + 40)).to_have_text(re.compile(r"^5\b"))
+    expect(readout_at(1 - 150 / (again + 190), again + 190, again + 190)).to_contain_text("77")
+
+
 def test_sessions_that_fell_silent_together_are_one_line(page, upgraded):
     def fell_silent():
         return len(alarms_of(upgraded, label="line=east", state="open")) == 6

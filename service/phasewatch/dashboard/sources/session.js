@@ -3,7 +3,7 @@
 import { MOST_STEPS } from "../charts/viewport.js";
 import { onServerClock, sampleClock, wallClock } from "../clocks.js";
 import { client, impatient, passing, pause } from "../server.js";
-import { cell, outlineSlice, Rows, usualStep } from "./slices.js";
+import { cell, outlineSlice, rising, Rows, usualStep } from "./slices.js";
 
 const HELD_ROWS = 4000;
 const HELD_VALUES = 100_000;
@@ -231,9 +231,13 @@ export class SessionSource {
       const fetched = { range, last: high };
       const watched = found.stop - start;
       if (found.count > this.capacity) {
-        const extreme = (name, i, column) => cell(found[name][i], column);
-        fetched.outline = outlineSlice(this.clock.dated ? found.times : found.index, extreme);
-      } else if (found.count > watched) {
+        const all = this.clock.dated ? found.times : found.index;
+        const kept = rising(all);
+        const places = kept.map((i) => all[i]);
+        const extreme = (name, i, column) => cell(found[name][kept[i]], column);
+        fetched.outline = outlineSlice(places, extreme);
+      } else if (found.count !== watched) {
+        // Late rows are among them, or a clock that was set back has passed here twice.
         fetched.rows = this.#rowsOf(
           await client.history(id, { ...bounds, limit: found.count, signal }),
         );

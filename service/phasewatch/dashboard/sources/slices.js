@@ -22,6 +22,16 @@ export const covering = (places, [from, to]) => [
   Math.min(places.length, rank(places, to) + 2),
 ];
 
+/** The positions of rising places. Of those that a clock went through twice, the later stay. */
+export function rising(places) {
+  const kept = [];
+  places.forEach((place, i) => {
+    while (place < places[kept.at(-1)]) kept.pop();
+    kept.push(i);
+  });
+  return kept;
+}
+
 /** The median of the last steps between places. */
 export function usualStep(places, last = 64) {
   const recent = Array.from(places.slice(-last - 1));
@@ -49,7 +59,7 @@ export class Rows {
   add(page, places) {
     const { x, value, score, predicted, lower, upper } = this.#columns;
     places.forEach((place, i) => {
-      if (place < x.at(-1)) this.keep(0); // the sender's clock was set back
+      if (place < x.at(-1)) this.#cut(rank(x, place)); // the sender's clock was set back
       const late = page.rows?.[i] === null; // and so was never predicted
       x.push(place);
       value.push(page.values[i]);
@@ -64,6 +74,10 @@ export class Rows {
   keep(count) {
     for (const column of Object.values(this.#columns)) column.splice(0, column.length - count);
     if (!count) this.#ahead = [];
+  }
+
+  #cut(length) {
+    for (const column of Object.values(this.#columns)) column.splice(length);
   }
 
   /** Takes `others` in place of the rows up to their last. */
