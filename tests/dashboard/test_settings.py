@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks.signals import ar
@@ -113,13 +114,24 @@ def test_a_healthy_period_is_dragged_and_limits_are_set_on_the_chart(page, serve
     expect(part(page, "alarms")).to_contain_text("Limit")
 
 
+@pytest.mark.parametrize("rate", [None, 1])
+def test_a_healthy_period_given_as_a_duration_is_drawn(page, server, rate):
+    session, monitor = f"page-duration-{rate}", {"reference": "2m30s"}
+    feed(server, session, ar(200), NOON + np.arange(200), monitor=monitor, rate=rate)
+    open_session(page, server, session)
+    expect(part(page, "period")).to_have_text(re.compile(r"^Healthy: .*12:00:00 to .*12:02:30"))
+    expect(part(page, "healthy")).to_be_visible()
+
+
 def test_late_readings_and_each_channels_kind_are_shown(page, server):
     session, counter = "page-kinds", np.cumsum(1 + np.abs(ar(300)))
     rows, times = np.column_stack([counter, ar(300)]), NOON + np.arange(300.0)
     feed(server, session, rows, times, channels=["energy", "flow"])
     server.http.post("/api/v2/write?precision=ms", content=f"{session} flow=77 {NOON + 290}500")
+    server.http.post("/api/v2/write?precision=s", content=f'{session} mode="auto" {NOON + 299}')
     open_session(page, server, session)
     expect(part(page, "readings")).to_contain_text("1 reading came late")
+    expect(part(page, "readings")).to_contain_text("1 field held no number")
     page.get_by_label("Span shown").select_option("10 seconds")
 
     def reaches_it():  # which is fetched a moment after the rows that came in time

@@ -9,6 +9,10 @@ const UNITS = [
   ["s", 1],
   ["ms", 1e-3],
 ];
+const YEAR = 365.2425 * 86_400;
+/** The units of the server's durations. */
+const SECONDS = { us: 1e-6, ms: 1e-3, s: 1, m: 60, min: 60, h: 3600, d: 86_400, w: 604_800 };
+Object.assign(SECONDS, { mo: YEAR / 12, q: YEAR / 4, y: YEAR });
 
 export const count = (number) => whole.format(number);
 
@@ -36,6 +40,12 @@ export function duration(seconds, fine = true) {
     UNITS.find(([, size]) => seconds >= (size > 1 ? 2 * size : size)) ?? UNITS.at(-1);
   const number = seconds / size;
   return `${fine && number < 10 ? significant(number, 2) : count(number)} ${unit}`;
+}
+
+/** The length of a duration that the server has taken, such as "1h30m". */
+export function secondsIn(text) {
+  const parts = [...text.matchAll(/([\d.]+) ?([a-z]+)/g)];
+  return parts.reduce((sum, [, number, unit]) => sum + number * SECONDS[unit], 0);
 }
 
 export function ago(seconds) {

@@ -1,6 +1,6 @@
 /** The bar above a stack in which one says what is normal: a healthy period, and limits. */
 
-import { plural } from "../format.js";
+import { plural, secondsIn } from "../format.js";
 import { toSeconds } from "../phasewatch.js";
 import { append, write } from "../template.js";
 import { ask, tell } from "./dialogs.js";
@@ -97,12 +97,22 @@ export class NormalBar {
     }
   }
 
-  /** A reference is so many first rows, two rows or two times. A duration is only named. */
+  /** A reference is so many first rows, a duration, two rows or two times. */
   async #placesOf(reference) {
-    if (!reference || typeof reference === "string") return null;
+    if (!reference) return null;
+    if (typeof reference === "string") return this.#placesOfFirst(secondsIn(reference));
     const ends = typeof reference === "number" ? [0, reference] : reference;
     if (typeof ends[0] === "number") return Promise.all(ends.map((r) => this.#source.placeOf(r)));
     return this.#source.clock.dated ? ends.map(toSeconds) : null;
+  }
+
+  /** A rate turns a duration into rows. Else it counts from the first row's time, if that is kept. */
+  async #placesOfFirst(seconds) {
+    const { session, clock, oldest } = this.#source;
+    if (session.rate) return this.#placesOf(Math.max(1, Math.round(seconds * session.rate)));
+    if (!clock.dated || oldest) return null;
+    const start = await this.#source.placeOf(0);
+    return [start, start + seconds];
   }
 
   #describe() {

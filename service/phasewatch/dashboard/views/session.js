@@ -173,13 +173,18 @@ function calmOf(readings) {
   return `No change of nature in ${plural(judged, "judged window")}.`;
 }
 
-function readingsOf({ readings: { late, repeated, refused, cause } }) {
+function readingsOf({ readings: { late, repeated, refused, cause, text } }) {
   const counts = [
     late && `${plural(late, "reading")} came late`,
     repeated && `${plural(repeated, "reading")} came again`,
     refused && `${plural(refused, "reading")} had to be refused`,
   ].filter(Boolean);
-  return counts.length ? `${counts.join(", ")}.${cause ? ` ${sentence(cause)}` : ""}` : "";
+  const told = [
+    counts.join(", "),
+    counts.length && cause,
+    text && `${plural(text, "field")} held no number and had to be left out`,
+  ];
+  return told.filter(Boolean).map(sentence).join(" ");
 }
 
 /** A window that is given as a duration has the length of the `last` one, if there is one. */
