@@ -118,3 +118,15 @@ def test_working_days_pool_their_pasts_and_leave_out_the_weekend():
     (guess,) = weekdays.guesses(series, Trials(np.array([monday - 1]), horizons, horizons), None)
     ahead = (guess.ahead * series.scale + series.level) / state["unit"]
     assert rms(ahead - clean[monday:]) < 0.4  # the mean of four Mondays errs by 0.5
+
+
+def test_a_cycle_that_returns_brings_back_no_errors_from_when_it_was_lost():
+    predictor = taught(noise(300))
+    seasonal = predictor._forecaster._states["seasonal"]
+    assert not seasonal["cycles"]["period"].any()
+    for name in ("bias", "usual", "match", "power"):  # as a burst of glitches leaves them
+        seasonal[name] = 1e6
+    seasonal["weights"][:, -2] = 0.3
+    following = predictor.run(noise(2000, 1) + 3 * sine(2000, 24)).next
+    assert seasonal["cycles"]["period"].any()
+    assert np.abs(following).max() < 10

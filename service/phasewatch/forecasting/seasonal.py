@@ -1,6 +1,6 @@
 """Corrects a one-step prediction by what happened at this point of each cycle's earlier turns.
 
-TimeSlice count more the more they have lately resembled the present, so a Sunday follows Sundays.
+Turns count more the more they have lately resembled the present, so a Sunday follows Sundays.
 Least squares learns how much of their steps, and of the models' errors at them, to add. A leap
 that the turns agree on, such as a scheduled spike, is predicted outright while that pays.
 """
@@ -63,6 +63,9 @@ def follow(state: Seasonal, periods: list[float], step: float) -> None:
     A new one is taken to miss by the signal's usual `step`, until it has shown better.
     """
     cycles, waiting = state["cycles"], list(periods)
+    if not cycles["period"].any():
+        # With no cycle nothing is learnt, so these tell of the errors when the last was lost.
+        state["bias"] = state["usual"] = state["match"] = state["power"] = 0
     for cycle in cycles:
         same = next((p for p in waiting if abs(p - cycle["period"]) < 0.02 * p), 0.0)
         cycle["period"] = same
