@@ -34,6 +34,12 @@ def test_what_was_learnt_of_chaos_is_back_after_a_change_of_units(kind, fault):
     assert gain(kind, FAULTS[fault](signal), JUDGED) > gain(kind, signal, JUDGED) - 1.5
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_network_that_idled_on_noise_takes_up_new_dynamics(seed):
+    signal = FAULTS["was another autoregression"](henon(LENGTH, seed=seed))
+    assert gain("auto", signal, JUDGED) > 70
+
+
 @every_kind
 @pytest.mark.parametrize(("offset", "unit"), [(1e9, 1e-3), (0, 1e-12), (0, 1e150)])
 def test_offset_and_units_do_not_change_the_gain(kind, offset, unit):

@@ -130,8 +130,8 @@ def _advance(
         noise = mixing.noise(mix.losses, member) + floor
         minor = max(mix.mixer.stacked[member], mix.mixer.weights[member]) < place.idle_below
         idle = signal.gate.gap > 1 or (off_shift and minor)
-        lead = mix.predictions[0]
-        context = Context(learn, idle, noise, lead, channel.drivers, lines, workspace)
+        outrun, lead = review and mixing.is_outrun(mix.losses, member), mix.predictions[0]
+        context = Context(learn, idle, outrun, noise, lead, channel.drivers, lines, workspace)
         prediction = step_at(place.address, plan, own, past, context)
         learns = own.size > WIDTH
         lost = review and learns and mixing.has_diverged(mix.losses, member)

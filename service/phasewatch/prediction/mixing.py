@@ -25,6 +25,7 @@ _NOISE_BLOCKS = 8
 _BAD_BLOCKS = 3
 _FAR_AHEAD = 0.003  # 25 dB
 _OTHER_UNITS = 1e3  # a rise in the baseline's errors after which any member needs a moment
+_LEVEL, _OUTRUN = 2.0, 10.0  # a member's errors, against those of the mix
 _PERSISTENT = 0.7  # of the variance: a first autocorrelation of 0.65
 
 
@@ -102,6 +103,23 @@ def has_diverged(losses: Losses, member: int) -> bool:
         losses.grace_until[member] = losses.entries + 2 * _BAD_BLOCKS * BLOCK
         return True
     return False
+
+
+@kernel
+def is_outrun(losses: Losses, member: int) -> bool:
+    """Whether a member that was level with the mix has been far behind it for three blocks."""
+    finished = losses.entries // BLOCK
+    if finished < BLOCKS:
+        return False
+    for age in range(_BAD_BLOCKS):
+        block = (finished - 1 - age) % BLOCKS
+        if losses.errors[block, member] <= _OUTRUN * losses.errors[block, MIX]:
+            return False
+    own = mixed = 0.0
+    for oldest in range(finished, finished + _NOISE_BLOCKS):
+        own += losses.errors[oldest % BLOCKS, member]
+        mixed += losses.errors[oldest % BLOCKS, MIX]
+    return bool(own < _LEVEL * mixed)
 
 
 def gains(losses: Vector) -> list[list[float | None]]:

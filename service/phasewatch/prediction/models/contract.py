@@ -35,6 +35,7 @@ class Context(NamedTuple):
 
     learn: bool  # false for a value that was imputed or follows a break, and at the first call
     idle: bool  # true if its learning is not worth much time at present
+    outrun: bool  # true now and then if the others have lately found dynamics that it has not
     noise: float  # its recent mean squared error, above zero
     lead: float  # the first member's prediction of the next sample, for the others to correct
     drivers: Drivers  # with `lines`, for `drive`
@@ -86,7 +87,7 @@ class _Any(Struct):
 
 def _arguments(plan: type[Struct], state: type[Struct]) -> tuple[Any, ...]:
     floats, real, truth = types.float64[::1], types.float64, types.boolean
-    fields = truth, truth, real, real, from_dtype(Drivers.dtype), floats, floats
+    fields = truth, truth, truth, real, real, from_dtype(Drivers.dtype), floats, floats
     records = (from_dtype(struct.dtype) for struct in (plan, state))
     return *records, floats, from_dtype(History.dtype), types.NamedTuple(fields, Context)
 

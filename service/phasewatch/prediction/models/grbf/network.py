@@ -24,13 +24,14 @@ from phasewatch.kernels.compiling import (
 )
 from phasewatch.kernels.lanes import WIDTH
 from phasewatch.prediction.companions.lines import MOST_DRIVERS, Drivers
-from phasewatch.prediction.history import BLOCK, FRAME_BLOCKS, History, past
+from phasewatch.prediction.history import BLOCK, EXACT, FRAME_BLOCKS, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, doubles, singles
 from phasewatch.prediction.models.grbf import nodes, selection
 from phasewatch.prediction.models.grbf.selection import FORGETTING, LOSS_MEMORY, WINDOW
 
 _FIRST_WINDOW = 16
 _SHORT_WINDOW = 96
+_EXACT_WINDOW = EXACT - 32  # rows whose inputs are all held in double precision
 _YOUNG_WINDOW = WINDOW // 4
 _YOUNG_REST, _REST = 0.25, 0.6  # windows between selections
 _IDLE_PACE = 0.4
@@ -85,7 +86,7 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
         regression.learn(fit, n, used, change, 1 / weight, FORGETTING, 0.0, 1e18)
         error = (values[0] - state.prediction) * math.sqrt(weight / network.typical)
         stale = regression.forget_if_stale(fit, n, used, error, weight)
-    _drop_a_misleading_past(state, history, stale)
+    _drop_a_misleading_past(state, history, stale, context.outrun)
 
     idle = context.idle and network.window == WINDOW
     state.due -= (_IDLE_PACE if idle else 1.0) * context.learn
@@ -148,19 +149,23 @@ def _weigh(state: State, history: History, context: Context) -> float:
 
 
 @kernel
-def _drop_a_misleading_past(state: State, history: History, stale: bool) -> None:
+def _drop_a_misleading_past(state: State, history: History, stale: bool, outrun: bool) -> None:
     """Shorten the window, and select soon, if the signal has changed."""
     network, frame = state.network, state.network.nodes
     typical, steps = network.typical, frame.variances[1]
     state.doubt = _DOUBT_DECAY * state.doubt + stale
     new_regime = stale and state.doubt > _DOUBT and typical > _DRIFTING * steps
-    new_regime |= not 1 / _OTHER_UNITS < history.deviation * frame.scale < _OTHER_UNITS
+    new_regime |= outrun and network.window == WINDOW
+    growth = history.deviation * frame.scale
+    new_regime |= growth > _OTHER_UNITS
     # A fit that was all but exact shows a far smaller change, by errors that stay 100 times larger.
     if 0 < _BROKEN * state.settled < min(typical, _NO_LONGER_EXACT * steps):
         network.window, state.settled = min(network.window, _SHORT_WINDOW // 2), 0.0
     elif new_regime and network.window > _SHORT_WINDOW:
         network.window = _SHORT_WINDOW
-    elif history.deviation * frame.scale < _QUIETER and network.window > FRAME_BLOCKS * BLOCK:
+    elif growth < 1 / _OTHER_UNITS:  # older rows were rounded on the scale of the loud past
+        network.window = min(network.window, _EXACT_WINDOW)
+    elif growth < _QUIETER and network.window > FRAME_BLOCKS * BLOCK:
         network.window = (FRAME_BLOCKS - 2) * BLOCK
     elif abs(history.mean - frame.level) * frame.scale < _MOVED:
         return
