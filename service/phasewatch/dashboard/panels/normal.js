@@ -106,7 +106,7 @@ export class NormalBar {
     return this.#source.clock.dated ? ends.map(toSeconds) : null;
   }
 
-  /** A rate turns a duration into rows. Else it counts from the first row's time, if that is kept. */
+  /** A rate turns a duration into rows. Else it counts from the first row, if that is kept. */
   async #placesOfFirst(seconds) {
     const { session, clock, oldest } = this.#source;
     if (session.rate) return this.#placesOf(Math.max(1, Math.round(seconds * session.rate)));
