@@ -8,7 +8,6 @@ slow and does not depend on the detectors: predictions, drift alarms and the pee
 """
 
 import argparse
-import itertools
 import pickle
 import runpy
 import tempfile
@@ -107,23 +106,15 @@ class Corpora:
             yield name, *(self.score(corpus, alarms)[0] for alarms in found)
 
     def left_out(self):
-        """Each corpus's score under the constants that suit the other ten best."""
+        """Each corpus's score under the factor on all margins that suits the other ten best."""
         results = {}
-        for setting in itertools.product((0.8, 1.0, 1.25), (0.5, 1.0)):
-            margins, crowding = setting
-            with (
-                mock.patch.dict(bank.CAUTION, normal=(margins, margins)),
-                mock.patch.object(bank, "CROWDING", crowding * bank.CROWDING),
-            ):
-                results[setting] = {c: self.score(c, self.alarms(c)) for c in CORPORA}
+        for factor in (0.8, 1.0, 1.25):
+            with mock.patch.dict(bank.CAUTION, normal=(factor, factor)):
+                results[factor] = {c: self.score(c, self.alarms(c)) for c in CORPORA}
         for corpus in CORPORA:
-            others = {s: sum(r[c][1] for c in r if c != corpus) for s, r in results.items()}
+            others = {f: sum(r[c][1] for c in r if c != corpus) for f, r in results.items()}
             best = max(others, key=others.get)
-            yield (
-                f"`{corpus}`",
-                ", ".join(f"{factor:g}" for factor in best),
-                results[best][corpus][0],
-            )
+            yield f"`{corpus}`", f"{best:g}", results[best][corpus][0]
 
     def peers(self):
         """On every third of the short recordings, as the peers are slow."""
@@ -272,7 +263,7 @@ def main():
             corpora = Corpora(given.data, given.cache or Path(scratch))
             delays = ["Change", "Recordings", "Median delay", "Longest", "Earlier alarms, each"]
             tables["corpora"] = ["Corpus", *SENSITIVITIES], corpora.table()
-            tables["left-out"] = ["Left out", "Factors chosen", "Its score"], corpora.left_out()
+            tables["left-out"] = ["Left out", "Factor chosen", "Its score"], corpora.left_out()
             tables["peers"] = ["Method", "`shapes`", "`nab`", "µs a sample"], corpora.peers()
             tables["transitions"] = delays, transitions(given.data)
         for name in given.only.split(","):

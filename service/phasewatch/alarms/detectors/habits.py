@@ -22,7 +22,7 @@ _OFTEN = 3  # earlier ones that make a habit
 _DUTY = 0.25  # the share of the rows that they must fill
 _SOON = 64  # or the rows within which they must follow each other
 _LIFELONG = 300  # or the rows of a channel's whole life for each
-_MANY, _COMMON, _MODEST = 9, 2000, 4.0  # or that, for so many whose score is under this
+_MANY, _COMMON, _MODEST = 9, 2000, 8.0  # or that, for so many whose score is under this
 _SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
 
 MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
