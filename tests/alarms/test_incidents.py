@@ -330,3 +330,12 @@ def test_a_steep_ramp_is_one_trend(recording):
     values = random.normal(60, 0.002, 2000)
     values[800:] += random.gamma(2, 0.01, 1200).cumsum()
     assert [alarm.kind for alarm in recording(values).alarms()] == ["trend"]
+
+
+def test_weekly_trips_are_not_frequent_in_hourly_rows(recording):
+    random = np.random.default_rng(1)
+    values, starts = random.normal(76, 0.5, 2200), 150 + np.cumsum(random.integers(110, 230, 9))
+    for start in starts:
+        values[start : start + 5] -= 76
+    alarms = recording(values, 1.7e9 + 3600 * np.arange(2200)).alarms()
+    assert [alarm.onset for alarm in alarms] == starts.tolist()

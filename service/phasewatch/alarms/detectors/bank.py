@@ -44,8 +44,9 @@ class Detectors:
         inputs: int = 0,
         sensitivity: Sensitivity = "normal",
         reference: tuple[int, int] | None = None,
+        rate: float | None = None,
     ) -> None:
-        self.sensitivity = sensitivity
+        self.sensitivity, self._rate = sensitivity, rate
         self._inputs = inputs
         self._signal = np.zeros(1, engine.Signal)
         self._signal["moment"]["time"] = math.nan
@@ -381,10 +382,8 @@ class Detectors:
         track = self._channels[channel]["tracks"][self._place(channel, one)]
         one.note(episode, int(track["end"]))
         if (one.index is None or episode.outcome) and not one.accepted:
-            moment = self._signal["moment"][0]
-            step = float(moment["time"] - moment["before"])
             earlier = [other for other in history if other.number < one.number]
-            one.reason = explain(one, earlier, step if step > 0 else 0.0)
+            one.reason = explain(one, earlier, self._step())
             if one.reason is None and one.index is None:
                 one.index, one.repeats = self._count, sum(map(one.is_like, earlier))
         track["hushed"] = one.index is None
@@ -400,6 +399,12 @@ class Detectors:
             if len(idle) > _KEPT:
                 history.remove(idle[0])
         return [] if one.index is None else [episode._replace(repeats=one.repeats)]
+
+    def _step(self) -> float:
+        """The seconds between the last two rows, or else by the rate, or else 0."""
+        moment = self._signal["moment"][0]
+        step = float(moment["time"] - moment["before"]) / (1 + int(moment["skipped"]))
+        return step if step > 0 else 1 / self._rate if self._rate else 0.0
 
     def _hush(self, channel: int, one: Occurrence) -> Episode:
         episode, time = self._episode(channel, one), float(self._signal["moment"]["time"][0])
@@ -421,7 +426,7 @@ class Detectors:
             scores = np.nan_to_num((peaks - centre) / (bounds - centre), nan=0.0, neginf=0.0)
         faulty = any(other.normal is False and one.is_like(other) for other in history)
         learnt = one.reason == "frequent" or (
-            not one.reason and scores.max() < tolerance(one, history)
+            not one.reason and scores.max() < tolerance(one, history, self._step())
         )
         if learnt and not faulty and not self._signal["moment"]["pinned"][0]:
             scores[:, PLANS["margin"] == 0] = 0

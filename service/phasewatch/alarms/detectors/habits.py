@@ -22,7 +22,7 @@ _OFTEN = 3  # earlier ones that make a habit
 _DUTY = 0.25  # the share of the rows that they must fill
 _SOON = 64  # or the rows within which they must follow each other
 _LIFELONG = 300  # or the rows of a channel's whole life for each
-_MANY, _COMMON, _MODEST = 9, 2000, 8.0  # or that, for so many whose score is under this
+_MANY, _COMMON, _MODEST = 9, 2000, 10.0  # or that, for so many whose score is under this
 _SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
 
 MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
@@ -112,29 +112,38 @@ def explain(one: Occurrence, earlier: Sequence[Occurrence], step: float) -> Reas
         return None
     if _on_the_clock(one, [other for other in alike if not one.outlasts(other)], step):
         return "clock"
-    if _is_frequent(one, alike):
+    # What was kept out of the memory for its size comes back as an odd shape, so those count too.
+    many = len(earlier) if one.latest[0] == "shape" and len(alike) >= 2 else len(alike)
+    if _is_frequent(one, alike, many, step):
         return "frequent"
     periodic = not one.is_outage and _periodic([o.onset for o in (*alike[-_OFTEN:], one)])
     return "clock" if periodic else None
 
 
-def _is_frequent(one: Occurrence, alike: Sequence[Occurrence]) -> bool:
+def _is_frequent(one: Occurrence, alike: Sequence[Occurrence], many: int, step: float) -> bool:
     latest = alike[-_OFTEN:]
     rows = one.onset - latest[0].onset if len(latest) == _OFTEN else math.inf
     if sum(other.length for other in latest) >= _DUTY * rows:
         return True
     way, size = one.latest
-    if one.is_outage or size > 1.1 * max(other.sizes[way][1] for other in alike):
+    if one.is_outage or _is_rare(one, len(alike), step):
+        return False
+    if size > 1.1 * max(other.sizes[way][1] for other in alike):
         return False
     unexplained = sum(other.reason != "clock" for other in alike)
     return (
         rows <= _OFTEN * _SOON
         or (unexplained >= 2 and (unexplained + 1) * _LIFELONG > one.onset)
-        or (len(alike) >= _MANY and len(alike) * _COMMON > one.onset and one.score < _MODEST)
+        or (many >= _MANY and many * _COMMON > one.onset and one.score < _MODEST)
     )
 
 
-def tolerance(one: Occurrence, history: Sequence[Occurrence]) -> float:
+def _is_rare(one: Occurrence, earlier: int, step: float) -> bool:
+    """Under twice a day, however few rows that is. With no clock, `step` is 0 and nothing is."""
+    return one.onset * step > (earlier + 1) * DAY / 2
+
+
+def tolerance(one: Occurrence, history: Sequence[Occurrence], step: float) -> float:
     """The score below which an episode is taken for the tail of what is normal, and learnt.
 
     It is higher while the channel is young, and if it keeps finding new ways to stand out: then its
@@ -143,6 +152,7 @@ def tolerance(one: Occurrence, history: Sequence[Occurrence]) -> float:
     raised = [other for other in history if other.index is not None and other is not one]
     repeats = sum(one.is_like(other) for other in raised)
     others = sum(not other.repeats and not one.is_like(other) for other in raised)
+    repeats *= not _is_rare(one, repeats, step)
     burden = (YOUTH + BURDEN * others + REPEAT * repeats) / max(one.onset, 1)
     return MARGINAL * math.exp(min(burden, 50))
 
