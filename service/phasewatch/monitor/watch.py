@@ -430,6 +430,7 @@ class Watch:
             "channels": len(self.setup.watched),
             "inputs": len(self.setup.inputs),
             "sensitivity": self._state.options.sensitivity,
+            "rate": self.setup.rate,
             "reference": self._state.reference,
         }
 
