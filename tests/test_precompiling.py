@@ -1,5 +1,6 @@
 """The first compilation of a kernel has other processes compile the rest."""
 
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -35,5 +36,6 @@ def test_warm_ups_are_shared_once_among_the_spare_cores(monkeypatch, cpus, event
 def test_a_helper_runs_what_it_is_named(tmp_path, monkeypatch):
     (tmp_path / "marking.py").write_text("def mark():\n    open(__file__ + '.ran', 'w').close()\n")
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])  # imports pass over a Path
     assert precompiling._start(["marking:mark"]).wait() == 0
     assert (tmp_path / "marking.py.ran").exists()

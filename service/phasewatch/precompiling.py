@@ -29,14 +29,15 @@ for name in sys.argv[1:]:
 class _Helpers(event.Listener):
     def __init__(self) -> None:
         self.waiting: list[str] = []
-        self.enabled = not getattr(sys, "frozen", False)  # or there is no interpreter to start
+        # A frozen or embedded program may have no interpreter to start.
+        self.enabled = bool(sys.executable) and not getattr(sys, "frozen", False)
 
     def on_start(self, compiling: Any) -> None:
         if self.enabled and self.waiting and _is_ours(compiling.data["dispatcher"]):
             names, self.waiting = self.waiting, []
             count = min(len(names), usable_cpus() - 1)
             for first in range(count):
-                with suppress(OSError):  # a sandbox may forbid processes
+                with suppress(OSError, RuntimeError):  # a sandbox may forbid processes or threads
                     _start(names[first::count])
 
     def on_end(self, compiling: Any) -> None:
@@ -62,7 +63,7 @@ def _is_ours(dispatcher: Any) -> bool:
 
 
 def _start(names: list[str]) -> subprocess.Popen[bytes]:
-    path = os.pathsep.join(folder for folder in sys.path if folder)
+    path = os.pathsep.join(folder for folder in sys.path if folder and isinstance(folder, str))
     helper = subprocess.Popen(
         [sys.executable, "-P", "-c", _HELPER, *names],
         env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
