@@ -332,10 +332,17 @@ def test_a_steep_ramp_is_one_trend(recording):
     assert [alarm.kind for alarm in recording(values).alarms()] == ["trend"]
 
 
-def test_weekly_trips_are_not_frequent_in_hourly_rows(recording):
+@pytest.mark.parametrize("timed", [True, False])
+def test_weekly_trips_are_not_frequent_in_hourly_rows(recording, timed):
     random = np.random.default_rng(1)
     values, starts = random.normal(76, 0.5, 2200), 150 + np.cumsum(random.integers(110, 230, 9))
     for start in starts:
         values[start : start + 5] -= 76
-    alarms = recording(values, 1.7e9 + 3600 * np.arange(2200)).alarms()
+    alarms = recording(values, 1.7e9 + 3600 * np.arange(2200) if timed else None).alarms()
     assert [alarm.onset for alarm in alarms] == starts.tolist()
+
+
+def test_steps_that_never_come_back_are_not_frequent(recording, noise):
+    starts = 500 + np.random.default_rng(1).integers(300, 800, 12).cumsum()
+    values = noise(size=8000) + 60 * np.searchsorted(starts, np.arange(8000), "right")
+    assert [(a.onset, a.end) for a in recording(values).alarms()] == [(s, None) for s in starts]

@@ -383,7 +383,8 @@ class Detectors:
         one.note(episode, int(track["end"]))
         if (one.index is None or episode.outcome) and not one.accepted:
             earlier = [other for other in history if other.number < one.number]
-            one.reason = explain(one, earlier, self._step())
+            pinned = bool(self._signal["moment"]["pinned"][0])
+            one.reason = explain(one, earlier, self._step(), pinned)
             if one.reason is None and one.index is None:
                 one.index, one.repeats = self._count, sum(map(one.is_like, earlier))
         track["hushed"] = one.index is None

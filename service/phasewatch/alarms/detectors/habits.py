@@ -22,9 +22,10 @@ _OFTEN = 3  # earlier ones that make a habit
 _DUTY = 0.25  # the share of the rows that they must fill
 _SOON = 64  # or the rows within which they must follow each other
 _LIFELONG = 300  # or the rows of a channel's whole life for each
-_MANY, _COMMON, _MODEST = 9, 2000, 10.0  # or that, for so many whose score is under this
+_MANY, _COMMON = 9, 2000  # or those, once there are so many
 _SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
 
+GRAVE = 10.0  # the score from which only a dense run of its like makes an episode frequent
 MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
 # Ages, in rows, at which that score is e times as high:
 YOUTH = 150  # as a young memory has not met the whole of what is normal
@@ -98,14 +99,19 @@ class Occurrence:
         return earlier.over and self.length > _LONGER * earlier.length + _FEW_ROWS
 
 
-def explain(one: Occurrence, earlier: Sequence[Occurrence], step: float) -> Reason | None:
-    """`earlier` are its channel's, oldest first, and `step` is the seconds in a row."""
+def explain(
+    one: Occurrence, earlier: Sequence[Occurrence], step: float, pinned: bool
+) -> Reason | None:
+    """`earlier` are its channel's, oldest first, and `step` is the seconds in a row.
+
+    Nothing is frequent that a `pinned` memory does not hold.
+    """
     alike = [other for other in earlier if one.is_like(other)]
     if one.normal is not None:
         return "taught" if one.normal else None
     if words := [other for other in alike if other.normal is not None]:
         return "taught" if words[-1].normal and not one.outlasts(words[-1]) else None
-    if one.gradual and _follows_a_habit(one, earlier):
+    if not pinned and one.gradual and _follows_a_habit(one, earlier):
         return "frequent"
     alike = [other for other in earlier if one.is_within(other)]
     if all(one.outlasts(other) for other in alike):
@@ -114,7 +120,7 @@ def explain(one: Occurrence, earlier: Sequence[Occurrence], step: float) -> Reas
         return "clock"
     # What was kept out of the memory for its size comes back as an odd shape, so those count too.
     many = len(earlier) if one.latest[0] == "shape" and len(alike) >= 2 else len(alike)
-    if _is_frequent(one, alike, many, step):
+    if not pinned and _is_frequent(one, alike, many, step):
         return "frequent"
     periodic = not one.is_outage and _periodic([o.onset for o in (*alike[-_OFTEN:], one)])
     return "clock" if periodic else None
@@ -123,7 +129,7 @@ def explain(one: Occurrence, earlier: Sequence[Occurrence], step: float) -> Reas
 def _is_frequent(one: Occurrence, alike: Sequence[Occurrence], many: int, step: float) -> bool:
     latest = alike[-_OFTEN:]
     rows = one.onset - latest[0].onset if len(latest) == _OFTEN else math.inf
-    if sum(other.length for other in latest) >= _DUTY * rows:
+    if sum(other.length for other in latest if other.over) >= _DUTY * rows:
         return True
     way, size = one.latest
     if one.is_outage or _is_rare(one, len(alike), step):
@@ -133,8 +139,8 @@ def _is_frequent(one: Occurrence, alike: Sequence[Occurrence], many: int, step: 
     unexplained = sum(other.reason != "clock" for other in alike)
     return (
         rows <= _OFTEN * _SOON
-        or (unexplained >= 2 and (unexplained + 1) * _LIFELONG > one.onset)
-        or (many >= _MANY and many * _COMMON > one.onset and one.score < _MODEST)
+        or (one.score < GRAVE and unexplained >= 2 and (unexplained + 1) * _LIFELONG > one.onset)
+        or (many >= _MANY and many * _COMMON > one.onset and one.score < GRAVE)
     )
 
 
@@ -154,7 +160,7 @@ def tolerance(one: Occurrence, history: Sequence[Occurrence], step: float) -> fl
     others = sum(not other.repeats and not one.is_like(other) for other in raised)
     repeats *= not _is_rare(one, repeats, step)
     burden = (YOUTH + BURDEN * others + REPEAT * repeats) / max(one.onset, 1)
-    return MARGINAL * math.exp(min(burden, 50))
+    return min(MARGINAL * math.exp(min(burden, 50)), GRAVE)
 
 
 def _follows_a_habit(one: Occurrence, earlier: Sequence[Occurrence]) -> bool:
