@@ -107,6 +107,10 @@ def test_rows_of_named_channels_with_inputs_and_times_get_the_librarys_answers(s
 
 def test_the_examples_of_the_interface_documentation_run(server):
     """Without an example of its own, the page would make one up that sets every option."""
+    beyond = {"id": "beyond its limit", "monitor": {"limits": {"value": [None, 1]}}}
+    server.http.post("/v1/sessions", json=beyond).raise_for_status()
+    server.http.post(f"/v1/sessions/{beyond['id']}/samples", json=[2.0])
+    (alarm,) = server.http.get("/v1/alarms", params={"session": beyond["id"]}).json()["alarms"]
     tried = []
     for path, methods in server.http.get("/openapi.json").json()["paths"].items():
         for method, call in methods.items():
@@ -117,7 +121,8 @@ def test_the_examples_of_the_interface_documentation_run(server):
                 example = entry.get("example") or next(iter(examples), None)
                 assert example is not None, f"{method} {path} has no example"
                 content = example if isinstance(example, str) else json.dumps(example)
-                url, headers = path.replace("{id}", "pump-7"), {"content-type": media_type}
+                id = alarm["id"] if path.startswith("/v1/alarms") else "pump-7"
+                url, headers = path.replace("{id}", id), {"content-type": media_type}
                 tried.append(server.http.request(method, url, content=content, headers=headers))
                 assert tried[-1].is_success, (path, tried[-1].text)
     assert tried[0].json()["verdict"] == "nonlinear"

@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
+from phasewatch.alarms.alarm import Alarm
 from tests.streaming import (
     PLANT,
     alarms_of,
@@ -41,8 +42,11 @@ def test_a_table_gives_the_librarys_numbers_dates_and_alarms(server, frames):
     assert_table_uninterrupted(server, ID, VALUES, TIMES)
     latest = {alarm["id"]: alarm for alarm in of_type(frames, "alarm")}
     for alarm in alarms_of(server, ID):  # of which an open one has grown longer since
-        grown = {"seen": 0, "duration": 0} if alarm["end"] is None else {}
-        assert latest.pop(alarm["id"]) | grown == alarm | grown
+        told = latest.pop(alarm["id"])
+        if alarm["end"] is None:
+            grown = Alarm(**told).at(len(VALUES), TIMES[-1]).model_dump(mode="json")
+            told |= {name: grown[name] for name in ("seen", "duration", "summary")}
+        assert told == alarm
     assert not latest
     info = server.http.get(PATH).json()
     assert (info["id"], info["clock"], info["last_time"]) == (NAME, "times", TIMES[-1])

@@ -40,6 +40,10 @@ def record(folder):
         options = PLANT | {"id": "table", "model": {"kind": "linear"}, "labels": {"site": "north"}}
         server.http.post("/v1/sessions", json=options)
         stream_table(server, "table", *table(TABLE_ROWS))
+        feedback = {"label": "fault", "by": "Kim", "comment": "A loose cable"}
+        server.http.post(
+            f"/v1/alarms/{alarms_of(server, 'table')[0]['id']}/feedback", json=feedback
+        )
         files = {"export.zip": export}
         files["table.zip"] = server.http.get("/v1/sessions/table/export").content
         server.stop()

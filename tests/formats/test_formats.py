@@ -47,7 +47,7 @@ def opened(request, tmp_path_factory):
         yield server, partial(recorded, request.param)
 
 
-@pytest.mark.parametrize("opened", ["first", "second"], indirect=True)
+@pytest.mark.parametrize("opened", ["first", "second", "third"], indirect=True)
 def test_a_recorded_store_and_export_open(opened):
     server, file = opened
     expected = json.loads(file("expected.json"))
@@ -70,7 +70,7 @@ def test_a_recorded_store_and_export_open(opened):
         assert np.std(errors[:20]) < 0.2 * np.std(values[taken:])
 
 
-@pytest.mark.parametrize("opened", ["second"], indirect=True)
+@pytest.mark.parametrize("opened", ["second", "third"], indirect=True)
 def test_a_recorded_table_opens(opened):
     server, file = opened
     expected = json.loads(file("table.json"))

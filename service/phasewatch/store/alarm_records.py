@@ -57,6 +57,7 @@ class ExportedAlarm(Handling):
     alarm: Alarm
     name: str = Field(max_length=1000, pattern=r"^[^\x00]*$")
     acknowledged: bool
+    outage: float | None = Field(None, allow_inf_nan=False)
 
 
 class AlarmFilter(Selection):

@@ -237,6 +237,7 @@ def exported(connection: Connection, key: int) -> list[ExportedAlarm]:
             alarm=orjson.loads(row.alarm),
             name=row.name,
             acknowledged=row.acknowledged,
+            outage=row.outage,
             **orjson.loads(row.handling),
         )
         for row in connection.execute(query)
@@ -247,7 +248,8 @@ def restore(connection: Connection, key: int, kept: Iterable[ExportedAlarm]) -> 
     rows = [
         _columns(each.alarm)
         | _handled(each)
-        | {"key": key, "revision": 0, "name": each.name, "acknowledged": each.acknowledged}
+        | each.model_dump(include={"name", "acknowledged", "outage"})
+        | {"key": key, "revision": 0}
         for each in kept
     ]
     tables.insert(connection, alarms, rows)
@@ -408,5 +410,5 @@ def _stored(
         acknowledged=row.acknowledged,
         muted=bool(covering),
         mutes=covering,
-        outage=None if row.outage is None else repr(row.outage),
+        outage=None if row.outage is None else repr(float(row.outage)),
     )
