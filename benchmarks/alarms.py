@@ -13,7 +13,6 @@ import runpy
 import tempfile
 import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -106,24 +105,24 @@ class Corpora:
             yield name, *(self.score(corpus, alarms)[0] for alarms in found)
 
     def left_out(self):
-        """Each corpus's score under the factor on all margins that suits the other ten best."""
-        results = {}
-        for factor in (0.8, 1.0, 1.25):
-            with mock.patch.dict(bank.CAUTION, normal=(factor, factor)):
-                results[factor] = {c: self.score(c, self.alarms(c)) for c in CORPORA}
+        """Each corpus's score at the sensitivity that suits the other ten best."""
+        results = {
+            level: {c: self.score(c, self.alarms(c, sensitivity=level)) for c in CORPORA}
+            for level in SENSITIVITIES
+        }
         for corpus in CORPORA:
-            others = {f: sum(r[c][1] for c in r if c != corpus) for f, r in results.items()}
+            others = {s: sum(r[c][1] for c in r if c != corpus) for s, r in results.items()}
             best = max(others, key=others.get)
-            yield f"`{corpus}`", f"{best:g}", results[best][corpus][0]
+            yield f"`{corpus}`", best, results[best][corpus][0]
 
     def peers(self):
-        """On every third of the short recordings, as the peers are slow."""
+        """On every twelfth of the short recordings, as the peers are slow."""
         parts = {}
         for corpus, longest in (("shapes", 12_000), ("nab", 5000)):
             short = [
                 (n, v) for n, (v, _) in self.scorer["load"](corpus).items() if len(v) <= longest
             ]
-            parts[corpus] = dict(short[::3])
+            parts[corpus] = dict(short[::12])
         ours = [self.score(corpus, self.alarms(corpus, part))[0] for corpus, part in parts.items()]
         yield "phasewatch", *ours, next(cost())[1]
         for name, method in (("STUMPY `stumpi`", stumpi), ("River half-space trees", half_space)):
@@ -263,7 +262,7 @@ def main():
             corpora = Corpora(given.data, given.cache or Path(scratch))
             delays = ["Change", "Recordings", "Median delay", "Longest", "Earlier alarms, each"]
             tables["corpora"] = ["Corpus", *SENSITIVITIES], corpora.table()
-            tables["left-out"] = ["Left out", "Factor chosen", "Its score"], corpora.left_out()
+            tables["left-out"] = ["Left out", "Sensitivity chosen", "Its score"], corpora.left_out()
             tables["peers"] = ["Method", "`shapes`", "`nab`", "µs a sample"], corpora.peers()
             tables["transitions"] = delays, transitions(given.data)
         for name in given.only.split(","):
