@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import sqlite3
 import sys
 import threading
@@ -114,6 +115,8 @@ class SQLite:
 
     def erase(self, transaction: Callable[[], Result]) -> Result:
         """Run a transaction that deletes, also on a full disk, and give the space back."""
+        if self._room() < RESERVE_BYTES:  # giving space back needs some too
+            self._reserve.unlink(missing_ok=True)
         try:
             result = transaction()
         except DBAPIError:
@@ -125,7 +128,7 @@ class SQLite:
             closing(self.engine.raw_connection()) as connection,
         ):
             self._shrink(connection.driver_connection)
-            self._keep_reserve()  # not before, or it would take what room there is
+            self._keep_reserve()
         return result
 
     def _shrink(self, connection: Any) -> None:
@@ -147,10 +150,15 @@ class SQLite:
         finally:
             connection.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
 
+    def _room(self) -> int:
+        return shutil.disk_usage(self._path.parent).free
+
     def _keep_reserve(self) -> None:
+        """It takes no more than half of what is free, or it would fill the disk itself."""
         with suppress(OSError):
             self._reserve.touch(mode=0o600)
-            if (lacking := RESERVE_BYTES - self._reserve.stat().st_size) > 0:
+            lacking = RESERVE_BYTES - self._reserve.stat().st_size
+            if (lacking := min(lacking, self._room() // 2)) > 0:
                 with self._reserve.open("ab") as file:
                     file.write(os.urandom(lacking))  # which no file system can compress
 
