@@ -106,6 +106,8 @@ def _upsert(
     """The alarm as stored, its row, and whether a target may want to hear of the change."""
     known = connection.execute(select(*_OWN).filter_by(key=place["key"], name=name)).first()
     if known is None:
+        if alarm.time is None:  # the first release's rows have no times
+            alarm = alarm.model_copy(update={"time": as_date(time.time())})
         fresh = {"name": name, "acknowledged": False}
         outage = _outage(connection, alarm, gathering)
         insert = alarms.insert().values(_columns(alarm) | place | fresh | {"outage": outage})
