@@ -105,7 +105,8 @@ def test_a_late_row_and_those_from_before_a_clock_stepped_back_are_drawn(page, u
     write(-55, [100.5])
     write(5, [rows - 1])
     write(77, range(again, again + 10))  # more at once would be an upload of corrections
-    write(77, range(again + 10, again + 200))
+    write(77, range(again + 10, again + 20))  # which, by going on, show that the clock went back
+    write(77, range(again + 20, again + 200))
     wait_for(lambda: upgraded.http.get(f"/v1/sessions/{session}").json()["index"] == rows + 200)
 
     expect(readout_at(0.55, 10, 105)).to_have_text("-55")
