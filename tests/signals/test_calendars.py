@@ -53,7 +53,7 @@ def test_what_is_no_zone_is_refused(text):
 @pytest.mark.parametrize("zone", [None, "America/New_York"])
 @pytest.mark.parametrize("step", STEPS, ids=str)
 def test_a_calendar_step_is_a_step_like_any_other(step, zone):
-    times = unix(pd.date_range("2023-12-06", periods=160, freq=step, tz=zone))
+    times = unix(pd.date_range("2023-12-06", periods=160, freq=step, tz=zone and ZoneInfo(zone)))
     past = np.delete(times[:60], [40, 41, 42])
     clock, parts = Clock(zone=zone), []
     for part in np.array_split(past, 9):
