@@ -1,16 +1,26 @@
 """What the benchmarks of the service share."""
 
 import json
+import shutil
 import time
 from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 from websockets.asyncio.client import connect
 
+import phasewatch
 from benchmarks.signals import mackey_glass, with_noise
 from tests.server import Server
+
+
+def uncompiled(folder):
+    """The environment of a copy of the package with no kernels, not even beside its source."""
+    source, bytecode = Path(phasewatch.__file__).parent, shutil.ignore_patterns("__pycache__")
+    shutil.copytree(source, Path(folder, source.name), ignore=bytecode)
+    return {"PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": str(folder)}
 
 
 def signal(n):

@@ -4,7 +4,7 @@ import os
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from benchmarks.measuring import fresh_server, seconds
+from benchmarks.measuring import fresh_server, seconds, uncompiled
 from benchmarks.publishing import publish
 
 
@@ -13,7 +13,7 @@ def starts():
         server.stop()
         yield ("Start to ready, kernels cached", f"{seconds(server.start):.1f} s")
         yield ("SIGTERM to exit", f"{seconds(server.stop):.1f} s")
-        with TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        with TemporaryDirectory() as empty, patch.dict(os.environ, uncompiled(empty)):
             yield ("The very first start, which compiles", f"{seconds(server.start):.1f} s")
 
 

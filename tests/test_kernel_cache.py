@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.measuring import uncompiled
+
 SCRIPT = """
 import hashlib
 import numpy as np
@@ -30,7 +32,7 @@ for result in (found, np.hstack(profile(np.resize(ar(24), 1000) + ar(1000), 24.0
 
 
 def test_fresh_and_cached_kernels_agree_to_the_bit(tmp_path):
-    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    env = {**os.environ, **uncompiled(tmp_path)}
     fresh, cached = (
         subprocess.check_output(
             [sys.executable, "-c", SCRIPT], env=env, cwd=Path(__file__).parents[1]
