@@ -16,7 +16,6 @@ from sqlalchemy import (
     Column,
     Connection,
     Double,
-    ForeignKey,
     Index,
     Integer,
     Table,
@@ -27,7 +26,7 @@ from sqlalchemy import (
     select,
 )
 
-from phasewatch.store.tables import Serial, insert, metadata, sessions
+from phasewatch.store.tables import Serial, insert, metadata, session_key, sessions
 
 Fields = Mapping[str, Any]
 """An alarm, as its frame has it."""
@@ -37,15 +36,11 @@ ROUTING_BATCH = 500
 LONGEST_WAIT = 86_400  # seconds, well short of the age at which a message is given up
 
 
-def _session_key() -> Column[int]:
-    return Column("key", Serial, ForeignKey("sessions.key", ondelete="CASCADE"), index=True)
-
-
 messages = Table(
     "messages",
     metadata,
     Column("number", Serial, primary_key=True),
-    _session_key(),
+    session_key(primary=False),
     Column("id", Text, nullable=False),
     Column("target", Text, nullable=False),
     Column("alarm", Text, nullable=False),
@@ -62,7 +57,7 @@ told = Table(
     metadata,
     Column("alarm", Text, primary_key=True),
     Column("target", Text, primary_key=True),
-    _session_key(),
+    session_key(primary=False),
     Column("opening", Text, nullable=False),
     Column("subject", Text, nullable=False, server_default="", index=True),
 )

@@ -30,8 +30,10 @@ metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
-def _session_key() -> Column[int]:
-    return Column("key", Serial, ForeignKey("sessions.key", ondelete="CASCADE"), primary_key=True)
+def session_key(primary: bool = True) -> Column[int]:
+    """The column by which a row goes with its session: part of the primary key, or indexed."""
+    session = ForeignKey("sessions.key", ondelete="CASCADE")
+    return Column("key", Serial, session, primary_key=primary, index=not primary)
 
 
 # Narrow, since listing searches all of it. Between checkpoints the journal is ahead of it.
@@ -74,7 +76,7 @@ sessions = Table(
 summaries = Table(
     "summaries",
     metadata,
-    _session_key(),
+    session_key(),
     Column("pace", Text),
     Column("trace", LargeBinary),
     Column("report", Text, nullable=False),
@@ -89,7 +91,7 @@ summaries = Table(
 snapshots = Table(
     "snapshots",
     metadata,
-    _session_key(),
+    session_key(),
     Column("at", BigInteger, nullable=False),
     Column("state", LargeBinary, nullable=False),
 )
@@ -98,7 +100,7 @@ snapshots = Table(
 segments = Table(
     "segments",
     metadata,
-    _session_key(),
+    session_key(),
     Column("stop", BigInteger, primary_key=True),
     Column("start", BigInteger, nullable=False),
     Column("channels", Integer, nullable=False),
@@ -115,7 +117,7 @@ segments = Table(
 late = Table(
     "late",
     metadata,
-    _session_key(),
+    session_key(),
     # How many late rows the session had with these.
     Column("stop", BigInteger, primary_key=True),
     Column("low", BigInteger, nullable=False),
@@ -131,7 +133,7 @@ late = Table(
 chunks = Table(
     "chunks",
     metadata,
-    _session_key(),
+    session_key(),
     Column("stop", BigInteger, primary_key=True),
     Column("samples", LargeBinary, nullable=False),
     Column("predictions", LargeBinary, nullable=False),
@@ -214,7 +216,7 @@ mutes = Table(
 windows = Table(
     "windows",
     metadata,
-    _session_key(),
+    session_key(),
     Column("stop", BigInteger, primary_key=True),
     Column("reading", Text, nullable=False),
 )
@@ -222,7 +224,7 @@ windows = Table(
 events = Table(
     "events",
     metadata,
-    _session_key(),
+    session_key(),
     Column("source", Text, primary_key=True),
     Column("stop", BigInteger, primary_key=True),
     Column("time", Double, nullable=False),

@@ -75,7 +75,7 @@ class Courier:
                 if target.route.is_news(alarm, known) and subject not in waiting:
                     untold.add(int(alarm["id"]))
                 elif known and target.repeats:
-                    message = target.route.continued(alarm, known) | {"type": "alarm.opened"}
+                    message = target.route.continued(alarm, known)
                     again[message["id"]] = message
             repeated[target] = list[Fields](again.values())
         return sorted(untold), repeated
