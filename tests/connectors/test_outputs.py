@@ -30,11 +30,11 @@ from phasewatch.connectors.outputs.registry import targets
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
 from phasewatch.metrics import label_names
 from phasewatch.sessions.ingest import Batch
-from phasewatch.store import alarms, catalogue, mutes, outbox
-from phasewatch.store.alarm_records import AlarmFilter, Remark
+from phasewatch.store import alarms, catalogue, listing, mutes, outbox
 from phasewatch.store.database import store_url
 from phasewatch.store.mutes import MuteRequest
 from phasewatch.store.options import Amendment, SessionOptions
+from phasewatch.store.records import AlarmFilter, Remark
 from tests.connectors.receivers import Mailbox, Receiver
 from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
 from tests.programs import alertmanager
@@ -276,7 +276,7 @@ def test_replicas_deliver_each_notification_once(tmp_path, receiver, postgres):
         assert states == ["open", "ended"]
 
 
-def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver):
+def test_what_the_first_release_queued_is_delivered_whole(tmp_path, receiver):
     with create_engine(f"sqlite:///{tmp_path}/store.db").begin() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "phasewatch.store:migrations")
@@ -292,7 +292,12 @@ def test_what_the_first_release_queued_is_delivered_as_it_was(tmp_path, receiver
             await drain(hub, courier)
 
     asyncio.run(run())
-    assert [call.body.decode() for call in receiver.calls] == [event]
+    (body,) = (json.loads(call.body) for call in receiver.calls)
+    assert body == json.loads(event) | {
+        "type": "drift",
+        "url": None,
+        "timestamp": body["timestamp"],
+    }
 
 
 def test_alertmanager_holds_an_alarm_while_it_is_open(tmp_path, monkeypatch):
@@ -411,7 +416,9 @@ def test_a_backfill_notifies_nobody_but_a_live_device_with_a_wrong_clock_does(tm
             await store(hub, "buffered", shift(time.time() - 600))
             await courier.review()
             await drain(hub, courier)
-            found, _ = await hub.database.read(alarms.page, AlarmFilter(session="2018"), None, 9)
+            found, _ = await hub.database.read(
+                listing.alarms_by_time, AlarmFilter(session="2018"), None, 9
+            )
             assert {alarm.state for alarm in found} == {"open", "ended"}
 
     asyncio.run(run())
@@ -479,17 +486,17 @@ async def handle_outage(hub, line):
     read, write = hub.database.read, hub.database.write
     mute = await write(mutes.add, MuteRequest(labels={"site": "north"}, duration="1h"))
     await write(alarms.acknowledge, int(line.id), Remark(), True)
-    lines, _ = await read(alarms.by_attention, AlarmFilter(), 0, 9)
+    lines, _ = await read(listing.alarms_by_attention, AlarmFilter(), 0, 9)
     assert [each.sessions for each in lines] == [1, 30]
     chosen = AlarmFilter(
         **{"text": "SILENT north", "label": ["plant=a"], "channel": "flow", "state": "open"},
         **{"since": 0, "until": 4e9, "min_severity": 0.5, "outage": line.outage},
         acknowledged=True,
     )
-    first, total = await read(alarms.page, chosen, None, 4)
-    rest, _ = await read(alarms.page, chosen, int(first[-1].id), 99)
+    first, total = await read(listing.alarms_by_time, chosen, None, 4)
+    rest, _ = await read(listing.alarms_by_time, chosen, int(first[-1].id), 99)
     assert total == len({each.id for each in first + rest}) == 10 and first[0].muted
-    assert [each.open for each in await read(alarms.counts, chosen, 99)] == [1] * 10
+    assert [each.open for each in await read(listing.alarm_counts, chosen, 99)] == [1] * 10
     await write(mutes.lift, mute.id)
 
 
@@ -515,7 +522,7 @@ def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, recei
             await hub.database.write(work, lambda n, alarm: [alarm])
             await store(hub, "apart", silence(500))
             await drain(hub, courier)
-            lines, total = await hub.database.read(alarms.by_attention, AlarmFilter(), 0, 9)
+            lines, total = await hub.database.read(listing.alarms_by_attention, AlarmFilter(), 0, 9)
             assert (total, sorted(line.sessions for line in lines)) == (2, [1, 30])
             await handle_outage(hub, max(lines, key=lambda line: line.sessions))
             await hub.database.write(work, lambda n, alarm: [alarm.ended(5, time=now)] * (n != 1))

@@ -7,13 +7,13 @@ import numpy as np
 
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.session import Frame
-from phasewatch.store import alarms
-from phasewatch.store.alarm_records import AlarmFilter
+from phasewatch.store import listing
 from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.history import page
 from phasewatch.store.late import Span
 from phasewatch.store.options import SessionLimits, SessionOptions
+from phasewatch.store.records import AlarmFilter
 
 LINEAR = {"model": {"kind": "linear"}}
 
@@ -61,7 +61,7 @@ async def history(hub, id):
 
 
 async def alarms_in(hub, **chosen):
-    return (await hub.database.read(alarms.page, AlarmFilter(**chosen), None, None))[0]
+    return (await hub.database.read(listing.alarms_by_time, AlarmFilter(**chosen), None, None))[0]
 
 
 async def until(condition):

@@ -8,9 +8,9 @@ import pytest
 
 from phasewatch.sessions.ingest import Batch
 from phasewatch.sessions.profiles import Profiles, Rollout
-from phasewatch.store import alarms
-from phasewatch.store.alarm_records import AlarmFilter
+from phasewatch.store import listing
 from phasewatch.store.options import SessionOptions
+from phasewatch.store.records import AlarmFilter
 from tests.connectors.running import running_hub
 from tests.server import PHASEWATCH, Server
 from tests.streaming import history, metric, wait_for
@@ -101,7 +101,9 @@ def test_a_changed_profile_applies_before_the_next_row(tmp_path):
             await hub.write(rows(5.0, 2.0))
             await hub.write(rows(50.0, 3.0))
         async with running_hub(tmp_path) as hub:
-            return await hub.database.read(alarms.page, AlarmFilter(kind="limit"), None, 99)
+            return await hub.database.read(
+                listing.alarms_by_time, AlarmFilter(kind="limit"), None, 99
+            )
 
     found, _ = asyncio.run(run())
     assert [alarm.onset for alarm in found] == [1] * 20

@@ -6,7 +6,7 @@ The same model is the library's result and the service's JSON.
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any, Literal, Self, get_args
+from typing import Literal, Self, get_args
 
 from pydantic import (
     AliasChoices,
@@ -15,7 +15,6 @@ from pydantic import (
     ConfigDict,
     Field,
     computed_field,
-    model_validator,
 )
 
 from phasewatch.signals.durations import spoken, spoken_unit
@@ -95,15 +94,6 @@ class Alarm(BaseModel):
         validation_alias=AliasChoices("text", "summary"),
         description="Its summary, where that does not follow from its figures",
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_outcome(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("end") is not None and not given.get("outcome"):
-            said = str(given.get("summary"))
-            accepted = "is the new normal" in said or given.get("kind") in DRIFT_KINDS
-            return given | {"outcome": "accepted" if accepted else "returned"}
-        return given
 
     @classmethod
     def silence(

@@ -14,12 +14,11 @@ from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.live import LiveSession, State
 from phasewatch.sessions.schedule import Changes
 from phasewatch.store import claims, commits, replicas
-from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.commits import Commit
 from phasewatch.store.database import Database
 from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
-from phasewatch.store.records import Finding
+from phasewatch.store.records import Finding, StoredAlarm
 from phasewatch.threads import TimeSlice
 
 logger = logging.getLogger(__name__)

@@ -27,13 +27,12 @@ from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import EARLIEST, LATEST
 from phasewatch.store import alarms, catalogue, commits, findings, late, segments, tables
-from phasewatch.store.alarm_records import ExportedAlarm
 from phasewatch.store.history import StoredSession
 from phasewatch.store.late import Span
 from phasewatch.store.legacy import first_release
 from phasewatch.store.log import SAMPLE_BYTES, Log, Rows, Shape, Tail
 from phasewatch.store.options import Index, SessionLimits, SessionOptions
-from phasewatch.store.records import Event
+from phasewatch.store.records import Event, ExportedAlarm
 from phasewatch.store.saved import RELEARNT_ROWS, Intake, Snapshot, past_of
 from phasewatch.store.tables import update
 

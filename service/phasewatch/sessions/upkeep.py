@@ -15,7 +15,7 @@ from phasewatch.sessions.cache import SessionCache
 from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.commit import announce
 from phasewatch.sessions.live import LiveSession
-from phasewatch.store import claims, journal, retention, silence
+from phasewatch.store import alarms, catalogue, claims, journal, retention
 from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database
 from phasewatch.store.options import SessionLimits
@@ -59,8 +59,8 @@ class Upkeep:
     async def raise_silences(self) -> None:
         """Rows cannot be missed for longer than this process has been there to take them."""
         me, listening = self._peers.me, time.monotonic() - self._database.working_since
-        while keys := await self._database.read(silence.overdue, me, listening):
-            raised = await self._database.write(silence.raise_alarms, keys, self._limits)
+        while keys := await self._database.read(alarms.overdue, me, listening):
+            raised = await self._database.write(alarms.raise_silences, keys, self._limits)
             for alarm in raised:
                 announce(alarm.session, [alarm])
                 if live := self._cache.held(alarm.session):
@@ -69,13 +69,13 @@ class Upkeep:
                 return
 
     async def expire(self) -> None:
-        await self.delete(retention.expired)
+        await self.delete(catalogue.expired)
 
     async def delete(self, choose: Callable[[Connection], Sequence[int]]) -> int:
         keys, count = await self._database.read(choose), 0
         for first in range(0, len(keys), DELETED_AT_ONCE):
             some = keys[first : first + DELETED_AT_ONCE]
-            gone = await self._database.erase(retention.delete, some, self._peers.me)
+            gone = await self._database.erase(catalogue.delete, some, self._peers.me)
             await self._cache.forget(0, gone)
             count += len(gone)
         return count

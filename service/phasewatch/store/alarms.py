@@ -1,21 +1,25 @@
-"""Alarms: stored as they open, change and end, handled by people, and listed over all sessions."""
+"""Alarms in the store: kept as they open, change and end, and handled by people."""
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, case, func, or_, select, tuple_
+from sqlalchemy import Connection, Row, func, or_, select
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
 from phasewatch.signals.times import as_date
 from phasewatch.store import catalogue, journal, mutes, outbox, tables
-from phasewatch.store.alarm_records import (
+from phasewatch.store.catalogue import Condition
+from phasewatch.store.log import Log
+from phasewatch.store.mutes import Mute
+from phasewatch.store.options import SessionLimits
+from phasewatch.store.records import (
     Acknowledgement,
-    AlarmCount,
-    AlarmFilter,
+    Event,
     ExportedAlarm,
     FeedbackRequest,
     Handling,
@@ -23,14 +27,11 @@ from phasewatch.store.alarm_records import (
     StoredAlarm,
     StoredFeedback,
 )
-from phasewatch.store.catalogue import Condition
-from phasewatch.store.log import Log
-from phasewatch.store.mutes import Mute
-from phasewatch.store.options import SessionLimits
-from phasewatch.store.records import Event
+from phasewatch.store.saved import Pace
 from phasewatch.store.tables import WHICH, Query, alarms, sessions
 
 OPEN = alarms.c.stop.is_(None)
+SILENT = OPEN & (alarms.c.kind == "silent")
 SUBMITTED = "submitted:"
 """Begins the name of an alarm whose indices count submitted windows, not the session's rows."""
 UNMONITORED = ("silent", "clock")
@@ -39,19 +40,29 @@ BACKFILL_SECONDS = 3600  # rows older than this are history, unless their source
 # part of their patience, which is a little over one usual pause.
 TOGETHER = 0.25
 LEAST_GATHERING = 2.0  # seconds, which is two sweeps for silences
+SILENCES_AT_ONCE = 100
+# After an outage of the service, producers get this many times their patience to come back.
+GRACE = 2
 
-_STATES = {"open": OPEN, "ended": ~OPEN, "acknowledged": alarms.c.acknowledged}
 _OPEN_IN_MONITOR = select(alarms.c.alarm).where(
     OPEN, alarms.c.key == WHICH, alarms.c.kind != "silent"
 )
-_JOINED = alarms.join(sessions, alarms.c.key == sessions.c.key)
+_SILENCES = select(*alarms.c["key", "alarm"]).where(SILENT, alarms.c.key.in_(tables.KEYS))
+# A silence that a person has accepted is not raised again when its session is next put to rest.
+_KNOWN_SILENT = (
+    select(sessions.c.key)
+    .join(alarms)
+    .where(sessions.c.key.in_(tables.KEYS), alarms.c.kind == "silent")
+    .where(OPEN | (alarms.c.start == sessions.c.folded))
+)
+JOINED = alarms.join(sessions, alarms.c.key == sessions.c.key)
 _OWN = alarms.c["id", "key", "alarm", "acknowledged", "handling", "outage", "written"]
-_LISTED = select(
+LISTED = select(
     *_OWN,
     OPEN.label("open"),
     sessions.c.id.label("session"),
     *sessions.c["labels", "folded", "last_time", "patience", "journal"],
-).select_from(_JOINED)
+).select_from(JOINED)
 
 
 def put(
@@ -161,6 +172,49 @@ def _columns(alarm: Alarm) -> dict[str, Any]:
     }
 
 
+def overdue(connection: Connection, me: int | None, listening: float) -> Sequence[int]:
+    """The sessions whose rows have stopped. Rows could be taken for `listening` seconds."""
+    now, patience = time.time(), sessions.c.patience
+    query = select(sessions.c.key).where(
+        sessions.c.due < now,
+        or_(sessions.c.updated > now - listening, GRACE * patience < listening),
+        or_(sessions.c.owner.is_(None), sessions.c.owner == me),
+    )
+    return connection.scalars(query.limit(SILENCES_AT_ONCE)).all()
+
+
+def raise_silences(
+    connection: Connection, keys: Sequence[int], limits: SessionLimits
+) -> list[StoredAlarm]:
+    """These alarms live in the store, so no session need be in memory for them."""
+    now, raised = time.time(), []
+    due = [
+        key for key, row in catalogue.lock(connection, keys).items() if row.due and row.due < now
+    ]
+    silent = set(connection.scalars(_KNOWN_SILENT, {"keys": due}))
+    for row in connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(due))).all():
+        with suppress(Refusal):  # a damaged session is not watched
+            if row.key not in silent:
+                channels = catalogue.options_of(row).watched
+                pace = Pace.from_json(row.pace)
+                alarm = Alarm.silence(channels, row.folded, pace.arrived, now, pace.usual)
+                raised += put(connection, row, [alarm], limits)
+    tables.update(connection, sessions, [{"which": key, "due": None} for key in due])
+    return raised
+
+
+def open_silences(connection: Connection, keys: Sequence[int]) -> dict[int, Alarm]:
+    found = connection.execute(_SILENCES, {"keys": keys})
+    return {key: Alarm.model_validate_json(text) for key, text in found}
+
+
+def end_of_silence(alarm: Alarm | None, count: int, now: float) -> list[Alarm]:
+    """The end of a silence, if rows have come since."""
+    if alarm is None or count <= alarm.index:
+        return []
+    return [alarm.ended(alarm.index, time=now)]
+
+
 def acknowledge(
     connection: Connection, id: int, remark: Remark | None, whole_outage: bool = False
 ) -> StoredAlarm:
@@ -257,85 +311,8 @@ def restore(connection: Connection, key: int, kept: Iterable[ExportedAlarm]) -> 
     tables.insert(connection, alarms, rows)
 
 
-def page(
-    connection: Connection, chosen: AlarmFilter, after: int | None, limit: int | None
-) -> tuple[list[StoredAlarm], int]:
-    """The latest first, from the one after the id `after`; and how many match in all."""
-    conditions = _conditions(connection, chosen)
-    count = select(func.count()).select_from(_JOINED).where(*conditions)
-    if after is not None:
-        raised = connection.scalar(select(alarms.c.time).filter_by(id=after))
-        if raised is None:
-            raise Refusal("invalid", "after names an alarm that is gone; start from the first page")
-        conditions.append(tuple_(alarms.c.time, alarms.c.id) < (raised, after))
-    query = _LISTED.where(*conditions).order_by(alarms.c.time.desc(), alarms.c.id.desc())
-    return _listed(connection, query.limit(limit)), connection.execute(count).scalar_one()
-
-
-def by_attention(
-    connection: Connection, chosen: AlarmFilter, skipped: int, limit: int
-) -> tuple[list[StoredAlarm], int]:
-    """The unheeded first, then the gravest. Each outage is given once, by its most pressing."""
-    heeded = case((alarms.c.acknowledged | mutes.covered(connection), 1), else_=0)
-    ranks = heeded, case((OPEN, 0), else_=1), -alarms.c.severity, -alarms.c.time, -alarms.c.id
-    group = alarms.c.outage, case((alarms.c.outage.is_(None), alarms.c.id))
-    lines = (
-        select(
-            alarms.c.id,
-            func.row_number().over(order_by=ranks).label("rank"),
-            func.row_number().over(partition_by=group, order_by=ranks).label("place"),
-            func.count().over(partition_by=group).label("sessions"),
-        )
-        .select_from(_JOINED)
-        .where(*_conditions(connection, chosen))
-        .subquery()
-    )
-    firsts = select(lines.c.id, lines.c.sessions).where(lines.c.place == 1)
-    total = connection.execute(select(func.count()).select_from(firsts.subquery())).scalar_one()
-    shown = connection.execute(firsts.order_by(lines.c.rank).offset(skipped).limit(limit)).all()
-    query = _LISTED.where(alarms.c.id.in_([id for id, _ in shown]))
-    found = {int(alarm.id): alarm for alarm in _listed(connection, query)}
-    return [found[id].model_copy(update={"sessions": count}) for id, count in shown], total
-
-
-def counts(connection: Connection, chosen: AlarmFilter, limit: int) -> list[AlarmCount]:
-    """The sessions with the most alarms."""
-    query = select(
-        sessions.c.id.label("session"),
-        func.count().label("alarms"),
-        func.count().filter(OPEN).label("open"),
-        func.count().filter(~alarms.c.acknowledged).label("unacknowledged"),
-    )
-    query = query.select_from(_JOINED).where(*_conditions(connection, chosen))
-    query = query.group_by(sessions.c.id).order_by(func.count().desc(), sessions.c.id)
-    return [AlarmCount(**row._mapping) for row in connection.execute(query.limit(limit))]
-
-
-def _conditions(connection: Connection, chosen: AlarmFilter) -> list[Condition]:
-    conditions = catalogue.labelled(connection, chosen.label)
-    words = sessions.c.words + alarms.c.words
-    for word in (chosen.text or "").casefold().split():
-        conditions.append(catalogue.holds(connection, words, word))
-    if chosen.state:
-        conditions.append(_STATES[chosen.state])
-    if chosen.channel:
-        conditions.append(catalogue.holds(connection, alarms.c.channels, f"\n{chosen.channel}\n"))
-    for compare, given in (
-        (sessions.c.id.__eq__, chosen.session),
-        (alarms.c.kind.__eq__, chosen.kind),
-        (alarms.c.acknowledged.__eq__, chosen.acknowledged),
-        (alarms.c.outage.__eq__, chosen.outage),
-        (alarms.c.time.__ge__, chosen.since),
-        (alarms.c.time.__lt__, chosen.until),
-        (alarms.c.severity.__ge__, chosen.min_severity),
-    ):
-        if given is not None:
-            conditions.append(compare(given))
-    return conditions
-
-
 def find(connection: Connection, id: int) -> StoredAlarm:
-    if not (found := _listed(connection, _LISTED.where(alarms.c.id == id))):
+    if not (found := as_of_now(connection, LISTED.where(alarms.c.id == id))):
         raise Refusal("not_found", f"there is no alarm '{id}'")
     return found[0]
 
@@ -344,8 +321,8 @@ def current(connection: Connection, ids: Sequence[int] | None = None) -> list[St
     """The open alarms, or those among `ids`, but for sessions that are still being backfilled."""
     latest = func.coalesce(sessions.c.last_time, alarms.c.time)
     live = sessions.c.patience.is_not(None) | (latest > time.time() - BACKFILL_SECONDS)
-    query = _LISTED.where(OPEN, live)
-    return _listed(connection, query if ids is None else query.where(alarms.c.id.in_(ids)))
+    query = LISTED.where(OPEN, live)
+    return as_of_now(connection, query if ids is None else query.where(alarms.c.id.in_(ids)))
 
 
 def above(connection: Connection, key: int, index: int) -> list[StoredAlarm]:
@@ -354,13 +331,13 @@ def above(connection: Connection, key: int, index: int) -> list[StoredAlarm]:
     One can end at that very row, where a person has accepted it.
     """
     later = or_(OPEN, alarms.c.start > index, alarms.c.stop >= index)
-    query = _LISTED.where(alarms.c.key == key, later, ~alarms.c.name.startswith(SUBMITTED))
-    return _listed(connection, query.order_by(alarms.c.id))
+    query = LISTED.where(alarms.c.key == key, later, ~alarms.c.name.startswith(SUBMITTED))
+    return as_of_now(connection, query.order_by(alarms.c.id))
 
 
 def revised(connection: Connection, key: int, revision: int) -> list[StoredAlarm]:
-    query = _LISTED.where(alarms.c.key == key, alarms.c.revision > revision)
-    return _listed(connection, query.order_by(alarms.c.revision, alarms.c.id))
+    query = LISTED.where(alarms.c.key == key, alarms.c.revision > revision)
+    return as_of_now(connection, query.order_by(alarms.c.revision, alarms.c.id))
 
 
 def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
@@ -368,7 +345,7 @@ def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
     return [Alarm.model_validate_json(text) for text in found]
 
 
-def _listed(connection: Connection, query: Query) -> list[StoredAlarm]:
+def as_of_now(connection: Connection, query: Query) -> list[StoredAlarm]:
     rows = connection.execute(query).all()
     silenced = mutes.active(connection) if rows else []
     # The clock says how far a live source has come. Only the journal says so of any other.
@@ -376,12 +353,12 @@ def _listed(connection: Connection, query: Query) -> list[StoredAlarm]:
     behind = connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(keys))) if keys else ()
     tails = {key: log for key, (log, _) in journal.tails(connection, list(behind)).items()}
     return [
-        _stored(_as_of_now(row, tails.get(row.key)), row, row.session, row.labels, silenced)
+        _stored(_lasting(row, tails.get(row.key)), row, row.session, row.labels, silenced)
         for row in rows
     ]
 
 
-def _as_of_now(row: Row[Any], tail: Log | None) -> Alarm:
+def _lasting(row: Row[Any], tail: Log | None) -> Alarm:
     """An open alarm goes on lasting between the times at which its figures are stored."""
     alarm, now = Alarm.model_validate_json(row.alarm), time.time()
     if alarm.kind == "silent":

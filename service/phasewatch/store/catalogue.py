@@ -1,6 +1,7 @@
-"""Creating sessions, finding them, and picking them out by label and text."""
+"""The table of sessions: creating, finding, relabelling and deleting them."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -13,8 +14,8 @@ from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, no_session, reading_state_of
 from phasewatch.signals import durations
-from phasewatch.store import tables
-from phasewatch.store.options import Selection, SessionOptions
+from phasewatch.store import replicas, tables
+from phasewatch.store.options import SessionOptions
 from phasewatch.store.tables import sessions, summaries
 
 SessionRow = Row[Any]
@@ -98,6 +99,24 @@ def relabel(connection: Connection, id: str, labels: Mapping[str, str]) -> None:
         raise no_session(id)
 
 
+def expired(connection: Connection) -> Sequence[int]:
+    lapsed = sessions.c.expires > 0, sessions.c.updated + sessions.c.expires < time.time()
+    query = select(sessions.c.key).where(*lapsed, sessions.c.journal.is_(None))
+    return connection.scalars(query).all()
+
+
+def delete(connection: Connection, keys: Sequence[int], me: int | None) -> list[tuple[str, int]]:
+    """Returns the ids and keys of those that still existed. Other owners are told."""
+    rows = lock(connection, keys).values()
+    connection.execute(sessions.delete().where(sessions.c.key.in_(keys)))
+    held = defaultdict(list)
+    for row in rows:
+        held[row.owner].append((row.id, row.key))
+    for owner in held.keys() & set(connection.scalars(select(tables.owners.c.key))) - {me}:
+        replicas.tell_deleted(connection, owner, held[owner])
+    return [(row.id, row.key) for row in rows]
+
+
 def options_text(options: SessionOptions) -> str:
     """Without the labels, which any process may change while another holds the session."""
     return options.model_dump_json(exclude={"id", "labels"})
@@ -129,14 +148,6 @@ def _first_report(model: ModelOptions) -> str:
 
 
 Condition = ColumnElement[bool]
-
-
-def selected(connection: Connection, chosen: Selection) -> list[Condition]:
-    conditions = labelled(connection, chosen.label)
-    if chosen.text:
-        words = chosen.text.casefold().split()
-        conditions += (holds(connection, sessions.c.words, word) for word in words)
-    return conditions
 
 
 def labelled(connection: Connection, labels: Iterable[str]) -> list[Condition]:

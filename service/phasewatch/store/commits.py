@@ -14,7 +14,6 @@ from phasewatch.store import (
     late,
     replicas,
     segments,
-    silence,
     tables,
 )
 from phasewatch.store.log import Rows
@@ -61,9 +60,12 @@ def append(connection: Connection, commit: Commit, limits: SessionLimits) -> Out
             ):
                 segments.rearrange(connection, rows[each.key], had)
                 rows |= catalogue.lock(connection, [each.key])
-        silent = silence.open_alarms(connection, list(rows))
+        silent = alarms.open_silences(connection, list(rows))
         for each in ours:
-            row, over = rows[each.key], silence.ended(silent.get(each.key), each.tail.stop, now)
+            row, over = (
+                rows[each.key],
+                alarms.end_of_silence(silent.get(each.key), each.tail.stop, now),
+            )
             found = (
                 alarms.put(connection, row, over, limits),
                 findings.add(connection, row, each, limits),

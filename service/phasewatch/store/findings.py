@@ -80,7 +80,9 @@ def submit(
     add_events(connection, row.key, [event])
     # No later window need ever come, so its alarm cannot wait for one to end it.
     opened = alarm_of(drift).model_copy(update={"time": event.time})
-    ended = opened.model_copy(update={"end": drift.index, "end_time": event.time})
+    ended = opened.model_copy(
+        update={"end": drift.index, "end_time": event.time, "outcome": "accepted"}
+    )
     return drift, [event, *alarms.put(connection, row, [opened, ended], limits, [event])]
 
 

@@ -1,4 +1,4 @@
-"""Describing sessions, and picking them out by label, text, state and need of attention."""
+"""Searching sessions and alarms, a page at a time, and describing the sessions that are found."""
 
 import time
 from collections import defaultdict
@@ -7,19 +7,25 @@ from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, and_, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select, tuple_
 
 from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals.times import as_date
 from phasewatch.store import catalogue, journal, mutes, segments
-from phasewatch.store.alarms import OPEN
+from phasewatch.store.alarms import JOINED, LISTED, OPEN, SILENT, as_of_now
 from phasewatch.store.catalogue import Condition, SessionRow
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.legacy import first_release
-from phasewatch.store.options import SessionFilter, SessionLimits, SessionOptions, State
-from phasewatch.store.records import DamagedSession, Readings, SessionInfo
+from phasewatch.store.options import Selection, SessionFilter, SessionLimits, SessionOptions, State
+from phasewatch.store.records import (
+    AlarmCount,
+    AlarmFilter,
+    DamagedSession,
+    Readings,
+    SessionInfo,
+    StoredAlarm,
+)
 from phasewatch.store.saved import TRACE_ROWS
-from phasewatch.store.silence import SILENT
 from phasewatch.store.tables import alarms, sessions
 
 
@@ -39,8 +45,16 @@ def keys(connection: Connection, chosen: SessionFilter) -> Sequence[int]:
     return connection.scalars(select(sessions.c.key).where(*_conditions(connection, chosen))).all()
 
 
+def _selected(
+    connection: Connection, chosen: Selection, words: ColumnElement[str]
+) -> list[Condition]:
+    wanted = (chosen.text or "").casefold().split()
+    held = [catalogue.holds(connection, words, word) for word in wanted]
+    return catalogue.labelled(connection, chosen.label) + held
+
+
 def _conditions(connection: Connection, chosen: SessionFilter) -> list[Condition]:
-    conditions = catalogue.selected(connection, chosen)
+    conditions = _selected(connection, chosen, sessions.c.words)
     if chosen.state:
         silent = sessions.c.key.in_(select(alarms.c.key).where(SILENT))
         expected = or_(
@@ -135,3 +149,78 @@ def _trace(stored: StoredSession) -> list[float | None]:
     else:
         values = np.frombuffer(segments.trace(stored.row.trace, stored.tail))
     return [None if value != value else value for value in values.tolist()]
+
+
+def alarms_by_time(
+    connection: Connection, chosen: AlarmFilter, after: int | None, limit: int | None
+) -> tuple[list[StoredAlarm], int]:
+    """The latest first, from the one after the id `after`; and how many match in all."""
+    conditions = _alarm_conditions(connection, chosen)
+    count = select(func.count()).select_from(JOINED).where(*conditions)
+    if after is not None:
+        raised = connection.scalar(select(alarms.c.time).filter_by(id=after))
+        if raised is None:
+            raise Refusal("invalid", "after names an alarm that is gone; start from the first page")
+        conditions.append(tuple_(alarms.c.time, alarms.c.id) < (raised, after))
+    query = LISTED.where(*conditions).order_by(alarms.c.time.desc(), alarms.c.id.desc())
+    return as_of_now(connection, query.limit(limit)), connection.execute(count).scalar_one()
+
+
+def alarms_by_attention(
+    connection: Connection, chosen: AlarmFilter, skipped: int, limit: int
+) -> tuple[list[StoredAlarm], int]:
+    """The unheeded first, then the gravest. Each outage is given once, by its most pressing."""
+    heeded = case((alarms.c.acknowledged | mutes.covered(connection), 1), else_=0)
+    ranks = heeded, case((OPEN, 0), else_=1), -alarms.c.severity, -alarms.c.time, -alarms.c.id
+    group = alarms.c.outage, case((alarms.c.outage.is_(None), alarms.c.id))
+    lines = (
+        select(
+            alarms.c.id,
+            func.row_number().over(order_by=ranks).label("rank"),
+            func.row_number().over(partition_by=group, order_by=ranks).label("place"),
+            func.count().over(partition_by=group).label("sessions"),
+        )
+        .select_from(JOINED)
+        .where(*_alarm_conditions(connection, chosen))
+        .subquery()
+    )
+    firsts = select(lines.c.id, lines.c.sessions).where(lines.c.place == 1)
+    total = connection.execute(select(func.count()).select_from(firsts.subquery())).scalar_one()
+    shown = connection.execute(firsts.order_by(lines.c.rank).offset(skipped).limit(limit)).all()
+    query = LISTED.where(alarms.c.id.in_([id for id, _ in shown]))
+    found = {int(alarm.id): alarm for alarm in as_of_now(connection, query)}
+    return [found[id].model_copy(update={"sessions": count}) for id, count in shown], total
+
+
+def alarm_counts(connection: Connection, chosen: AlarmFilter, limit: int) -> list[AlarmCount]:
+    """The sessions with the most alarms."""
+    query = select(
+        sessions.c.id.label("session"),
+        func.count().label("alarms"),
+        func.count().filter(OPEN).label("open"),
+        func.count().filter(~alarms.c.acknowledged).label("unacknowledged"),
+    )
+    query = query.select_from(JOINED).where(*_alarm_conditions(connection, chosen))
+    query = query.group_by(sessions.c.id).order_by(func.count().desc(), sessions.c.id)
+    return [AlarmCount(**row._mapping) for row in connection.execute(query.limit(limit))]
+
+
+def _alarm_conditions(connection: Connection, chosen: AlarmFilter) -> list[Condition]:
+    conditions = _selected(connection, chosen, sessions.c.words + alarms.c.words)
+    if chosen.state:
+        states = {"open": OPEN, "ended": ~OPEN, "acknowledged": alarms.c.acknowledged}
+        conditions.append(states[chosen.state])
+    if chosen.channel:
+        conditions.append(catalogue.holds(connection, alarms.c.channels, f"\n{chosen.channel}\n"))
+    for compare, given in (
+        (sessions.c.id.__eq__, chosen.session),
+        (alarms.c.kind.__eq__, chosen.kind),
+        (alarms.c.acknowledged.__eq__, chosen.acknowledged),
+        (alarms.c.outage.__eq__, chosen.outage),
+        (alarms.c.time.__ge__, chosen.since),
+        (alarms.c.time.__lt__, chosen.until),
+        (alarms.c.severity.__ge__, chosen.min_severity),
+    ):
+        if given is not None:
+            conditions.append(compare(given))
+    return conditions

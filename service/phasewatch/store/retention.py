@@ -1,31 +1,11 @@
-"""Deleting sessions, and dropping what was stored too long ago, whatever its own time."""
+"""Dropping what was stored too long ago, whatever its own time."""
 
-import time
-from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, exists, func, or_, select
 
-from phasewatch.store import catalogue, replicas, segments, tables
+from phasewatch.store import catalogue, segments, tables
 from phasewatch.store.tables import alarms, chunks, events, late, sessions, snapshots, windows
-
-
-def expired(connection: Connection) -> Sequence[int]:
-    lapsed = sessions.c.expires > 0, sessions.c.updated + sessions.c.expires < time.time()
-    query = select(sessions.c.key).where(*lapsed, sessions.c.journal.is_(None))
-    return connection.scalars(query).all()
-
-
-def delete(connection: Connection, keys: Sequence[int], me: int | None) -> list[tuple[str, int]]:
-    """Returns the ids and keys of those that still existed. Other owners are told."""
-    rows = catalogue.lock(connection, keys).values()
-    connection.execute(sessions.delete().where(sessions.c.key.in_(keys)))
-    held = defaultdict(list)
-    for row in rows:
-        held[row.owner].append((row.id, row.key))
-    for owner in held.keys() & set(connection.scalars(select(tables.owners.c.key))) - {me}:
-        replicas.tell_deleted(connection, owner, held[owner])
-    return [(row.id, row.key) for row in rows]
 
 
 def holding_older(connection: Connection, before: float) -> Sequence[int]:

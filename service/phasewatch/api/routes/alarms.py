@@ -14,16 +14,16 @@ from phasewatch.api.routing import example, json_response, rest_router
 from phasewatch.api.service import Service, ServiceDep
 from phasewatch.refusal import Refusal
 from phasewatch.signals.names import Name, as_cell
-from phasewatch.store import alarms, mutes
-from phasewatch.store.alarm_records import (
+from phasewatch.store import alarms, listing, mutes
+from phasewatch.store.mutes import Mute, MuteRequest
+from phasewatch.store.options import Index
+from phasewatch.store.records import (
     AlarmCount,
     AlarmFilter,
     FeedbackRequest,
     Remark,
     StoredAlarm,
 )
-from phasewatch.store.mutes import Mute, MuteRequest
-from phasewatch.store.options import Index
 
 router = rest_router("alarms")
 
@@ -72,10 +72,10 @@ async def list_alarms(query: Annotated[AlarmQuery, Query()], service: ServiceDep
     limit, read = query.limit, service.database.read
     if query.order == "attention":
         skipped = query.after or 0
-        found, total = await read(alarms.by_attention, query, skipped, limit)
+        found, total = await read(listing.alarms_by_attention, query, skipped, limit)
         more = str(skipped + limit) if skipped + limit < total else None
     else:
-        found, total = await read(alarms.page, query, query.after, limit + 1)
+        found, total = await read(listing.alarms_by_time, query, query.after, limit + 1)
         more = found[limit - 1].id if len(found) > limit else None
     return json_response(AlarmPage(alarms=found[:limit], more=more, total=total).model_dump_json())
 
@@ -86,14 +86,16 @@ async def list_alarms(query: Annotated[AlarmQuery, Query()], service: ServiceDep
 async def download_alarms(query: Annotated[AlarmFilter, Query()], service: ServiceDep) -> Response:
     """All that match, the latest first, for a spreadsheet."""
     await service.hub.settle()
-    found, _ = await service.database.read(alarms.page, query, None, CSV_PAGE)
+    found, _ = await service.database.read(listing.alarms_by_time, query, None, CSV_PAGE)
 
     async def lines(found: list[StoredAlarm]) -> AsyncIterator[str]:
         remarks = [f"{name}_{part}" for name, parts in CSV_REMARKS.items() for part in parts]
         yield "\ufeff" + _csv([[*CSV_COLUMNS, "acknowledged", *remarks, "labels"]])
         while found:
             yield _csv(map(_cells, found))
-            found, _ = await service.database.read(alarms.page, query, int(found[-1].id), CSV_PAGE)
+            found, _ = await service.database.read(
+                listing.alarms_by_time, query, int(found[-1].id), CSV_PAGE
+            )
 
     disposition = {"content-disposition": 'attachment; filename="alarms.csv"'}
     return StreamingResponse(lines(found), headers=disposition, media_type="text/csv")
@@ -103,7 +105,9 @@ async def download_alarms(query: Annotated[AlarmFilter, Query()], service: Servi
 async def count_alarms(query: Annotated[CountQuery, Query()], service: ServiceDep) -> AlarmCounts:
     """The sessions with the most alarms that match."""
     await service.hub.settle()
-    return AlarmCounts(sessions=await service.database.read(alarms.counts, query, query.limit))
+    return AlarmCounts(
+        sessions=await service.database.read(listing.alarm_counts, query, query.limit)
+    )
 
 
 @router.get("/alarms/{id}")

@@ -18,10 +18,9 @@ from phasewatch.sessions.live import LiveSession, Producer
 from phasewatch.sessions.profiles import Profiles
 from phasewatch.sessions.viewers import Cursor, replay
 from phasewatch.signals.names import Columns
-from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.claims import Claim
 from phasewatch.store.options import SessionOptions
-from phasewatch.store.records import Finding
+from phasewatch.store.records import Finding, StoredAlarm
 
 router = APIRouter()
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from uuid import uuid4
 
 from phasewatch.connectors.outputs.target import Target, Undelivered
-from phasewatch.store.alarm_records import StoredAlarm
 from phasewatch.store.outbox import Message
+from phasewatch.store.records import StoredAlarm
 
 
 async def try_target(target: Target) -> str | None:

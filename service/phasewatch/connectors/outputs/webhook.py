@@ -41,7 +41,5 @@ class Webhook(Target):
 
     def _body(self, message: Message) -> bytes:
         body = {name: value for name, value in message.alarm.items() if name not in _PRIVATE}
-        if "type" in body:  # the first release's drift events have none, and go as they are
-            queued = datetime.fromtimestamp(message.queued, UTC)
-            body |= {"timestamp": queued, "url": self.link(message.alarm)}
-        return orjson.dumps(body, option=orjson.OPT_UTC_Z)
+        sent = {"timestamp": datetime.fromtimestamp(message.queued, UTC), "url": self.link(body)}
+        return orjson.dumps(sent | body, option=orjson.OPT_UTC_Z)

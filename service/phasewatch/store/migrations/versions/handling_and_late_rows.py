@@ -1,17 +1,43 @@
-"""Who handled an alarm, its outage, and the columns that alarms are searched by."""
+"""Who handled an alarm, its outage and what it is searched by; rows that come late or wait."""
 
 import orjson
 import sqlalchemy as sa
 from alembic import op
 
-revision = "4"
+revision = "5"
 down_revision = "3"
 
+SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 AT_ONCE = 5000
 _NOTIFIED: dict[str, object] = {"escalations": 0, "outage": None, "sessions": 1, "stages": [0]}
 
 
 def upgrade() -> None:
+    _handled_alarms()
+    _late_rows()
+
+
+def _late_rows() -> None:
+    op.add_column("sessions", sa.Column("layouts", sa.Text))
+    op.add_column("sessions", sa.Column("wake", sa.Double))
+    op.create_index("ix_sessions_wake", "sessions", ["wake"])
+    op.add_column("summaries", sa.Column("intake", sa.Text))
+    for name in ("ahead", "behind"):
+        op.add_column("summaries", sa.Column(name, sa.LargeBinary))
+    op.create_table(
+        "late",
+        sa.Column(
+            "key", SERIAL, sa.ForeignKey("sessions.key", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("stop", sa.BigInteger, primary_key=True),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("low", "high")),
+        *(sa.Column(n, sa.Double, nullable=False) for n in ("first_time", "last_time", "written")),
+        sa.Column("names", sa.Text, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+
+
+def _handled_alarms() -> None:
     for name, default in (("handling", "{}"), ("channels", ""), ("words", "")):
         op.add_column("alarms", sa.Column(name, sa.Text, nullable=False, server_default=default))
     op.add_column("alarms", sa.Column("severity", sa.Double, nullable=False, server_default="0"))
