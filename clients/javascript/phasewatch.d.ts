@@ -200,7 +200,9 @@ export declare class Stream<Column = Float64Array> extends Link {
         inputs: string[] | undefined;
         rate: number | undefined;
         producer: string;
-        since: number | undefined;
+    } | {
+        producer: string;
+        since: number;
     };
     /** @protected */
     protected expecting(): boolean;

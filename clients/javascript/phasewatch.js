@@ -66,6 +66,8 @@ const BACKLOG = 1_000_000; // values
 const HEAD = 12; // bytes of a binary frame: its tag and its index
 const HANDSHAKE = 5_000; // ms
 const LONGEST_TIMER = 2 ** 31 - 1; // ms; a longer one fires at once
+// The server's limits for a time, the years 2 to 9998. Its refusal would end a stream.
+const [EARLIEST, LATEST] = [-62_104_060_800, 253_370_764_800];
 const HEARTBEATS = 3; // that must go missing before a link counts as dead
 /** @type {Record<number, [string, string]>} */
 const FINAL_CLOSES = {
@@ -161,7 +163,12 @@ export function toSeconds(time) {
 }
 
 /** @param {ArrayLike<Time> | undefined} times */
-const toTimes = (times) => times && Array.from(times, toSeconds);
+function toTimes(times) {
+  const seconds = times && Array.from(times, toSeconds);
+  if (seconds?.some((time) => time < EARLIEST || time > LATEST))
+    throw new TypeError("a time is not a date; give Unix seconds, not milliseconds");
+  return seconds;
+}
 
 /**
  * Predictions travel inside this module as flat arrays, and get their rows on the way out.
@@ -358,7 +365,17 @@ class Link {
     if (state === "closed" || state === "failed") this.#hangUp();
     if (state === "failed") this.error = error;
     this.state = state;
-    this.listeners.onState?.(state, error);
+    try {
+      this.listeners.onState?.(state, error);
+    } catch (thrown) {
+      this.#fail(thrown);
+    }
+  }
+
+  /** @param {unknown} cause */
+  #fail(cause) {
+    const other = Object.assign(new PhasewatchError("listener_failed", String(cause)), { cause });
+    this.enter("failed", cause instanceof PhasewatchError ? cause : other);
   }
 
   #hangUp() {
@@ -369,7 +386,8 @@ class Link {
 
   #connect() {
     const { token } = this.client;
-    const bearer = btoa(token ?? "").replace(/[+/=]/g, (c) => ({ "+": "-", "/": "_" })[c] ?? "");
+    const bytes = String.fromCharCode(...new TextEncoder().encode(token ?? ""));
+    const bearer = btoa(bytes).replace(/[+/=]/g, (c) => ({ "+": "-", "/": "_" })[c] ?? "");
     const url = this.client.url(this.path, this.query()).replace(/^http/, "ws");
     /** @type {PhasewatchError | undefined} */ let refusal;
     let opened = false;
@@ -389,11 +407,7 @@ class Link {
         this.handle(frame);
         this.heard();
       } catch (error) {
-        const failure = new PhasewatchError("listener_failed", String(error));
-        this.enter(
-          "failed",
-          error instanceof PhasewatchError ? error : Object.assign(failure, { cause: error }),
-        );
+        this.#fail(error);
       }
     });
     this.socket = socket;
@@ -451,6 +465,7 @@ export class Stream extends Link {
   #sent = 0;
   #origin = 0; // until the first `ready` frame, the other indices count from here too
   #closing = false;
+  #columns = ""; // those of the first `ready` frame, in whose order the rows are kept
   #producer = crypto.getRandomValues(new Uint32Array(4)).join("-");
   /** @type {Set<() => void>} */ #waiters = new Set();
   /** @type {Set<(reply: Json) => void>} */ #collectors = new Set();
@@ -631,8 +646,8 @@ export class Stream extends Link {
 
   /** @protected */
   query() {
-    const since = this.started ? this.#settled : undefined;
-    return { ...this.#setup, producer: this.#producer, since };
+    // Once the session is known, it may have been given another model.
+    return { producer: this.#producer, ...(this.started ? { since: this.#settled } : this.#setup) };
   }
 
   /** @protected */
@@ -664,8 +679,11 @@ export class Stream extends Link {
       this.index += index;
       this.stored = stored;
       this.started = true;
+      this.#columns = JSON.stringify([this.channels, this.inputs]);
       this.progressed();
     }
+    if (JSON.stringify([this.channels, this.inputs]) !== this.#columns)
+      throw new PhasewatchError("superseded", "someone else has changed the session's columns");
     if (this.#values && this.#values.width !== this.#width) {
       const message = `the session takes rows of ${this.#width} values, not ${this.#values.width}`;
       throw new PhasewatchError("invalid", message);

@@ -89,3 +89,33 @@ test("acknowledging an alarm that is long over does not raise it again", async (
   await failure({ onAlarm: ({ id }) => seen.push(id) });
   assert.deepEqual(seen, ["new"]);
 });
+
+const ending = (options, client = new Client()) =>
+  new Promise((resolve) => {
+    const onState = (state, error) => state === "failed" && resolve(error.code);
+    client.stream("pump", { onState, ...options });
+  });
+
+test("a stream does not go on with columns that were changed while it was away", async () => {
+  const columns = (channels, inputs) => ({ ...ready("monday"), channels, inputs });
+  serve([columns(["a"], ["b"]), 1012], [columns(["b"], ["a"])]);
+  assert.equal(await ending(), "superseded");
+});
+
+test("a token beyond Latin-1 is refused like any other", async () => {
+  serve([1006]);
+  assert.equal(await ending({}, new Client(undefined, { token: "ключ" })), "unauthorized");
+});
+
+test("an onState that throws fails the stream", async () => {
+  serve([ready("monday"), 1012]);
+  const onState = (state) => assert.notEqual(state, "reconnecting");
+  const stream = new Client().stream("pump", { onState });
+  await assert.rejects(stream.update(1), { code: "listener_failed" });
+});
+
+test("times in milliseconds are refused before the server would end the stream", () => {
+  const stream = new Client().stream("pump");
+  assert.throws(() => stream.send(1, { times: [Date.now()] }), /not milliseconds/);
+  stream.abort();
+});

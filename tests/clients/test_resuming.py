@@ -188,6 +188,17 @@ def test_never_takes_a_session_back(produce, server, relay, name, code, unheard)
     assert server.http.get(path).json().get("index") == (3 if code == "superseded" else None)
 
 
+def test_goes_on_when_the_session_has_been_given_another_model(produce, server, relay, name):
+    producer = produce(relay.url, name, model="linear")
+    producer.send([1.0, 2.0])
+    producer.flush()
+    server.http.patch(f"/v1/sessions/{name}", json={"model": {"kind": "grbf"}}).raise_for_status()
+    relay.cut()
+    producer.send([3.0])
+    producer.close()
+    assert producer.answered == 3
+
+
 def test_gives_up_when_patience_ends(produce, relay, name):
     producer = produce(relay.url, name, patience=0.3)
     relay.close()

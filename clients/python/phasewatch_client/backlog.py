@@ -6,8 +6,7 @@ from array import array
 from bisect import bisect_right
 
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Predictions, Shape
-from phasewatch_client.rows import Block, Floats, flat
+from phasewatch_client.frames import Block, Floats, Predictions, Shape, flat
 
 FRAME_ROWS, FRAME_VALUES = 1_000, 10_000
 # The least history that a server keeps, so a replay always reaches back to the first lost reply.
@@ -75,8 +74,7 @@ class Backlog:
             raise PhasewatchError("gap", f"the predictions from sample {start} on are gone")
         if stop <= start:
             return None
-        if reply.index < start:
-            reply = reply.between(start, stop)
+        reply = reply.between(start, stop)
         reply.values, reply.times = self._between(start, stop)
         self.answered = stop
         return reply

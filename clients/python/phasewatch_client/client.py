@@ -138,13 +138,19 @@ class AsyncClient:
         return await self._json("GET", _alarm_path(id))
 
     async def acknowledge(
-        self, id: str | int, *, by: str | None = None, comment: str | None = None
+        self,
+        id: str | int,
+        *,
+        by: str | None = None,
+        comment: str | None = None,
+        outage: bool | None = None,
     ) -> Json:
+        """With `outage`, also the alarms of the sessions that fell silent together with its own."""
         remark = present({"by": by, "comment": comment})
-        return await self._json("POST", _alarm_path(id, "/acknowledge"), json=remark)
+        return await self._json("POST", _alarm_path(id, "/acknowledge"), json=remark, outage=outage)
 
-    async def unacknowledge(self, id: str | int) -> Json:
-        return await self._json("DELETE", _alarm_path(id, "/acknowledge"))
+    async def unacknowledge(self, id: str | int, *, outage: bool | None = None) -> Json:
+        return await self._json("DELETE", _alarm_path(id, "/acknowledge"), outage=outage)
 
     async def feedback(
         self,

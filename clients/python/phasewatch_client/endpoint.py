@@ -22,11 +22,12 @@ class Endpoint:
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         # A proxy's loopback is not ours, and it would be handed the token.
         self.direct = _is_this_machine(httpx.URL(self.url).host)
-        self.http = httpx.AsyncClient(
+        self.http = self._new_client(None)  # a scan takes as long as it takes
+
+    def _new_client(self, timeout: float | None) -> httpx.AsyncClient:
+        return httpx.AsyncClient(
             headers=self.headers,
-            timeout=httpx.Timeout(
-                None, connect=CONNECT_SECONDS
-            ),  # a scan takes as long as it takes
+            timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS),
             transport=httpx.AsyncHTTPTransport() if self.direct else None,
         )
 
@@ -48,9 +49,8 @@ class Endpoint:
     async def is_alive(self) -> bool:
         """Whether a server answers here. One that is still compiling does, but opens no socket."""
         # A blocking stream has an event loop of its own, on which `http` must not be used.
-        transport = httpx.AsyncHTTPTransport() if self.direct else None
         with suppress(httpx.TransportError):
-            async with httpx.AsyncClient(transport=transport, timeout=2 * CONNECT_SECONDS) as probe:
+            async with self._new_client(2 * CONNECT_SECONDS) as probe:
                 return (await probe.get(f"{self.url}/healthz")).is_success
         return False
 

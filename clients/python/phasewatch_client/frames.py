@@ -1,17 +1,77 @@
-"""Predictions, and the form that rows have on the wire."""
+"""Rows and predictions as arrays of floats, without NumPy, and their form on the wire."""
 
 import json
+import math
 import struct
+import sys
 from array import array
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias, cast
 
-from phasewatch_client.rows import Block, Floats, block, flat, floats
-
 Json: TypeAlias = dict[str, Any]
+Floats: TypeAlias = "array[float]"
+Block: TypeAlias = "Floats | Rows"
+"""Samples of a session: one array if it has no named channels, and otherwise rows."""
 
 COLUMNS = ("next", "lower", "upper", "score")
+
+
+class Rows:
+    """`rows[i]` is a row, `rows[i, j]` a number, and `numpy.asarray(rows)` makes no copy."""
+
+    __slots__ = ("flat", "width")
+
+    def __init__(self, flat: Floats, width: int) -> None:
+        self.flat, self.width = flat, width
+
+    def __len__(self) -> int:
+        return len(self.flat) // self.width
+
+    def __iter__(self) -> Iterator[Floats]:
+        return (self.flat[i : i + self.width] for i in range(0, len(self.flat), self.width))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple):
+            return (
+                self.column(key[1])[key[0]] if isinstance(key[0], slice) else self[key[0]][key[1]]
+            )
+        rows = range(len(self))[key]
+        if isinstance(rows, int):
+            return self.flat[rows * self.width : (rows + 1) * self.width]
+        if rows.step != 1:
+            return Rows(array("d", [value for row in rows for value in self[row]]), self.width)
+        return Rows(self.flat[rows.start * self.width : rows.stop * self.width], self.width)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        numpy = sys.modules["numpy"]  # which is the caller
+        return numpy.array(self.flat, dtype, copy=copy).reshape(-1, self.width)
+
+    def __repr__(self) -> str:
+        return f"Rows({self.tolist()})"
+
+    def column(self, number: int) -> Floats:
+        return self.flat[range(self.width)[number] :: self.width]
+
+    def tolist(self) -> list[list[float]]:
+        return [row.tolist() for row in self]
+
+
+def block(flat: Floats, width: int | None) -> Block:
+    return flat if width is None else Rows(flat, width)
+
+
+def flat(samples: Block) -> Floats:
+    return samples.flat if isinstance(samples, Rows) else samples
+
+
+def floats(numbers: list[Any]) -> Floats:
+    """None becomes NaN."""
+    try:
+        return array("d", numbers)
+    except TypeError:
+        return array("d", [math.nan if number is None else number for number in numbers])
 
 
 @dataclass(slots=True)
@@ -41,6 +101,8 @@ class Predictions:
 
     def between(self, start: int, stop: int) -> "Predictions":
         """Return those of the session's samples `start` to `stop` that are here."""
+        if start <= self.index and self.index + len(self) <= stop:
+            return self
         start = max(start, self.index)
         part = slice(start - self.index, max(0, stop - self.index))
         return Predictions(start, *(column[part] for column in self.columns))
@@ -69,8 +131,15 @@ class Shape:
         """One of the four arrays of a reply, in this shape."""
         return block(numbers, len(self.channels) if self.channels else None)
 
-    def empty(self, index: int) -> Predictions:
-        return self.predictions(index, *(array("d") for _ in range(6)))
+    def joined(self, index: int, parts: Sequence[Predictions]) -> Predictions:
+        """Consecutive parts, the first of which starts at `index`, as one."""
+        if len(parts) == 1:
+            return parts[0]
+        columns = [array("d") for _ in range(6)]
+        for part in parts:
+            for column, more in zip(columns, part.columns, strict=True):
+                column.extend(flat(more))
+        return self.predictions(index, *columns)
 
     def predictions(self, index: int, values: Floats, *rest: Floats) -> Predictions:
         """`rest` is the four arrays of a reply, and the times."""

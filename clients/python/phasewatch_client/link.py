@@ -16,6 +16,7 @@ from phasewatch_client.errors import PhasewatchError
 from phasewatch_client.frames import Json, Shape, decode
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+ALARM_NEWS = "kind", "channels", "summary", "end", "escalations"
 FINAL_CLOSES = {
     1009: ("too_large", "a frame was too large"),
     4400: ("invalid", "the server refused the connection"),
@@ -42,7 +43,7 @@ class Link:
         self._url = endpoint.url + path
         self._started = False
         self._latest: dict[tuple[str, str], int] = {}  # by type of frame and channel
-        self._alarms: set[tuple[object, ...]] = set()
+        self._alarms: dict[str, list[object]] = {}  # what was last told of each
         self._lost_at: float | None = None
 
     def progressed(self) -> None:
@@ -94,10 +95,9 @@ class Link:
     def _is_news(self, frame: Json) -> bool:
         """A replay starts from what is surely delivered, so it may repeat a little."""
         if frame["type"] == "alarm":
-            stage = frame["id"], frame["kind"], frame["end"], frame["summary"], *frame["channels"]
-            news = stage not in self._alarms
-            self._alarms.add(stage)
-            return news
+            told = self._alarms.get(frame["id"])
+            self._alarms[frame["id"]] = [frame.get(field) for field in ALARM_NEWS]
+            return told != self._alarms[frame["id"]]
         if frame["type"] in ("nature", "drift"):
             series = frame["type"], frame["channel"]
             if frame["index"] <= self._latest.get(series, -1):

@@ -9,7 +9,7 @@ from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
-from phasewatch_client.rows import Block, Floats, Rows, flat, floats
+from phasewatch_client.frames import Block, Floats, Rows, flat, floats
 
 Samples: TypeAlias = Any
 """A number, a sequence of numbers or of rows, a mapping by name, or a data frame or its column."""
@@ -32,6 +32,8 @@ class Table(NamedTuple):
 
 def as_table(values: Samples, times: Any = None, names: Sequence[str] | None = None) -> Table:
     """Copy samples, as rows of the columns `names` or, with none, in the shape that they have."""
+    if isinstance(values, float) and times is None and not names and not math.isinf(values):
+        return Table(array("d", [values]), None, None)  # the rest would slow each `update`
     index = getattr(values, "index", None)
     clock = index if _holds_dates(index) else None
     if hasattr(values, "columns"):

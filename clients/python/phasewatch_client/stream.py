@@ -9,14 +9,13 @@ from contextlib import aclosing, suppress
 from typing import Any, Self, TypedDict, Unpack
 
 from websockets.asyncio.client import ClientConnection
-from websockets.exceptions import ConnectionClosed
+from websockets.asyncio.server import broadcast
 
 from phasewatch_client.backlog import Backlog
 from phasewatch_client.endpoint import Endpoint
 from phasewatch_client.errors import PhasewatchError
-from phasewatch_client.frames import Json, Predictions, Shape, encode, with_listed_names
+from phasewatch_client.frames import Json, Predictions, Rows, Shape, encode, with_listed_names
 from phasewatch_client.link import Link
-from phasewatch_client.rows import Rows, flat
 from phasewatch_client.samples import Samples, as_table
 
 MOST_UNSTORED = 1_000_000
@@ -66,9 +65,10 @@ class AsyncStream:
         self._started = self._closing = False
         self._reader: asyncio.Task[None] | None = None
         self._error: BaseException | None = None
-        self._sendable = asyncio.Event()
+        self._socket: ClientConnection | None = None  # the last one that was ready
+        self._next_write: asyncio.Handle | None = None
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
-        self._collecting: dict[range, Predictions] = {}
+        self._collecting: dict[range, list[Predictions]] = {}
 
     @property
     def index(self) -> int:
@@ -110,20 +110,23 @@ class AsyncStream:
         Waits only while more than a million samples are not yet stored.
         """
         await self._queue(values, times)
+        # Not at once, so that samples sent in a loop share frames.
+        self._next_write = self._next_write or asyncio.get_running_loop().call_soon(self._write)
         rows = MOST_UNSTORED // self._backlog.width
         await self._until(lambda: self._backlog.end - self._backlog.settled <= rows)
 
     async def run(self, values: Samples, times: Any = None) -> Predictions:
         """Send any number of samples, and return their predictions."""
         span = await self._queue(values, times)
-        whole = self._backlog.shape.empty(span.start)
+        parts: list[Predictions] = []
         if span:
-            self._collecting[span] = whole
+            self._collecting[span] = parts
+            self._write()
             try:
                 await self._until(lambda: self._backlog.answered >= span.stop)
             finally:
                 del self._collecting[span]
-        return whole
+        return self._backlog.shape.joined(span.start, parts)
 
     async def update(self, value: Samples, time: Any = None) -> Any:
         """Send one sample or row, and return the prediction of the next: a number, or a list."""
@@ -174,7 +177,6 @@ class AsyncStream:
                 raise ValueError(f"the session takes single samples, not rows of {samples.width}")
             samples = samples.flat
         self._backlog.add(samples, seconds)
-        self._sendable.set()
         return range(self._backlog.end - len(samples), self._backlog.end)
 
     async def _until(self, done: Callable[[], bool]) -> None:
@@ -206,24 +208,20 @@ class AsyncStream:
         return {"producer": self._producer, "since": since} | ({} if self._started else shape)
 
     async def _read(self) -> None:
-        tasks: list[asyncio.Task[None]] = []
+        guard = asyncio.create_task(self._guard())
         try:
             async with aclosing(self._link.frames()) as frames:
                 async for frame in frames:
                     if frame["type"] == "ready":
-                        for task in tasks:
-                            task.cancel()
                         self._resume(frame)
-                        jobs = self._write(self._link.socket), self._guard(self._link.socket)
-                        tasks = [asyncio.create_task(job) for job in jobs]
                     else:
                         await self._receive(frame)
+                    self._write()
                     self._wake()
         except Exception as error:
             self._fail(error)
         finally:
-            for task in tasks:
-                task.cancel()
+            guard.cancel()
 
     def _resume(self, ready: Json) -> None:
         if not self._started:
@@ -231,17 +229,15 @@ class AsyncStream:
             self._backlog, self._started = Backlog(index, stored, Shape.of(ready), time), True
             self._link.progressed()
         self._backlog.resume(ready["index"], Shape.of(ready))
+        self._socket = self._link.socket
 
     async def _receive(self, frame: Json) -> None:
-        backlog = self._backlog
         match frame["type"]:
             case "predictions":
-                if part := backlog.answer(frame["predictions"]):
+                if part := self._backlog.answer(frame["predictions"]):
                     self._collect(part)
                     await self._call("on_predictions", part)
                 self._store(frame["stored"])
-                if backlog.sent < backlog.end:
-                    self._sendable.set()
             case "stored":
                 self._store(frame["index"])
             case "alarm":
@@ -260,28 +256,28 @@ class AsyncStream:
         self._backlog.store(index)
 
     def _collect(self, part: Predictions) -> None:
-        for span, whole in self._collecting.items():
-            shared = part.between(span.start, span.stop)
-            for column, more in zip(whole.columns, shared.columns, strict=True):
-                flat(column).extend(flat(more))
+        for span, parts in self._collecting.items():
+            if shared := part.between(span.start, span.stop):
+                parts.append(shared)
 
     async def _call(self, name: str, argument: Predictions | Json) -> None:
         callback = self._options.get(name)
         if callback and inspect.isawaitable(result := callback(argument)):
             await result
 
-    async def _write(self, socket: ClientConnection) -> None:
-        with suppress(ConnectionClosed):  # the reader sees it too, and reconnects
-            while True:
-                self._sendable.clear()
-                while frame := self._backlog.next_frame():
-                    await socket.send(encode(*frame, self._binary))
-                await self._sendable.wait()
+    def _write(self) -> None:
+        """The backlog bounds what is in flight, so nothing has to wait for the socket's buffer.
 
-    async def _guard(self, socket: ClientConnection) -> None:
+        A socket that has closed is passed over, and the next `ready` frame says where to go on.
+        """
+        self._next_write = None
+        while self._socket and (frame := self._backlog.next_frame()):
+            broadcast([self._socket], encode(*frame, self._binary))
+
+    async def _guard(self) -> None:
         """Drop a connection that answers pings but settles nothing, so that patience can end."""
         while True:
-            settled, end = self._backlog.settled, self._backlog.end
+            socket, settled, end = self._socket, self._backlog.settled, self._backlog.end
             await asyncio.sleep(min(30, max(1, self._patience)))
-            if self._backlog.settled == settled < end:
-                return await socket.close()
+            if socket and self._backlog.settled == settled < end:
+                await socket.close()
