@@ -15,6 +15,9 @@ WEAR = {
     "Cubic": lambda u: u**3,
     "Exponential": lambda u: np.expm1(3 * u) / np.expm1(3),
     "Linear, then faster": lambda u: 0.6 * u + 0.4 * u**4,
+    "Three times as fast from 70% of its life": lambda u: (u + 2 * np.maximum(u - 0.7, 0)) / 1.6,
+    "A crack, by Paris's law": lambda u: ((1 - 0.6 * u) ** -2 - 1) / 5.25,
+    "Slowing": lambda u: u**0.7,
 }
 STEADY = {
     "White noise": lambda random, n: random.normal(size=n),
@@ -25,6 +28,10 @@ STEADY = {
         np.sin(2 * np.pi * (np.arange(n) / 288 + random.random())) + random.normal(0, 0.1, n)
     ),
     "A random walk": lambda random, n: random.normal(size=n).cumsum(),
+    "A random walk under noise": lambda random, n: (
+        random.normal(size=n).cumsum() + random.normal(0, 5, n)
+    ),
+    "A random walk behind a lag": lambda random, n: coloured(random, n, 0.8).cumsum(),
 }
 FAULTS = {
     "A step": lambda random, age: 10.0 * (age >= 0),

@@ -105,6 +105,17 @@ def test_steady_signals_steps_and_known_cycles_get_no_eta(noise):
     assert not [one for one in breaches(cycle, -8, 8) if one.eta and one.seen > 500]
 
 
+def test_the_runs_of_a_random_walk_get_no_eta(noise):
+    for walk in noise(size=(8, 10_000)).cumsum(axis=1):
+        assert breaches(walk, walk.min() - walk.std() / 3, walk.max() + walk.std() / 3) == []
+
+
+def test_the_range_allows_for_wear_that_has_yet_to_speed_up(noise):
+    life = np.arange(800) / 2000
+    last = breaches(30 * (0.6 * life + 0.4 * life**4) + noise(60, 0.6, 800), high=90)[-1]
+    assert last.eta_range[0] <= 2000 < last.eta
+
+
 def test_breaches_do_not_depend_on_how_rows_are_cut(noise):
     values = wear(noise, rows=600, healthy=100) + 1
     assert repr(breaches(values, high=90, size=7)) == repr(breaches(values, high=90))

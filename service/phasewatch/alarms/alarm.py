@@ -83,7 +83,9 @@ class Alarm(BaseModel):
     limit: float | None = Field(None, description="The limit that is passed or approached")
     eta: int | None = Field(None, description="The row at which this pace reaches the limit")
     eta_time: AwareDatetime | None = Field(None, description="The same as a date")
-    eta_range: tuple[int, int] | None = Field(None, description="Holds it at least 9 times in 10")
+    eta_range: tuple[int, int] | None = Field(
+        None, description="Holds it 9 times in 10, unless the pace changes at a stroke"
+    )
     seen: int | None = Field(None, description="Rows seen when it was last brought up to date")
     duration: float | None = Field(None, description="Seconds that it has lasted, given a clock")
     step: float | None = Field(None, description="The usual seconds from row to row")

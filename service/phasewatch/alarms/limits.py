@@ -1,8 +1,7 @@
 """A channel's limits: when one is passed, and when the channel is heading for one.
 
-A low limit is a high limit on the negated channel, so each `Bound` only ever looks upwards. It
-keeps the channel's means over bins of 1, 4, 16, ... rows. A kernel follows every row, and asks for
-a curve to be fitted to those bins only while the channel is on new ground.
+A low limit is a high limit on the negated channel, so each `Bound` only ever looks upwards. A
+kernel follows every row, and stops where there is news to report or a rise for `eta` to examine.
 """
 
 import math
@@ -12,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.alarms.eta import MOST_POINTS, Rise
+from phasewatch.alarms import eta
+from phasewatch.alarms.eta import add_row
 from phasewatch.kernels.compiling import (
-    COUNT,
     REAL,
-    Counts,
     Floats,
     Struct,
     array,
@@ -30,14 +28,6 @@ VERSION = 2
 # of the limit, and if it is not. Both grow when the limit is soon passed again.
 HOLD, NEAR_HOLD = 16, 256
 CLEAR = 5.0  # mean deviations from the limit
-SCALES = 10
-BINS = MOST_POINTS
-SHORTEST_RISE = 24  # bins
-CLARITY = 40.0  # of a rise, in standard errors, which a random walk seldom reaches
-HORIZON = 3.0  # times the length of a rise: a limit beyond that is not foretold
-VAGUE = 6.0  # nor is one whose latest time is so many times its earliest
-# A rise in a signal's first hours may be the day's own, until it has lasted longer than one could.
-HALF_DAY, DAILY_STEP = 14 * 3600, 30.0
 
 
 class Passing(Struct):
@@ -85,17 +75,7 @@ class Bound(Struct):
     noise: float  # the mean distance from `smooth`
     passing: Passing
     approach: Approach
-    start: int  # the first row in the bins
-    rows: int
-    sums: Floats = array(REAL, SCALES)
-    trends: Floats = array(REAL, SCALES)  # the mean of the latest bins
-    jitters: Floats = array(REAL, SCALES)  # the mean step from bin to bin
-    highs: Floats = array(REAL, SCALES)  # the highest trend, slowly forgotten
-    starts: Floats = array(REAL, SCALES)  # the time at which the unfinished bin began
-    fits: Counts = array(COUNT, SCALES)  # the bin from which another fit may be asked for
-    means: Floats = array(REAL, SCALES, BINS)
-    records: Floats = array(REAL, SCALES, BINS)  # `highs` as each bin ended
-    times: Floats = array(REAL, SCALES, BINS)
+    bins: eta.Bins
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +115,7 @@ class Limits:
         bounds = np.frombuffer(state, Bound.dtype).copy()
         self._bounds: Any = bounds
         columns, scales = bounds["column"], bounds["approach"]["scale"]
-        if ((columns < 0) | (columns >= channels) | (scales < 0) | (scales >= SCALES)).any():
+        if ((columns < 0) | (columns >= channels) | (scales < 0) | (scales >= eta.SCALES)).any():
             raise ValueError("the state of its limits is damaged")
 
     def to_bytes(self) -> bytes:
@@ -219,24 +199,25 @@ def _passed(bound: Bound, count: int) -> Breach:
 def _approached(bound: Bound, count: int) -> Breach | None:
     """Raise, revise or end the warning of an approach."""
     approach, sign, level = bound["approach"], float(bound["sign"]), float(bound["level"])
-    found = None if bound["passing"]["index"] or bound["lapsed"] else _rise(bound)
-    rise, left = found or (None, [])
-    approach["foretold"] = rise is not None
-    width = 4 ** int(approach["scale"])
-    bins = int(bound["rows"]) // width
+    bins, scale = bound["bins"], int(approach["scale"])
+    ahead = None
+    if not (bound["passing"]["index"] or bound["lapsed"]):
+        followed = scale if approach["index"] else None
+        ahead = eta.outlook(bins, level, int(bound["rising"]), followed, bool(approach["foretold"]))
+    approach["foretold"] = ahead is not None
+    if ahead:
+        approach["scale"] = scale = ahead.scale
     if not approach["index"]:
-        if rise is None:
+        if ahead is None:
             return None
-        first = bins - rise.length
-        approach["index"], approach["onset"] = count, bound["start"] + first * width
-        approach["onset_time"] = bound["times"][approach["scale"], first % BINS]
-        approach["base"], approach["top"] = rise.base, rise.now
-        approach["count"] += 1
-    approach["look"] = count + max(2 * width, (count - approach["onset"]) // 32)
-    base, lately = float(approach["base"]), _bins(bound, "means", approach["scale"])[-4:].mean()
+        approach["index"], approach["count"] = count, approach["count"] + 1
+        approach["onset"], approach["onset_time"] = ahead.onset, ahead.onset_time
+        approach["base"], approach["top"] = ahead.base, ahead.now
+    approach["look"] = count + max(2 * 4**scale, (count - approach["onset"]) // 32)
+    base, lately = float(approach["base"]), eta.finished(bins, "means", scale)[-4:].mean()
     # The latest samples overrule the bins where they leave no doubt.
     smooth, noise = bound["smooth"], bound["noise"]
-    now = float(np.clip(rise.now if rise else lately, smooth - noise, smooth + noise))
+    now = float(np.clip(ahead.now if ahead else lately, smooth - noise, smooth + noise))
     top = approach["top"] = max(float(approach["top"]), now)
     if now - base > 0.7 * (top - base):
         approach["top_row"] = count
@@ -256,71 +237,16 @@ def _approached(bound: Bound, count: int) -> Breach | None:
         int(approach["count"]) - 1,
     )
     if now - base < 0.3 * (top - base):
-        end, end_time = _last_above(bound, (base + top) / 2)
+        end, end_time = eta.last_above(bins, (base + top) / 2, noise)
         approach["index"] = approach["foretold"] = 0
         # A sudden return is a repair. After a slow one, the ground that it covered is known.
         if 8 * (count - approach["top_row"]) < approach["top_row"] - approach["onset"]:
-            bound["rows"] = 0
+            bins["rows"] = 0
         return replace(breach, value=sign * top, end=max(end, breach.index), end_time=end_time)
-    if rise is None:
+    if ahead is None:
         return breach
-    furthest = 4 * HORIZON * rise.length
-    early, eta, late = (
-        max(count, int(bound["start"]) + round((bins + min(points, furthest)) * width))
-        for points in left
-    )
-    return replace(breach, eta=eta, eta_range=(early, late))
-
-
-def _rise(bound: Bound) -> tuple[Rise, list[float]] | None:
-    """The rise at the finest scale that holds all of it, and the bins left until the limit."""
-    approach, scales = bound["approach"], int(bound["rising"])
-    ease = 2 if approach["foretold"] else 1  # a time that has been given does not waver
-    if approach["index"]:
-        scales |= 1 << int(approach["scale"])
-    for scale in range(SCALES):
-        if not scales >> scale & 1:
-            continue
-        means, whole = _bins(bound, "means", scale), bound["rows"] // 4**scale <= BINS
-        rise = Rise(means)
-        throughout = rise.length > 0.8 * len(means)
-        if not whole and (throughout or (approach["index"] and scale == approach["scale"])):
-            scales |= 2 << scale
-        trend, record = bound["trends"][scale], _bins(bound, "records", scale)[-rise.length]
-        new = 2 * ease * (trend - record) > trend - rise.base
-        clear = rise.clarity > CLARITY / ease and rise.length >= SHORTEST_RISE
-        if (throughout and not whole) or _may_be_daily(bound, scale, rise):
-            continue
-        if new and clear and not rise.stalled:
-            left = rise.until(bound["level"])
-            if left[1] < ease * HORIZON * rise.length and left[2] < ease * VAGUE * max(left[0], 8):
-                approach["scale"] = scale
-                return rise, left
-    return None
-
-
-def _may_be_daily(bound: Bound, scale: int, rise: Rise) -> bool:
-    times = _bins(bound, "times", scale)
-    step = (times[-1] - times[0]) / (len(times) - 1) / 4**scale
-    rows = rise.length * 4**scale
-    before = (bound["rows"] - rows) * step
-    return bool(step >= DAILY_STEP and max(rows * step, before) < HALF_DAY)
-
-
-def _bins(bound: Bound, field: str, scale: int) -> Floats:
-    """The finished bins of a scale, oldest first."""
-    count = int(bound["rows"]) // 4 ** int(scale)
-    return np.asarray(bound[field][scale, np.arange(max(0, count - BINS), count) % BINS])
-
-
-def _last_above(bound: Bound, height: float) -> tuple[int, float]:
-    """The row after the last bin above a height, and its time."""
-    for scale in range(SCALES):
-        means, width = _bins(bound, "means", scale), 4**scale
-        if (above := np.flatnonzero(means[:-1] > height + 3 * bound["noise"] / 2**scale)).size:
-            first = int(bound["rows"]) // width - len(means) + int(above[-1]) + 1
-            return int(bound["start"]) + first * width, float(bound["times"][scale, first % BINS])
-    return int(bound["start"] + bound["rows"]) - 1, float(bound["starts"][0])
+    early, due, late = (max(count, row) for row in ahead.rows)
+    return replace(breach, eta=due, eta_range=(early, late))
 
 
 _LOOK, _OVER = 1, 2
@@ -344,9 +270,10 @@ def _follow(
                     score = 1 + (value - bound.level) / bound.passing.unit
                     if not scores[row, bound.column] > score:
                         scores[row, bound.column] = score
-            if bound.samples:
-                _bin(bound, sample, count + row, time)
             passing, approach = bound.passing, bound.approach
+            if bound.samples:
+                followed = approach.scale if approach.index else eta.SCALES
+                bound.rising = add_row(bound.bins, sample, count + row, time, bound.level, followed)
             if passing.index and count + row + 1 >= passing.look:
                 passing.news = max(passing.news, _LOOK)
             due = approach.index > 0 and count + row + 1 >= approach.look
@@ -407,40 +334,3 @@ def _pass(bound: Bound, value: float, row: int, time: float) -> None:
     if value - bound.level > 2 * (passing.worst - bound.level) + passing.unit:
         passing.news = _LOOK
     passing.worst = max(passing.worst, value)
-
-
-@kernel
-def _bin(bound: Bound, mean: float, row: int, time: float) -> None:
-    """Add a row to the bins, and mark the scales at which it finishes a rise to new ground."""
-    if bound.rows == 0:
-        bound.start = row
-    count = bound.rows
-    bound.rows += 1
-    for scale in range(SCALES):
-        if scale == 0:
-            bound.starts[0] = time
-        else:
-            if count % 4 == 0:
-                bound.sums[scale], bound.starts[scale] = 0.0, bound.starts[scale - 1]
-            bound.sums[scale] += mean / 4
-            if count % 4 < 3:
-                break
-            mean, count = bound.sums[scale], count // 4
-        if count == 0:
-            bound.trends[scale], bound.highs[scale], bound.jitters[scale] = mean, -math.inf, 0.0
-            bound.fits[scale] = SHORTEST_RISE
-        else:
-            step = abs(mean - bound.means[scale, (count - 1) % BINS])
-            bound.jitters[scale] += (step - bound.jitters[scale]) / min(count, 32)
-        trend = bound.trends[scale] + (mean - bound.trends[scale]) / min(count + 1, 8)
-        high = bound.highs[scale] if count >= 8 else trend
-        bound.trends[scale], bound.highs[scale] = trend, max(trend, high + (trend - high) / 2**16)
-        place = count % BINS
-        bound.means[scale, place], bound.times[scale, place] = mean, bound.starts[scale]
-        bound.records[scale, place] = bound.highs[scale]
-        followed = bound.approach.index > 0 and scale >= bound.approach.scale
-        if count >= bound.fits[scale] and not followed:
-            gain = trend - bound.records[scale, (count - SHORTEST_RISE) % BINS]
-            if gain > bound.jitters[scale] and 0 < bound.level - trend < 32 * gain:
-                bound.rising |= 1 << scale
-                bound.fits[scale] = count + (16 if bound.approach.index else 8)
