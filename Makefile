@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 MANIFESTS := pyproject.toml constraints.txt
+PYTEST := -m pytest -n auto --dist loadfile --no-loadscope-reorder
+# Without bytecode, each process that the tests start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-oldest check bench lock
 
@@ -10,7 +13,7 @@ run: $(VENV)/.run  ## Serve on http://127.0.0.1:8000; pass flags as ARGS="--port
 	$(BIN)/phasewatch serve $(ARGS)
 
 test: $(VENV)/.develop  ## Run the tests
-	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 # Where the lower bounds in pyproject.toml matter most: formats, numerics, frames and the web stack.
 OLDEST_TESTS := tests/files tests/signals tests/monitor tests/research tests/sessions \
@@ -20,7 +23,7 @@ test-oldest: $(VENV)/.develop  ## Run those tests with the oldest libraries that
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
 	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct -e '.[test]'
 	NUMBA_CACHE_DIR=$(CURDIR)/build/oldest/kernels \
-		build/oldest/bin/python -m pytest -n auto --dist loadfile $(OLDEST_TESTS)
+		build/oldest/bin/python $(PYTEST) $(OLDEST_TESTS)
 
 check: $(VENV)/.develop  ## Lint, and check types and the direction of imports
 	$(BIN)/ruff check .

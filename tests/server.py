@@ -12,6 +12,8 @@ from pathlib import Path
 import httpx
 from websockets.sync.client import connect
 
+from tests import forking
+
 PHASEWATCH = [sys.executable, "-m", "phasewatch"]
 
 
@@ -20,17 +22,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def spawned(words, environment, log):
-    with log.open("a") as file:
-        return subprocess.Popen(
-            [*PHASEWATCH, *words], env=environment, stdout=file, stderr=file, start_new_session=True
-        )
-
-
 class Server:
     """Keeps its port and store across restarts. `settings` are those of `phasewatch serve`."""
 
-    launch = staticmethod(spawned)
+    forked = False
+    """Whether it starts as a fork. With `workers` it always starts afresh, as a user's would."""
 
     def __init__(self, folder, **settings):
         self.folder = Path(folder)
@@ -42,7 +38,8 @@ class Server:
         self.ws_url = f"ws://{self.address}"
         token = settings.get("token")
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=120)
+        # It speaks no TLS, and loading the certificates takes longer than most tests.
+        self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=120, verify=False)
         self.process = None
         self._log = self.folder / f"server-{self.port}.log"
 
@@ -64,16 +61,14 @@ class Server:
 
     def command(self, *words):
         """What another command prints when it has this server's settings."""
-        run = subprocess.run(
-            [*PHASEWATCH, *words], env=self.environment, capture_output=True, text=True
-        )
+        command = [*(forking.PHASEWATCH if self.forked else PHASEWATCH), *words]
+        run = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr
         return run.stdout.strip()
 
     def start(self):
         """Start, and wait until ready."""
-        launch = spawned if "workers" in self.settings else self.launch
-        self.process = launch(["serve"], self.environment, self._log)
+        self.process = self._launch()
         deadline = time.monotonic() + 300
         while not self.is_ready():
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -81,6 +76,16 @@ class Server:
                 raise RuntimeError(f"the server did not start:\n{self.log}")
             time.sleep(0.02)
         return self
+
+    def _launch(self):
+        command, environment = [*PHASEWATCH, "serve"], self.environment
+        with self._log.open("a") as log, Path(os.devnull).open() as nothing:
+            if self.forked and "workers" not in self.settings:
+                streams = [nothing.fileno(), log.fileno(), log.fileno()]
+                return forking.Forked(command[1:], environment, streams)
+            return subprocess.Popen(
+                command, env=environment, stdout=log, stderr=log, start_new_session=True
+            )
 
     def is_ready(self):
         try:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import forking
 from tests.server import Server
 
 ROOT = Path(__file__).parents[1]
@@ -17,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ADDRESS = "127.0.0.1:8000"
 BREAK = "--- next example ---"
 LANGUAGES = {
-    "python": ([sys.executable], f"print({BREAK!r})"),
+    "python": (forking.PYTHON, f"print({BREAK!r})"),
     "sh run": (["bash", "-eo", "pipefail"], f"echo; echo '{BREAK}'"),
 }
 NUMBER = re.compile(r"(-?\d+\.\d+)")
@@ -43,17 +45,27 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    """A PATH that has this Python, and a `phasewatch` that starts as a fork."""
+    command = tmp_path_factory.mktemp("bin") / "phasewatch"
+    command.write_text(f'#!/bin/sh\nexec {shlex.join(forking.PHASEWATCH)} "$@"\n')
+    command.chmod(0o755)
+    return f"{command.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if any(examples(p, k) for k in LANGUAGES)], ids=lambda p: p.name
 )
-def test_the_examples_run_and_print_what_is_shown(page, tmp_path):
+def test_the_examples_run_and_print_what_is_shown(page, path, tmp_path):
     found = {language: examples(page, language) for language in LANGUAGES}
     code = "".join(code for blocks in found.values() for code, _ in blocks)
     if "curl " in code and not shutil.which("curl"):
         pytest.skip("curl is not installed")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with Server(tmp_path) if ADDRESS in code else nullcontext() as server:
         for language, (shell, mark) in LANGUAGES.items():
+            if not found[language]:
+                continue
             script = "".join(f"{code}{mark}\n" for code, _ in found[language])
             run = subprocess.run(
                 [*shell, "-c", script.replace(ADDRESS, server.address) if server else script],

@@ -17,8 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from standardwebhooks import Webhook
 
 from tests.connectors.receivers import Receiver
+from tests.forking import PHASEWATCH
 from tests.programs import DEPLOY, mosquitto
-from tests.server import PHASEWATCH, Server
+from tests.server import Server
 from tests.streaming import changing_signal, history, metric, stream, wait_for
 
 ODD = 'z "odd"\\'

@@ -12,7 +12,8 @@ from phasewatch.store import listing
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.records import AlarmFilter
 from tests.connectors.running import running_hub
-from tests.server import PHASEWATCH, Server
+from tests.forking import PHASEWATCH
+from tests.server import Server
 from tests.streaming import history, metric, wait_for
 
 PLANT = """
