@@ -111,9 +111,8 @@ def test_the_runs_of_a_random_walk_get_no_eta(noise):
 
 
 def test_the_range_allows_for_wear_that_has_yet_to_speed_up(noise):
-    life = np.arange(800) / 2000
-    last = breaches(30 * (0.6 * life + 0.4 * life**4) + noise(60, 0.6, 800), high=90)[-1]
-    assert last.eta_range[0] <= 2000 < last.eta
+    last = breaches(wear(noise)[:1300], high=90)[-1]  # a line that gets there at row 2,500
+    assert last.eta_range[0] < 2100 and abs(last.eta - 2500) < 200
 
 
 def test_breaches_do_not_depend_on_how_rows_are_cut(noise):
