@@ -1,12 +1,14 @@
 """Why a request was not carried out, in terms that REST, the socket and the commands share."""
 
+import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, wraps
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 Code = Literal[
     "unauthorized",
@@ -34,6 +36,8 @@ Code = Literal[
     "internal",
 ]
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 Fault = Mapping[str, Any]
 Place = tuple[str | int, ...]
 
@@ -49,6 +53,7 @@ _TYPES = {
     "float": "a number",
     "string": "text",
     "path": "a path",
+    "callable": "a function",
     "bool": "true or false",
     "datetime": "a time such as 2026-01-05T14:32:00Z",
     **dict.fromkeys(("list", "tuple", "set", "frozen", "arguments"), "a list"),
@@ -198,6 +203,41 @@ def _shown(value: object) -> object:
     if isinstance(value, int | float):
         return f"{int(value):,}" if value % 1 == 0 and abs(value) < 1e16 else f"{value:g}"
     return value
+
+
+def checked(kind: Any, value: Any, name: str) -> Any:
+    """The value as one of this type. Raises a ValueError of one sentence, which has its `name`."""
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise ValueError(cause(error, name)) from None
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def plainly(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """For the library's entry points: a wrong option raises a ValueError of one sentence.
+
+    The arguments with these `names` are checked against their annotations first.
+    """
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        bind, kinds = inspect.signature(function).bind, function.__annotations__
+
+        @wraps(function)
+        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            given = bind(*args, **kwargs)
+            for name in filter(given.arguments.__contains__, names):
+                given.arguments[name] = checked(kinds[name], given.arguments[name], name)
+            try:
+                return function(*given.args, **given.kwargs)
+            except ValidationError as error:
+                raise ValueError(cause(error)) from None
+
+        return call
+
+    return decorate
 
 
 @contextmanager

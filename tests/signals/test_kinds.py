@@ -199,7 +199,7 @@ def test_a_kind_can_be_given_and_taken_back():
     assert given.kinds == {"a": "counter", "b": "analog"}
     with pytest.raises(ValueError, match="there is no column 'c'"):
         given.override({"c": "angle"})
-    with pytest.raises(ValueError, match="unknown kind of channel 'meter'; choose from analog"):
+    with pytest.raises(ValueError, match="value must be 'analog', 'counter'"):
         Predictor(kinds={"value": "meter"})
 
 

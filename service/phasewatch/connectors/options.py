@@ -11,12 +11,10 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    TypeAdapter,
-    ValidationError,
 )
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Kind
-from phasewatch.refusal import cause
+from phasewatch.refusal import checked
 
 KIND_GROUPS = {kind: (kind,) for kind in get_args(Kind)} | {"drift": DRIFT_KINDS}
 LIMITS = "kind=A,B or severity=0.5 or label=NAME=VALUE"
@@ -51,7 +49,7 @@ class Destination(BaseModel):
                 raise ValueError(f"the kinds are {', '.join(KIND_GROUPS)}")
             self.kinds.update(*(KIND_GROUPS[group] for group in value.split(",")))
         elif name == "severity":
-            self.severity = _checked(Annotated[float, Field(ge=0, le=1)], value, "severity")
+            self.severity = checked(Annotated[float, Field(ge=0, le=1)], value, "severity")
         elif name == "label" and "=" in value:
             label, _, wanted = value.partition("=")
             self.labels.setdefault(label, set()).add(wanted)
@@ -86,13 +84,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _checked(kind: Any, value: str, name: str) -> Any:
-    try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError as error:
-        raise ValueError(cause(error, name)) from None
-
-
 def _any_targets(setting: str) -> str:
     destinations(setting)
     return setting
@@ -100,7 +91,7 @@ def _any_targets(setting: str) -> str:
 
 def _http_targets(setting: str) -> str:
     for destination in destinations(setting):
-        _checked(AnyHttpUrl, destination.url, "a target")
+        checked(AnyHttpUrl, destination.url, "a target")
     return setting
 
 

@@ -30,6 +30,7 @@ from phasewatch.files.isolation import read_isolated
 from phasewatch.files.options import MAX_SAMPLES, Request
 from phasewatch.files.recording import Block, Recording, Signal, finished
 from phasewatch.files.source import File, bare, open_zip
+from phasewatch.refusal import plainly
 
 __all__ = ["MAX_SAMPLES", "Recording", "Signal", "read_blocks", "read_signal", "read_table"]
 
@@ -50,6 +51,7 @@ CHUNK = 2**20
 Members = Mapping[str, Callable[[], IO[bytes]]]
 
 
+@plainly()
 def read_table(source: Source, name: str = "", **options: Any) -> Recording:
     """Read a file's channels, with their names, units and times.
 
@@ -70,6 +72,7 @@ def read_table(source: Source, name: str = "", **options: Any) -> Recording:
     )
 
 
+@plainly()
 def read_blocks(source: Source, name: str = "", **options: Any) -> Generator[Recording]:
     """`read_table` as blocks of rows. An EDF or BDF file of any length takes little memory."""
     return _recordings(source, name, Request(**options, blocks=True))

@@ -10,6 +10,7 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.detectors.episode import Sensitivity
 from phasewatch.monitor.scan import scan
 from phasewatch.monitor.timeline import alarms_frame, said_of
+from phasewatch.refusal import plainly
 from phasewatch.signals.names import ChannelKind, as_names, positions
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
@@ -67,6 +68,7 @@ class Detection:
         return plot_alarms(self.table.select(as_names(channels)), self.alarms)
 
 
+@plainly("rate")
 def detect(
     values: Any,
     rate: float | None = None,

@@ -10,7 +10,7 @@ from phasewatch.alarms.alarm import Feedback
 from phasewatch.alarms.detectors.episode import Sensitivity
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, MethodOptions
 from phasewatch.prediction.options import MODELS, ModelOptions
-from phasewatch.signals.durations import Duration, seconds
+from phasewatch.signals.durations import Duration, as_text, seconds
 from phasewatch.signals.names import MAX_COLUMNS, ChannelKind, Columns, Name
 from phasewatch.signals.zone_names import Zone, zone_info
 
@@ -82,6 +82,19 @@ class MonitorOptions(MethodOptions):
     zone: Zone | None = Field(
         None, description="The time zone whose days and weeks the signal follows"
     )
+
+    @field_validator("window", "hop", "reference", "accept_after", mode="before")
+    @classmethod
+    def _timedelta_as_text(cls, given: Any) -> Any:
+        """Before the union, which would take NumPy's for a count."""
+        return as_text(given)
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _none_is_no_limit(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {name: limit for name, limit in given.items() if limit is not None}
+        return {} if given is None else given
 
     @field_validator("reference", mode="before")
     @classmethod

@@ -18,6 +18,7 @@ from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.timeline import Scan
 from phasewatch.monitor.windows import Window, Windows, judge_window
 from phasewatch.pool import spread
+from phasewatch.refusal import plainly
 from phasewatch.signals import durations
 from phasewatch.signals.kinds import Kinds
 from phasewatch.signals.names import MAX_COLUMNS, ChannelKind, as_names, positions
@@ -48,6 +49,7 @@ def dask_executor(scheduler: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
+@plainly("rate", "kinds")
 def scan(
     values: Any,
     *,

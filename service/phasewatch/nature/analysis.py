@@ -27,6 +27,7 @@ from phasewatch.nature.options import (
 )
 from phasewatch.nature.results import VERSION, ComparedCurve, Embedding, Figures, Nature
 from phasewatch.nature.window import Finding, Inconclusive, decimate
+from phasewatch.refusal import plainly
 from phasewatch.signals.clock import on_grid
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import as_table, split_complex
@@ -55,6 +56,7 @@ _PROCEDURES = {
 }
 
 
+@plainly("rate", "start")
 def analyze(
     values: Any,
     *,

@@ -29,6 +29,7 @@ from phasewatch.nature.window import (
     rank_p_value,
     standardise,
 )
+from phasewatch.refusal import plainly
 from phasewatch.signals.samples import Floats, as_samples
 
 MIN_SET = 30
@@ -38,6 +39,7 @@ REFERENCES = 200
 MAX_PAIRS = 5 * 10**9
 
 
+@plainly()
 def dvv_curve(
     values: ArrayLike,
     dimension: int = 2,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
@@ -20,6 +20,7 @@ from scipy.spatial import KDTree
 from phasewatch.nature import fourier
 from phasewatch.nature.results import VERSION, JsonArray, Result
 from phasewatch.pool import shared_pool, usable_cpus
+from phasewatch.refusal import plainly
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import as_table, split_complex
 
@@ -115,7 +116,10 @@ KINDS = {
 }
 
 
-def surrogates(values: Any, kind: str = "iaaft", count: int = 99, seed: int = 0) -> NDArray[Any]:
+@plainly("kind", "count", "seed")
+def surrogates(
+    values: Any, kind: str = "iaaft", count: int = 99, seed: NonNegativeInt = 0
+) -> NDArray[Any]:
     """Random copies of a series that obey the null hypothesis of `kind`: count by samples.
 
     Rows by channels give count by rows by channels, and a complex series gives complex copies.
@@ -196,12 +200,13 @@ class SurrogateTest(Result):
         return plot_ranking(self.statistic, self.distribution, str(self))
 
 
+@plainly("statistic", "kind", "count", "seed")
 def surrogate_test(
     values: Any,
     statistic: Callable[[Any], float],
     kind: str = "iaaft",
     count: int = 99,
-    seed: int = 0,
+    seed: NonNegativeInt = 0,
     alternative: Alternative = "two-sided",
 ) -> SurrogateTest:
     """Rank `statistic(values)` among its values for `surrogates(values, kind, count, seed)`.

@@ -1,8 +1,8 @@
 """The online predictor that users hold."""
 
-import operator
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -23,8 +23,10 @@ from phasewatch.prediction.models.contract import address_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
 from phasewatch.prediction.report import Report, report
+from phasewatch.refusal import checked, plainly
 from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock
+from phasewatch.signals.durations import as_text
 from phasewatch.signals.kinds import Kinds
 from phasewatch.signals.names import ONLY_CHANNEL, ChannelKind, Columns, positions
 from phasewatch.signals.samples import as_rows, as_samples
@@ -46,6 +48,7 @@ class Predictor:
     however they are cut into calls. Use a predictor from one thread at a time.
     """
 
+    @plainly("kind", "kinds")
     def __init__(
         self,
         kind: str = "auto",
@@ -191,6 +194,7 @@ class Predictor:
         self._forecaster.take(values, rows, skipped)
         self._count += len(values)
 
+    @plainly()
     def add_channels(self, names: Sequence[str]) -> None:
         """Predict these channels too, from the next row on. They come after the present ones."""
         if isinstance(names, str):
@@ -202,16 +206,18 @@ class Predictor:
         self._kinds.add_channels(len(names))
 
     @overload
-    def forecast(self, steps: int | str, interval: Literal[False] = False) -> Floats: ...
+    def forecast(
+        self, steps: int | str | timedelta, interval: Literal[False] = False
+    ) -> Floats: ...
     @overload
-    def forecast(self, steps: int | str, interval: Literal[True]) -> Forecast: ...
-    def forecast(self, steps: int | str, interval: bool = False) -> Any:
+    def forecast(self, steps: int | str | timedelta, interval: Literal[True]) -> Forecast: ...
+    def forecast(self, steps: int | str | timedelta, interval: bool = False) -> Any:
         """Predict the next `steps` rows, or a duration such as "10s". Nothing is learnt.
 
         Returns their values, or with `interval` a `Forecast` that has bounds and times too.
         """
         clock, channels = self.clock, self.columns.channels
-        count = operator.index(clock.rows(steps))
+        count = checked(int, clock.rows(as_text(steps)), "steps")
         if not 1 <= count <= MAX_STEPS:
             raise ValueError(f"steps must be from 1 to {MAX_STEPS:,}, not {count:,}")
         shown = slice(None) if channels else 0

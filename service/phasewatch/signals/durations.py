@@ -1,6 +1,7 @@
 """Lengths given as a count of rows or as a duration, such as "10s", "1h30m" or "6mo"."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -28,6 +29,15 @@ def seconds(duration: str) -> float:
     if total := sum(float(number) * _UNITS[unit] for number, unit in parts):
         return total
     raise ValueError(f'{duration[:40]!r} is not a duration such as "500ms", "10s", "1h30m" or "2d"')
+
+
+def as_text(length: Any) -> Any:
+    """A timedelta of Python, pandas or NumPy as a duration's text, and anything else as it is."""
+    if type(length).__name__ == "timedelta64":  # options import this without NumPy
+        length = length.astype("timedelta64[us]").item()
+    if not isinstance(length, timedelta):
+        return length
+    return f"{length.total_seconds():f}".rstrip("0").rstrip(".") + "s"
 
 
 def rows(length: int | str, step: float | None) -> int:

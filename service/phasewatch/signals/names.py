@@ -60,7 +60,8 @@ def as_names(given: Iterable[object] | None) -> tuple[str, ...]:
     """Names from one text, or from any collection of them, such as a data frame's columns."""
     if given is None:
         return ()
-    return (given,) if isinstance(given, str) else tuple(map(str, given))
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(map(str, given)) if several else (str(given),)
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
