@@ -27,11 +27,13 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "kernel.py").write_text(KERNEL)
 
-    def start():
+    def start(meanwhile=lambda: None):
         compiling.source_digest.cache_clear()
+        compiling._read.cache_clear()
         spec = importlib.util.spec_from_file_location("kernel", tmp_path / "kernel.py")
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
+        meanwhile()
         assert module.double(21) == 42
         return bool(module.double.stats.cache_hits)
 
@@ -80,6 +82,11 @@ def test_an_edit_to_a_file_that_is_imported_indirectly_compiles_again(start, tmp
     assert start()
     (tmp_path / "parts" / "b.py").write_text("SIZE = 2\n")
     assert [start(), start()] == [False, True]
+
+
+def test_an_edit_after_the_import_does_not_seal_the_older_code(start, tmp_path):
+    start(meanwhile=lambda: (tmp_path / "kernel.py").write_text(KERNEL + "EDITED = True\n"))
+    assert not start()
 
 
 def test_every_cached_kernel_uses_this_cache():

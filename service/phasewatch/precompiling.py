@@ -17,10 +17,12 @@ from numba.core import event
 
 from phasewatch.pool import usable_cpus
 
+_PACKAGES = ("alarms", "nature", "forecasting", "prediction")
 _HELPER = """
-import pkgutil, sys
+import gc, pkgutil, sys
 from phasewatch import precompiling
 precompiling.HELPERS.enabled = False
+gc.disable()
 for name in sys.argv[1:]:
     pkgutil.resolve_name(name)()
 """
@@ -34,7 +36,7 @@ class _Helpers(event.Listener):
 
     def on_start(self, compiling: Any) -> None:
         if self.enabled and self.waiting and _is_ours(compiling.data["dispatcher"]):
-            names, self.waiting = self.waiting, []
+            names, self.waiting = sorted(self.waiting, key=_turn), []
             count = min(len(names), usable_cpus() - 1)
             for first in range(count):
                 with suppress(OSError, RuntimeError):  # a sandbox may forbid processes or threads
@@ -49,12 +51,14 @@ event.register("numba:compile", HELPERS)
 
 
 def compiled_ahead(warm_up: Callable[[], None]) -> Callable[[], None]:
-    """Mark a function that runs its package's usual kernels, for another process to call.
-
-    Those imported last are called first.
-    """
-    HELPERS.waiting.insert(0, f"{warm_up.__module__}:{warm_up.__name__}")
+    """Mark a function that runs its package's usual kernels, for another process to call."""
+    HELPERS.waiting.append(f"{warm_up.__module__}:{warm_up.__name__}")
     return warm_up
+
+
+def _turn(name: str) -> int:
+    """Helpers begin with what this process will need last, so that neither waits for the other."""
+    return sum(turn for turn, package in enumerate(_PACKAGES) if f".{package}." in name)
 
 
 def _is_ours(dispatcher: Any) -> bool:

@@ -5,7 +5,7 @@ from numba.extending import register_jitable
 
 from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.compiling import Floats, kernel
-from phasewatch.kernels.lanes import WIDTH
+from phasewatch.kernels.lanes import WIDTH, from_bits, to_bits
 
 DEPENDENT = 1e-13  # a column with less of its own, as a share of its square, is only rounding
 
@@ -22,6 +22,17 @@ def clip(value: float, low: float, high: float) -> float:
     if value > high:
         return high
     return value if value >= low else low
+
+
+@kernel
+def to_brief(value: float) -> int:
+    """The nearest bfloat16, for an array of `BRIEF`: a float32's range, to one part in 256."""
+    return int(to_bits(value) + 0x8000 >> 16 & 0xFFFF)
+
+
+@kernel
+def from_brief(brief: int) -> float:
+    return float(from_bits(brief << 16))
 
 
 @kernel

@@ -25,7 +25,7 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
-from phasewatch.kernels.linking import linked_once
+from phasewatch.kernels.linking import economically
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,7 +43,8 @@ def compiled(function: Any = None, /, **flags: Any) -> Any:
     """`njit(cache=True, nogil=True, **flags)`, as `@compiled` or `@compiled(fastmath=...)`."""
     if function is None:
         return partial(compiled, **flags)
-    dispatcher = cast(Any, numba.njit(nogil=True, **flags)(function))
+    flags = {"nogil": True, "no_cfunc_wrapper": True, **flags}
+    dispatcher = cast(Any, numba.njit(**flags)(function))
     with suppress(RuntimeError, OSError):  # no folder can be written, so every start compiles
         dispatcher._cache = _SealedCache(function)
     dispatcher.compile = partial(_compile, dispatcher)
@@ -52,7 +53,7 @@ def compiled(function: Any = None, /, **flags: Any) -> Any:
 
 def _compile(dispatcher: Any, signature: Any) -> Any:
     with global_compiler_lock, ExitStack() as stack:
-        stack.enter_context(linked_once(dispatcher.targetctx.codegen()))
+        stack.enter_context(economically(dispatcher.targetctx.codegen()))
         if isinstance(dispatcher._cache, _SealedCache):
             stack.enter_context(dispatcher._cache._cache_file.reserved())
         return type(dispatcher).compile(dispatcher, signature)
@@ -63,13 +64,21 @@ def source_digest(file: Path) -> bytes:
     """A hash of a source file and of all that it imports from this package, however indirectly."""
     texts, waiting = {}, [file]
     while waiting:
-        if (path := waiting.pop()) not in texts and path.is_file():
-            texts[path] = path.read_text("utf-8")
-            for module, names in _IMPORT.findall(texts[path]):
-                place = _ROOT.joinpath(*module.split("."))
-                waiting.append(place.with_suffix(".py"))
-                waiting += [place / f"{name}.py" for name in re.findall(r"\w+", names)]
+        if (path := waiting.pop()) not in texts:
+            texts[path], imported = _read(path)
+            waiting += imported
     return hashlib.sha256("".join(texts.values()).encode()).digest()
+
+
+@cache
+def _read(file: Path) -> tuple[str, list[Path]]:
+    """A file's text as it was when first asked for, and the files that it imports."""
+    text, places = file.read_text("utf-8") if file.is_file() else "", []
+    for module, names in _IMPORT.findall(text):
+        place = _ROOT.joinpath(*module.split("."))
+        places.append(place.with_suffix(".py"))
+        places += [place / f"{name}.py" for name in re.findall(r"\w+", names) if place.is_dir()]
+    return text, places
 
 
 class _SealedCache(FunctionCache):
@@ -88,6 +97,8 @@ class _Entries:
 
     def __init__(self, stem: Path, source: Path) -> None:
         self._stem, self._source = stem, source
+        # Taken at import, or an edit made since would put its seal on the older code.
+        self._origin = numba.__version__.encode() + source_digest(source)
 
     def load(self, key: Any) -> Any:
         """From the cache, or from beside the source, where a read-only image may have it."""
@@ -128,8 +139,7 @@ class _Entries:
         return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
 
     def _seal(self, code: bytes) -> bytes:
-        origin = numba.__version__.encode() + source_digest(self._source)
-        return hashlib.sha256(origin + code).digest()
+        return hashlib.sha256(self._origin + code).digest()
 
 
 def _remove(path: Path) -> None:

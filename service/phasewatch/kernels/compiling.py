@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.lanes import WIDTH
+from phasewatch.kernels.linking import PlainCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 REAL = "<f8"
 SINGLE = "<f4"
+BRIEF = "<u2"  # bfloat16, through `to_brief` and `from_brief`, or as lanes
 COUNT = "<i8"
 
 Floats = NDArray[np.float64]
@@ -28,8 +30,8 @@ Vector = NDArray[Any]
 """A contiguous array in either precision."""
 
 # With Numba's runtime off, slices cost no reference counting and allocation is a compile error.
-_FLAGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INNER_FLAGS: dict[str, Any] = {**_FLAGS, "no_cpython_wrapper": True}
+_FLAGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "pipeline_class": PlainCompiler}
+_INNER_FLAGS: dict[str, Any] = {**_FLAGS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

@@ -27,6 +27,7 @@ from phasewatch.nature.options import (
 )
 from phasewatch.nature.results import VERSION, ComparedCurve, Embedding, Figures, Nature
 from phasewatch.nature.window import Finding, Inconclusive, decimate
+from phasewatch.precompiling import compiled_ahead
 from phasewatch.refusal import plainly
 from phasewatch.signals.clock import on_grid
 from phasewatch.signals.samples import Floats
@@ -137,6 +138,12 @@ def curve_in(
     shape = options.curve(view.dimension, view.delay, CURVE_REFERENCES)
     few = SurrogateOptions(surrogates=CURVE_SURROGATES, seed=options.seed)
     return compared(curve_table(excerpt(conditioned), shape, view.horizon, few, cancel), shape)
+
+
+@compiled_ahead
+def compile_test() -> None:
+    """The kernels that nearly every window needs."""
+    figures_of(np.random.default_rng(0).standard_normal(MIN_WINDOW).round())
 
 
 def warm_up() -> None:

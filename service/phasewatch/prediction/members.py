@@ -132,9 +132,12 @@ class Layout:
 
 
 @compiled_ahead
-def compile_prnn() -> None:
-    """Another process's share of the members, which evens out the work of two."""
-    address_of(joint)
+def compile_auto() -> None:
+    """In the reverse of the order in which a predictor asks, so that two processes meet halfway."""
+    rows, nothing = np.zeros((0, 0)), np.zeros(0)
+    engine.run(rows, rows, nothing, nothing, 0, rows, np.zeros((0, 0, 4)), 0, 0, False)
+    for member in reversed(AUTO.values()):
+        address_of(member.model)
 
 
 def aligned(size: int) -> Floats:
