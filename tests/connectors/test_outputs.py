@@ -24,9 +24,7 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import ConnectorOptions, destinations
 from phasewatch.connectors.outputs import alertmanager as alerting
-from phasewatch.connectors.outputs import routing
-from phasewatch.connectors.outputs.courier import GIVE_UP_SECONDS, Courier
-from phasewatch.connectors.outputs.registry import targets
+from phasewatch.connectors.outputs.courier import GIVE_UP_SECONDS, Courier, route, targets
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
 from phasewatch.metrics import label_names
 from phasewatch.sessions.ingest import Batch
@@ -184,13 +182,13 @@ def test_a_success_whose_body_breaks_off_is_not_sent_again(tmp_path, receiver):
 def test_a_session_deleted_during_a_call_costs_no_other_its_notification(tmp_path, receiver):
     async def run():
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
-            routes = [routing.Route("webhook", lambda _: True, ())]
+            routes = courier._targets
             await write(hub, "deleted", HEALTHY, GAP)
-            await hub.database.write(routing.route, routes)
+            await hub.database.write(route, routes)
             on_its_way = await hub.database.write(outbox.borrow, "webhook", 20, 10, False)
             await hub.delete("deleted")
             await write(hub, "other", HEALTHY, GAP)
-            await hub.database.write(routing.route, routes)
+            await hub.database.write(route, routes)
             await hub.database.write(outbox.remove, on_its_way)
             await drain(hub, courier)
 

@@ -11,8 +11,7 @@ from benchmarks.signals import ar, henon
 from phasewatch import analyze, scan
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.report.documents import alarms_csv, html_report, windows_csv
-from phasewatch.report.excerpts import Excerpt, places_of
-from phasewatch.report.findings import gather
+from phasewatch.report.findings import Excerpt, gather, places_of
 from phasewatch.signals.table import Table
 
 MARKUP, FORMULA = "<script>alert(1)</script>", "=1+1"

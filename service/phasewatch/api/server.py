@@ -27,7 +27,7 @@ from phasewatch.api.transport.connections import BoundedHttp, BoundedSocket
 from phasewatch.api.transport.logs import log_config
 from phasewatch.connectors.inputs.registry import sources
 from phasewatch.connectors.options import BadSetting, is_loopback
-from phasewatch.connectors.outputs.registry import targets
+from phasewatch.connectors.outputs.courier import targets
 from phasewatch.connectors.outputs.target import Target
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.profiles import Profiles

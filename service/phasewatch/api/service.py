@@ -18,7 +18,7 @@ from phasewatch.api.warming import warm_up
 from phasewatch.connectors.inputs.registry import Source, sources
 from phasewatch.connectors.inputs.series import SeriesIndex
 from phasewatch.connectors.outputs import courier
-from phasewatch.connectors.outputs.registry import targets
+from phasewatch.connectors.outputs.courier import targets
 from phasewatch.pool import usable_cpus
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache

@@ -12,9 +12,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phasewatch.cli.output import Bar, ahead, check_plot, numbered, save_plot, show_csv, show_json
 from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
-from phasewatch.cli.terminal import USAGE, Failure, compiling, show, tell
+from phasewatch.cli.terminal import (
+    USAGE,
+    Bar,
+    Failure,
+    ahead,
+    check_plot,
+    compiling,
+    numbered,
+    save_plot,
+    show,
+    show_csv,
+    show_json,
+    tell,
+)
 from phasewatch.files.options import Request
 from phasewatch.nature.options import MAX_WINDOW, AnalysisOptions
 from phasewatch.pool import usable_cpus

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phasewatch.cli.output import Bar, check_plot, numbered, save_plot, show_json
 from phasewatch.cli.sources import Source, blaming
-from phasewatch.cli.terminal import compiling, tell
+from phasewatch.cli.terminal import Bar, check_plot, compiling, numbered, save_plot, show_json, tell
 from phasewatch.files.options import Request
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.prediction.table import FIELDS, csv_header, csv_rows
@@ -123,8 +122,8 @@ def _show_all(source: Source, predictor: "Predictor", table: Table, rows: Floats
 def _draw(
     channels: tuple[str, ...], values: Floats, rows: Floats, axis: TimeAxis, plot: Path
 ) -> None:
+    from phasewatch.monitor.plots import mark_clock
     from phasewatch.plots.predictions import Run, draw
-    from phasewatch.plots.recordings import mark_clock
 
     for place, name in enumerate(channels):
         figure = draw([Run(name, values[:, place], rows[:, place])], None, False)

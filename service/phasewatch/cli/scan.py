@@ -17,17 +17,20 @@ import orjson
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm, Contribution, figures
 from phasewatch.alarms.drift import WindowVerdict
-from phasewatch.cli.output import (
+from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
+from phasewatch.cli.terminal import (
     Bar,
+    Failure,
     ahead,
     check_folder,
     check_plot,
+    compiling,
     numbered,
     save_plot,
+    show,
     show_json,
+    tell,
 )
-from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
-from phasewatch.cli.terminal import Failure, compiling, show, tell
 from phasewatch.files.options import Request
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.monitor.scan import dask_executor, scan
@@ -38,14 +41,14 @@ from phasewatch.pool import usable_cpus
 from phasewatch.signals.names import ChannelKind, positions
 from phasewatch.signals.table import Table, TimeAxis
 
+if TYPE_CHECKING:
+    from phasewatch.report.findings import Findings
+
 STRIP = 60
 RANKED = 10
 PARTS = 8  # channels of one alarm
 MARKS = {"linear": ".", "nonlinear": "#", "inconclusive": "?"}
 CHUNK = 2**20
-if TYPE_CHECKING:
-    from phasewatch.report.findings import Findings
-
 DRAWN_SAMPLES = 30_000_000
 FILES_ON_A_CLUSTER = 8
 
@@ -132,9 +135,8 @@ def _told(alarm: Alarm, found: Scan, axis: TimeAxis) -> list[str]:
     if alarm.gap:
         when = f"from {axis.label(alarm.onset, -alarm.gap)} to {axis.moment(alarm.onset)}"
     elif alarm.end is not None and (alarm.outcome == "accepted" or alarm.kind not in DRIFT_KINDS):
-        when += (
-            f", {'accepted' if alarm.outcome == 'accepted' else 'over'} at {axis.moment(alarm.end)}"
-        )
+        how = "accepted" if alarm.outcome == "accepted" else "over"
+        when += f", {how} at {axis.moment(alarm.end)}"
     elif alarm.kind not in DRIFT_KINDS:
         when += ", open at the end"
     lines = [alarm.summary]
@@ -236,7 +238,7 @@ def _show(result: Scanned, outputs: Outputs) -> None:
 
 def _draw(result: Scanned, plot: Path, number: int, files: int, alone: bool) -> None:
     """A picture for each channel. A recording too long to hold is drawn without its trace."""
-    from phasewatch.plots.recordings import mark_alarms, mark_clock
+    from phasewatch.monitor.plots import mark_alarms, mark_clock
 
     source, found, first = result.source, result.found, result.source.first
     table = source.whole() if first.total * len(first.channels) <= DRAWN_SAMPLES else None

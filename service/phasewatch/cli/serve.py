@@ -60,7 +60,7 @@ def notify(parser: ArgumentParser, words: list[str]) -> None:
         import logging
 
         from phasewatch.api.server import checked_targets, completed
-        from phasewatch.connectors.outputs.trial import try_target
+        from phasewatch.connectors.outputs.target import try_target
 
         signs = settings.webhook and not settings.webhook_secret
         settings = completed(settings, _token(settings, create=True) if signs else "")

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from phasewatch.cli.terminal import Failure, tell
 from phasewatch.files.errors import SeveralClocks, UnreadableFile
@@ -147,10 +146,8 @@ def blaming(name: str) -> Iterator[None]:
     """The library's ValueErrors are mistakes that the user can mend."""
     try:
         yield
-    except ValidationError as error:
-        raise Failure(f"{name}: {cause(error)}.") from None
     except ValueError as error:
-        raise Failure(f"{name}: {_with_flags(str(error)).rstrip('.')}.") from None
+        raise Failure(f"{name}: {_with_flags(cause(error)).rstrip('.')}.") from None
 
 
 @contextmanager

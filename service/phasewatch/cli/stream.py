@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.cli.output import Bar
 from phasewatch.cli.sources import STDIN, Source, blaming
-from phasewatch.cli.terminal import USAGE, Failure, show, tell
+from phasewatch.cli.terminal import USAGE, Bar, Failure, show, tell
 from phasewatch.files.options import Request
 from phasewatch.files.reader import ARCHIVE_SUFFIXES
 from phasewatch.signals.samples import Floats

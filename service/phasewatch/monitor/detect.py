@@ -58,7 +58,7 @@ class Detection:
 
     def plot(self, channels: Sequence[str] | None = None) -> "Figure":
         """Draw the signal with its alarms. Of many channels, the eight with the gravest."""
-        from phasewatch.plots.recordings import plot_alarms
+        from phasewatch.monitor.plots import plot_alarms
 
         names = self.table.channels
         if channels is None:

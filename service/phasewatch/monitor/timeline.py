@@ -119,7 +119,7 @@ class Scan(Result):
 
         It goes under the recording if that is given, and is in seconds if its `rate` is (Hz).
         """
-        from phasewatch.plots.recordings import plot_scan
+        from phasewatch.monitor.plots import plot_scan
         from phasewatch.signals.table import as_table
 
         shown = channel or (self.events[0].channel if self.events else self.channels[0])

@@ -1,1 +1,1 @@
-"""Every Matplotlib figure."""
+"""Matplotlib figures. Those of a recording's alarms and windows are in `monitor.plots`."""

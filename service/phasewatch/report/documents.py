@@ -13,8 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.report import drawing
-from phasewatch.report.excerpts import Axis
-from phasewatch.report.findings import Findings, by_channel
+from phasewatch.report.findings import Axis, Findings, by_channel
 from phasewatch.signals.durations import spoken
 from phasewatch.signals.names import as_cell
 

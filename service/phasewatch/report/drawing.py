@@ -10,8 +10,7 @@ import numpy as np
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.nature.results import ComparedCurve
-from phasewatch.report.excerpts import Axis, Excerpt
-from phasewatch.report.findings import Findings
+from phasewatch.report.findings import Axis, Excerpt, Findings
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.zones import DAY, local_seconds, unix_seconds
 

@@ -1,19 +1,28 @@
-"""Carries the outbox's messages to their targets, at least once."""
+"""Carries the outbox's messages to their targets, at least once.
+
+A target hears of an alarm's opening, each escalation, and then its ending. The alarms of one outage
+are told as one, under the id of the first. It ends with the last.
+"""
 
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from sqlalchemy import Connection
 
-from phasewatch.connectors.outputs.routing import route
+from phasewatch.connectors.options import ConnectorOptions, destinations
+from phasewatch.connectors.outputs.alertmanager import Alertmanager
+from phasewatch.connectors.outputs.people import People
 from phasewatch.connectors.outputs.target import Target, Undelivered
+from phasewatch.connectors.outputs.webhook import Webhook
 from phasewatch.refusal import Refusal
 from phasewatch.store import alarms, outbox, tables
 from phasewatch.store.database import Database
-from phasewatch.store.outbox import Fields, Message
+from phasewatch.store.outbox import Fields, Message, Told
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +33,22 @@ LONGEST_PAUSE_SECONDS = 300
 GIVE_UP_SECONDS = 3 * 86_400  # a receiver that fails on Friday is mended on Monday
 # However steadily alarms come, a target that gathers them waits at most this many times as long.
 LONGEST_GATHERING = 6
+NAMED = 5  # sessions in the summary of an outage
+# The kinds of target, each under the name of its setting.
+TARGETS: dict[str, type[Target]] = {
+    "webhook": Webhook,
+    "alertmanager": Alertmanager,
+    "notify": People,
+}
+
+
+def targets(options: ConnectorOptions) -> list[Target]:
+    """Each is named by its place, so what waits for it survives the mending of its URL."""
+    return [
+        kind(setting if place == 1 else f"{setting}-{place}", destination, options)
+        for setting, kind in TARGETS.items()
+        for place, destination in enumerate(destinations(getattr(options, setting)), 1)
+    ]
 
 
 class Courier:
@@ -36,9 +61,8 @@ class Courier:
         self._paused: dict[str, float] = {}
 
     async def poll(self) -> None:
-        routes = [target.route for target in self._targets]
         due = await self._database.read(outbox.due_times)
-        while outbox.UNROUTED in due and await self._database.write(route, routes):
+        while outbox.UNROUTED in due and await self._database.write(route, self._targets):
             due = await self._database.read(outbox.due_times)
         now = time.time()
         for target in filter(self._is_free, self._targets):
@@ -72,10 +96,10 @@ class Courier:
             told, again = outbox.told_of(connection, target.name), {}
             for alarm in audible:
                 known = told.get(subject := outbox.subject_of(alarm), {}).get(alarm["id"])
-                if target.route.is_news(alarm, known) and subject not in waiting:
+                if target.is_news(alarm, known) and subject not in waiting:
                     untold.add(int(alarm["id"]))
                 elif known and target.repeats:
-                    message = target.route.continued(alarm, known)
+                    message = target.continued(alarm, known)
                     again[message["id"]] = message
             repeated[target] = list[Fields](again.values())
         return sorted(untold), repeated
@@ -144,3 +168,58 @@ def _enqueue_still_open(connection: Connection, ids: Sequence[int]) -> None:
     alarms.locked(connection, tables.alarms.c.id.in_(ids))
     still = [alarm.model_dump(mode="json") for alarm in alarms.current(connection, ids)]
     outbox.enqueue(connection, still, alarms.LEAST_GATHERING)
+
+
+def route(connection: Connection, targets: Sequence[Target]) -> bool:
+    """Copy queued alarms to the targets that want them, and return whether there were any."""
+    subjects = outbox.take_unrouted(connection)
+    for target in targets:
+        before = outbox.told_of(connection, target.name, subjects)
+        after = {subject: dict(before.get(subject, {})) for subject in subjects}
+        news = [
+            (key, message)
+            for subject, changes in subjects.items()
+            for key, message in _news(target, changes, after[subject])
+        ]
+        outbox.address(connection, target.name, news, before, after)
+    return bool(subjects)
+
+
+def _news(
+    target: Target, changes: Sequence[tuple[int, Fields]], told: dict[str, Told]
+) -> Iterator[tuple[int, Fields]]:
+    """The messages for the changes of one alarm or outage. `told` is brought up to date."""
+    untold: dict[str, tuple[int, Fields]] = {}
+    for key, alarm in changes:
+        if alarm["id"] not in told and target.is_news(alarm, None):
+            untold.setdefault(alarm["id"], (key, alarm))
+    if untold:
+        opening = _opening([alarm for _, alarm in untold.values()])
+        told |= {id: Told(key, opening) for id, (key, _) in untold.items()}
+        yield untold[opening["id"]][0], {**opening, "type": "alarm.opened"}
+    members = Counter(each.opening["id"] for each in told.values())
+    for key, alarm in changes:
+        if not (known := told.get(alarm["id"])):
+            continue
+        if target.is_news(alarm, known):
+            stages = [*known.opening["stages"], alarm["escalations"]]
+            known = told[alarm["id"]] = Told(key, {**known.opening, "stages": stages})
+            yield key, target.continued(alarm, known) | {"type": "alarm.escalated"}
+        if alarm["state"] == "ended":
+            del told[alarm["id"]]
+            members[known.opening["id"]] -= 1
+            if not members[known.opening["id"]]:
+                yield key, target.continued(alarm, known) | {"type": "alarm.ended"}
+
+
+def _opening(alarms: Sequence[Fields]) -> dict[str, Any]:
+    """`stages` lists the counts of escalations at which the target has been woken."""
+    first, count = alarms[0], len(alarms)
+    opening = {**first, "stages": [first["escalations"]], "sessions": count}
+    if count == 1:
+        return opening
+    names = [alarm["session"] for alarm in alarms[:NAMED]]
+    names += [f"and {count - NAMED:,} more"] * (count > NAMED)
+    shared = set.intersection(*(set(alarm["labels"].items()) for alarm in alarms))
+    summary = f"The rows of {count:,} sessions stopped together: {', '.join(names)}."
+    return opening | {"labels": dict(sorted(shared)), "summary": summary}

@@ -33,9 +33,7 @@ class People(Target):
         except ImportError:
             raise BadSetting("--notify needs Apprise, which the 'notify' extra installs") from None
         asset = apprise.AppriseAsset(app_id="phasewatch", app_desc="phasewatch")
-        service: Any = apprise.Apprise.instantiate(
-            destination.url, asset
-        )  # each has its own options
+        service: Any = apprise.Apprise.instantiate(destination.url, asset)
         if not service:
             raise BadSetting(f"Apprise does not understand the URL of {name}")
         self._services = apprise.Apprise(service, asset=asset)

@@ -1,4 +1,4 @@
-"""What every kind of target has in common."""
+"""What every kind of target has in common, and a made-up alarm to try one with."""
 
 import asyncio
 import re
@@ -6,15 +6,17 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import ClassVar
+from typing import Any, ClassVar
+from uuid import uuid4
 
 import httpx
 
 from phasewatch import metrics
 from phasewatch.connectors.options import ConnectorOptions, Destination, is_loopback
-from phasewatch.connectors.outputs.routing import Route
-from phasewatch.store.outbox import Fields, Message
+from phasewatch.store.outbox import Fields, Message, Told
+from phasewatch.store.records import StoredAlarm
 
 TIMEOUT_SECONDS = 10
 LONGEST_RETRY_AFTER = 86_400
@@ -38,7 +40,7 @@ class Target(ABC):
     batch = 1
     """The most messages in one call of `send`."""
     lasting: ClassVar[tuple[str, ...]] = ()
-    """See `Route`."""
+    """The fields that it identifies an alarm by, which stay as they were at the opening."""
     repeats: ClassVar[bool] = False
     """Whether it must hear of an open alarm again and again."""
     timeout: ClassVar[float] = TIMEOUT_SECONDS
@@ -47,12 +49,30 @@ class Target(ABC):
 
     def __init__(self, name: str, destination: Destination, options: ConnectorOptions) -> None:
         self.name = name
-        self.route = Route(name, destination.wants, self.lasting)
+        self._destination = destination
         self.dashboard = str(options.public_url).rstrip("/") + "/"
 
     @abstractmethod
     async def send(self, messages: Sequence[Message]) -> None:
         """Raises Undelivered."""
+
+    def is_news(self, alarm: Fields, told: Told | None) -> bool:
+        """Whether the target has yet to hear that this alarm has opened or escalated."""
+        if alarm["muted"] or alarm.get("backfill"):
+            return False
+        if told is None:
+            return self._destination.wants(alarm)
+        return bool(alarm["escalations"] > told.opening["stages"][-1])
+
+    def continued(self, alarm: Fields, told: Told) -> dict[str, Any]:
+        opening = told.opening
+        kept = {name: opening[name] for name in (*self.lasting, "id", "stages", "sessions")}
+        if (sessions := opening["sessions"]) == 1:
+            return {**alarm, **kept}
+        if alarm["state"] == "open":
+            return dict(opening)
+        ending = {name: alarm[name] for name in ("state", "outcome", "end_time")}
+        return {**opening, **ending, "summary": f"The outage of {sessions:,} sessions is over."}
 
     def count(self, outcome: str, messages: int) -> None:
         metrics.NOTIFICATIONS.labels(self.name, outcome).inc(messages)
@@ -107,3 +127,30 @@ def _retry_after(header: str) -> float:
         seconds = float(header) if until is None else until - time.time()
         return min(max(0.0, seconds), LONGEST_RETRY_AFTER)
     return 0
+
+
+async def try_target(target: Target) -> str | None:
+    """What went wrong, if anything. The target's limits do not apply."""
+    now = datetime.now(UTC)
+    alarm = StoredAlarm(
+        id=f"test-{uuid4()}",
+        session="phasewatch-test",
+        labels={"test": "true"},
+        kind="anomaly",
+        channels=("value",),
+        index=1,
+        onset=0,
+        time=now,
+        onset_time=now,
+        severity=0.5,
+        summary="This is a test of phasewatch's notifications. Nothing is wrong.",
+        state="open",
+        acknowledged=False,
+        muted=False,
+    )
+    fields = alarm.model_dump(mode="json") | {"type": "alarm.opened", "stages": [0]}
+    try:
+        await target.send([Message(0, str(uuid4()), fields, 1, time.time())])
+    except Undelivered as failure:
+        return str(failure)
+    return None

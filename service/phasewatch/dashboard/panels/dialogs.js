@@ -28,10 +28,12 @@ export function tell(news, { undo, tone = "good" } = {}) {
  * A call that has been sent cannot be taken back: if the dialog is closed, a note tells how it ends.
  */
 export function ask(template, busy, act) {
-  const parts = append(document.body, template);
-  const { dialog, form, cancel, confirm, problem } = parts;
-  const labels = [cancel.textContent, confirm.textContent];
-  let sent = false;
+  const { dialog, form, cancel, confirm, problem } = append(document.body, "dialog");
+  const { content, dataset } = document.getElementById(template);
+  form.prepend(content.cloneNode(true));
+  confirm.className = dataset.style ?? "primary";
+  const [parts, labels] = [partsOf(dialog), [dataset.cancel ?? "Cancel", dataset.confirm]];
+  let sent;
   const setSent = (is) => {
     confirm.ariaDisabled = sent = is;
     [cancel.textContent, confirm.textContent] = is ? ["Close", busy] : labels;
@@ -58,6 +60,7 @@ export function ask(template, busy, act) {
     if (sent) tell(`${busy} The request was sent, and may still be carried out`, { tone: "busy" });
     dialog.remove();
   };
+  setSent(false);
   dialog.showModal();
   return parts;
 }

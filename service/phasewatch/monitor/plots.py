@@ -1,11 +1,13 @@
 """The pictures of a recording: its alarms, and its nature over time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.plots.figure import BLUE, GREY, ORANGE, Axes, Figure, Sheet, as_dates, label_dates
 from phasewatch.signals.samples import Counts, Floats, as_samples
 from phasewatch.signals.table import Table
@@ -23,58 +25,7 @@ _COLOURS = {
 _DRIFT = "#009e73"
 
 
-class Marked(Protocol):
-    @property
-    def kind(self) -> str: ...
-
-    @property
-    def channels(self) -> Sequence[str]: ...
-
-    @property
-    def index(self) -> int: ...
-
-    @property
-    def onset(self) -> int: ...
-
-    @property
-    def end(self) -> int | None: ...
-
-    @property
-    def gap(self) -> float: ...
-
-
-class Window(Protocol):
-    @property
-    def start(self) -> int: ...
-
-    @property
-    def index(self) -> int: ...
-
-    @property
-    def nonlinearity(self) -> float | None: ...
-
-    @property
-    def nonlinearity_lower(self) -> float | None: ...
-
-    @property
-    def nonlinearity_upper(self) -> float | None: ...
-
-    @property
-    def verdict(self) -> str: ...
-
-
-class Event(Protocol):
-    @property
-    def onset_range(self) -> tuple[int, int] | None: ...
-
-    @property
-    def index(self) -> int: ...
-
-    @property
-    def kind(self) -> str | None: ...
-
-
-def plot_alarms(table: Table, alarms: Sequence[Marked]) -> Figure:
+def plot_alarms(table: Table, alarms: Sequence[Alarm]) -> Figure:
     """A panel a channel. An alarm is shaded from onset to end, and marked where it was raised."""
     figure = Sheet(10, 1.6 + 1.3 * len(table.channels))
     panels = figure.subplots(len(table.channels), sharex=True, squeeze=False)[:, 0]
@@ -106,8 +57,8 @@ def plot_alarms(table: Table, alarms: Sequence[Marked]) -> Figure:
 
 
 def plot_scan(
-    windows: Sequence[Window],
-    events: Sequence[Event],
+    windows: Sequence[WindowVerdict],
+    events: Sequence[Drift],
     values: ArrayLike | None,
     rate: float | None,
     title: str | None = None,
@@ -151,7 +102,7 @@ def mark_clock(figure: Figure, rows: int, label: Callable[[int], str | None]) ->
         figure.axes[0].secondary_xaxis("top").set_xticks(ticks, [label(t) or "" for t in ticks])
 
 
-def mark_alarms(figure: Figure, alarms: Iterable[Marked], rows: int, rate: float | None) -> None:
+def mark_alarms(figure: Figure, alarms: Iterable[Alarm], rows: int, rate: float | None) -> None:
     """Shade and name each alarm in the first panel of a scan's picture."""
     panel = figure.axes[0]
     for alarm in alarms:
@@ -161,7 +112,7 @@ def mark_alarms(figure: Figure, alarms: Iterable[Marked], rows: int, rate: float
         panel.text(start, 0.98, alarm.kind, rotation=90, fontsize="small", **place)  # type: ignore[arg-type]
 
 
-def _span(alarm: Marked, rows: int) -> tuple[int, int]:
+def _span(alarm: Alarm, rows: int) -> tuple[int, int]:
     """Its first row and the first that is back. A gap in time lies before its onset's row."""
     return alarm.onset - bool(alarm.gap), min(rows if alarm.end is None else alarm.end, rows - 1)
 
