@@ -7,7 +7,7 @@ from phasewatch import detect, scan
 from phasewatch.alarms.alarm import Feedback
 from phasewatch.monitor.monitor import Monitor, Past
 from phasewatch.monitor.options import Setup
-from tests.signals.test_kinds import HEADING, METER, SPECIAL, T, noise
+from tests.signals.test_kinds import HEADING, METER, SINE, SPECIAL, T, filled, noise
 
 READINGS = 40_000.0 + np.random.default_rng(0).poisson(20, T.size).cumsum()
 RESET = READINGS - READINGS[700] * (T >= 700)
@@ -76,6 +76,24 @@ def test_a_level_that_begins_to_climb_keeps_its_alarm(decimals):
     found = detect((60 + rises.cumsum()).round(decimals))
     assert found.kinds["value"] != "counter"
     assert ("trend", None) in [(alarm.kind, alarm.end) for alarm in found]
+
+
+def test_an_hour_meter_is_quiet_until_its_machine_stops():
+    (alarm,) = detect(1200 + np.minimum(T, 900) / 60)
+    assert abs(alarm.onset - 901) <= 1 and alarm.contributions[0].quantity == "rate"
+
+
+@pytest.mark.parametrize("values", [SINE, METER])
+def test_a_filled_channel_is_quiet_until_it_is_no_longer_updated(values):
+    assert len(detect(filled(4, values))) == 0
+    assert 896 <= onsets(filled(4, values)[np.minimum(T, 900)])[0] <= 910
+
+
+@pytest.mark.parametrize("kind", ["analog", "counter"])
+def test_wear_from_the_first_row_is_warned_of_whatever_it_is_taken_for(kind):
+    wear = 1 + 1e-3 * T + 2e-4 * noise()
+    (alarm,) = detect(wear, limits={"value": (None, 2.3)}, kinds={"value": kind})
+    assert alarm.eta == pytest.approx(1300, abs=30)
 
 
 def test_an_angle_that_swings_away_is_one_alarm():

@@ -24,6 +24,10 @@ def every(rows, values):
     return np.where(T % rows == 0, values, np.nan)
 
 
+def filled(rows, values):
+    return values[np.ceil(T // rows * rows).astype(int)]
+
+
 def lost(share, values):
     return np.where(np.random.default_rng(5).random(N) < share, np.nan, values)
 
@@ -53,6 +57,11 @@ SPECIAL = {
     "16 bits": ("counter", (METER + 15_000).round() % 65_536),
     "uptime after a reboot": ("counter", (T + 5000.0) % 5700),
     "slow meter": ("counter", every(5, METER)),
+    "filled meter": ("counter", filled(3, METER)),
+    "small meter": ("counter", METER / 10_000),
+    "hour meter": ("counter", 1200 + T / 60),
+    "hour meter in tenths": ("counter", (12_000 + T // 6) / 10),
+    "hour meter that stops": ("counter", 70 + 0.0123 * (T % 300 < 150).cumsum()),
     "heading": ("angle", HEADING),
     "longitude": ("angle", HEADING - 180),
     "rotor": ("angle", (3 * T + noise()) % 360),
@@ -61,6 +70,9 @@ SPECIAL = {
     "mode": ("state", np.array([1.0, 4.0, 2.0])[T // 30 % 3]),
     "filling": ("bounded", FILLING),
     "slow": ("slow", every(10, SINE)),
+    "filled": ("slow", filled(10, SINE)),
+    "filled and rounded": ("slow", filled(10, SINE).round(1)),
+    "filled unevenly": ("slow", filled(7.3, ROOM)),
     "room": ("on_change", on_change(ROOM, 0.2)),
 }
 ORDINARY = {
@@ -71,6 +83,11 @@ ORDINARY = {
     "a creep in single precision": np.float32(
         79 + 1e-6 * np.exp(2 * noise()).clip(0, 9).cumsum()
     ).astype(float),
+    "smooth wear": 1 + 1e-3 * T + 2e-4 * noise(),
+    "wear in large units": 5000 + 0.13 * T + 0.02 * noise(),
+    "wear that speeds up": np.exp(T / 1000) + 2e-4 * noise(),
+    "wear by fits and starts": 60 + np.random.default_rng(0).gamma(2, 0.02, N).cumsum(),
+    "a sweep in steps": 2.5 * (T // 25),
     "a noisy trend": 30 + 0.005 * T + 0.03 * noise(),
     "whole degrees": (8 + 2 * np.sin(T / 60) + 0.2 * noise()).round(),
     "counts of rare events": 1.0 * np.random.default_rng(0).poisson(0.1, N),
@@ -105,7 +122,7 @@ def test_the_stage_and_the_models_agree_on_their_codes():
     assert [getattr(recognition, kind.upper()) for kind in kinds.KINDS] == [*range(7)]
 
 
-@pytest.mark.parametrize("name", ["meter", "reset daily", "16 bits", "slow meter"])
+@pytest.mark.parametrize("name", ["meter", "reset daily", "16 bits", "slow meter", "filled meter"])
 def test_a_counter_is_forecast_in_its_own_terms(name):
     values, predictor = SPECIAL[name][1], Predictor()
     errors, outside = [], []
@@ -135,8 +152,8 @@ def test_a_counter_that_proves_to_be_a_level_is_given_up():
     assert np.std(values[401:] - found.next[200:-1]) < 15
 
 
-@pytest.mark.parametrize(("decimals", "rows"), [(0, 250), (3, 460)])
-def test_a_counter_that_starts_idle_is_known_by_whole_units_or_its_next_rest(decimals, rows):
+@pytest.mark.parametrize(("decimals", "rows"), [(0, 300), (3, 300)])
+def test_a_counter_that_starts_idle_is_known_before_its_next_rest(decimals, rows):
     values, predictor = 500 + (RATE * (T % 300 > 150)).cumsum(), Predictor("linear")
     predictor.run(values[:rows].round(decimals))
     assert predictor.kinds["value"] == "counter"
@@ -177,7 +194,24 @@ def test_a_slow_channel_is_forecast_as_the_curve_that_it_samples(beside):
     assert (forecast.upper - forecast.lower)[:, 0].max() < 0.3
 
 
-@pytest.mark.parametrize("name", ["meter", "rotor", "slow"])
+def test_a_channel_that_is_filled_forward_is_predicted_and_forecast_in_steps():
+    values, predictor = filled(10, SINE), Predictor()
+    found = predictor.run(values[:1103])
+    errors = (found.next[:-1] - values[1:1103])[600:]
+    assert np.count_nonzero(errors) <= 50 and np.abs(errors).max() < 0.06  # its steps reach 0.25
+    assert np.isfinite(found.score).all()
+    forecast = predictor.forecast(90, interval=True)
+    assert np.abs(forecast.values - values[1103:1193]).max() < 0.1
+    np.testing.assert_allclose(forecast.past[-90:], values[1013:1103], atol=1e-4)
+
+
+def test_a_filled_channel_that_comes_to_change_in_every_row_is_analog_again():
+    predictor = Predictor("linear")
+    predictor.run(np.where(T < 600, filled(10, SINE), SINE)[:620])
+    assert predictor.kinds["value"] == "analog"
+
+
+@pytest.mark.parametrize("name", ["meter", "rotor", "slow", "filled"])
 def test_models_that_have_changed_relearn_a_log_in_the_terms_of_its_kind(name):
     (kind, values), saved = SPECIAL[name], Predictor("linear")
     saved.run(values[:1000])

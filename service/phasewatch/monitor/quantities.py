@@ -98,7 +98,9 @@ class Quantities:
         encoded = self._kinds.encode(values, skipped)
         if encoded is None:
             return values, answers, []
-        values, answers = kinds.watched(encoded, values, answers)
+        values, answers = values.copy(), answers.copy()
+        values[:, : answers.shape[1]] = encoded.field("watched")
+        kinds.as_watched(encoded.terms, answers)
         news, reformed, marks = encoded.field("news"), encoded.field("reformed"), []
         for row, channel in np.argwhere(news | reformed).tolist() if encoded.eventful else ():
             by_rate, reading, top = (

@@ -14,6 +14,7 @@ import numpy as np
 from phasewatch.forecasting import local_time
 from phasewatch.forecasting.forecaster import MAX_STEPS as MAX_STEPS
 from phasewatch.forecasting.forecaster import Forecaster
+from phasewatch.forecasting.readings import as_readings
 from phasewatch.forecasting.result import Forecast
 from phasewatch.kernels.compiling import Counts, Floats
 from phasewatch.prediction import members, storage
@@ -230,7 +231,7 @@ class Predictor:
             max(_LEAST_CONTEXT, 2 * count) if interval or not plain else 0
         )
         if not plain:
-            lines, past = self._kinds.forecast(lines, past)
+            lines, past = as_readings(self._kinds, lines, past)
         (values, lower, upper), past = lines[..., shown], past[:, shown]
         if not interval:
             return values

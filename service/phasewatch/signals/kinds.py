@@ -47,11 +47,12 @@ NOT_DUE = math.inf
 SENT_ON_CHANGE = 4
 """News of a channel, like `FALL`, `RESET` and `BACK`."""
 
-_SECTION, _VERSION = "kinds", 1
+_SECTION, _VERSION = "kinds", 2
 _LARGEST = sys.float_info.max
 _FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
 _ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
 _NEXT_STEP = 3.0  # of half the last step: the most that recognition takes for a like one
+_OVERDUE = 1.5  # periods after which a slow reading will not come
 _NO_JUMPS = np.zeros(0, np.int64)
 _MOST_KEPT = 4096  # samples whose buffers serve the next call too
 _TRANSFORMED, _EVENTFUL = 1, 2
@@ -73,6 +74,7 @@ class Terms(Struct):
     low: float
     high: float  # a bound, or a counter's modulus
     states: int  # seen so far
+    holds: int  # whether the next row should repeat the reading
 
 
 class Encoded(NamedTuple):
@@ -106,7 +108,8 @@ class Kinds:
         self._terms = self._values
 
     @property
-    def _channels(self) -> Vector:
+    def channels(self) -> Vector:
+        """What is known of each, as a `Channel`."""
         return self._memory.view(Channel.dtype)[:, 0]
 
     @property
@@ -121,15 +124,15 @@ class Kinds:
         return all(kind == "analog" for kind in self.current())
 
     def watched_by_rate(self) -> list[int]:
-        ours = self._channels
+        ours = self.channels
         return np.flatnonzero((ours["form"] == COUNTER) | ours["angle"]["spinning"]).tolist()
 
     def sent_on_change(self) -> list[int]:
-        return np.flatnonzero(self._channels["on_change"]).tolist()
+        return np.flatnonzero(self.channels["on_change"]).tolist()
 
     def interrupt(self) -> None:
         """The next rows do not follow the latest, so a counter's step to them means nothing."""
-        self._channels["counter"]["interrupted"] = 1
+        self.channels["counter"]["interrupted"] = 1
 
     def override(self, kinds: Mapping[str, str], names: Sequence[str]) -> None:
         """Take these channels to be of these kinds from the next row on, and recognise the rest."""
@@ -140,7 +143,7 @@ class Kinds:
                 )
         given = np.zeros(len(names), np.int64)
         given[positions(list(kinds), names)] = [KINDS.index(kind) + 1 for kind in kinds.values()]
-        self._channels["given"] = given
+        self.channels["given"] = given
 
     def add_channels(self, count: int) -> None:
         self._memory = np.vstack([self._memory, np.zeros((count, self._memory.shape[1]))])
@@ -162,13 +165,13 @@ class Kinds:
 
     def as_learnt(self, values: Floats) -> Floats:
         """The latest rows again, in the terms that the models now learn."""
-        twin, ours = Kinds(len(self._memory)), self._channels
+        twin, ours = Kinds(len(self._memory)), self.channels
         paces = np.select([ours["slow"] != 0, ours["on_change"] != 0], [SLOW, ON_CHANGE], ANALOG)
-        twin._channels["given"] = 1 + np.where(ours["form"] == ANALOG, paces, ours["form"])
+        twin.channels["given"] = 1 + np.where(ours["form"] == ANALOG, paces, ours["form"])
         encoded = twin.encode(values)
         if encoded is None:
             return values
-        turns = ours["angle"]["turns"] - twin._channels["angle"]["turns"]
+        turns = ours["angle"]["turns"] - twin.channels["angle"]["turns"]
         encoded.values[:, : len(ours)] += turns * ours["angle"]["period"]
         return encoded.values
 
@@ -176,25 +179,15 @@ class Kinds:
         """Turn the models' next, lower, upper and score into the channels' own terms, in place."""
         _decode(self._memory, encoded.terms, rows)
 
-    def forecast(self, ahead: Floats, past: Floats) -> tuple[Floats, Floats]:
-        """`decode` for values, lower and upper, each as steps by channels, and for latest rows."""
-        past = past.copy()
-        terms = np.zeros((ahead.shape[1], len(self._memory), Terms.dtype.itemsize // 8))
-        for i, channel in enumerate(self._channels):
-            _describe_standing(self._memory[i], terms[0, i])
-            terms[1:, i] = terms[0, i]
-            own, lines = terms[:, i].view(Terms.dtype)[:, 0], ahead[..., i]
-            if channel["slow"]:
-                lines[:], past[:, i] = _spread(lines, past[:, i], channel["pace"])
-            if channel["form"] == COUNTER:
-                _count_on(lines, own, channel)
-                past[:, i] = _counted_up_to(channel["last"], past[:, i])
-            elif channel["form"] == ANGLE:
-                past[:, i] = own["low"][0] + (past[:, i] - own["low"][0]) % own["scale"][0]
-        rows = np.zeros((*ahead.shape[1:], 4))
-        rows[..., :3] = ahead.transpose(1, 2, 0)
-        _decode(self._memory, terms, rows)
-        return np.ascontiguousarray(rows.transpose(2, 0, 1)[:3]), past
+    def standing(self, steps: int) -> Encoded:
+        """The terms of the standing prediction, for each of the steps of a forecast."""
+        terms = np.zeros((steps, len(self._memory), Terms.dtype.itemsize // 8))
+        for memory, own in zip(self._memory, terms[0], strict=True):
+            _describe_standing(memory, own)
+        terms[1:] = terms[0]
+        standing = Encoded(np.empty((steps, 0)), terms, False)
+        standing.field("holds")[:] = 0
+        return standing
 
     def to_sections(self) -> dict[str, Section]:
         return {_SECTION: Section(_VERSION, self._memory.tobytes())}
@@ -214,23 +207,13 @@ class Kinds:
             (saved["given"], len(KINDS)),
             (saved["form"], ANGLE),
             (saved["pace"]["period"], 2**62),
+            (saved["filling"]["period"], 2**62),
             (saved["states"]["count"], MOST_STATES),
         ]
         if not all(((field >= 0) & (field <= most)).all() for field, most in limits):
             raise ValueError("its kinds are out of range")
-        self._channels[:] = saved
+        self.channels[:] = saved
         return True
-
-
-def watched(encoded: Encoded, values: Floats, rows: Floats) -> tuple[Floats, Floats]:
-    """Rows by columns and their predictions, in the terms in which detectors should see them.
-
-    That is the rate of a counter or a spinning angle, and any other angle near its mean direction.
-    """
-    values, rows = values.copy(), rows.copy()
-    values[:, : rows.shape[1]] = encoded.field("watched")
-    _watch(encoded.terms, rows)
-    return values, rows
 
 
 def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[ChannelKind, Floats]:
@@ -239,6 +222,8 @@ def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[Cha
         kinds = Kinds(1)
         kinds.encode(samples[:, None].copy())
         (given,) = kinds.current()
+        if given == "slow" and kinds.channels["filled"][0]:
+            given = "analog"  # it has no empty rows to leave out
     if given not in ("counter", "on_change"):
         return given, samples
     kinds = Kinds(1)
@@ -248,67 +233,6 @@ def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[Cha
         return given, samples
     learnt = encoded.field("watched") if given == "counter" else encoded.values
     return given, learnt[:, 0].copy()
-
-
-def _spread(lines: Floats, past: Floats, pace: recognition.Pace) -> tuple[Floats, Floats]:
-    """A slow channel's forecast and past readings, each on the table's rows."""
-    period, rows = max(float(pace["period"]), 1.0), np.arange(1, lines.shape[1] + 1)
-    latest = min(-float(pace["idle"]), 0.0)
-    due = max(latest + period, 1.0) + period * (rows - 1)
-    values, *widths = lines[0], lines[0] - lines[1], lines[2] - lines[0]
-    if len(past) and np.isfinite(past[-1]):
-        values = np.interp(rows, np.append(latest, due), np.append(past[-1], values))
-    else:
-        values = np.interp(rows, due, values)
-    below, above = (np.interp(rows, due, width) for width in widths)
-    places = np.rint(len(past) - 1 + latest - period * np.arange(len(past))).astype(np.int64)
-    spread = np.full(len(past), np.nan)
-    spread[places[places >= 0]] = past[::-1][places >= 0]
-    return np.array([values, values - below, values + above]), spread
-
-
-def _count_on(lines: Floats, terms: Vector, channel: Channel) -> None:
-    """Turn a rate's forecast into counts, which begin again at each reset that is due."""
-    counter, steps = channel["counter"], lines.shape[1]
-    between, since = int(counter["between_resets"]), int(counter["since_reset"])
-    due = between - (int(counter["age"]) if counter["fallen"] else since)
-    resets = range(due, steps, between) if counter["punctual"] and between > due >= 0 else ()
-    terms["scale"], period = 1.0, max(1.0, channel["pace"]["period"] * channel["slow"])
-    for start, stop in pairwise([0, *resets, steps]):
-        if start < stop:
-            first = 1 + channel["elapsed"] * (not start)
-            lines[:, start:stop] = _summed(lines[:, start:stop], first, period)
-            if start in resets:
-                terms["base"][start:] = counter["floor"] - lines[0, start]
-
-
-def _summed(lines: Floats, first: int, period: float) -> Floats:
-    """A rate's forecast as the count that it adds. Its first step stands for `first` rows.
-
-    The growth of a linear forecast's variance gives the weights with which each shock persists.
-    A shock stays in the sum with all of its weights so far, and for the `period` of a reading.
-    """
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = np.append(first, np.ones(lines.shape[1] - 1))
-        rates = lines[0].clip(0)
-        widths = np.abs(lines[1:] - rates).max(axis=0)  # a sum is not skewed as its terms are
-        unit = widths.max() + 1e-300
-        weights = np.sqrt(np.diff(np.maximum.accumulate(np.square(widths / unit)), prepend=0))
-        weights[0] *= math.sqrt(period)
-        sums = np.square(weights.cumsum()) * steps
-        reach = unit * np.sqrt(sums.cumsum())
-        total = np.minimum((rates * steps).cumsum(), _LARGEST)
-        return np.array([total, total - reach, total + reach])
-
-
-def _counted_up_to(last: float, rates: Floats) -> Floats:
-    """The readings that these rates led to, back to where they would be negative."""
-    known = np.flatnonzero(~np.isnan(rates))
-    readings = np.full(len(rates), np.nan)
-    with np.errstate(over="ignore", invalid="ignore"):
-        totals = (rates[known] * np.diff(known, prepend=-1)).cumsum()
-        readings[known] = last - totals[-1:] + totals
-    return np.where(readings >= min(last, 0), readings, np.nan)
 
 
 @entry_point
@@ -329,25 +253,32 @@ def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
     counter, angle, rate, news = channel.counter, channel.angle, math.nan, 0
     terms.top = counter.top
     if channel.readings and not counter.interrupted:
-        recognition.note_pace(channel, value)
+        if not channel.filled:
+            recognition.note_pace(channel, value)
+        if value != channel.last:
+            recognition.note_change(channel, value)
         rate, news = recognition.count(channel, value)
     else:
         counter.top = counter.earlier = value
         counter.age = counter.since_reset = counter.fallen = counter.interrupted = 0
     recognition.note_value(channel, value)
     recognition.turn(channel, value)
-    channel.last, channel.readings = value, channel.readings + 1
-    channel.empty = channel.elapsed = channel.pace.idle = 0
+    # A reading that equals the one before is known for one only once it is overdue.
+    late = channel.pace.idle + 1 - round(channel.pace.period)
+    channel.elapsed = channel.pace.idle = max(late, 0) * (channel.filled and value == channel.last)
+    channel.last, channel.readings, channel.empty = value, channel.readings + 1, 0
 
     form = COUNTER if recognition.is_counter(channel) else ANALOG
     form = ANGLE if is_kind(channel, ANGLE, angle.found) else form
-    slow = is_kind(channel, SLOW, channel.pace.slow)
+    slow = is_kind(channel, SLOW, channel.pace.slow | channel.filling.found)
     # An angle that is unwrapped from here on carries on from its past.
     terms.reformed = form != channel.form and (form == COUNTER or channel.form != ANALOG)
+    filled = slow and channel.filling.found != 0
+    terms.reformed |= form == COUNTER and filled != channel.filled
     terms.afresh = terms.reformed or slow != channel.slow
     on_change = form != COUNTER and not slow and is_kind(channel, ON_CHANGE, channel.pace.on_change)
     terms.news = SENT_ON_CHANGE * (on_change and not channel.on_change)
-    channel.form, channel.slow, channel.on_change = form, slow, on_change
+    channel.form, channel.slow, channel.filled, channel.on_change = form, slow, filled, on_change
     if form == COUNTER:
         terms.news = news
         terms.watched = rate if math.isnan(rate) else clip(rate, -_LARGEST, _LARGEST)
@@ -380,7 +311,7 @@ def _take_gap(channel: Channel) -> float:
     pace = channel.pace
     channel.empty, pace.idle = channel.empty + 1, pace.idle + 1
     if channel.slow:
-        if pace.idle <= 1.5 * pace.period:
+        if pace.idle <= _OVERDUE * pace.period:
             return NOT_DUE
         pace.idle -= max(1, round(pace.period))
     elif channel.on_change:
@@ -396,6 +327,7 @@ def _describe(channel: Channel, terms: Terms) -> bool:
     high = is_kind(channel, BOUNDED, channel.high.found) and (channel.high.repeats or not given)
     terms.low = channel.low.value if low else -math.inf
     terms.high = channel.high.value if high else math.inf
+    terms.holds = channel.filled and abs(channel.pace.idle + 1 - channel.pace.period) > 0.5
     terms.form, terms.by_rate = channel.form, channel.form == COUNTER or angle.spinning
     if channel.form == COUNTER:
         terms.base = counter.top if counter.fallen and counter.returns else channel.last
@@ -411,7 +343,7 @@ def _describe(channel: Channel, terms: Terms) -> bool:
         terms.low, terms.high, terms.base = channel.low.value, channel.high.value, channel.last
     else:
         terms.base, terms.scale = channel.last, channel.on_change * _NEXT_STEP * channel.pace.step
-    return bool(terms.form != ANALOG or low or high or channel.on_change)
+    return bool(terms.form != ANALOG or low or high or channel.on_change or channel.filled)
 
 
 @entry_point
@@ -435,8 +367,12 @@ def _encode(memory: Floats, values: Floats, skipped: Counts, encoded: Floats, ou
                 channel.elapsed, channel.dwell = channel.elapsed + rows, channel.dwell + rows
                 counter.age, counter.earlier_age = counter.age + rows, counter.earlier_age + rows
                 counter.since_reset += rows
-            if not math.isnan(value):
+            pace = channel.pace
+            if channel.filled and value == channel.last and pace.idle + 1 < _OVERDUE * pace.period:
+                value, terms.watched, pace.idle = NOT_DUE, channel.watched, pace.idle + 1
+            elif not math.isnan(value):
                 value = _take_reading(channel, value, terms)
+                channel.watched = terms.watched
             elif channel.readings:
                 value = _take_gap(channel)
             encoded[row, i] = value
@@ -451,41 +387,51 @@ def _decode(memory: Floats, described: Floats, rows: Floats) -> None:
     for row in range(len(rows)):
         for i in range(len(memory)):
             terms, own = overlay(described[row, i], Terms), rows[row, i]
-            value, below, above = own[0], own[0] - own[1], own[2] - own[0]
-            low, high = terms.low, terms.high
+            _in_own_terms(overlay(memory[i], Channel), terms, own)
             if math.isnan(terms.reading):
                 own[3] = math.nan
-            elif math.isnan(terms.watched):
-                own[3] = _FALL_SCORE * (terms.news == FALL)
-            if terms.form == COUNTER:
-                counted = terms.scale * max(value, 0.0)
-                value = (terms.base + counted) % high if high else terms.base + counted
-                below, above, high = (
-                    min(terms.scale * below, counted),
-                    terms.scale * above,
-                    _LARGEST,
-                )
-            elif terms.form == ANGLE:
-                value, low, high = low + (value - low) % terms.scale, -math.inf, math.inf
-                below, above = min(below, terms.scale / 2), min(above, terms.scale / 2)
-            elif terms.form == STATE:
-                value, states = terms.base, overlay(memory[i], Channel).states.values
-                for state in states[: terms.states]:
-                    value = state if abs(state - own[0]) < abs(value - own[0]) else value
-                below, above = max(value - own[1], 0.0), max(own[2] - value, 0.0)
-            elif terms.scale:  # the models' interval is for the rows that merely hold a reading
-                below = max(below, value - terms.base + terms.scale)
-                above = max(above, terms.base + terms.scale - value)
-                low, high = max(low, -_LARGEST), min(high, _LARGEST)
-            elif not (value < low or value > high or own[1] < low or own[2] > high):
                 continue
-            own[0] = clip(value, low, high)
-            if not math.isnan(own[1]):
-                own[1], own[2] = clip(own[0] - below, low, high), clip(own[0] + above, low, high)
+            if math.isnan(terms.watched) or math.isnan(own[3]):
+                own[3] = _FALL_SCORE * (terms.news == FALL)
+            if terms.holds:  # the interval still holds the next reading, which may come early
+                own[0] = terms.reading
+                own[1], own[2] = np.minimum(own[1], own[0]), np.maximum(own[2], own[0])
+
+
+@kernel
+def _in_own_terms(channel: Channel, terms: Terms, own: Floats) -> None:
+    value, below, above = own[0], own[0] - own[1], own[2] - own[0]
+    low, high = terms.low, terms.high
+    if terms.form == COUNTER:
+        counted = terms.scale * max(value, 0.0)
+        value = (terms.base + counted) % high if high else terms.base + counted
+        below, above, high = (
+            min(terms.scale * below, counted),
+            terms.scale * above,
+            _LARGEST,
+        )
+    elif terms.form == ANGLE:
+        value, low, high = low + (value - low) % terms.scale, -math.inf, math.inf
+        below, above = min(below, terms.scale / 2), min(above, terms.scale / 2)
+    elif terms.form == STATE:
+        value, states = terms.base, channel.states.values
+        for state in states[: terms.states]:
+            value = state if abs(state - own[0]) < abs(value - own[0]) else value
+        below, above = max(value - own[1], 0.0), max(own[2] - value, 0.0)
+    elif terms.scale:  # the models' interval is for the rows that merely hold a reading
+        below = max(below, value - terms.base + terms.scale)
+        above = max(above, terms.base + terms.scale - value)
+        low, high = max(low, -_LARGEST), min(high, _LARGEST)
+    elif not (value < low or value > high or own[1] < low or own[2] > high):
+        return
+    own[0] = clip(value, low, high)
+    if not math.isnan(own[1]):
+        own[1], own[2] = clip(own[0] - below, low, high), clip(own[0] + above, low, high)
 
 
 @entry_point
-def _watch(described: Floats, rows: Floats) -> None:
+def as_watched(described: Floats, rows: Floats) -> None:
+    """Turn predictions of readings into those of `Terms.watched`, in place."""
     for row in range(rows.shape[0]):
         for i in range(rows.shape[1]):
             terms, own = overlay(described[row, i], Terms), rows[row, i]
@@ -493,7 +439,9 @@ def _watch(described: Floats, rows: Floats) -> None:
             if terms.form == ANGLE:
                 turns = np.floor((terms.base - own[0]) / terms.scale + 0.5)
             for k in range(3):
-                if terms.form == COUNTER:
+                if terms.holds:
+                    own[k] = terms.watched
+                elif terms.form == COUNTER:
                     own[k] = (own[k] - terms.base) / terms.scale
                 elif terms.form == ANGLE:
                     own[k] += turns * terms.scale - terms.by_rate * terms.base

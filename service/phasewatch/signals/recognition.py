@@ -20,10 +20,14 @@ DEGREES, RADIANS = 360.0, 2 * math.pi
 
 _DOUBT = 3.0  # readings that do not fit a kind, in short order, before it is given up
 _FORGIVEN = 1 / 8  # of one such, for each reading that fits
-_RISES, _WIGGLES = 48, 10  # a smooth curve rises for as long, but its pace does not go up and down
-_PAUSE = 4  # times shorter than its first rest, a later one still counts as its like
-_SINGLE = 3e-7  # of a reading: what single precision may have done to a difference of steps
-_ALWAYS_WHOLE = 2**23  # in single precision
+_RISES, _BLOCK = 48, 8  # that a counter must have made; over which its pace is taken
+_SWINGS = 2  # of that pace, up and down. Wear may slow down and then speed up, which is one.
+_BLURRED, _SCATTERED = 2.0, 8.0  # how far noise moves a block's pace: in the level, or in the rate
+_SINGLE = 1.5e-7  # of a reading: what single precision may have done to half a step
+_REGISTER = 1000.0  # totals grow beyond this, while units are chosen so that measurements do not
+_RESUMED = 16  # times the wait before, a standstill is no slowing down
+_TIMELY = 5  # blocks; a curve passes through the pace of a clock sooner
+_CLOCK_STEPS = (1, 2, 5, 10, 15, 30)  # seconds or minutes at which rows are usually written
 _PUNCTUAL = 0.12  # of the time between two resets, which allows for the lengths of months
 _ROUNDED = 1.001  # 3.1416 is within half a turn
 _WRAPS = 4.4  # nats: one wrap of a signal that moves a degree a row, or several of a rougher one
@@ -33,6 +37,25 @@ _LEAST_ROWS, _VISITS = 64, 4  # to tell states from a coarse measurement; visits
 _REST = 8.0  # times as long as the channel stays on other values
 _LEAST_CHANGES = 16
 _REGULAR, _ALIKE = 16.0, 12.0  # nats, as missing samples at random would have to give
+
+
+class Rises(Struct):
+    """The pace of a channel that has not fallen. Paces are logarithms of the rise for each row."""
+
+    count: int
+    total: float
+    rows: int
+    block_total: float
+    block_rows: int
+    wait: int  # the rows that the latest took
+    pace: float  # and its pace
+    jitter: float  # the largest recent change of that
+    extreme: float  # the blocks' pace where it last turned, or has gone furthest since
+    direction: int  # in which it last moved; 0 while it has been even
+    swings: int
+    timely: int  # blocks on end after which it had kept time
+    resumed: int  # whether it has stood still, and then gone on
+    fractional: int  # whether a reading was not whole
 
 
 class Counter(Struct):
@@ -47,11 +70,7 @@ class Counter(Struct):
     returns: int  # whether the last fall was a glitch
     rate: float  # the latest, for each row
     step: float  # the latest rise
-    wait: int  # the rows that it took
-    quantum: float  # the least difference between two rises
-    quickened: int  # whether the pace last changed upwards
-    rises: int
-    wiggles: int
+    rises: Rises
     doubt: float
     since_reset: int
     between_resets: int
@@ -104,14 +123,27 @@ class Pace(Struct):
     pause: int  # the last one that was longer than a row
 
 
+class Filling(Struct):
+    """Whether the value changes only every so many rows, and is repeated between."""
+
+    found: int
+    period: float
+    evidence: float
+    periods: float  # that the last change took
+    step: float  # its size
+    before: float  # and the value that it left
+
+
 class Channel(Struct):
     given: int  # the kind that a user chose, plus one
     form: int  # ANALOG, COUNTER or ANGLE, as of the latest row
     slow: int
+    filled: int  # whether it is slow, and repeats a reading until the next
     on_change: int
     readings: int
     changes: int
     last: float
+    watched: float  # that reading, as the detectors saw it
     run: int  # readings of that value
     run_before: int
     finest: float  # step
@@ -124,6 +156,7 @@ class Channel(Struct):
     angle: Angle
     states: States
     pace: Pace
+    filling: Filling
 
 
 @kernel
@@ -148,14 +181,14 @@ def count(channel: Channel, value: float) -> tuple[float, int]:
         if not counter.fallen and counter.earlier <= value < (counter.earlier + counter.top) / 2:
             rate = (value - counter.earlier) / counter.earlier_age  # the last one was a spike
         elif value < channel.last / 2:
-            counter.found |= counter.rises >= _RISES and value < channel.last / 10
+            counter.found |= counter.rises.count >= _RISES and value < channel.last / 10
             late = counter.since_reset - counter.age - counter.between_resets
             if not (counter.fallen or abs(late) < _PUNCTUAL * counter.between_resets):
                 news = counter.announced = FALL
             counter.fallen = 1
             return math.nan, news
         else:
-            counter.rises = counter.wiggles = 0
+            counter.rises.count = counter.rises.resumed = 0
             if counter.fallen:
                 return rate, news
     elif counter.fallen:
@@ -175,27 +208,56 @@ def count(channel: Channel, value: float) -> tuple[float, int]:
     counter.top, counter.age = value, 0
     counter.modulus *= value < counter.modulus
     if 0 < step <= channel.last and counter.doubt < _DOUBT:
-        _note_rise(counter, value, step / channel.elapsed, channel.run)
+        counter.step, counter.doubt = step / channel.elapsed, max(0.0, counter.doubt - _FORGIVEN)
+        _note_rise(counter.rises, value, step, channel.dwell, channel.low.repeats >= _RISES)
     if abs(rate - counter.rate) > 1e-15 * abs(value):  # more than the subtraction's rounding
         counter.rate = rate
     return counter.rate, news
 
 
 @kernel
-def _note_rise(counter: Counter, value: float, step: float, wait: int) -> None:
-    """A ramp that was rounded rises by steps a quantum apart, or after much the same wait."""
-    counter.rises, counter.doubt = counter.rises + 1, max(0.0, counter.doubt - _FORGIVEN)
-    change, blur = abs(step - counter.step), _SINGLE * value * (value != np.floor(value))
-    if change <= step / 50 or change < blur:
-        change = 0.0
-    elif change < counter.quantum or not counter.quantum:
-        counter.quantum = change
-    paused = step > blur and abs(wait - counter.wait) > 2 + wait // 3
-    if change > 1.5 * counter.quantum or paused:
-        quickened = step * counter.wait > counter.step * wait
-        counter.wiggles += quickened != counter.quickened
-        counter.quickened = quickened
-    counter.step, counter.wait = step, wait
+def _note_rise(rises: Rises, value: float, step: float, wait: int, began_idle: bool) -> None:
+    """Count the swings of the pace. Rounding and a sensor's noise make none, as they do not add up.
+
+    Noise in the rate does, in wear as well. It counts only in readings that look like totals.
+    """
+    pace, before = math.log(step) - math.log(wait), rises.wait
+    jitter, rises.wait = max(abs(pace - rises.pace), 0.98 * rises.jitter), wait
+    rises.count, rises.pace, rises.jitter = rises.count + 1, pace, jitter * (rises.count > 1)
+    rises.fractional |= value != np.floor(value)
+    if rises.count == 1:  # whose wait began before the readings did
+        rises.total = rises.block_total = 0.0
+        rises.rows = rises.block_rows = rises.direction = rises.swings = rises.timely = 0
+        return
+    rises.resumed |= rises.count > _RISES and wait > _RESUMED * max(
+        before, rises.rows / rises.count
+    )
+    rises.block_total, rises.block_rows = rises.block_total + step, rises.block_rows + wait
+    if rises.count % _BLOCK != 1:
+        return
+    pace = math.log(rises.block_total) - math.log(rises.block_rows)
+    moved = pace - rises.extreme
+    # A level in whole degrees that begins to climb does so one at a time.
+    tally = value >= _REGISTER or not (rises.fractional or (began_idle and step == 1))
+    noise = 0.01 + (_BLURRED * min(jitter, 2.0) if tally else _SCATTERED * jitter) / _BLOCK
+    if moved * rises.direction > 0 or rises.count < 3 * _BLOCK:  # until the jitter is known
+        rises.extreme = pace
+    elif abs(moved) > noise:
+        rises.swings += rises.direction != 0
+        rises.extreme, rises.direction = pace, 1 if moved > 0 else -1
+    rises.total, rises.rows = rises.total + rises.block_total, rises.rows + rises.block_rows
+    rises.block_total, rises.block_rows = 0.0, 0
+    rises.timely = (rises.timely + 1) * _keeps_time(rises)
+
+
+@kernel
+def _keeps_time(rises: Rises) -> bool:
+    """Whether each row adds a usual step of a clock, in seconds, minutes or hours."""
+    pace, found = rises.total / rises.rows, False
+    for unit in (60.0, 1.0, 1 / 60, 1 / 3600):
+        for step in _CLOCK_STEPS:
+            found |= abs(pace / (step * unit) - 1) < 0.003
+    return found and not rises.direction
 
 
 @kernel
@@ -210,15 +272,12 @@ def _modulus(counter: Counter, top: float, value: float, rows: int) -> float:
 
 @kernel
 def is_counter(channel: Channel) -> bool:
-    counter = channel.counter
-    possible = counter.doubt < _DOUBT and channel.low.value >= 0
-    uneven = counter.rises >= _RISES and counter.wiggles >= max(_WIGGLES, counter.rises // 16)
-    # A level that stood still and then began to climb is news. A counter will stand still again,
-    # or gives itself away by counting several whole units at a time.
-    rest = channel.low.repeats
-    habitual = rest < _RISES or counter.between_resets > 0 or _PAUSE * counter.wait >= rest
-    tally = counter.step > 1 and channel.last == np.floor(channel.last) < _ALWAYS_WHOLE
-    counter.found = possible and (counter.found or (uneven and (habitual or tally)))
+    """Wear only rises too. But what a meter counts comes and goes, or else it is time itself."""
+    counter, rises = channel.counter, channel.counter.rises
+    if counter.doubt >= _DOUBT or channel.low.value < 0:
+        counter.found = 0
+    elif rises.count > _RISES and not counter.found:
+        counter.found = rises.swings >= _SWINGS or rises.resumed != 0 or rises.timely >= _TIMELY
     return is_kind(channel, COUNTER, counter.found)
 
 
@@ -344,3 +403,29 @@ def note_pace(channel: Channel, value: float) -> None:
     pace.on_change = pace.alike >= _ALIKE or (pace.on_change and pace.alike > 0)
     if step:
         pace.step, pace.rose = step, value > channel.last
+
+
+@kernel
+def note_change(channel: Channel, value: float) -> None:
+    """A reading that is filled forward changes only when one is due, though not always then.
+
+    So does a rounded ramp, but by like steps after like waits, and a square wave, back and forth.
+    """
+    filling, rows, step = channel.filling, channel.dwell, abs(value / 2 - channel.last / 2)
+    periods = max(1.0, np.rint(rows / filling.period)) if filling.evidence > 0 else 1.0
+    off = abs(rows - periods * filling.period)
+    if rows > 1 and off <= 0.7 + filling.period / 7 and not channel.empty:
+        filling.period += (rows / periods - filling.period) / min(2 + filling.evidence / 2, 8)
+        blur = _SINGLE * abs(value)
+        varied = abs(step - filling.step) > max(step / 50, blur)
+        if value != filling.before and step > blur and (varied or periods != filling.periods):
+            odds = math.log(filling.period) - (0.0 if varied and periods == 1 else 0.3 + 2 * off)
+            filling.evidence = clip(filling.evidence + min(odds, 2.0), 0.0, 2 * _REGULAR)
+    elif filling.found:
+        filling.evidence -= _REGULAR / 4
+    else:
+        filling.period, filling.evidence, periods = rows, 0.0, 1.0
+    filling.periods, filling.step, filling.before = periods, step, channel.last
+    filling.found = channel.states.refuted and filling.evidence > _REGULAR * (not filling.found)
+    if filling.found:
+        channel.pace.period = filling.period
