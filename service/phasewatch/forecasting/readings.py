@@ -32,7 +32,7 @@ def as_readings(kinds: Kinds, ahead: Floats, past: Floats) -> tuple[Floats, Floa
     rows[..., :3] = ahead.transpose(1, 2, 0)
     kinds.decode(standing, rows)
     ahead = np.ascontiguousarray(rows.transpose(2, 0, 1)[:3])
-    for i in np.flatnonzero(kinds.channels["filled"]):
+    for i in np.flatnonzero(kinds.channels["filled"]).tolist():
         _fill_forward(ahead[..., i], past[:, i], kinds.channels[i])
     return ahead, past
 
