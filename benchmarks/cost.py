@@ -125,7 +125,7 @@ def cold_samples(sessions=30):
             server.http.post(f"/v1/sessions/{id}/samples", json=body).raise_for_status()
         spent = []
         for _ in range(3):
-            wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0, pause=0.5)
+            wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0)
             before = cpu(server)
             for id in range(sessions):
                 server.http.post(f"/v1/sessions/{id}/samples", json=0.5).raise_for_status()
@@ -140,7 +140,7 @@ def budget(sessions=300):
             server.http.post("/v1/sessions", json={"id": str(id)})
             server.http.post(f"/v1/sessions/{id}/samples", json=body).raise_for_status()
             most = max(most, megabytes(server) - before)
-        wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0, pause=0.5)
+        wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0)
         time.sleep(1)
         return (
             f"at most {most:.0f} MB more than at the start; {megabytes(server) - before:.0f} after"

@@ -151,11 +151,13 @@ def assert_findings(server, id, found, view=list):
         assert sorted(view(ours), key=repr) == sorted(view(expected[part]), key=repr), part
 
 
-def wait_for(condition, seconds=60, pause=0.05):
-    deadline = time.monotonic() + seconds
+def wait_for(condition, seconds=60):
+    """Asks often at first, so as to catch a stream in the middle, and then ever less often."""
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(pause)
+        waited = time.monotonic() - start
+        assert waited < seconds, "the condition never held"
+        time.sleep(0.002 + min(waited / 10, 0.2))
     return result
 
 

@@ -1,5 +1,6 @@
 """The fork server of `tests.forking`. It loads nothing until it has a job."""
 
+import atexit
 import gc
 import marshal
 import os
@@ -19,7 +20,7 @@ from tempfile import TemporaryDirectory
 from tests.forking import ADDRESS, NUMBER
 
 MODULES = """
-alembic.command loky matplotlib.backends.backend_agg matplotlib.figure
+alembic.command alembic.config loky matplotlib.backends.backend_agg matplotlib.figure
 sqlalchemy.dialects.sqlite uvicorn.lifespan.on uvloop bs4.dammit
 phasewatch.api.app phasewatch.api.server phasewatch.nature.surrogates phasewatch_client
 phasewatch.cli.analyze phasewatch.cli.commands phasewatch.cli.main phasewatch.cli.scan
@@ -51,7 +52,9 @@ def fork_server():
 def warm_up():
     for name in MODULES.split():
         import_module(name)
-    import_module("phasewatch.api.warming").warm_up()
+    warming = import_module("phasewatch.api.warming")
+    warming.warm_up()
+    warming._run_kernels = lambda: None  # the forks have them
     gc.freeze()
 
 
@@ -113,5 +116,23 @@ def run(caller):
         exec(target, {"__name__": "__main__"})
 
 
+def main():
+    status = 1
+
+    @atexit.register
+    def leave():
+        """After all other exit handlers. Freeing the modules would copy every shared page."""
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+
+    try:
+        run(next_caller(socket.socket(fileno=int(sys.argv[1]))))
+        status = 0
+    except SystemExit as stop:
+        status = 1 if isinstance(stop.code, str) else stop.code or 0
+        raise
+
+
 if __name__ == "__main__":
-    run(next_caller(socket.socket(fileno=int(sys.argv[1]))))
+    main()

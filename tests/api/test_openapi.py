@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.server import Server
 from tests.streaming import changing_signal, stream
@@ -12,7 +13,9 @@ CHECKS = (
 )
 
 
-def test_no_request_fails_the_server_or_its_document(tmp_path):
+def test_no_request_fails_the_server_or_its_document(tmp_path, monkeypatch):
+    # Hypothesis keeps its tables of Unicode there, which take a second to make.
+    monkeypatch.setenv("HYPOTHESIS_STORAGE_DIRECTORY", str(Path(".hypothesis").resolve()))
     with Server(tmp_path) as server:
         stream(server, "pump-7", changing_signal())  # the document's example id
         # Deleting comes last, so that the other routes meet a session with something in it.

@@ -7,7 +7,6 @@ import signal
 import socket
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -17,6 +16,7 @@ from phasewatch.api import service
 from phasewatch.api.server import serve
 from phasewatch.api.settings import CannotStart, Settings
 from phasewatch.sessions.profiles import Profiles
+from tests.forking import PYTHON
 from tests.server import PHASEWATCH, Server
 
 
@@ -53,15 +53,14 @@ def test_a_port_in_use():
 
 
 def test_no_call_has_to_wait_for_a_kernel_after_the_warm_up():
+    """A fork has had the warm-up, and has run no other kernel."""
     script = """
 import numpy as np
 from concurrent.futures import ThreadPoolExecutor
 from numba.core.dispatcher import Dispatcher
 from benchmarks.signals import henon
 from phasewatch import Predictor, analyze, scan
-from phasewatch.api.warming import warm_up
 
-warm_up()
 late, compile = [], Dispatcher.compile
 Dispatcher.compile = lambda kernel, types: late.append(kernel) or compile(kernel, types)
 rows = np.column_stack([henon(2500), np.sin(np.arange(2500) / 9).round(1), henon(2500, seed=1)])
@@ -77,7 +76,7 @@ for predictor, values in (Predictor(), rows[:, 0]), (Predictor(channels=[*"abc"]
     Predictor.from_bytes(predictor.to_bytes()).forecast(100, interval=True)
 assert not late, late
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([*PYTHON, "-c", script], check=True)
 
 
 def test_compiling_is_tried_again_after_a_failure(tmp_path, monkeypatch):
@@ -134,4 +133,4 @@ warming._run_kernels = lambda: (os.kill(os.getpid(), signal.SIGINT), time.sleep(
 server.serve(settings.Settings())
 """
     environment = Server(tmp_path).environment
-    subprocess.run([sys.executable, "-c", program], env=environment, timeout=120, check=True)
+    subprocess.run([*PYTHON, "-c", program], env=environment, timeout=120, check=True)

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import threading
-from functools import partial
 from pathlib import Path
 from queue import Queue
 
@@ -13,7 +12,6 @@ import pytest
 
 from phasewatch_client import Client, PhasewatchError
 from phasewatch_client.samples import as_table
-from tests import streaming
 
 FIELDS = ("values", "next", "lower", "upper", "score")
 HERE = Path(__file__).parent
@@ -22,10 +20,6 @@ HERE = Path(__file__).parent
 def require_node():
     if not shutil.which("node"):
         pytest.skip("Node is not installed")
-
-
-# Often enough to catch a stream in the middle.
-wait_for = partial(streaming.wait_for, pause=0.002)
 
 
 class Record:

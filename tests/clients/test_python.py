@@ -18,7 +18,7 @@ from phasewatch_client import AsyncClient, AsyncStream, Client, PhasewatchError,
 from phasewatch_client.backlog import FRAME_ROWS, IN_FLIGHT, Backlog
 from phasewatch_client.frames import Shape
 from phasewatch_client.samples import as_table
-from tests.clients.producers import wait_for
+from tests.streaming import wait_for
 
 
 @pytest.fixture

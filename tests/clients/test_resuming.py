@@ -12,8 +12,9 @@ from websockets.exceptions import ConnectionClosed
 from benchmarks.signals import ar, henon
 from phasewatch import Predictor, scan
 from phasewatch_client import PhasewatchError
-from tests.clients.producers import FIELDS, wait_for
+from tests.clients.producers import FIELDS
 from tests.server import free_port
+from tests.streaming import wait_for
 
 SIGNAL = np.concatenate([ar(10_000), henon(8_000), ar(8_000, seed=1)])
 SIGNAL[[0, 777, 12_345]] = np.nan

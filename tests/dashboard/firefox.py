@@ -50,7 +50,7 @@ class Tab:
     def wait_for(self, selector, text=""):
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
         test = f"{found}.some(it => it.textContent.includes({json.dumps(text)}))"
-        wait_for(lambda: self.evaluate(test), pause=0.2)
+        wait_for(lambda: self.evaluate(test))
 
 
 @contextmanager

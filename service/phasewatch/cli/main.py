@@ -1,6 +1,8 @@
 """The `phasewatch` command: picks the subcommand, and turns its failures into exit codes."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -36,6 +38,9 @@ class Parser(argparse.ArgumentParser):
 def main() -> None:
     # Our own threads fill the cores, and OpenBLAS's would spin while they wait for one.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries make objects that last, so searching them for garbage only delays start and end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
