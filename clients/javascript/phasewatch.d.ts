@@ -118,9 +118,9 @@ export declare function toSeconds(time: Time): number;
 /**
  * Opens a socket. Returns the function that sends a frame, or closes the socket when given null.
  * @param {string} url @param {string[]} protocols @param {(message: Message) => void} receive
- * @returns {(frame: string | Uint8Array<ArrayBuffer> | null) => void}
+ * @returns {(frame: string | ArrayBuffer | null) => void}
  */
-declare function dial(url: string, protocols: string[], receive: (message: Message) => void): (frame: string | Uint8Array<ArrayBuffer> | null) => void;
+declare function dial(url: string, protocols: string[], receive: (message: Message) => void): (frame: string | ArrayBuffer | null) => void;
 /** What producers and viewers share: a socket that comes back, and delivery exactly once. */
 declare class Link {
     #private;

@@ -64,6 +64,7 @@ const FRAME_VALUES = 32_000; // whose reply stays under 1 MiB
 const FRAMES_IN_FLIGHT = 20; // within the least history that a server keeps, so a replay reaches back
 const BACKLOG = 1_000_000; // values
 const HEAD = 12; // bytes of a binary frame: its tag and its index
+const [ROWS, TIME] = [0x524f5753, 0x54494d45]; // the tags, in ASCII
 const HANDSHAKE = 5_000; // ms
 const LONGEST_TIMER = 2 ** 31 - 1; // ms; a longer one fires at once
 // The server's limits for a time, the years 2 to 9998. Its refusal would end a stream.
@@ -186,6 +187,26 @@ function shaped(flat, from, to, nested) {
   return /** @type {Predictions<any>} */ (part);
 }
 
+/**
+ * The `rows` from `index` on, out of replies that may hold others too.
+ * @param {Json[]} replies @param {number} index @param {number} rows @param {Float64Array} [times]
+ */
+function joined(replies, index, rows, times) {
+  if (replies[0]?.index === index && replies[0].rows === rows) return replies[0];
+  /** @type {Json} */ const whole = { index, rows, times };
+  for (const name of FIELDS) {
+    const width = replies.length && replies[0][name].length / replies[0].rows;
+    whole[name] = new Float64Array(rows * width);
+    for (const reply of replies) {
+      const shift = index - reply.index;
+      const [from, to] = [Math.max(0, shift), Math.min(reply.rows, shift + rows)];
+      if (from < to)
+        whole[name].set(reply[name].subarray(from * width, to * width), (from - shift) * width);
+    }
+  }
+  return whole;
+}
+
 /** @param {string | ArrayBuffer} message @param {number} channels @returns {Json} */
 function decode(message, channels) {
   if (typeof message === "string") {
@@ -196,25 +217,25 @@ function decode(message, channels) {
     const shape = { rows: frame.next.length, nested: hasRows(frame.next) };
     return { ...frame, ...Object.fromEntries(columns), times, ...shape };
   }
-  const [index, stored] = Array.from(new BigUint64Array(message, 0, 2), Number);
-  const cells = new Float64Array(message, 16);
-  const columns = COLUMNS.map((name, offset) => {
+  const [head, cells] = [new BigUint64Array(message, 0, 2), new Float64Array(message, 16)];
+  const [next, lower, upper, score] = COLUMNS.map((_, offset) => {
     const column = new Float64Array(cells.length / 4);
     for (let i = 0; i < column.length; i++) column[i] = cells[4 * i + offset];
-    return [name, column];
+    return column;
   });
-  const rows = cells.length / 4 / channels;
-  return { type: "predictions", index, stored, rows, ...Object.fromEntries(columns) };
+  const [index, stored, rows] = [Number(head[0]), Number(head[1]), next.length / channels];
+  return { type: "predictions", index, stored, rows, next, lower, upper, score };
 }
 
 /** @param {number} index @param {Float64Array} values @param {Float64Array} [times] */
 function binaryFrame(index, values, times) {
-  const frame = new Uint8Array(HEAD + (times?.byteLength ?? 0) + values.byteLength);
-  frame.set(Array.from(times ? "TIME" : "ROWS", (letter) => letter.charCodeAt(0)));
-  new DataView(frame.buffer).setBigUint64(4, BigInt(index), true);
-  if (times) frame.set(new Uint8Array(times.buffer), HEAD);
-  frame.set(new Uint8Array(values.buffer), frame.length - values.byteLength);
-  return frame;
+  const start = HEAD + (times?.byteLength ?? 0);
+  const frame = new DataView(new ArrayBuffer(start + values.byteLength));
+  frame.setUint32(0, times ? TIME : ROWS);
+  frame.setBigUint64(4, BigInt(index), true);
+  times?.forEach((time, i) => frame.setFloat64(HEAD + 8 * i, time, true));
+  values.forEach((value, i) => frame.setFloat64(start + 8 * i, value, true));
+  return frame.buffer;
 }
 
 /** The latest rows of a stream, by their index. */
@@ -250,7 +271,7 @@ class Backlog {
 /**
  * Opens a socket. Returns the function that sends a frame, or closes the socket when given null.
  * @param {string} url @param {string[]} protocols @param {(message: Message) => void} receive
- * @returns {(frame: string | Uint8Array<ArrayBuffer> | null) => void}
+ * @returns {(frame: string | ArrayBuffer | null) => void}
  */
 function dial(url, protocols, receive) {
   if (globalThis.WebSocket) {
@@ -468,7 +489,7 @@ export class Stream extends Link {
   #columns = ""; // those of the first `ready` frame, in whose order the rows are kept
   #producer = crypto.getRandomValues(new Uint32Array(4)).join("-");
   /** @type {Set<() => void>} */ #waiters = new Set();
-  /** @type {Set<(reply: Json) => void>} */ #collectors = new Set();
+  /** @type {Set<Json[]>} */ #collectors = new Set();
   /** @type {Promise<void> | undefined} */ #room;
   #setup;
   #binary;
@@ -512,25 +533,21 @@ export class Stream extends Link {
    * @returns {Promise<Predictions<Column>>}
    */
   async run(values, options) {
+    const whole = await this.#exchange(values, options);
+    return shaped(whole, 0, whole.rows, Boolean(this.channels));
+  }
+
+  /** @param {Rows} values @param {{times?: ArrayLike<Time>}} [options] */
+  async #exchange(values, options) {
     const offset = this.index - this.#origin;
     this.send(values, options);
     const rows = this.index - this.#origin - offset;
-    /** @type {Json} */ const whole = { rows, times: this.#timesOf(offset, offset + rows) };
-    for (const name of FIELDS) whole[name] = new Float64Array(0);
-    /** @param {Json} reply */
-    const collect = (reply) => {
-      const shift = this.#origin + offset - reply.index;
-      const [from, to] = [Math.max(0, shift), Math.min(reply.rows, shift + rows)];
-      for (const name of from < to ? FIELDS : []) {
-        const width = reply[name].length / reply.rows;
-        if (!whole[name].length) whole[name] = new Float64Array(rows * width);
-        whole[name].set(reply[name].subarray(from * width, to * width), (from - shift) * width);
-      }
-    };
-    this.#collectors.add(collect);
+    const times = this.#timesOf(offset, offset + rows);
+    /** @type {Json[]} */ const replies = [];
+    this.#collectors.add(replies);
     await this.#until(() => this.started && this.answered >= this.#origin + offset + rows);
-    this.#collectors.delete(collect);
-    return shaped({ ...whole, index: this.#origin + offset }, 0, rows, Boolean(this.channels));
+    this.#collectors.delete(replies);
+    return joined(replies, this.#origin + offset, rows, times);
   }
 
   /**
@@ -540,7 +557,8 @@ export class Stream extends Link {
    */
   async update(value, { time } = {}) {
     const times = time === undefined ? undefined : [time];
-    return /** @type {any} */ (await this.run(/** @type {Rows} */ ([value]), { times })).next[0];
+    const { next } = await this.#exchange(/** @type {Rows} */ ([value]), { times });
+    return this.channels ? next : next[0];
   }
 
   /** Waits until everything sent so far is answered and stored, and its events have come. */
@@ -706,10 +724,10 @@ export class Stream extends Link {
       const [from, to, rows] = [start - this.#origin, stop - this.#origin, stop - start];
       /** @type {Json} */ const fresh = { index: start, rows, times: this.#timesOf(from, to) };
       const known = ((start - reply.index) * reply.next.length) / reply.rows;
-      for (const name of COLUMNS) fresh[name] = reply[name].subarray(known);
+      for (const name of COLUMNS) fresh[name] = known ? reply[name].slice(known) : reply[name];
       fresh.values = this.#valuesOf(from, to);
       this.answered = stop;
-      this.#collectors.forEach((collect) => collect(fresh));
+      this.#collectors.forEach((replies) => replies.push(fresh));
       this.listeners.onPredictions?.(shaped(fresh, 0, rows, Boolean(this.channels)));
     }
     this.#store(reply.stored);
