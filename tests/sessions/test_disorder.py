@@ -434,3 +434,74 @@ def test_a_correction_of_several_rows_is_no_clock_set_back(hub):
         assert await kinds(hub) == []
 
     run(scenario())
+
+
+@pytest.mark.parametrize(("size", "overtakers"), [(1, 1), (1, 3), (20, 2), (150, 1)])
+def test_the_first_batch_to_be_overtaken_is_watched_in_its_place(hub, size, overtakers):
+    times, values = NOW - 900 + np.arange(300.0 + 5 * size), signal(300 + 5 * size)
+    parts = list(np.arange(300, len(times)).reshape(5, size))
+    parts.insert(1 + overtakers, parts.pop(1))
+
+    async def scenario():
+        await send(hub, times[:300], values[:300], size=max(size, 20))
+        for part in parts:
+            await send(hub, times[part], values[part])
+        assert_holds(await kept(hub, "s"), times, values)
+        assert await kinds(hub) == []
+
+    run(scenario())
+
+
+def test_a_rare_gap_is_waited_for_briefly_and_frequent_ones_not_at_all(hub):
+    async def scenario():
+        await send(hub, NOW + np.arange(40), signal(40), size=10)
+        await send(hub, [NOW + 45], [[76, 76]])
+        assert len(await kept(hub, "s")) == 40
+        await wait_out(hub)
+        await send(hub, [NOW + 50], [[76, 76]])
+        assert len(await kept(hub, "s")) == 42
+
+    run(scenario())
+
+
+@pytest.mark.parametrize("size", [1, 4, 13, 200])
+@pytest.mark.parametrize("back", [5.3, 10.5, 30.7])
+def test_a_clock_set_back_between_its_old_times_is_followed(hub, back, size):
+    times, values = NOW - 900 + np.arange(160.0), signal(160)
+    times[114:] -= back
+
+    async def scenario():
+        await send(hub, times[:100], values[:100], size=max(size, 10))
+        await send(hub, times[100:], values[100:], size=size)
+        await wait_out(hub)
+        assert_holds(await kept(hub, "s"), times, values)
+        assert await kinds(hub) == ["clock"]
+
+    run(scenario())
+
+
+def test_a_collector_of_other_fields_at_other_times_is_no_clock_set_back(hub):
+    times, values = NOW - 900 + np.arange(100.0), signal(100)
+
+    async def scenario():
+        for part in np.arange(100).reshape(-1, 10):
+            await send(hub, times[part], values[part, :1], ("x",))
+            await send(hub, times[part] + 0.4, values[part, 1:], ("y",))
+        assert len((await history(hub, "s")).times) == 200 and "clock" not in await kinds(hub)
+
+    run(scenario())
+
+
+@pytest.mark.parametrize("size", [1, 40])
+@pytest.mark.parametrize("late", [10.5, 95.5])
+def test_a_late_row_before_a_step_back_is_not_the_new_clocks(hub, late, size):
+    times, values = NOW - 900 + np.append(np.arange(100.0), 40 + np.arange(39)), signal(140)
+
+    async def scenario():
+        await send(hub, times[:100], values[:100], size=50)
+        await send(hub, [NOW - 900 + late, *times[100:]], values[100:], size=size)
+        await wait_out(hub)
+        np.testing.assert_array_equal((await kept(hub, "s")).times, times)
+        assert (await readings(hub)).late == 1
+
+    run(scenario())

@@ -104,6 +104,15 @@ def test_a_snapshot_and_the_log_after_it_restore_the_session():
     assert relearnt.checkpoint(1).snapshot.at == 1600
 
 
+def test_rows_in_which_an_earlier_release_saw_nothing_raise_nothing():
+    values, earlier = ar(900) + 50 * (np.arange(900) >= 700), fresh()
+    take(earlier, values[:-100])
+    upgraded = Session(Saved(SessionOptions(id="s", **LINEAR), earlier.tail.log()))
+    take(upgraded, values[-100:])
+    stored = upgraded.checkpoint(1)
+    assert (stored.alarms, upgraded.monitor.alarms(), stored.snapshot.at) == ([], [], 800)
+
+
 def test_stored_stops_short_of_a_window_that_is_not_judged():
     session = fresh(monitor={"window": 1000})
     take(session, ar(1500))

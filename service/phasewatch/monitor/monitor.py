@@ -181,25 +181,28 @@ class Monitor:
         monitor.resume(self.open)
         return monitor
 
-    def resume(self, alarms: Sequence[Alarm], before: Setup | None = None) -> None:
+    def resume(self, alarms: Sequence[Alarm], before: Setup | None = None) -> bool:
         """After `restore`: carry on with the alarms that are known to be open.
 
-        `alarms` then gives those that were not known, and those that the setup has accepted.
+        Others that the replay has found are news only after a change from the setup `before`.
+        Otherwise an earlier release saw nothing in those rows. Returns whether it has learnt anew.
         """
         assert self._past is not None
         known = {alarm.key: alarm for alarm in alarms if alarm.kind in INCIDENT_KINDS}
         held = self.watch.open if self.watch else []
-        if known.keys() - {alarm.key for alarm in held}:
+        found = [alarm for alarm in held if alarm.key not in known]
+        lost = len(held) - len(found) < len(known)
+        if relearns := lost or bool(found and not before):
             taken = {name for alarm in known.values() for name in alarm.channels}
-            held = [alarm for alarm in held if alarm.key not in known]
-            held = [alarm for alarm in held if taken.isdisjoint(alarm.channels)]
+            found = [alarm for alarm in found if before and taken.isdisjoint(alarm.channels)]
             self.watch = self.watch or Watch(self.setup)
-            self.watch.relearn(self.count, self._past.watched(), [*known.values(), *held])
-        self._alarms += [alarm for alarm in held if alarm.key not in known]
+            self.watch.relearn(self.count, self._past.watched(), [*known.values(), *found])
+        self._alarms += found
         if self.watch and before:
             self._alarms += self.watch.settle(before)
         self._resume_drifts([alarm for alarm in alarms if alarm.kind in DRIFT_KINDS])
         self._past = None
+        return relearns
 
     def snapshot(self) -> bytes:
         """The predictor and the watch. `windows.progress` is stored apart, and more often."""

@@ -230,7 +230,7 @@ class LiveSession:
             if times is None or (own and session.order.passes(times, session.line(now))):
                 await self._write_in_order(values, times, now)
             else:
-                for rows, latest in reorder.pieces(times, values):
+                for rows, latest in reorder.pieces(times, values, session.line(now)):
                     await self._reorder(rows, columns, latest if own else None)
             session.writes += 1
             self._commits.mark(self)

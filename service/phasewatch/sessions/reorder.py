@@ -1,7 +1,8 @@
 """Puts a sender's rows in the order of their times. It has no I/O and reads no clock.
 
-A row that is later than the last watched one goes *ahead*. It is watched at once, unless its sender
-has been late before and something may yet come before it, or its time leaps and may be wild.
+A row that is later than the last watched one goes *ahead*. It is watched at once, unless something
+may yet come before it, or its time leaps and may be wild. Something may if its sender has been late
+before, or if it follows a gap and its sender seldom leaves one.
 
 An older row is a repeat, or is stored as *late*, or shows that the sender's clock went back. While
 that is in doubt it waits *behind*. A wrong guess costs a false or a delayed alarm, and never a row.
@@ -19,7 +20,7 @@ from phasewatch.signals.durations import spoken
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import as_date
 from phasewatch.store.late import END, Known, compare
-from phasewatch.store.log import Rows
+from phasewatch.store.log import Log, Rows
 from phasewatch.store.saved import MEMORY, UPLOAD_SPEED, Intake
 
 MARGIN = 3  # times the lateness that was seen is allowed for,
@@ -35,6 +36,8 @@ UPTIME = 3e8  # a smaller time counts from a reboot, or from a clock's reset to 
 BULK = 4  # times the usual number of rows in an arrival
 LIVE_ROWS = 500  # in an arrival, beyond which it is more like a piece of a file
 OLD_CLOCK_ROWS = 10_000  # for which rows may be sent again that were dated before a trouble
+GAP = 1.5  # steps, beyond which a row is missing
+REGULAR = 16  # rows with no gap, after which one may be a batch that was overtaken
 TICK = 1e-6  # seconds between rows that arrive together, where times have to rise
 
 
@@ -66,24 +69,34 @@ class _Run:
     contradictions: int = 0
 
 
-def pieces(times: Floats, values: Floats) -> list[tuple[Rows, float]]:
+def pieces(times: Floats, values: Floats, line: Line) -> list[tuple[Rows, float]]:
     """A batch in order, cut where its clock went back. Each piece has the time that came last."""
     rows, cuts = Rows.of(times, values), [0]
     falls = (np.flatnonzero(times[1:] < times[:-1]) + 1).tolist()
     if len(falls) <= CONVINCING:
         for start, stop in pairwise([*falls, len(times)]):
             earlier, later = rows.only(slice(cuts[-1], start)), rows.only(slice(start, stop))
-            if _another_clock(earlier.merged(), later):
+            if _another_clock(earlier.merged(), later.merged(), line):
                 cuts.append(start)
     bounds = pairwise([*cuts, len(times)])
     return [(rows.only(slice(a, b)).merged(), times.item(b - 1)) for a, b in bounds]
 
 
-def _another_clock(earlier: Rows, later: Rows) -> bool:
-    if len(earlier.times) < CONVINCING:
-        return False
-    apart = earlier.times[0] - later.times[-1] > _leap(_step(earlier.times))
-    return bool(apart or compare(earlier, (), [later], 0, 0).differs.sum() >= CONVINCING)
+def _another_clock(earlier: Rows, later: Rows, line: Line) -> bool:
+    if len(earlier.times) < CONVINCING:  # so the watched rows have to speak for them
+        return bool((later.times <= line.last).sum() >= CONVINCING)
+    step = line.step or _step(earlier.times) or 1.0
+    log = Log(0, earlier.times, earlier.values, earlier.values)
+    apart = earlier.times[0] - later.times[-1] > _leap(step)
+    known = compare(later, [log], (), 0, len(log))
+    return bool(apart or _contradictions(later, known, step) >= CONVINCING)
+
+
+def _contradictions(rows: Rows, known: Known, step: float) -> int:
+    """At how many places they give a field another value, or a reading where none was missing."""
+    between = (known.following > rows.times) & (known.following - known.previous <= GAP * step)
+    crowding = between & known.shares_field & ~known.repeated
+    return int(known.differs.sum()) + len(np.unique(known.places[crowding & ~known.differs]))
 
 
 class Reorder:
@@ -105,6 +118,7 @@ class Reorder:
         """When rows last came out of order, or the session was loaded."""
         self._pause = 0.0  # before the latest arrival
         self._reached = self._flushed = -math.inf
+        self._gapped = 0  # the latest row that followed a gap
         self._overtaken = self._restarting = self._parked = False
 
     @property
@@ -115,17 +129,28 @@ class Reorder:
         """Whether these rows are plainly the next, in which case they are counted as such."""
         if self.intake.allowance or self.ahead is not None or self.behind is not None:
             return False
-        longest = 1.5 * (line.step or 0) if self._unsettled(line) else _leap(line.step)
-        first, last = times.item(0), times.item(-1)
+        first, last, gap = times.item(0), times.item(-1), GAP * (line.step or 0)
+        longest = gap if self._unsettled(line) else _leap(line.step)
         if first <= line.last or first - longest > line.last > -math.inf:
+            return False
+        gapped = first - gap > line.last > -math.inf and gap > 0
+        if gapped and self._is_regular(line):
             return False
         if len(times) > 1:
             steps = np.diff(times)
-            if steps.min() <= 0 or steps.max() > min(longest, _leap(line.step or steps.min())):
+            shortest, widest = steps.min(), steps.max()
+            if shortest <= 0 or widest > min(longest, _leap(line.step or shortest)):
                 return False
-        self._run = None
-        self._arrive(last, len(times), line)
+            gapped |= widest > gap > 0
+        if gapped:
+            self._note_gaps(times, line)
+        self.passed(last, len(times), line)
         return True
+
+    def passed(self, reached: float, rows: int, line: Line, arrivals: int = 1) -> None:
+        """Count rows that were plainly the next, and that came in so many parts."""
+        self._run = None
+        self._arrive(reached, rows, line, arrivals)
 
     def dates(self, count: int, line: Line) -> Floats:
         """Times for rows that have none, by the sender's clock while that is known."""
@@ -139,7 +164,7 @@ class Reorder:
 
     def needs_lookup(self, rows: Rows, line: Line) -> bool:
         """Whether rows that are ahead may be repeats from before a trouble with the clock."""
-        return self._unsettled(line) and rows.times[0] - self._newest(line) > 1.5 * (line.step or 0)
+        return self._unsettled(line) and rows.times[0] - self._newest(line) > GAP * (line.step or 0)
 
     def add_newer(self, rows: Rows, latest: float | None, line: Line) -> None:
         """Take rows in order that are after the line. `latest` came last; None if we dated them."""
@@ -152,6 +177,7 @@ class Reorder:
         self.ahead = rows if self.ahead is None else Rows.joined([self.ahead, rows]).merged()
         self.stirred, self._parked = line.now, False
         if latest is None:
+            self._gapped = line.rows
             return
         self._end_run(line)
         self._pause = max(0.0, line.now - self.intake.arrived) if self.intake.size else 0.0
@@ -179,7 +205,10 @@ class Reorder:
             # Rows before the first may yet lead up to it, however many they are.
             among = run.arrivals >= PERSISTENT and np.isfinite(known.previous[-1])
             # A correction contradicts the log as well, but does not go on.
-            goes_on = run.arrivals > 1 or run.last >= line.last
+            short = (
+                0.0 if known.differs[-1] else line.step or 0.0
+            )  # of the line, as its next is not
+            goes_on = run.arrivals > 1 or run.last >= line.last - short
             proved = among or (goes_on and run.contradictions >= CONVINCING)
             went_back = (doubtful and proved) or self._surely_back(run, rows, known, line)
         self.changed, self.stirred = True, line.now
@@ -220,6 +249,7 @@ class Reorder:
         if self._restarting and self.behind is not None:
             self._set_aside(self._doubted(line), line)
             if self.ahead is None:
+                self.behind = self._without_strays(self.behind, line)
                 self._restart(self.behind.times.item(0), line)
                 self.ahead, self.behind = Rows.of(*self.behind[1:]).merged(), None
                 self._flushed = self._reached = self.ahead.times.item(-1)
@@ -233,15 +263,18 @@ class Reorder:
             due |= times <= times[count - 1] - min(self.intake.allowance, self._most_late(line))
             due[: -max(1, MOST_AHEAD // values.shape[1])] = True
             steps = times - np.append(line.last, times[:-1])
-            follows = (steps <= 1.5 * (line.step or math.inf)) | np.isinf(steps)
+            follows = (steps <= GAP * (line.step or math.inf)) | np.isinf(steps)
             due |= follows & ~np.isnan(values[:, expected]).any(axis=1)
             count = count if due[:count].all() else int(due.argmin())
+        elif count and not due[0] and self._awaits_overtaken(self.ahead, line):
+            count = 0
         return self.ahead.only(slice(count)) if count else None
 
     def watched(self, count: int, line: Line) -> None:
         """The first `count` rows that were ready have been watched, and `line` is from before."""
         assert self.ahead is not None
         times, self.ahead = self.ahead.times[:count], _some(self.ahead.only(slice(count, None)))
+        self._note_gaps(times, line)
         if times[-1] - line.last <= LEAP_SECONDS:
             return
         before = np.append(line.last if math.isfinite(line.last) else times[0], times[:-1])
@@ -261,6 +294,7 @@ class Reorder:
         wait = max(LEAST_WAIT, MARGIN * intake.pause, allowed)
         if self.behind is not None:
             return self.stirred + wait
+        wait = wait if intake.allowance else min(wait, LONGEST_WAIT)
         return max(intake.arrived + wait, self.stirred + LEAST_WAIT)
 
     def expire(self, line: Line, everything: bool = False) -> None:
@@ -288,17 +322,42 @@ class Reorder:
         self.ahead, self.behind = (rows and arranged(rows) for rows in (self.ahead, self.behind))
         self.late[:], self.unjournaled, self.changed = map(arranged, self.late), [], True
 
-    def _arrive(self, reached: float, rows: int, line: Line) -> None:
-        intake, now = self.intake, line.now
+    def _arrive(self, reached: float, rows: int, line: Line, arrivals: int = 1) -> None:
+        intake, now, weight = self.intake, line.now, min(1.0, arrivals / MEMORY)
         if intake.size:
-            pause = max(0.0, now - intake.arrived)
+            pause = max(0.0, now - intake.arrived) / arrivals
             # One outage must not make the next wait long.
             pause = min(pause, MEMORY * intake.pause + LEAST_WAIT) if intake.pause else pause
-            intake.pause += (pause - intake.pause) / (MEMORY if intake.pause else 1)
-        intake.size = max(rows, intake.size * (1 - 1 / MEMORY))
+            intake.pause += (pause - intake.pause) * (weight if intake.pause else 1)
+        intake.size = max(rows / arrivals, intake.size * (1 - weight))
         intake.arrived, self._reached = now, reached
         if intake.allowance:
             intake.allowance *= ALLOWANCE_KEPT * (intake.allowance >= (line.step or 0))
+
+    def _is_regular(self, line: Line) -> bool:
+        return line.rows - self._gapped >= REGULAR
+
+    def _note_gaps(self, times: Floats, line: Line) -> None:
+        if line.step and line.last > -math.inf:
+            gaps = np.flatnonzero(times - np.append(line.last, times[:-1]) > GAP * line.step)
+            self._gapped = line.rows + int(gaps[-1]) if gaps.size else self._gapped
+
+    def _awaits_overtaken(self, ahead: Rows, line: Line) -> bool:
+        """Whether they follow a rare gap, and only a few more arrivals have followed them."""
+        if not (line.step and GAP * line.step < ahead.times[0] - line.last < math.inf):
+            return False
+        few = len(ahead.times) <= (MARGIN + 1) * self.intake.size
+        few |= ahead.times[-1] - ahead.times[0] < LEAST_WAIT * self._speed(line.step)
+        return bool(few and self._is_regular(line) and ahead.values.size < MOST_AHEAD)
+
+    def _without_strays(self, behind: Rows, line: Line) -> Rows:
+        """Late rows that came just before a clock went back lie apart from the new clock's."""
+        steps = np.diff(behind.times)
+        for count in range(min(CONVINCING, len(steps)) - 1, 0, -1):
+            if steps[count - 1] > MARGIN * max(line.step or 0, np.median(steps[count:])):
+                self._store_late(behind.only(slice(count)), line, teaches=False)
+                return behind.only(slice(count, None))
+        return behind
 
     def _allow(self, lateness: float, line: Line) -> None:
         if lateness <= self._most_late(line):
@@ -354,7 +413,7 @@ class Reorder:
         times, step = rows.times, line.step or _step(rows.times) or 1.0
         leading = np.isinf(known.previous) & (known.following > times)
         fits = (known.following == times) | ~leading & (
-            known.following - known.previous > 1.5 * step
+            known.following - known.previous > GAP * step
         )
         if leading.any():
             start = min(known.following[0], self.intake.earliest or math.inf)
@@ -395,7 +454,7 @@ class Reorder:
             run.arrivals + 1,
             run.rows + len(fresh),
         )
-        run.contradictions += int(known.differs.sum())
+        run.contradictions += _contradictions(rows, known, line.step or 0.0)
         return run
 
     def _end_run(self, line: Line) -> None:

@@ -158,9 +158,9 @@ class Session:
         self._alarms: list[Alarm] = []
         self._false_gaps: set[str] = set()
         self._clock = next((alarm for alarm in saved.open_alarms if alarm.kind == "clock"), None)
-        self.monitor.resume(saved.open_alarms)
+        relearnt = self.monitor.resume(saved.open_alarms)
         self.note(self.monitor.alarms())
-        if snapshot_at is None:
+        if snapshot_at is None or relearnt:
             self.keep(self.snapshot())
 
     @property

@@ -126,6 +126,8 @@ class Known(NamedTuple):
     repeated: np.ndarray
     differs: np.ndarray
     """Whether a field has another value at that time."""
+    shares_field: np.ndarray
+    """Whether the watched row at its place has one of its fields."""
 
 
 def compare(
@@ -138,7 +140,7 @@ def compare(
     times, size = rows.times, len(rows.times)
     places, values = np.full(size, count), np.full(rows.values.shape, np.nan)
     previous, following = np.full(size, -np.inf), np.full(size, np.inf)
-    absent, repeated = np.isnan(rows.values), np.zeros(size, bool)
+    absent, (repeated, shares) = np.isnan(rows.values), np.zeros((2, size), bool)
 
     def matches(other: Log | Rows) -> tuple[Counts, Floats]:
         found = times.searchsorted(other.times).clip(max=size - 1)
@@ -157,6 +159,7 @@ def compare(
         previous = np.where(unplaced & (rank > 0), theirs[rank - 1], previous)
         here = unplaced & (rank < len(log))
         places[here], following[here] = log.start + rank[here], theirs[rank[here]]
+        shares[here] = ~(absent[here] | np.isnan(log.values[rank[here]])).all(axis=1)
         exact = here & (following == times)
         values[exact] = log.values[rank[exact]]
     for other in others:
@@ -165,4 +168,5 @@ def compare(
         values[found[row], column] = theirs[row, column]
     same = (rows.values == values) | absent
     repeated |= same.all(axis=1) & ((following == times) | ~absent.all(axis=1))
-    return Known(places, previous, following, repeated, (~same & ~np.isnan(values)).any(axis=1))
+    differs = (~same & ~np.isnan(values)).any(axis=1)
+    return Known(places, previous, following, repeated, differs, shares)
