@@ -49,9 +49,11 @@ def test_feedback_outlives_a_crash_and_an_export_and_can_be_taken_back(tmp_path)
             send(id, 12, 100)
             (shift,) = alarms(server, id, "shift")
             assert standing(shift) == ACCEPTED
-            assert say(server, shift) == ("ended", "accepted", None, False)
-            again, _ = alarms(server, id, "shift")
-            assert (standing(again), again["onset"]) == (OPEN, shift["onset"])
+            assert say(server, shift) == OPEN
+            (again,) = alarms(server, id, "shift")
+            assert (again["id"], again["onset"]) == (shift["id"], shift["onset"])
+            assert say(server, again, "normal") == ACCEPTED
+            assert say(server, again) == OPEN
             send(id, 0, 300)
             assert alarms(server, id, "shift")[0]["outcome"] == "returned"
 

@@ -66,10 +66,10 @@ def test_analyze_a_part(run):
 def test_scan_gives_times_in_seconds(run):
     (event,) = scan(TURNING).events
     assert (
-        f"raised at {event.index / 100:g} s (sample {event.index:,})"
+        f"raised at {(event.index - 1) / 100:g} s (sample {event.index - 1:,})"
         in run("scan", "turning.npz")[1]
     )
-    assert f"raised at {event.index / 50:g} s" in run("scan", "turning.npz", "--rate", 50)[1]
+    assert f"raised at {(event.index - 1) / 50:g} s" in run("scan", "turning.npz", "--rate", 50)[1]
 
 
 def test_scan_keeps_the_other_results_when_a_file_fails(run, tmp_path):

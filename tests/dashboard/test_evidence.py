@@ -48,6 +48,7 @@ def test_an_alarms_page_explains_it_and_takes_feedback_back(page, server):
     expect(part(page, "labelled")).to_have_text(re.compile("Called normal.*New recipe"))
     button(page, "Undo").click()
     expect(part(page, "labelled")).to_be_hidden()
+    expect(part(page, "state")).to_contain_text("Open")
     expect(button(page, "Acknowledge")).to_be_visible()
     button(page, "This was a fault").click()
     expect(button(page, "This was a fault")).to_have_attribute("aria-pressed", "true")

@@ -1,15 +1,18 @@
 """The arguments of the commands on files. The work is imported later, so that help is quick."""
 
-import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
+
+from pydantic import Field
 
 from phasewatch.cli.flags import add_flags, options_from
 from phasewatch.cli.terminal import USAGE, Failure
 from phasewatch.files.options import Reading, Request
+from phasewatch.refusal import checked
 from phasewatch.signals.names import ChannelKind
 
+Speed = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 KINDS = get_args(ChannelKind)
 READING = "reading the file"
 FILE = "a table, recording or archive; - for standard input"
@@ -89,17 +92,19 @@ def stream(parser: ArgumentParser, words: list[str]) -> None:
     parser.add_argument(
         "--realtime", action="store_const", const=1.0, dest="speed", help="keep the file's own pace"
     )
-    parser.add_argument("--speed", type=float, metavar="TIMES", help="go this much faster than it")
+    parser.add_argument("--speed", metavar="TIMES", help="go this much faster than it")
     parser.add_argument("--now", action="store_true", help="move the file's dates to the present")
     given = parser.parse_args(words)
     reading = _request(given)
-    if given.speed is not None and not 0 < given.speed < math.inf:
-        raise Failure("--speed: give a positive number", USAGE)
+    try:
+        speed = checked(Speed | None, given.speed, "--speed")
+    except ValueError as error:
+        raise Failure(str(error), USAGE) from None
 
     from phasewatch.cli.stream import Target, stream_file
 
     target = Target(given.url, given.session, given.model)
-    stream_file(given.file, reading, target, given.speed, given.now)
+    stream_file(given.file, reading, target, speed, given.now)
 
 
 def _add_file_arguments(parser: ArgumentParser, several: bool = False) -> None:

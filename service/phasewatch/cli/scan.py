@@ -131,7 +131,7 @@ def _told(alarm: Alarm, found: Scan, axis: TimeAxis) -> list[str]:
     """When it was, its sentence, and the facts that the sentence leaves out."""
     kind = alarm.kind.replace("_", " ").capitalize()
     where = f" in {', '.join(alarm.channels)}" * (len(found.channels) > 1)
-    when = f"near {axis.moment(alarm.onset)}, raised at {axis.moment(alarm.index)}"
+    when = f"near {axis.moment(alarm.onset)}, raised at {axis.moment(alarm.index - 1)}"
     if alarm.gap:
         when = f"from {axis.label(alarm.onset, -alarm.gap)} to {axis.moment(alarm.onset)}"
     elif alarm.end is not None and (alarm.outcome == "accepted" or alarm.kind not in DRIFT_KINDS):

@@ -49,6 +49,9 @@ def plot_alarms(table: Table, alarms: Sequence[Alarm]) -> Figure:
             colour = _COLOURS.get(kind, _DRIFT)
             first, last = _span(alarm, len(table))
             _shade(panel, places[first], places[last], colour)
+            for part in alarm.contributions:
+                if part.channel == name and part.limit is not None:
+                    panel.axhline(part.limit, color=_COLOURS["limit"], linestyle="--", linewidth=1)
             top = {"transform": panel.get_xaxis_transform(), "clip_on": False}
             (keys[kind],) = panel.plot(places[alarm.index - 1], 1, "v", color=colour, **top)
     if keys:

@@ -302,7 +302,8 @@ class Watch:
             fallen = any(one.key == fall_key(part.channel) for one in active)  # so it has no rate
             first, back = self._state.glitches.get(part.channel, (0, 0))
             fallen |= first <= part.onset < back or part.channel in self._state.unseen
-            return not fallen and (part.end is None or part.index == self.count)
+            brief = part.index == self.count and part.outcome != "accepted"
+            return not fallen and (part.end is None or brief)
         # The limits know nothing of feedback, so one that was accepted goes on being reported.
         source = "limit:" if part.kind == "limit" else "incident:"
         said = (one for one in self.setup.feedback if one.key.startswith(source))

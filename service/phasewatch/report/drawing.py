@@ -63,7 +63,8 @@ def lane(found: Findings, excerpt: Excerpt, channel: str, alarms: Sequence[Alarm
     column, across = excerpt.channels.index(channel), _across(excerpt)
     pairs = np.column_stack([excerpt.least[:, column], excerpt.greatest[:, column]])
     pairs[1::2] = pairs[1::2, ::-1].copy()
-    upright = _around(pairs[~np.isnan(pairs)])
+    at_stake = [a.limit for a in alarms if a.limit in found.options.limits.get(channel, ())]
+    upright = _around(np.append(pairs[~np.isnan(pairs)], [x for x in at_stake if x is not None]))
     steps = np.diff(excerpt.places, prepend=excerpt.places[0])
     gaps = 2 * np.flatnonzero(steps > GAP * np.median(steps))
     x = np.insert(across(excerpt.places).repeat(2), gaps, np.nan)

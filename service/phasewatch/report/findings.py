@@ -212,8 +212,9 @@ def by_channel(scan: Scan) -> dict[str, list[WindowVerdict]]:
 
 def _around(alarm: Alarm, length: int) -> Excerpt:
     lag = max(alarm.index - alarm.onset, LEAST_CONTEXT)
-    lasted = (alarm.end or alarm.index) - alarm.onset
-    reach = 3 * (max(lag, lasted) if lasted < LONGEST * lag else lag) // 2
+    lasted = (length if alarm.end is None else alarm.end) - alarm.onset
+    whole = alarm.kind == "trend" or lasted < LONGEST * lag
+    reach = 3 * (max(lag, lasted) if whole else lag) // 2
     start, stop = max(0, alarm.onset - reach), min(length, alarm.onset + reach)
     return Excerpt(alarm.channels[:MOST_INVOLVED], start, stop, STRETCHES)
 

@@ -116,6 +116,7 @@ def _upsert(
 ) -> tuple[Alarm, Row[Any], bool]:
     """The alarm as stored, its row, and whether a target may want to hear of the change."""
     known = connection.execute(select(*_OWN).filter_by(key=place["key"], name=name)).first()
+    known = known or _accepted_before(connection, place["key"], alarm)
     if known is None:
         if alarm.time is None:  # the first release's rows have no times
             alarm = alarm.model_copy(update={"time": as_date(time.time())})
@@ -133,7 +134,7 @@ def _upsert(
     taken_back = before.outcome == "accepted" and alarm.end is None
     if alarm == before or not (before.end is None or taken_back or alarm.gap):
         return alarm, known, False
-    values = _columns(alarm) | place
+    values = _columns(alarm) | place | {"name": name}
     if escalated := alarm.escalations > before.escalations:
         values |= _handled(_handling(known).model_copy(update={"acknowledgement": None}))
     update = alarms.update().filter_by(id=known.id).values(values)
@@ -141,6 +142,23 @@ def _upsert(
     opens_or_ends = (alarm.end is None) != (before.end is None)
     is_news = opens_or_ends or (alarm.end is None and (escalated or wanted_anew))
     return alarm, connection.execute(update.returning(*_OWN)).one(), is_news
+
+
+def _accepted_before(connection: Connection, key: int, alarm: Alarm) -> Row[Any] | None:
+    """Once "normal" is taken back, a monitor raises the same incident anew. It keeps its id."""
+    if alarm.end is not None or not alarm.contributions:
+        return None
+    since = alarms.c.start.between(alarm.onset, alarm.index)
+    for row in connection.execute(select(*_OWN).where(alarms.c.key == key, ~OPEN, since)).all():
+        old = Alarm.model_validate_json(row.alarm)
+        alike = (old.kind, old.onset, old.channels[:1]) == (
+            alarm.kind,
+            alarm.onset,
+            alarm.channels[:1],
+        )
+        if alike and old.outcome == "accepted":
+            return row
+    return None
 
 
 def _outage(connection: Connection, alarm: Alarm, gathering: float) -> float | None:

@@ -24,8 +24,9 @@ export function handlingOf({ acknowledged, acknowledgement, feedback }) {
     (by ? ` by ${by}` : "") +
     (time ? `, ${wallClock.place(toSeconds(time))}` : "") +
     (comment ? `: “${comment}”` : "");
+  const inPassing = feedback && feedback.time === acknowledgement?.time;
   return {
-    acknowledged: acknowledged ? `Acknowledged${signed(acknowledgement ?? {})}` : "",
+    acknowledged: acknowledged && !inPassing ? `Acknowledged${signed(acknowledgement ?? {})}` : "",
     labelled: feedback ? `Called ${LABELS[feedback.label]}${signed(feedback)}` : "",
   };
 }
@@ -70,7 +71,8 @@ export function offerActions(parts, alarm, changed) {
 }
 
 /** Wires the buttons `normal` and `fault`. Pressing the one that is down takes it back. */
-export function offerFeedback(parts, { id, feedback, acknowledged }, changed) {
+export function offerFeedback(parts, { id, session, feedback, acknowledged }, changed) {
+  const subject = `the alarm of ${session}`; // the note outlasts this page
   const remove = () => client.removeFeedback(id);
   const { label: before, by, comment } = feedback ?? {};
   async function restore() {
@@ -82,7 +84,7 @@ export function offerFeedback(parts, { id, feedback, acknowledged }, changed) {
     parts[label].ariaPressed = label === before;
     parts[label].onclick = () =>
       label === before
-        ? carryOut(changed, `It no longer counts as ${words}`, remove, restore)
-        : carryOut(changed, `It now counts as ${words}`, give, restore);
+        ? carryOut(changed, `${subject} no longer counts as ${words}`, remove, restore)
+        : carryOut(changed, `${subject} now counts as ${words}`, give, restore);
   }
 }

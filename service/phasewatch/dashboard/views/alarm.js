@@ -140,7 +140,7 @@ function timeLeft({ eta, eta_time: date, eta_range: range, limit, step, seen }, 
   const pace = clock.dated ? step : 1;
   const until = (row) => clock.length(Math.max(0, row - seen) * pace);
   const when = clock.dated ? date && wallClock.place(Date.parse(date) / 1000) : clock.place(eta);
-  const likely = range && `Likely within ${until(range[0])} to ${until(range[1])}`;
+  const likely = range && `Likely in ${range.map(until).join(" to ")}`.replaceAll(" ", "\u00a0");
   const detail = joined(
     `At this pace it reaches ${significant(limit)}${when ? ` at ${when}` : ""}`,
     likely,

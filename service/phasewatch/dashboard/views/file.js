@@ -191,7 +191,7 @@ function showTiles(parent, source, alarms, channels) {
   const share = Math.min(...channels.map(({ judged }) => judged)) / source.rows;
   addTile(parent, "Judged for drift")(
     `${Math.floor(100 * share)}%`,
-    others.length ? "Or more, of each channel" : only.drift,
+    others.length ? `${share < 1 ? "Or more, of" : "Of"} each channel` : only.drift,
   );
   addTile(parent, "Rows")(count(source.rows), describeRows(source));
 }
