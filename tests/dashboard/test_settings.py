@@ -124,7 +124,7 @@ def test_a_healthy_period_given_as_a_duration_is_drawn(page, server, rate):
 
 
 def test_late_readings_and_each_channels_kind_are_shown(page, server):
-    session, counter = "page-kinds", np.cumsum(1 + np.abs(ar(300)))
+    session, counter = "page-kinds", np.cumsum(2 + np.sin(np.arange(300) / 5))
     rows, times = np.column_stack([counter, ar(300)]), NOON + np.arange(300.0)
     feed(server, session, rows, times, channels=["energy", "flow"])
     server.http.post("/api/v2/write?precision=ms", content=f"{session} flow=77 {NOON + 290}500")
