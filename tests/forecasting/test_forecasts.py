@@ -162,7 +162,7 @@ def test_a_jump_leaves_the_archive_as_missing_rows_do(rows):
     filled = taught(np.insert(values, 1000, np.full(rows, np.nan)), lags=1)
     ours, theirs = (p._forecaster._states[0]["archive"] for p in (jumped, filled))
     for name in set(archive.Archive.dtype.names) - {"residuals"}:
-        assert_array_equal(ours[name], theirs[name])
+        assert ours[name].tobytes() == theirs[name].tobytes()
 
 
 def test_frequent_jumps_do_not_bring_a_search_for_cycles_at_each_row(monkeypatch):

@@ -84,25 +84,31 @@ def test_factored_rls_is_textbook_rls_at_every_order():
 
 
 @pytest.mark.parametrize(("logistic", "activation"), [(True, twins.logistic), (False, np.tanh)])
-@pytest.mark.parametrize("modules", [1, 4])
-def test_the_pipeline_and_its_sensitivities_match_finite_differences(logistic, activation, modules):
-    rng, neurons, taps = np.random.default_rng(1), 3, 4
-    weights = rng.uniform(-0.7, 0.7, (neurons, taps + 1 + neurons))
+@pytest.mark.parametrize(("modules", "fed_back"), [(1, 3), (4, 3), (3, 2)])
+def test_the_pipeline_and_its_sensitivities_match_finite_differences(
+    logistic, activation, modules, fed_back
+):
+    rng, shape = np.random.default_rng(1), {"neurons": 3, "taps": 4, "fed_back": fed_back}
+    weights = rng.uniform(-0.7, 0.7, (3, 4 + 1 + fed_back))
     windows = np.lib.stride_tricks.sliding_window_view(henon(40), 20)[:, ::-1]
-    plan = record(joint.Plan, modules=modules, neurons=neurons, taps=taps)
-    state = record(pipeline.Pipeline)
-    sensitivities = np.zeros(modules * neurons * pipeline.row_size(neurons, taps), np.float32)
+    plan, state = record(joint.Plan, modules=modules, **shape), record(pipeline.Pipeline)
+    row, size = pipeline.sizes({"modules": modules, **shape})
+    sensitivities = np.zeros(size, np.float32)
     for samples in windows:
         state["samples"] = [samples[module:][: pipeline.MOST_TAPS] for module in range(8)]
         call(pipeline.advance, plan, state, weights.ravel(), sensitivities, np.zeros(99), logistic)
 
-    def outputs(change):
-        return twins.pipeline(weights + change, modules, windows, activation)
+    def run_of(outputs):
+        return np.append(outputs[0, :3], outputs[1:modules, :fed_back])
 
-    assert_allclose(state["outputs"][:modules, :neurons], outputs(0), atol=1e-12)
-    sensitivities = sensitivities.reshape(modules, neurons, -1)
+    def outputs(change):
+        unheard = np.pad(weights + change, ((0, 0), (0, 3 - fed_back)))
+        return run_of(twins.pipeline(unheard, modules, windows, activation))
+
+    assert_allclose(run_of(state["outputs"]), outputs(0), atol=1e-12)
+    sensitivities = sensitivities.reshape(-1, row)
     for i, nudge in enumerate(1e-6 * np.eye(weights.size).reshape(-1, *weights.shape)):
-        assert_allclose(sensitivities[..., i], (outputs(nudge) - outputs(-nudge)) / 2e-6, atol=1e-6)
+        assert_allclose(sensitivities[:, i], (outputs(nudge) - outputs(-nudge)) / 2e-6, atol=1e-6)
 
 
 def test_the_papers_update_is_the_gradient_of_its_cost():
@@ -147,8 +153,9 @@ def test_selection_is_greedy_least_squares_and_hands_over_to_rls():
         call(ols.accumulate, selection)
     call(ols.regularise, selection, 0.0)
     for _ in range(size):
-        assert call(ols.choose, selection, fit, n, 0.0)
-    assert not call(ols.choose, selection, fit, n, 0.9)
+        assert call(ols.choose, selection, 0.0)
+        call(ols.adopt, selection, fit, n)
+    assert not call(ols.choose, selection, 0.9)
 
     chosen = list(selection["chosen"][:size] - 1)
     assert chosen == twins.forward_selection(columns[:96], target[:96], size)
@@ -156,6 +163,16 @@ def test_selection_is_greedy_least_squares_and_hands_over_to_rls():
         expected = columns[i, chosen] @ twins.least_squares(columns[:i, chosen], target[:i])
         assert nested_predictions(fit, n, columns[i, chosen])[-1] == pytest.approx(expected)
         call(regression.learn, fit, n, n, target[i], 1.0, 1.0, 0.0, np.inf)
+
+    rest, weights = new_fit(n, 0.0), np.zeros(size + 5)
+    for _ in range(5):
+        call(ols.choose, selection, 0.0)
+        call(ols.bundle, selection, weights, rest, n, 0)
+    more = columns[:96, selection["chosen"][: size + 5] - 1]
+    added = twins.least_squares(more, target[:96])
+    added[:size] -= twins.least_squares(more[:, :size], target[:96])
+    assert_allclose(weights, added, atol=1e-9)
+    assert rest[regression.VARIANCE * n] == pytest.approx(1 / np.sum((more @ added) ** 2))
 
 
 def test_the_prnn_is_trained_by_a_textbook_extended_kalman_filter():
@@ -184,13 +201,16 @@ def test_the_prnn_is_trained_by_a_textbook_extended_kalman_filter():
 
 def test_nodes_are_gaussians_of_the_differences():
     plan = record(nodes.Plan, dimension=8, order=3)
-    network, centres = record(nodes.Nodes, scale=1, variances=20), np.zeros(nodes.FAMILIES * 64)
+    network, centres = (
+        record(nodes.Nodes, scale=1, variances=20),
+        np.zeros(nodes.FAMILIES * 64, np.float32),
+    )
     then, now = ar(100, seed=1), ar(100, seed=2)
     embedding, row = np.zeros(nodes.EMBEDDING), np.zeros(nodes.TERMS)
-    call(nodes.embed, then[::-1].copy(), embedding)
+    call(nodes.embed, network, then[::-1].copy(), embedding)
     for term in range(nodes.FIRST_NODE, nodes.TERMS):
         call(nodes.place, plan, network, centres, term, embedding, 0.7, term)
-    call(nodes.embed, now[::-1].copy(), embedding)
+    call(nodes.embed, network, now[::-1].copy(), embedding)
     call(nodes.evaluate, plan, network, centres, embedding, nodes.EVERY_FAMILY, row)
 
     assert_allclose(row[1 : nodes.FIRST_NODE], [1, now[-1], *np.diff(now)[:-22:-1]])
@@ -207,9 +227,10 @@ def test_analogues_are_the_nearest_past_moments():
     settings = {"reach": 512, "neighbours": 4, "order": 1, "forgetting": 0.5, "alone": True}
     signal = henon(400)
     signal[:50] += 10 * np.arange(-50, 0)  # no analogue where the twin cannot look
-    found = [prediction for prediction, _ in predictions_of([Member(analogue, settings)], signal)]
+    found, channels = zip(*predictions_of([Member(analogue, settings)], signal), strict=True)
+    spread = channels[-1]["signal"]["history"]["spread"] / channels[-1]["signal"]["unit"]
     for count in range(380, 401):
-        expected = signal[count - 1] + twins.analogue_step(signal[:count], 4, 0.5)
+        expected = signal[count - 1] + twins.analogue_step(signal[:count], 4, 0.5, spread)
         assert found[count - 1] == pytest.approx(expected, abs=1e-3)
 
 
@@ -226,7 +247,8 @@ def test_the_echo_sums_distant_errors_by_their_cubed_correlations():
         count = losses["entries"] - 64 * max(0, (losses["entries"] - 1) // 64 - 7)
         found.append(prediction)
         deviations.append(np.sqrt(blocks.sum() / max(count, 1)) / unit)
-        errors.append(past["residuals"][127 - past["clock"] % 128] * past["spread"] / unit)
+        residual = np.uint32(int(past["residuals"][127 - past["clock"] % 128]) << 16)
+        errors.append(residual.view(np.float32) * past["spread"] / unit)
     corrections = twins.echo(errors[9:], deviations[9:], echo.NEAREST, echo.FORGETTING)
     assert np.std(corrections[-100:]) > 0.1
     assert_allclose((found - signal)[-100:], corrections[-100:], atol=1e-4)

@@ -181,7 +181,9 @@ def test_a_member_that_was_poor_leads_as_soon_as_it_is_best(monkeypatch):
     monkeypatch.setattr(members, "AUTO", never_idle)
     monkeypatch.setattr("phasewatch.prediction.predictor.layout_of", ensemble.layout_of.__wrapped__)
     signal = FAULTS["was a sine"](henon(5000))
-    assert gain("auto", signal, 4500) > gain("grbf", signal, 4500) - 1 > 40
+    mixed = gain("auto", signal, 4500)
+    monkeypatch.setattr(members, "AUTO", {"grbf": never_idle["grbf"]})
+    assert mixed > gain("auto", signal, 4500) - 1 > 40
 
 
 @every_kind

@@ -19,15 +19,15 @@ from phasewatch.prediction.models.grbf import selection
 from tests.prediction.kinds import VARIANTS, every_variant
 
 DIGESTS = {
-    "signal 2": "704b305d",
+    "signal 3": "13adff0a",
     "mix 1": "c5e3fe6a",
     "adjustment 1": "8cf79b98",
     "companions 1": "42f5d395",
-    "linear 1": "88aa0710",
-    "joint 1": "1ef2a92f",
-    "network 1": "d55b71bf",
-    "analogue 1": "f94d3b36",
-    "echo 1": "bfc160f0",
+    "linear 1": "838180a9",
+    "joint 1": "462e32c9",
+    "network 2": "b65b358e",
+    "analogue 2": "c606ea6f",
+    "echo 2": "e272f0dd",
     "last_value 1": "2e6b1370",
     "paper 1": "4aea40c6",
 }
@@ -86,8 +86,8 @@ def test_the_workspace_holds_a_selection():
     assert words(selection.Work.dtype) <= contract.WORKSPACE
 
 
-def test_a_channel_takes_at_most_340_kilobytes():
-    assert trained().nbytes <= len(trained().to_bytes()) <= 340_000
+def test_a_channel_takes_at_most_160_kilobytes():
+    assert trained().nbytes <= len(trained().to_bytes()) <= 160_000
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_damaged_bytes_are_refused(damage, message):
         (None, "history.values", np.inf),
         (None, "history.standard", np.nan),
         ("grbf", "network.window", 5000),
-        ("grbf", "network.size", 129),
+        ("grbf", "network.size", 161),
         ("grbf", "network.terms", 256),
         ("prnn", "scaling.stale", 16),
         ("analogue-near", "lags", 256),

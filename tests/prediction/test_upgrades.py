@@ -3,6 +3,7 @@
 import json
 import struct
 import zlib
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -66,7 +67,8 @@ def test_the_first_format_carries_on_within_half_a_decibel(name):
 def test_the_second_format_keeps_its_filter_and_carries_on_within_half_a_decibel():
     """The file holds what release 0.2.0 saved after 5,000 of SIGNAL, and its error on the rest."""
     recorded = np.load(FILE.with_name("second_format.npz"))
-    predictor = Predictor.from_bytes(recorded["auto"].tobytes())
+    with patch.object(Predictor, "_relearnt", side_effect=AssertionError):
+        predictor = Predictor.from_bytes(recorded["auto"].tobytes())
     assert (predictor.count, predictor.report().gain) == (5000, pytest.approx(recorded["gain"]))
     predictor = Predictor.from_bytes(predictor.to_bytes())
     assert predictor._ensemble.layout.members["linear"].settings["lags"] == 128
@@ -111,12 +113,13 @@ def test_a_changed_member_learns_again_and_the_others_are_kept(saved, upgrade, m
     before = Predictor.from_bytes(data)._ensemble
     upgrade(model, "VERSION", 99)
     predictor = Predictor.from_bytes(data)
-    for name, part in before.layout.members.items():
-        kept = (
-            before.memory[:, part.words].tobytes()
-            == predictor._ensemble.memory[:, part.words].tobytes()
-        )
-        assert kept == (members.AUTO[name].model is not model)
+    after = predictor._ensemble.memory
+    changed = {
+        members.AUTO[name].model
+        for name, part in before.layout.members.items()
+        if before.memory[:, part.words].tobytes() != after[:, part.words].tobytes()
+    }
+    assert changed == {model}
     assert predictor.count == 5000
     assert loss(squared_error(predictor, SIGNAL[5000:]), usual) < 0.5
 

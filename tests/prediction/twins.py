@@ -46,17 +46,19 @@ def kalman_update(weights, covariance, derivatives, error, noise):
 
 
 def echo(errors, deviations, nearest, forgetting):
-    """The correction after each error, from those more than `nearest` samples before the next."""
+    """The correction after each error, from those more than `nearest` samples before the next.
+
+    Past errors are held in twelfths, and correlations in 4,096ths.
+    """
     scaled = np.clip(np.divide(errors, deviations), -10, 10)
-    correlations, corrections = np.zeros(len(scaled)), []
+    held, correlations, corrections = np.rint(12 * scaled) / 12, np.zeros(len(scaled)), []
     summed = product = energy = 0.0
     for t, error in enumerate(scaled):
         product, energy = 0.997 * product + summed * error, 0.997 * energy + summed**2
-        for lag in range(nearest + 1, t + 1):
-            correlations[lag] += (1 - forgetting) * (error * scaled[t - lag] - correlations[lag])
-        summed = sum(
-            correlations[lag] ** 3 * scaled[t + 1 - lag] for lag in range(nearest + 1, t + 1)
-        )
+        lags = np.arange(nearest + 1, t + 1)
+        correlations[lags] += (1 - forgetting) * (error * held[t - lags] - correlations[lags])
+        summed = correlations[lags] ** 3 @ held[t + 1 - lags]
+        correlations = np.rint(4096 * correlations) / 4096
         corrections.append(np.clip(product / (energy + 1e-30), 0, 30) * summed * deviations[t])
     return corrections
 
@@ -86,12 +88,18 @@ def node(values, centre_values, order, dimension, sharpness):
     return np.exp(-sharpness * np.sum((here - there) ** 2))
 
 
-def analogue_step(values, neighbours, forgetting):
-    """The weighted mean of the steps that followed the past moments most like the present."""
+def analogue_step(values, neighbours, forgetting, spread):
+    """The weighted mean of the steps that followed the past moments most like the present.
+
+    A distance is held in spreads, and cut to eight bits after each sample.
+    """
     steps = np.diff(values)
-    ages = forgetting ** np.arange(40)
     ends = np.arange(40, len(steps))
-    distances = np.array([ages @ (steps[e - 40 : e] - steps[-40:])[::-1] ** 2 for e in ends])
+    distances = np.zeros(len(ends))
+    for age in range(40, 0, -1):
+        gaps = (steps[ends - age] - steps[-age]) / spread
+        fraction, exponent = np.frexp(forgetting * distances + gaps**2)
+        distances = np.ldexp(np.floor(256 * fraction) / 256, exponent)
     nearest = np.argsort(distances)[:neighbours]
     return np.average(steps[ends[nearest]], weights=distances[nearest] ** -2)
 

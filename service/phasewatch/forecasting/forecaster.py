@@ -16,7 +16,7 @@ from phasewatch.precompiling import compiled_ahead
 from phasewatch.sections import Section
 
 MAX_STEPS = 20_000
-VERSION = 1
+VERSION = 2
 
 _SECTION = "forecaster"
 _FIRST_REVIEW = 128
@@ -208,7 +208,7 @@ def _review(state: stream.Channel) -> None:
 
 def _is_sparse(past: Archive) -> bool:
     """Whether gaps have left too little to search or fit. Jumps would call for that at each row."""
-    held = past["values"][: past["count"]]
+    held = archive.latest(past, archive.RECENT)
     missing = np.count_nonzero(np.isnan(held))
     return bool(len(held) == archive.RECENT and len(held) - missing < _FIRST_REVIEW)
 
@@ -234,7 +234,8 @@ def _check(states: Vector) -> None:
         states["plain"],
         states["row"][:, 0],
         past["anchor"],
-        past["residuals"],
+        past["residuals"]["exact"],
+        *(past[ring]["frames"] for ring in ("values", "residuals", "means")),
         errors["size"],
         errors["cues"],
         errors["larger"],
@@ -243,6 +244,6 @@ def _check(states: Vector) -> None:
         0 <= np.min(counts) <= np.max(counts) <= 2**62
         and ((periods == 0) | ((periods >= SHORTEST) & (periods <= _LONGEST_PERIOD))).all()
         and all(np.isfinite(field).all() for field in reals)
-        and not np.isinf(past["values"]).any()
+        and not np.isinf(past["values"]["exact"]).any()
     ):
         raise ValueError("its forecaster is out of range")

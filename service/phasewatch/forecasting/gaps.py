@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from phasewatch.forecasting.archive import Archive, sample_at
+from phasewatch.forecasting.archive import EXACT, Archive, sample_at
 from phasewatch.forecasting.feedback import trust
 from phasewatch.forecasting.fitting import LEAST_TRIALS, cross_fit, fold_of, quantiles, stack
 from phasewatch.forecasting.series import Series, Trials, spread_origins
@@ -161,6 +161,7 @@ _TRIALS = 600
 _SPAN = 4000
 _LONGEST_WAIT = 4096  # samples between fits, once a channel is old
 _STEADYING = 0.05  # a ridge, in units of the residuals' power: it keeps the fed-back path stable
+_ROUNDED = 1e-4  # an error so small is the archive's rounding, which a gap does not start from
 _CALM = 0.5
 _NEARLY_ALL = 0.95
 
@@ -174,12 +175,13 @@ def fit(bridge: Bridge, archive: Archive, periods: list[float], coverage: float)
     bridge["fitted"] = 0
     if len(seen) < 2 * TERMS:
         return
-    fits, moments = _fit_autoregression(bridge, series)
+    fits, moments, error = _fit_autoregression(bridge, series)
     bridge["period"] = max((p for p in periods if 2 * p < len(series)), default=0.0)
     bridge["calm"] = _CALM * series.scale * np.abs(np.diff(series.values[seen])).mean() + 1e-100
 
     seen = _like_gap_starts(seen)
-    recent = np.count_nonzero(seen >= max(len(series) - _SPAN, len(series) // 5))
+    span = EXACT if error < _ROUNDED else _SPAN
+    recent = np.count_nonzero(seen >= max(len(series) - span, len(series) // 5))
     origins = seen[spread_origins(len(seen), max(int(recent), 2), _TRIALS)]
     trials = Trials(origins, KNOTS, KNOTS)
     outcomes, known = series.outcomes(trials)
@@ -223,8 +225,8 @@ def _like_gap_starts(seen: Counts) -> Counts:
     return seen[whole | starts] if whole[starts].mean() > _NEARLY_ALL else seen
 
 
-def _fit_autoregression(bridge: Bridge, series: Series) -> tuple[Floats, Counts]:
-    """Set the coefficients. Returns them for each fold too, and the moments that were fitted."""
+def _fit_autoregression(bridge: Bridge, series: Series) -> tuple[Floats, Counts, float]:
+    """Set the coefficients. Returns them for each fold, the moments fitted, and the RMS error."""
     start = max(0, len(series) - _MOMENTS - LAGS)
     recent, missing = series.values[start:], np.isnan(series.samples[start:])
     middle, half = (recent.max() + recent.min()) / 2, np.ptp(recent) / 2 or 1.0
@@ -236,7 +238,7 @@ def _fit_autoregression(bridge: Bridge, series: Series) -> tuple[Floats, Counts]
     rough = cross_fit(table, TERMS, 1e-10)[-1, :, 0]
     left = table[TERMS] - rough @ table[:TERMS]
     fits = cross_fit(table, TERMS, 1e-12, _STEADYING * left @ left)[:, :, 0]
-    return np.ascontiguousarray(fits), moments
+    return np.ascontiguousarray(fits), moments, float(left.std())
 
 
 @compiled(error_model="numpy")

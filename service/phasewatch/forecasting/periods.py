@@ -219,13 +219,11 @@ def _refined(differences: Floats, period: float) -> float:
 
 def _old_spike_spacing(archive: Archive) -> float:
     """The same from the outline, for spikes too far apart to be twice among the recent samples."""
-    blocks = int(archive["count"]) // BLOCK
-    if blocks * BLOCK <= archives.RECENT:
+    if archive["count"] <= archives.RECENT:
         return 0.0
-    peaks, places = (archives.ordered(archive[name], blocks) for name in ("peaks", "places"))
-    (spikes,) = np.nonzero(np.abs(peaks) > _SPIKE / 2.5 * np.abs(peaks).mean())
-    times = spikes * BLOCK + places[spikes]
-    spacing = _spacing(times, peaks[spikes], len(peaks) * BLOCK)
+    places, peaks = archives.peaks(archive)
+    spikes = np.abs(peaks) > _SPIKE / 3 * np.abs(peaks).mean()
+    spacing = _spacing(places[spikes], peaks[spikes], len(peaks) * archives.SPAN)
     return spacing if spacing > archives.RECENT / 3 else 0.0
 
 

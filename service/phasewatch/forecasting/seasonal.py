@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phasewatch.forecasting.archive import RESIDUALS, Archive, sample_at
+from phasewatch.forecasting.archive import RESIDUALS, Archive, residual_at, sample_at
 from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
 
@@ -157,7 +157,7 @@ def _compare(
             steps += weight * cycle.steps[turn]
             squares += weight * cycle.steps[turn] ** 2
             if lag <= RESIDUALS:
-                errors += weight * archive.residuals[(archive.count - lag) % RESIDUALS]
+                errors += weight * residual_at(archive, archive.count - lag)
     disagreement = max(squares / total - (steps / total) ** 2, 0.0)
     confidence = state.usual**2 / (state.usual**2 + disagreement)
     state.terms[2 * place] = (steps / total - expected) * confidence
@@ -193,7 +193,7 @@ def _was_missed(cycle: Cycle, archive: Archive, size: float) -> bool:
     for turn in (1, 2):
         lag = int(turn * cycle.period + 0.5)
         if lag <= RESIDUALS:
-            missed |= abs(archive.residuals[(archive.count - lag) % RESIDUALS]) > size / 2
+            missed |= abs(residual_at(archive, archive.count - lag)) > size / 2
     return bool(missed)
 
 

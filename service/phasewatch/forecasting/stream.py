@@ -194,6 +194,5 @@ def reschedule(state: Channel, rows: int) -> None:
     if rows > 0:
         _miss(state, rows)
     elif -rows < min(state.archive.count, archive.RESIDUALS):
-        state.archive.count += rows
-        archive.erase(state.archive, -rows)
+        archive.rewind(state.archive, -rows)
         state.gap, state.bridge.origin = max(state.gap + rows, 0), -1

@@ -28,7 +28,7 @@ _LARGEST = sys.float_info.max
 _YOUTH = 1024  # samples before a member can be told to idle
 _SHIFTS = 4  # one block in so many keeps an idle member learning
 
-SIGNAL_VERSION = 2
+SIGNAL_VERSION = 3
 
 
 class Signal(Struct):

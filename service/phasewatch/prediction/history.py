@@ -7,8 +7,9 @@ forget a disturbance of any size in a fixed time.
 import math
 from collections.abc import Sequence
 
-from phasewatch.kernels.arithmetic import clip
+from phasewatch.kernels.arithmetic import clip, from_brief, to_brief
 from phasewatch.kernels.compiling import (
+    BRIEF,
     REAL,
     SINGLE,
     Floats,
@@ -23,8 +24,8 @@ from phasewatch.kernels.delay import SLACK, push
 LENGTH = 2048 + 64
 EXACT = 256 + 8  # the latest values, which are also kept in double precision
 BLOCK = 64
-BLOCKS = 64
-FRAME_BLOCKS = 16
+BLOCKS = 16
+STEP_BLOCKS = 64
 _FARTHEST = 1e15  # spreads from the level; single precision can square it
 
 
@@ -34,22 +35,22 @@ class Block(Struct):
     squares: float
     low: float
     high: float
-    step: float
 
 
 class History(Struct):
     # sound samples, and predictions in place of the rest
     values: Floats = array(REAL, EXACT + SLACK)
     standard: Vector = array(SINGLE, LENGTH + SLACK)  # the same, as spreads from the level
-    residuals: Vector = array(SINGLE, LENGTH + SLACK)  # errors of the first member, in spreads
+    residuals: Vector = array(BRIEF, LENGTH + SLACK)  # errors of the first member, in spreads
     blocks: Sequence[Block] = array(Block, BLOCKS)
+    steps: Floats = array(REAL, STEP_BLOCKS)  # the largest in each block, over a longer past
     clock: int  # values pushed
     observed: int  # sound samples among them
     mean: float
     deviation: float
     low: float
     high: float
-    step: float  # the largest step in all the blocks
+    step: float  # the largest step of those
     jump: float  # how far the past has been shifted since the members last ran
     level: float  # the mean and the deviation again, but moved only when far off,
     spread: float  # since every move rewrites the long lines
@@ -61,7 +62,7 @@ def append(history: History, value: float, residual: float) -> None:
     history.clock += 1
     push(history.values, history.clock, value)
     push(history.standard, history.clock, in_spreads(history, value - history.level))
-    push(history.residuals, history.clock, in_spreads(history, residual))
+    push(history.residuals, history.clock, to_brief(in_spreads(history, residual)))
 
 
 @kernel
@@ -85,8 +86,8 @@ def past(history: History) -> Floats:
 @kernel
 def note_step(history: History, step: float) -> None:
     """Count a step of this size among those that the signal takes."""
-    block = history.blocks[history.observed // BLOCK % BLOCKS]
-    block.step = max(block.step, step)
+    block = history.observed // BLOCK % STEP_BLOCKS
+    history.steps[block] = max(history.steps[block], step)
     history.step = max(history.step, step)
 
 
@@ -114,7 +115,7 @@ def _review(history: History) -> None:
     latest = history.blocks[newest % BLOCKS]
     count = mean = squares = 0.0
     history.low, history.high = latest.low, latest.high
-    for index in range(max(0, newest + 1 - FRAME_BLOCKS), newest + 1):
+    for index in range(max(0, newest + 1 - BLOCKS), newest + 1):
         block = history.blocks[index % BLOCKS]
         offset = block.mean - mean
         share = block.count / (count + block.count)
@@ -129,14 +130,14 @@ def _review(history: History) -> None:
         factor = history.spread / history.deviation
         offset = (history.level - mean) / history.deviation
         for i in range(LENGTH + SLACK):
-            standard, residual = history.standard[i] * factor, history.residuals[i] * factor
-            history.standard[i] = min(max(standard + offset, -_FARTHEST), _FARTHEST)
-            history.residuals[i] = min(max(residual, -_FARTHEST), _FARTHEST)
+            residual = from_brief(history.residuals[i]) * factor
+            history.standard[i] = clip(history.standard[i] * factor + offset, -_FARTHEST, _FARTHEST)
+            history.residuals[i] = to_brief(clip(residual, -_FARTHEST, _FARTHEST))
         history.level, history.spread = mean, history.deviation
 
-    history.blocks[(newest + 1) % BLOCKS].step = history.step = 0.0
-    for index in range(BLOCKS):
-        history.step = max(history.step, history.blocks[index].step)
+    history.steps[(newest + 1) % STEP_BLOCKS] = history.step = 0.0
+    for index in range(STEP_BLOCKS):
+        history.step = max(history.step, history.steps[index])
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from phasewatch.kernels.arithmetic import padded
 from phasewatch.kernels.compiling import (
+    COUNT,
     Floats,
     Vector,
     record_at,
@@ -37,14 +38,20 @@ def _analogue(reach: int, neighbours: int, **settings: float) -> Member:
 
 
 AUTO = {
-    "linear": Member(linear, {"lags": 96, "forgetting": 0.9995}),
-    "linear-fast": Member(linear, {"lags": 24, "forgetting": 0.993}),
-    "prnn": Member(joint, {"modules": 2, "neurons": 9, "taps": 6, "fir_taps": 14}, idle_below=0.3),
-    "grbf": Member(network, {"terms": 128, "dimension": 8, "order": 2}, idle_below=0.3),
-    "analogue-short": _analogue(2048, neighbours=8, order=1, forgetting=0.7),
+    "linear": Member(linear, {"lags": 64, "forgetting": 0.999}),
+    "linear-fast": Member(linear, {"lags": 16, "forgetting": 0.98}),
+    "prnn": Member(
+        joint,
+        {"modules": 2, "neurons": 8, "taps": 7, "fir_taps": 7, "fed_back": 3},
+        idle_below=0.3,
+    ),
+    "grbf": Member(
+        network, {"terms": 160, "dimension": 8, "order": 2, "adapted": 56}, idle_below=0.3
+    ),
+    "analogue-short": _analogue(1792, neighbours=8, order=1, forgetting=0.8),
     "analogue-long": _analogue(2048, neighbours=8, order=0, forgetting=0.95),
     "analogue-near": _analogue(256, neighbours=3, order=0, forgetting=0.95),
-    "analogue-alone": _analogue(1024, neighbours=4, order=1, forgetting=0.5, alone=True),
+    "analogue-alone": _analogue(1024, neighbours=5, order=1, forgetting=0.35, alone=True),
     "echo": Member(echo),
     "last-value": Member(last_value),
 }
@@ -64,6 +71,20 @@ def members(options: Mapping[str, Any]) -> dict[str, Member]:
     return {kind: Member(model, settings)}
 
 
+class Integers(NamedTuple):
+    """The name, word and highest value of each integer of a record."""
+
+    names: list[str]
+    places: Vector
+    limits: Vector
+
+    @classmethod
+    def of(cls, record: np.dtype[Any], limits: Mapping[str, int]) -> "Integers":
+        found = dict(_integers(record))
+        highest = [limits.get(name, _LARGEST_COUNT) for name in found.values()]
+        return cls([*found.values()], np.array([*found], np.intp), np.array(highest, np.uint64))
+
+
 class Part(NamedTuple):
     """A stretch of the memory that is saved as one section."""
 
@@ -71,7 +92,7 @@ class Part(NamedTuple):
     version: int
     words: slice
     record: np.dtype[Any]
-    counts: list[tuple[str, int, int]]  # the name, word and highest value of each integer
+    counts: Integers
     arrays: Mapping[str, tuple[str, slice]] = {}
     settings: Mapping[str, Any] = {}
 
@@ -82,12 +103,9 @@ class Part(NamedTuple):
 
     def check(self, memory: Floats) -> None:
         """Raise ValueError unless kernels can run on these rows without leaving them."""
-        if not self.counts:
-            return
-        names, places, limits = zip(*self.counts, strict=True)
-        wrong = memory.view(np.uint64)[:, places] > np.array(limits, np.uint64)
-        if wrong.any():
-            raise ValueError(f"{names[wrong.any(axis=0).argmax()]} is out of range")
+        wrong = memory.view(np.uint64).take(self.counts.places, axis=1) > self.counts.limits
+        if np.count_nonzero(wrong):
+            raise ValueError(f"{self.counts.names[wrong.any(axis=0).argmax()]} is out of range")
 
 
 class Layout:
@@ -150,7 +168,7 @@ def aligned(size: int) -> Floats:
 def _engine_part(name: str, version: int, limits: Mapping[str, int]) -> Part:
     record, offset = cast(Any, engine.Channel.dtype.fields)[name][:2]
     place = slice(offset // 8, (offset + record.itemsize) // 8)
-    return Part(name, version, place, record, list(_counts(record, limits)))
+    return Part(name, version, place, record, Integers.of(record, limits))
 
 
 def _member_part(name: str, member: Member, start: int) -> Part:
@@ -165,8 +183,8 @@ def _member_part(name: str, member: Member, start: int) -> Part:
     spans = {field for field in fields if model.Plan.dtype[field] == Span.dtype}
     if wrong := (set(member.settings) - set(fields)) | (set(arrays) ^ spans):
         raise ValueError(f"member {name!r} and its model's plan disagree on {sorted(wrong)}")
-    counts = list(_counts(model.State.dtype, blueprint.limits))
-    if unknown := set(blueprint.limits) - {field for field, *_ in counts}:
+    counts = Integers.of(model.State.dtype, blueprint.limits)
+    if unknown := set(blueprint.limits) - set(counts.names):
         raise ValueError(f"member {name!r} has no integers named {sorted(unknown)} to limit")
     # A member with other settings is another member, so they are part of its section's name.
     section = " ".join(["member", name, *(f"{k}={v}" for k, v in member.settings.items())])
@@ -174,12 +192,10 @@ def _member_part(name: str, member: Member, start: int) -> Part:
     return Part(section, model.VERSION, place, model.State.dtype, counts, arrays, member.settings)
 
 
-def _counts(
-    record: np.dtype[Any], limits: Mapping[str, int], prefix: str = "", at: int = 0
-) -> Iterator[tuple[str, int, int]]:
+def _integers(record: np.dtype[Any], prefix: str = "", at: int = 0) -> Iterator[tuple[int, str]]:
     for name, (field, offset, *_) in (record.fields or {}).items():
         if field.names:
-            yield from _counts(field, limits, f"{prefix}{name}.", at + offset)
-        elif field.base.kind == "i":
+            yield from _integers(field, f"{prefix}{name}.", at + offset)
+        elif field.base == COUNT:
             for byte in range(at + offset, at + offset + field.itemsize, 8):
-                yield prefix + name, byte // 8, limits.get(prefix + name, _LARGEST_COUNT)
+                yield byte // 8, prefix + name

@@ -267,7 +267,7 @@ class Predictor:
         try:
             heading, saved = storage.decode(data)
             predictor = cls(**dict(heading.options), **dict(heading.columns))
-            predictor._ensemble = storage.blank(heading, saved)
+            predictor._ensemble = storage.fitting(predictor._ensemble, heading, saved)
             if not predictor._restore(heading, saved):
                 predictor = predictor._relearnt(heading, saved, past)
         except ValueError as error:
@@ -282,7 +282,7 @@ class Predictor:
         pupil = type(self)(**dict(self.options), **dict(self.columns))
         if past is not None and np.isfinite(past).sum() >= np.isfinite(rows).sum():
             rows = self._kinds.as_learnt(as_rows(past[-_MOST_RELEARNT:], self._ensemble.width))
-        ensemble = pupil._ensemble = storage.blank(heading, saved)
+        ensemble = pupil._ensemble = storage.fitting(pupil._ensemble, heading, saved)
         ensemble.channels["signal"]["unit"] = storage.units(ensemble, saved)
         if ensemble.panel and self._ensemble.panel:
             ensemble.panel.imitate(self._ensemble.panel, ensemble.channels["drivers"])
@@ -342,6 +342,7 @@ def warm_up(everything: bool = True) -> None:
     predictor.update(None)
     predictor._forecaster.change_clock(3600.0, 3600.0)
     predictor.forecast(2)
+    Predictor("linear", lags=1).run(np.sin(np.arange(10_000) ** 2))  # old enough for its outline
     counter = Predictor(kinds={ONLY_CHANNEL: "counter"})
     counter.run(steps[:4])
     counter.forecast(1)

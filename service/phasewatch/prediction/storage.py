@@ -16,7 +16,7 @@ from phasewatch.prediction.companions import lines
 from phasewatch.prediction.ensemble import Ensemble, Jumps, layout_of
 from phasewatch.prediction.gate import LONGEST_GAP
 from phasewatch.prediction.legacy import format1, format2
-from phasewatch.prediction.members import Part
+from phasewatch.prediction.members import Layout, Part
 from phasewatch.prediction.options import ModelOptions
 from phasewatch.sections import Section
 from phasewatch.signals.names import MAX_COLUMNS, Columns
@@ -66,24 +66,27 @@ def format_of(data: bytes) -> int:
 
 def decode(data: bytes) -> tuple[Heading, dict[str, Section]]:
     """Raises ValueError if the bytes are damaged."""
-    if format_of(data) == 1:
-        saved = format1.convert(data)
-    else:
-        saved = format2.convert(sections.unpack(MAGIC, FORMAT, data))
+    saved = format1.convert(data) if format_of(data) == 1 else sections.unpack(MAGIC, FORMAT, data)
     if "heading" not in saved:
         raise ValueError("it has no heading")
     heading = Heading.model_validate_json(bytes(saved["heading"].data))
     if not 0 <= heading.jumps.spent <= LONGEST_GAP + 1:
         raise ValueError("its jumps are out of range")
-    return heading, saved
+    return heading, format2.convert(saved, _layout(heading, saved), len(heading.columns.watched))
 
 
-def blank(heading: Heading, saved: Mapping[str, Section]) -> Ensemble:
-    """An ensemble that has learnt nothing, and has a place for what was saved."""
-    layout, older = layout_of(heading.options), format2.layout()
-    if heading.options.kind == "auto" and older.members["linear"].section in saved:
-        layout = older
-    return Ensemble(layout, len(heading.columns.watched), len(heading.columns.inputs))
+def _layout(heading: Heading, saved: Mapping[str, Section]) -> Layout:
+    if heading.options.kind == "auto" and format2.layout().members["prnn"].section in saved:
+        return format2.layout()
+    return layout_of(heading.options)
+
+
+def fitting(blank: Ensemble, heading: Heading, saved: Mapping[str, Section]) -> Ensemble:
+    """An ensemble that has learnt nothing: this one, if it has a place for what was saved."""
+    layout, columns = _layout(heading, saved), heading.columns
+    if layout is blank.layout:
+        return blank
+    return Ensemble(layout, len(columns.watched), len(columns.inputs))
 
 
 def restore(ensemble: Ensemble, heading: Heading, saved: Mapping[str, Section]) -> bool:
@@ -93,17 +96,17 @@ def restore(ensemble: Ensemble, heading: Heading, saved: Mapping[str, Section]) 
     """
     layout, whole = ensemble.layout, heading.members == list(ensemble.layout.members)
     ours, theirs = ensemble.channels["signal"]["unit"], units(ensemble, saved)
-    fitting = np.flatnonzero((ours == theirs) | (ours == 0))
+    (alike,) = np.nonzero((ours == theirs) | (ours == 0))
     for part in layout.parts:
         memory = _memory(part, saved, len(ensemble.memory))
         if memory is None:
             whole = False
-        elif len(fitting) == len(memory):
+        elif len(alike) == len(memory):
             ensemble.memory[:, part.words] = memory
         else:
-            ensemble.memory[fitting, part.words] = memory[fitting]
+            ensemble.memory[alike, part.words] = memory[alike]
         if part is layout.mix and memory is not None and heading.members != list(layout.members):
-            for channel in fitting:
+            for channel in alike:
                 _rearrange(ensemble.channels["mix"][channel], heading.members, [*layout.members])
     _check(ensemble)
     if ensemble.panel:
@@ -128,7 +131,7 @@ def _check(ensemble: Ensemble) -> None:
     channels, layout = ensemble.channels, ensemble.layout
     past = channels["signal"]["history"]
     numbers = ensemble.memory[:, layout.mix.words.start : layout.signal.words.stop]
-    if not all(np.isfinite(a).all() for a in (numbers, past["standard"], past["residuals"])):
+    if not all(np.isfinite(a).all() for a in (numbers, past["standard"])):
         raise ValueError("its history is not finite")
     weights = channels["mix"]["mixer"]["weights"]
     if weights.min() < 0 or weights.max() > 1.001 or channels["signal"]["unit"].min() < 0:

@@ -88,7 +88,9 @@ def convert(data: bytes) -> dict[str, Section]:
     parts = (format2.layout() if options.kind == "auto" else layout_of(options)).members
     for (name, settings), own in zip(members.items(), np.split(memory, ends)[1:], strict=False):
         carry, part = _CARRIERS.get(_model(name, settings)), parts.get(name)
-        if carry and part and part.version == 1 and old["clock"] and _is_alike(part, settings):
+        if name == "echo" and old["clock"]:
+            saved["member echo"] = Section(1, _echo(own, old))
+        elif carry and part and part.version == 1 and old["clock"] and _is_alike(part, settings):
             new = np.zeros(part.words.stop - part.words.start)
             with np.errstate(over="ignore"):
                 carry(own, old, part, new)
@@ -172,11 +174,10 @@ def _paper(own: Floats, old: Any, part: Part, new: Floats) -> None:
     state["fir_output"], state["age"] = own[256], own[257:258].view("<i8")[0]
 
 
-def _echo(own: Floats, old: Any, part: Part, new: Floats) -> None:
-    state = record_at(new, part.record)
-    state["correlations"], state["errors"] = own[:2048], own[2048:4232]
-    state["echo"], state["product"], state["energy"] = own[4232:4235]
-    state["age"] = old["clock"]
+def _echo(own: Floats, old: Any) -> bytes:
+    return b"".join(
+        part.tobytes() for part in (own[:4232].astype("<f4"), own[4232:4235], old["clock"])
+    )
 
 
-_CARRIERS = {"linear": _linear, "prnn": _prnn, "paper": _paper, "echo": _echo}
+_CARRIERS = {"linear": _linear, "prnn": _prnn, "paper": _paper}

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from phasewatch.kernels.arithmetic import from_brief
 from phasewatch.kernels.compiling import (
+    BRIEF,
     COUNT,
     REAL,
-    SINGLE,
     Counts,
     Floats,
     Struct,
@@ -26,24 +27,26 @@ from phasewatch.kernels.compiling import (
 )
 from phasewatch.kernels.delay import recent
 from phasewatch.kernels.lanes import (
+    WIDE,
     WIDTH,
     below_bits,
     fma,
     load,
+    load_wide,
     lowest_bit,
     minimum,
-    splat_like,
+    splat_wide,
     store,
 )
 from phasewatch.prediction.history import LENGTH, History, past
-from phasewatch.prediction.models.contract import Blueprint, Context, Span, singles
+from phasewatch.prediction.models.contract import Blueprint, Context, Span, briefs
 
 _MOST_NEIGHBOURS = WIDTH
 _LEAST_GAP = 1e-20  # squared; it keeps distances out of the slow subnormal range
-_GROUP = 8 * WIDTH  # distances that the search dismisses at once
-_ROUNDING = 1 + 1e-5
+_GROUP = 4 * WIDE  # distances that the search dismisses at once
+_ROUNDING = 1 + 2**-6  # a distance is cut to eight bits as it is stored
 
-VERSION = 1
+VERSION = 2
 
 
 class Plan(Struct):
@@ -67,13 +70,13 @@ def blueprint(settings: Mapping[str, Any]) -> Blueprint:
         raise ValueError(f"an analogue's reach is a multiple of {_GROUP} under {LENGTH}")
     if not 1 <= settings["neighbours"] <= _MOST_NEIGHBOURS:
         raise ValueError(f"an analogue has 1 to {_MOST_NEIGHBOURS} neighbours")
-    return Blueprint({"distances": (SINGLE, settings["reach"])}, {"lags": settings["reach"] - 1})
+    return Blueprint({"distances": (BRIEF, settings["reach"])}, {"lags": settings["reach"] - 1})
 
 
 @entry_point
 def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Compare the newest value with the past, and predict the next."""
-    distances, values = singles(memory, plan.distances), recent(history.standard, history.clock)
+    distances, values = briefs(memory, plan.distances), recent(history.standard, history.clock)
     nearest, lags = state.nearest, state.lags
     reach = min(plan.reach, history.clock // WIDTH * WIDTH)
     if reach < 4 * plan.neighbours:
@@ -88,7 +91,8 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     for rank in range(plan.neighbours):
         weight = (nearest[0] / nearest[rank]) ** 2
         lag = lags[rank]
-        correction += weight * (values[lag] - values[lag + 1] if plan.alone else residuals[lag])
+        followed = values[lag] - values[lag + 1] if plan.alone else from_brief(residuals[lag])
+        correction += weight * followed
         weights += weight
     base = past(history)[0] if plan.alone else context.lead
     return float(base + history.spread * correction / weights)
@@ -97,20 +101,20 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
 @kernel
 def _compare(plan: Plan, distances: Vector, values: Vector, minima: Vector) -> None:
     """Update every distance, and note each lane's least in each group."""
-    forgetting, least = splat_like(values, plan.forgetting), splat_like(values, _LEAST_GAP)
-    present, stepped = splat_like(values, values[0] - plan.order * values[1]), plan.order
+    forgetting, least = splat_wide(plan.forgetting), splat_wide(_LEAST_GAP)
+    present, stepped = splat_wide(values[0] - plan.order * values[1]), plan.order
     for group in range(plan.reach // _GROUP):
-        lanes = splat_like(values, math.inf)
-        for part in range(_GROUP // WIDTH):
-            lag = group * _GROUP + part * WIDTH
-            earlier = load(values, lag + 1)
+        lanes = splat_wide(math.inf)
+        for part in range(_GROUP // WIDE):
+            lag = group * _GROUP + part * WIDE
+            earlier = load_wide(values, lag + 1)
             if stepped:
-                earlier = earlier - load(values, lag + 2)
+                earlier = earlier - load_wide(values, lag + 2)
             gaps = earlier - present
-            updated = fma(forgetting, load(distances, lag), fma(gaps, gaps, least))
+            updated = fma(forgetting, load_wide(distances, lag), fma(gaps, gaps, least))
             store(distances, lag, updated)
             lanes = minimum(updated, lanes)
-        store(minima, group * WIDTH, lanes)
+        store(minima, group * WIDE, lanes)
 
 
 @kernel
@@ -119,10 +123,11 @@ def _search(plan: Plan, state: State, distances: Vector, minima: Vector, reach: 
     nearest, lags, last = state.nearest, state.lags, plan.neighbours - 1
     # Each lane's nearest is a candidate, and so are the last step's neighbours. Either set bounds
     # the search.
-    lanes, spare = splat_like(minima, math.inf), minima[plan.reach // _GROUP * WIDTH :]
+    lanes, spare = splat_wide(math.inf), minima[plan.reach // _GROUP * WIDE :]
     for group in range(reach // _GROUP):
-        lanes = minimum(load(minima, group * WIDTH), lanes)
+        lanes = minimum(load_wide(minima, group * WIDE), lanes)
     store(spare, 0, lanes)
+    store(spare, 0, minimum(load(spare, 0), load(spare, WIDTH)))
     by_lanes, by_last = math.inf, 0.0
     for lane in range(WIDTH):
         below = 0
@@ -130,19 +135,19 @@ def _search(plan: Plan, state: State, distances: Vector, minima: Vector, reach: 
             below += spare[other] <= spare[lane]
         by_lanes = min(by_lanes, spare[lane] if below > last else math.inf)
     for rank in range(plan.neighbours):
-        by_last = max(by_last, distances[lags[rank]])
+        by_last = max(by_last, from_brief(distances[lags[rank]]))
         nearest[rank] = math.inf
     bound = min(by_lanes, math.inf if lags[0] == lags[last] else by_last) * _ROUNDING
 
     for first in range(0, reach, _GROUP):
-        bounds, near = splat_like(minima, bound), 0
-        if not below_bits(load(minima, first // _GROUP * WIDTH), bounds):
+        bounds, near = splat_wide(bound), 0
+        if not below_bits(load_wide(minima, first // _GROUP * WIDE), bounds):
             continue
-        for part in range(0, _GROUP, WIDTH):
-            near |= below_bits(load(distances, first + part), bounds) << part
+        for part in range(0, _GROUP, WIDE):
+            near |= below_bits(load_wide(distances, first + part), bounds) << part
         while near:
             lag, near = first + lowest_bit(near), near & (near - 1)
-            distance = distances[np.uint64(lag)]
+            distance = from_brief(distances[np.uint64(lag)])
             if distance < bound and lag < reach:
                 rank = last
                 while rank > 0 and nearest[rank - 1] > distance:

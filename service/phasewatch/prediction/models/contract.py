@@ -20,7 +20,7 @@ from phasewatch.prediction.history import History
 
 
 class Span(Struct):
-    """A field of a plan that says where an array lies. `doubles` and `singles` give the array."""
+    """A field of a plan that says where an array lies. `doubles` and the like give the array."""
 
     start: int
     stop: int
@@ -77,6 +77,11 @@ def doubles(memory: Floats, array: Span) -> Floats:
 @inlined
 def singles(memory: Floats, array: Span) -> Vector:
     return memory[array.start : array.stop].view(np.float32)
+
+
+@inlined
+def briefs(memory: Floats, array: Span) -> Vector:
+    return memory[array.start : array.stop].view(np.uint16)
 
 
 class _Any(Struct):

@@ -9,17 +9,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from phasewatch.kernels.arithmetic import clip
-from phasewatch.kernels.compiling import (
-    SINGLE,
-    Floats,
-    Struct,
-    Vector,
-    array,
-    entry_point,
-)
+from phasewatch.kernels.arithmetic import clip, from_brief
+from phasewatch.kernels.compiling import Floats, Struct, Vector, array, entry_point
 from phasewatch.kernels.delay import SLACK, push, recent
-from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, store, total
+from phasewatch.kernels.lanes import WIDE, fma, load_wide, minimum, splat_wide, store, total
 from phasewatch.prediction.history import History
 from phasewatch.prediction.models.contract import Blueprint, Context
 
@@ -29,8 +22,9 @@ FORGETTING = 0.9995
 _GAIN_FORGETTING = 0.997
 _MOST_GAIN = 30.0
 _OUTLIER = 10.0  # deviations
+ERROR_SCALE, CORRELATION_SCALE = 12.0, 4096.0  # each is held as a whole number of such parts
 
-VERSION = 1
+VERSION = 2
 
 
 class Plan(Struct):
@@ -38,8 +32,8 @@ class Plan(Struct):
 
 
 class State(Struct):
-    correlations: Vector = array(SINGLE, REACH)
-    errors: Vector = array(SINGLE, REACH + WIDTH + SLACK)  # scaled to unit variance
+    correlations: Vector = array("<i2", REACH)
+    errors: Vector = array("i1", REACH + WIDE + SLACK)  # scaled to unit variance
     echo: float
     product: float
     energy: float
@@ -55,21 +49,24 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     """Correlate the newest error with the earlier ones, and predict the next value."""
     deviation, error = math.sqrt(context.noise), 0.0
     if context.learn:
-        residual = recent(history.residuals, history.clock)[0] * history.spread
+        residual = from_brief(recent(history.residuals, history.clock)[0]) * history.spread
         error = clip(residual / deviation, -_OUTLIER, _OUTLIER)
         state.product = _GAIN_FORGETTING * state.product + state.echo * error
         state.energy = _GAIN_FORGETTING * state.energy + state.echo**2
     state.age += 1
-    push(state.errors, state.age, error)
+    push(state.errors, state.age, math.floor(ERROR_SCALE * error + 0.5))
     errors = recent(state.errors, state.age)
 
-    forgetting = splat_like(errors, FORGETTING if context.learn else 1.0)
-    newest, sums = splat_like(errors, error * (1 - FORGETTING)), splat_like(errors, 0.0)
-    for lag in range(NEAREST, REACH, WIDTH):
-        faded = forgetting * load(state.correlations, lag)
-        correlations = fma(newest, load(errors, lag + 1), faded)
-        store(state.correlations, lag, correlations)
-        sums = sums + correlations * correlations * correlations * load(errors, lag)
-    state.echo = total(sums)
+    forgetting = splat_wide(FORGETTING if context.learn else 1.0)
+    newest = splat_wide(error * (1 - FORGETTING) * CORRELATION_SCALE / ERROR_SCALE)
+    zero, most = splat_wide(0.0), splat_wide(2**15 - 1)
+    sums = zero
+    for lag in range(NEAREST, REACH, WIDE):
+        faded = forgetting * load_wide(state.correlations, lag)
+        updated = fma(newest, load_wide(errors, lag + 1), faded)
+        updated = minimum(zero - minimum(zero - updated, most), most)
+        store(state.correlations, lag, updated)
+        sums = fma(updated * updated, updated * load_wide(errors, lag), sums)
+    state.echo = total(sums) / (CORRELATION_SCALE**3 * ERROR_SCALE)
     gain = clip(state.product / (state.energy + 1e-30), 0.0, _MOST_GAIN)
     return float(context.lead + gain * state.echo * deviation)

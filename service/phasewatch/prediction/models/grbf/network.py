@@ -24,10 +24,16 @@ from phasewatch.kernels.compiling import (
 )
 from phasewatch.kernels.lanes import WIDTH
 from phasewatch.prediction.companions.lines import MOST_DRIVERS, Drivers
-from phasewatch.prediction.history import BLOCK, EXACT, FRAME_BLOCKS, History, past
+from phasewatch.prediction.history import BLOCK, BLOCKS, EXACT, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, doubles, singles
 from phasewatch.prediction.models.grbf import nodes, selection
-from phasewatch.prediction.models.grbf.selection import FORGETTING, LOSS_MEMORY, WINDOW
+from phasewatch.prediction.models.grbf.selection import (
+    BUNDLES,
+    FORGETTING,
+    LOSS_MEMORY,
+    MOST_VARIANCE,
+    WINDOW,
+)
 
 _FIRST_WINDOW = 16
 _SHORT_WINDOW = 96
@@ -45,7 +51,7 @@ _DRIFTING = 1e-3  # of the steps' variance: a fit this good has only drifted
 _BROKEN, _NO_LONGER_EXACT = 1e4, 1e-2  # of the settled squared error, and of the steps' variance
 _QUIETER, _MOVED, _OTHER_UNITS = 0.2, 20.0, 50.0  # deviations of the last selection
 
-VERSION = 1
+VERSION = 2
 Plan = nodes.Plan
 
 
@@ -61,11 +67,15 @@ class State(Struct):
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     """A network of at most `terms` terms, with nodes of up to that `dimension` and `order`."""
+    adapted, terms = settings.get("adapted", 0), settings["terms"]
+    if adapted % WIDTH or not adapted < terms <= selection.MOST_CHOSEN:
+        raise ValueError(f"a network adapts a multiple of {WIDTH} inputs, fewer than its terms")
     arrays = {
-        "centres": (REAL, nodes.FAMILIES * settings["dimension"] * WIDTH),
-        "fit": (SINGLE, regression.fit_size(padded(settings["terms"]))),
+        "centres": (SINGLE, nodes.FAMILIES * settings["dimension"] * WIDTH),
+        "fit": (SINGLE, regression.fit_size(adapted or padded(terms))),
+        "bundles": (REAL, BUNDLES * terms if adapted else 0),
     }
-    limits = {"window": WINDOW, "size": settings["terms"], "terms": nodes.TERMS - 1}
+    limits = {"window": WINDOW, "size": terms, "terms": nodes.TERMS - 1}
     limits["nodes.drivers"] = MOST_DRIVERS
     return Blueprint(arrays, {f"network.{name}": most for name, most in limits.items()})
 
@@ -73,17 +83,16 @@ def blueprint(settings: Mapping[str, Any]) -> Blueprint:
 @entry_point
 def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Learn the newest value, select again if that is due, and predict."""
-    network, n, values = state.network, padded(plan.terms), past(history)
-    centres, fit = doubles(memory, plan.centres), singles(memory, plan.fit)
-    if history.jump:
-        nodes.translate(plan, network.nodes, centres, history.jump)
+    network, n, values = state.network, plan.adapted or padded(plan.terms), past(history)
+    fit = singles(memory, plan.fit)
+    network.nodes.level += history.jump
     _follow_drivers(state, context.drivers)
 
     weight, stale = _weigh(state, history, context), False
     if weight > 0 and network.size:
-        used = padded(network.size)
+        used = padded(selection.inputs_of(plan, network.size))
         change = clip((values[0] - values[1]) * network.nodes.scale, -_LARGEST_TERM, _LARGEST_TERM)
-        regression.learn(fit, n, used, change, 1 / weight, FORGETTING, 0.0, 1e18)
+        regression.learn(fit, n, used, change, 1 / weight, FORGETTING, 0.0, MOST_VARIANCE)
         error = (values[0] - state.prediction) * math.sqrt(weight / network.typical)
         stale = regression.forget_if_stale(fit, n, used, error, weight)
     _drop_a_misleading_past(state, history, stale, context.outrun)
@@ -92,7 +101,7 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     state.due -= (_IDLE_PACE if idle else 1.0) * context.learn
     if state.due <= 0 and context.learn and network.window >= _FIRST_WINDOW:
         before = network.size
-        selection.renew(plan, network, centres, fit, history, context)
+        selection.renew(plan, network, memory, history, context)
         rest = network.window * (_YOUNG_REST if network.window < _YOUNG_WINDOW else _REST)
         if network.window == WINDOW and network.size > _GROWTH * (before + WIDTH):
             rest *= _HASTE  # it has found new dynamics, with the few candidates of a small network
@@ -102,16 +111,31 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
 
     state.prediction = values[0]
     if network.size:
-        work, used = overlay(context.workspace, selection.Work), padded(network.size)
-        nodes.embed(values, work.embedding)
-        if network.nodes.drivers:
-            nodes.join(plan, network.nodes, context.drivers, context.lines, 0, work.embedding)
-        nodes.evaluate(plan, network.nodes, centres, work.embedding, network.families, work.row)
-        for i in range(network.size):
-            fit[i] = clip(work.row[np.uint64(network.terms[i])], -_LARGEST_TERM, _LARGEST_TERM)
+        _read_inputs(plan, network, memory, values, context)
+        used = padded(selection.inputs_of(plan, network.size))
         regression.project(fit, n, used)
         state.prediction += regression.blend(fit, n, used, LOSS_MEMORY) / network.nodes.scale
     return float(state.prediction)
+
+
+@kernel
+def _read_inputs(
+    plan: Plan, network: selection.Network, memory: Floats, values: Floats, context: Context
+) -> None:
+    """Give the fit the terms that it has for inputs, and the sum of each bundle."""
+    work, centres = overlay(context.workspace, selection.Work), singles(memory, plan.centres)
+    nodes.embed(network.nodes, values, work.embedding)
+    if network.nodes.drivers:
+        nodes.join(plan, network.nodes, context.drivers, context.lines, 0, work.embedding)
+    nodes.evaluate(plan, network.nodes, centres, work.embedding, network.families, work.row)
+    fit, alone = singles(memory, plan.fit), selection.unbundled(plan)
+    for i in range(min(network.size, alone)):
+        fit[i] = clip(work.row[np.uint64(network.terms[i])], -_LARGEST_TERM, _LARGEST_TERM)
+    for place in range(alone, selection.inputs_of(plan, network.size)):
+        weights, summed = doubles(memory, plan.bundles)[(place - alone) * plan.terms :], 0.0
+        for i in range(network.size):
+            summed += weights[i] * work.row[np.uint64(network.terms[i])]
+        fit[place] = clip(summed, -_LARGEST_TERM, _LARGEST_TERM)
 
 
 @kernel
@@ -141,7 +165,7 @@ def _weigh(state: State, history: History, context: Context) -> float:
         network.typical = min(network.typical, 4 * context.noise)
     tainted = network.age <= state.tainted_until
     network.tainted += _RATE * (tainted - network.tainted)
-    network.errors[network.age % WINDOW] = -relative if tainted else relative
+    selection.note_error(network, relative, tainted)
     if network.window and (not context.learn or values[0] == values[1] == values[2]):
         state.tainted_until = network.age + _TAINTED
     network.window = min(network.window + 1, WINDOW)
@@ -152,7 +176,7 @@ def _weigh(state: State, history: History, context: Context) -> float:
 def _drop_a_misleading_past(state: State, history: History, stale: bool, outrun: bool) -> None:
     """Shorten the window, and select soon, if the signal has changed."""
     network, frame = state.network, state.network.nodes
-    typical, steps = network.typical, frame.variances[1]
+    typical, steps = network.typical, frame.variances[1] / frame.scale**2 if frame.scale else 0.0
     state.doubt = _DOUBT_DECAY * state.doubt + stale
     new_regime = stale and state.doubt > _DOUBT and typical > _DRIFTING * steps
     new_regime |= outrun and network.window == WINDOW
@@ -165,8 +189,8 @@ def _drop_a_misleading_past(state: State, history: History, stale: bool, outrun:
         network.window = _SHORT_WINDOW
     elif growth < 1 / _OTHER_UNITS:  # older rows were rounded on the scale of the loud past
         network.window = min(network.window, _EXACT_WINDOW)
-    elif growth < _QUIETER and network.window > FRAME_BLOCKS * BLOCK:
-        network.window = (FRAME_BLOCKS - 2) * BLOCK
+    elif growth < _QUIETER and network.window > BLOCKS * BLOCK:
+        network.window = (BLOCKS - 2) * BLOCK
     elif abs(history.mean - frame.level) * frame.scale < _MOVED:
         return
     state.due = min(state.due, network.window * _YOUNG_REST / 2)

@@ -12,13 +12,15 @@ extrapolated step plus δ: the local prediction of the paper's higher orders.
 
 Where a channel has drivers, two thirds of the families compare a vector that joins the signal's
 past with theirs, and their latest values replace the oldest linear lags.
+
+Everything here is standardised by the level and scale of the last selection.
 """
 
 import numpy as np
 
-from phasewatch.kernels.arithmetic import uniform
-from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
-from phasewatch.kernels.lanes import WIDTH, fma, load, minimum, splat, store
+from phasewatch.kernels.arithmetic import clip, uniform
+from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, Vector, array, kernel
+from phasewatch.kernels.lanes import WIDTH, doubled, fma, load, minimum, splat, store
 from phasewatch.prediction.companions.lines import Drivers, drive
 from phasewatch.prediction.models.contract import Span
 
@@ -47,19 +49,22 @@ _DRIVER_LAGS = 4
 JOINT = MOST_ORDER + 1
 _DRIVEN = JOINT + 2
 EMBEDDING = (_DRIVEN + 1, 24)
+_LARGEST = 1e30  # for single precision
 
 
 class Plan(Struct):
     terms: int
     dimension: int
     order: int
+    adapted: int  # inputs of the fit, if fewer than the terms
     centres: Span
     fit: Span
+    bundles: Span
 
 
 class Nodes(Struct):
-    sharpness: Floats = array(REAL, FAMILIES, WIDTH)  # α
-    offsets: Floats = array(REAL, FAMILIES, WIDTH)  # δ
+    sharpness: Vector = array(SINGLE, FAMILIES, WIDTH)  # α
+    offsets: Vector = array(SINGLE, FAMILIES, WIDTH)  # δ
     variances: Floats = array(REAL, _DRIVEN)  # of each row of the embedding
     level: float
     scale: float
@@ -67,23 +72,23 @@ class Nodes(Struct):
 
 
 @kernel
-def embed(values: Floats, embedding: Floats) -> None:
+def embed(nodes: Nodes, values: Floats, embedding: Floats) -> None:
     """Fill row k with the k-th differences of `values`, newest first."""
-    length = EMBEDDING[1]
+    length, level, scale = EMBEDDING[1], splat(nodes.level), splat(nodes.scale)
     for i in range(0, length, WIDTH):
         a, b = load(values, i), load(values, i + 1)
         c, d = load(values, i + 2), load(values, i + 3)
-        store(embedding, i, a)
-        store(embedding, length + i, a - b)
-        store(embedding, 2 * length + i, (a - b) - (b - c))
-        store(embedding, 3 * length + i, ((a - b) - (b - c)) - ((b - c) - (c - d)))
+        store(embedding, i, (a - level) * scale)
+        store(embedding, length + i, (a - b) * scale)
+        store(embedding, 2 * length + i, ((a - b) - (b - c)) * scale)
+        store(embedding, 3 * length + i, (((a - b) - (b - c)) - ((b - c) - (c - d))) * scale)
 
 
 @kernel
 def join(
     plan: Plan, nodes: Nodes, drivers: Drivers, lines: Floats, age: int, embedding: Floats
 ) -> None:
-    """After `embed`, add the drivers as they were `age` rows ago. Joint rows are standardised.
+    """After `embed`, add the drivers as they were `age` rows ago.
 
     The signal and each driver take turns. The first joint row has the signal's level and then its
     steps, and the second has its steps alone.
@@ -97,7 +102,7 @@ def join(
             embedding[JOINT + 1, lag * turn + 1 + driver] = value
         embedding[JOINT, lag * turn] = embedding[1, max(lag - 1, 0)] * step_scale
         embedding[JOINT + 1, lag * turn] = embedding[1, lag] * step_scale
-    embedding[JOINT, 0] = (embedding[0, 0] - nodes.level) * nodes.scale
+    embedding[JOINT, 0] = embedding[0, 0]
 
 
 @kernel
@@ -118,7 +123,7 @@ def _trend(embedding: Floats, order: int) -> float:
 def place(
     plan: Plan,
     nodes: Nodes,
-    centres: Floats,
+    centres: Vector,
     term: int,
     embedding: Floats,
     step: float,
@@ -128,33 +133,43 @@ def place(
     family, lane = (term - FIRST_NODE) // WIDTH, term % WIDTH
     order, dimension = shape(plan, nodes, family)
     for i in range(dimension):
-        centres[(family * plan.dimension + i) * WIDTH + lane] = embedding[order, i]
+        centres[(family * plan.dimension + i) * WIDTH + lane] = _single(embedding[order, i])
     sharpness = _FAMILIES[family, 2] * 2 ** (2 * uniform(key) - 1)
     variance = nodes.variances[order] if order < JOINT else 1 / _JOINT_SHARPNESS
-    nodes.sharpness[family, lane] = sharpness / (2 * dimension * variance)
-    nodes.offsets[family, lane] = step - _trend(embedding, order)
+    nodes.sharpness[family, lane] = _single(sharpness / (2 * dimension * variance))
+    nodes.offsets[family, lane] = _single(step - _trend(embedding, order))
 
 
 @kernel
-def translate(plan: Plan, nodes: Nodes, centres: Floats, jump: float) -> None:
-    """Follow the signal to a new level. Only classical nodes depend on it."""
-    nodes.level += jump
-    size = plan.dimension * WIDTH
+def reframe(plan: Plan, nodes: Nodes, centres: Vector, level: float, scale: float) -> None:
+    """Take another level and scale, and leave each node where it is."""
+    ratio = scale / nodes.scale if nodes.scale else 1.0
+    shift, size = (nodes.level - level) * scale, plan.dimension * WIDTH
+    nodes.level, nodes.scale = level, scale
     for family in range(FAMILIES):
-        if shape(plan, nodes, family)[0] == 0:
-            for at in range(family * size, (family + 1) * size, WIDTH):
-                store(centres, at, load(centres, at) + splat(jump))
+        order = shape(plan, nodes, family)[0]
+        stretch = ratio if order < JOINT else 1.0
+        for at in range(family * size, (family + 1) * size):
+            centres[at] = _single(centres[at] * stretch + (0.0 if order else shift))
+        for lane in range(WIDTH):
+            nodes.sharpness[family, lane] = _single(nodes.sharpness[family, lane] / stretch**2)
+            nodes.offsets[family, lane] = _single(nodes.offsets[family, lane] * ratio)
+
+
+@kernel
+def _single(value: float) -> float:
+    return clip(value, -_LARGEST, _LARGEST)
 
 
 @kernel
 def evaluate(
-    plan: Plan, nodes: Nodes, centres: Floats, embedding: Floats, families: int, row: Floats
+    plan: Plan, nodes: Nodes, centres: Vector, embedding: Floats, families: int, row: Floats
 ) -> None:
     """Write an embedded input's linear terms into `row`, and the `families` whose bits are set."""
     row[1] = 1.0
-    row[2] = (embedding[0, 0] - nodes.level) * nodes.scale
+    row[2] = embedding[0, 0]
     for lag in range(FIRST_NODE - 3):
-        row[3 + lag] = embedding[1, lag] * nodes.scale
+        row[3 + lag] = embedding[1, lag]
     for i in range(_DRIVER_LAGS * nodes.drivers):
         row[FIRST_NODE - 1 - i] = embedding[_DRIVEN, i]
     for family in range(FAMILIES):
@@ -163,9 +178,9 @@ def evaluate(
         order, dimension = shape(plan, nodes, family)
         distances, inputs = splat(0.0), embedding[order]
         for i in range(dimension):
-            gaps = load(centres, (family * plan.dimension + i) * WIDTH) - splat(inputs[i])
+            gaps = doubled(load(centres, (family * plan.dimension + i) * WIDTH)) - splat(inputs[i])
             distances = fma(gaps, gaps, distances)
-        x = minimum(distances * load(nodes.sharpness, family * WIDTH), splat(40.0))
+        x = minimum(distances * doubled(load(nodes.sharpness, family * WIDTH)), splat(40.0))
         store(row, FIRST_NODE + family * WIDTH, x * splat(-1 / 256))
     # exp(−x) as a cubic in x / 256, squared eight times: smooth, and eight nodes at once. In a loop
     # of its own, the CPU overlaps one family's chain of products with the next.
@@ -178,6 +193,5 @@ def evaluate(
             responses = responses * responses
         if _FAMILIES[family, 3] and plan.order:
             trend = _trend(embedding, shape(plan, nodes, family)[0])
-            steps = load(nodes.offsets, family * WIDTH) + splat(trend)
-            responses = responses * steps * splat(nodes.scale)
+            responses = responses * (doubled(load(nodes.offsets, family * WIDTH)) + splat(trend))
         store(row, FIRST_NODE + family * WIDTH, responses)

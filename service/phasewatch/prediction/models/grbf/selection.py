@@ -11,6 +11,10 @@ Each step of orthogonal least squares (Chen, Cowan and Grant) takes the candidat
 most error and sweeps it out of the matrix, which leaves the others orthogonal to it. The swept
 columns are the factors that recursive least squares needs, so the finished model carries on
 learning exactly where the batch fit ended.
+
+Those factors grow with the square of the terms. So a fit may have fewer inputs than there are
+terms: the last terms then come in bundles, each of which is what its terms add to the prediction
+of those before. It is orthogonal to them, and only its overall weight goes on learning.
 """
 
 import math
@@ -22,7 +26,6 @@ from phasewatch.kernels.arithmetic import padded, uniform
 from phasewatch.kernels.compiling import (
     COUNT,
     REAL,
-    SINGLE,
     Counts,
     Floats,
     Struct,
@@ -32,13 +35,14 @@ from phasewatch.kernels.compiling import (
     overlay,
 )
 from phasewatch.kernels.delay import recent
-from phasewatch.kernels.lanes import WIDTH, fma, load, splat, store
+from phasewatch.kernels.lanes import WIDTH, fma, from_bits, load, splat, store, to_bits
 from phasewatch.kernels.regression import TILE, cell
 from phasewatch.prediction.history import EXACT, History, past
-from phasewatch.prediction.models.contract import Context
+from phasewatch.prediction.models.contract import Context, doubles, singles
 from phasewatch.prediction.models.grbf import nodes
 
-MOST_CHOSEN = 128
+MOST_CHOSEN = 160
+BUNDLES = 2
 BATCH = 16
 
 
@@ -50,9 +54,7 @@ class Selection(Struct):
 
     gram: Floats = array(REAL, regression.triangle_size(nodes.TERMS))
     rows: Floats = array(REAL, BATCH * nodes.TERMS)  # the caller's batch; a column during selection
-    floors: Floats = array(
-        REAL, nodes.TERMS
-    )  # the energy below which a candidate is rounding error
+    floors: Floats = array(REAL, nodes.TERMS)  # energies below which a candidate is rounding error
     chosen: Counts = array(COUNT, MOST_CHOSEN)
     size: int
     width: int
@@ -93,8 +95,8 @@ def regularise(selection: Selection, ridge: float) -> None:
 
 
 @kernel
-def choose(selection: Selection, fit: Vector, n: int, least_share: float) -> bool:
-    """Add the best candidate to `fit`, unless it removes under `least_share` of the error."""
+def choose(selection: Selection, least_share: float) -> bool:
+    """Take the best candidate, unless it removes under `least_share` of the error."""
     gram, column = selection.gram, selection.rows
     best, saving = nodes.TARGET, least_share * abs(gram[cell(nodes.TARGET, nodes.TARGET)])
     for term in range(1, selection.width):
@@ -107,12 +109,7 @@ def choose(selection: Selection, fit: Vector, n: int, least_share: float) -> boo
     for term in range(selection.width):
         column[term] = gram[cell(max(term, best), min(term, best))]
     precision = 1 / column[best]
-    size = selection.size
-    fit[regression.VARIANCE * n + size] = precision
-    fit[regression.COEFFICIENT * n + size] = column[nodes.TARGET] * precision
-    for earlier in range(size):
-        fit[regression.FACTOR * n + cell(size, earlier)] = -column[selection.chosen[earlier]]
-    selection.chosen[size] = best
+    selection.chosen[selection.size] = best
     selection.size += 1
 
     tile = 0
@@ -129,9 +126,49 @@ def choose(selection: Selection, fit: Vector, n: int, least_share: float) -> boo
     return True
 
 
+@kernel
+def adopt(selection: Selection, fit: Vector, n: int) -> None:
+    """Make the term that was just chosen an input of the fit."""
+    column, last = selection.rows, selection.size - 1
+    precision = 1 / column[selection.chosen[last]]
+    fit[regression.VARIANCE * n + last] = precision
+    fit[regression.COEFFICIENT * n + last] = column[nodes.TARGET] * precision
+    for earlier in range(last):
+        fit[regression.FACTOR * n + cell(last, earlier)] = -column[selection.chosen[earlier]]
+
+
+@kernel
+def bundle(selection: Selection, weights: Floats, fit: Vector, n: int, place: int) -> None:
+    """Add the term that was just chosen to a bundle's `weights`, which is this input of the fit."""
+    column, last = selection.rows, selection.size - 1
+    weight = weights[last] = column[nodes.TARGET] / column[selection.chosen[last]]
+    for earlier in range(last):
+        weights[earlier] -= weight * column[selection.chosen[earlier]]
+    variance = fit[regression.VARIANCE * n + place]
+    energy = weight * column[nodes.TARGET] + (1 / variance if variance else 0.0)
+    fit[regression.VARIANCE * n + place] = min(1 / energy, MOST_VARIANCE)
+    fit[regression.COEFFICIENT * n + place] = 1.0
+
+
+@kernel
+def unbundled(plan: nodes.Plan) -> int:
+    """The terms that are each an input of the fit."""
+    return plan.adapted - BUNDLES if plan.adapted else plan.terms
+
+
+@kernel
+def inputs_of(plan: nodes.Plan, size: int) -> int:
+    """The inputs of the fit that so many terms make."""
+    alone = unbundled(plan)
+    return (
+        size if size <= alone else alone + 1 + (size - alone - 1) * BUNDLES // (plan.terms - alone)
+    )
+
+
 WINDOW = 2048
 FORGETTING = 0.9997
 LOSS_MEMORY = 200.0
+MOST_VARIANCE = 1e18
 OUTLIER = 1e4  # times the typical squared error; beyond it a row counts less and less
 _COMMON = 0.1  # tainted rows blur the dynamics, so they are used only above this share
 _RIDGE = 1e-3  # times the typical squared error
@@ -147,8 +184,7 @@ class Network(Struct):
     terms: Counts = array(COUNT, MOST_CHOSEN)
     size: int
     families: int  # a bit for each that has a live node
-    # each row's, squared, over the typical; negative if tainted
-    errors: Vector = array(SINGLE, WINDOW)
+    errors: Vector = array("i1", WINDOW)  # each row's, as `note_error` writes it
     typical: float  # a running squared error that outliers barely move
     tainted: float  # the recent share of tainted rows
     window: int  # past rows that are fit to use
@@ -166,72 +202,79 @@ class Work(Struct):
 @kernel
 def weight_of(error: float) -> float:
     """The weight of a row whose squared error is `error` times the typical; 0 means not learnt."""
-    return min(1.0, OUTLIER / abs(error)) ** 2 if error else 0.0
+    return min(1.0, OUTLIER / error) ** 2 if error else 0.0
+
+
+@kernel
+def note_error(network: Network, error: float, tainted: bool) -> None:
+    """Keep the newest row's squared error over the typical, to an octave: 64 is 1, and 0 none."""
+    octave = max((to_bits(error * 2**0.5) >> 23) - 63, 1) if 0 < error < 2.0**63 else 0
+    network.errors[network.age % WINDOW] = -octave if tainted else octave
+
+
+@kernel
+def _error(network: Network, age: int) -> float:
+    octave = network.errors[(network.age - age) % WINDOW]
+    return float(from_bits(abs(np.int64(octave)) + 63 << 23)) if octave else 0.0
 
 
 @kernel
 def _row_weight(network: Network, age: int) -> float:
-    error = np.float64(network.errors[(network.age - age) % WINDOW])
-    return weight_of(error) if error > 0 or network.tainted > _COMMON else 0.0
+    usable = network.errors[(network.age - age) % WINDOW] > 0 or network.tainted > _COMMON
+    return weight_of(_error(network, age)) if usable else 0.0
 
 
 @kernel
 def _badness(network: Network, age: int) -> float:
-    error = np.float64(network.errors[(network.age - age) % WINDOW])
-    return math.sqrt(min(abs(error), OUTLIER)) * weight_of(error)
+    error = _error(network, age)
+    return math.sqrt(min(error, OUTLIER)) * weight_of(error)
 
 
 @kernel
 def renew(
-    plan: nodes.Plan,
-    network: Network,
-    centres: Floats,
-    fit: Vector,
-    history: History,
-    context: Context,
+    plan: nodes.Plan, network: Network, memory: Floats, history: History, context: Context
 ) -> None:
     """Replace the network's terms and their fit."""
-    work = overlay(context.workspace, Work)
+    work, centres = overlay(context.workspace, Work), singles(memory, plan.centres)
     exact, standard = past(history), recent(history.standard, history.clock)
     for age in range(network.window + 32):
         rough = history.level + history.spread * standard[age]
         work.values[age] = exact[age] if age < EXACT else rough
-    _measure(network, history, work)
+    nodes.reframe(plan, network.nodes, centres, history.mean, 1 / history.deviation)
+    _measure(network, work)
     _propose(plan, network, centres, context, work)
     rows = _scan(plan, network, centres, context, work)
-    _select(plan, network, fit, work, rows, context.noise)
+    _select(plan, network, memory, work, rows, context.noise)
 
 
 @kernel
-def _measure(network: Network, history: History, work: Work) -> None:
-    """Find the level, the scale, and the variance of each order of differences."""
+def _measure(network: Network, work: Work) -> None:
+    """Find the variance of each order of differences."""
     variances, embedding, weights = network.nodes.variances, work.embedding, 1e-30
-    network.nodes.level, network.nodes.scale = history.mean, 1 / history.deviation
     for order in range(nodes.JOINT):
         variances[order] = 0.0
     for age in range(network.window):
         weight = _row_weight(network, age)
         weights += weight
-        nodes.embed(work.values[age:], embedding)
-        embedding[0, 0] -= history.mean
+        nodes.embed(network.nodes, work.values[age:], embedding)
         for order in range(nodes.JOINT):
             variances[order] += weight * embedding[order, 0] ** 2
     for order in range(nodes.JOINT):
-        variances[order] = variances[order] / weights + (1e-9 * history.deviation) ** 2
+        variances[order] = variances[order] / weights + 1e-18
 
 
 @kernel
 def _embed_row(plan: nodes.Plan, network: Network, context: Context, work: Work, age: int) -> float:
     """Embed the input of a past row, and return the step that followed it."""
-    nodes.embed(work.values[age + 1 :], work.embedding)
+    nodes.embed(network.nodes, work.values[age + 1 :], work.embedding)
     if network.nodes.drivers:
         nodes.join(plan, network.nodes, context.drivers, context.lines, age + 1, work.embedding)
-    return float(work.values[age] - work.values[age + 1])
+    return float((work.values[age] - work.values[age + 1]) * network.nodes.scale)
 
 
 @kernel
 def _propose(
-    plan: nodes.Plan, network: Network, centres: Floats, context: Context, work: Work
+    plan: nodes.Plan, network: Network, centres: Vector, context: Context, work: Work
 ) -> None:
     """List the candidates: the target, the linear terms, the live nodes, and new ones."""
     listed, count = work.row, 0
@@ -266,7 +309,7 @@ def _propose(
 
 @kernel
 def _scan(
-    plan: nodes.Plan, network: Network, centres: Floats, context: Context, work: Work
+    plan: nodes.Plan, network: Network, centres: Vector, context: Context, work: Work
 ) -> float:
     """Sum the window's rows, the older ones faded, and return how many they count as."""
     selection, row, candidates = work.selection, work.row, work.candidates
@@ -275,17 +318,15 @@ def _scan(
     for first in range(0, network.window, BATCH):
         for age in range(first, first + BATCH):
             weight = _row_weight(network, age) if age < network.window else 0.0
-            root, columns = (
-                math.sqrt(weight * fading),
-                selection.rows[(age - first) * nodes.TERMS :],
-            )
+            root = math.sqrt(weight * fading)
+            columns = selection.rows[(age - first) * nodes.TERMS :]
             rows, fading = rows + weight, fading * FORGETTING
             if weight:
                 change = _embed_row(plan, network, context, work, age)
                 nodes.evaluate(
                     plan, network.nodes, centres, work.embedding, nodes.EVERY_FAMILY, row
                 )
-                row[nodes.TARGET] = change * network.nodes.scale
+                row[nodes.TARGET] = change
             for i in range(selection.width):
                 columns[i] = root * row[np.uint64(candidates[i])]
         accumulate(selection)
@@ -294,16 +335,22 @@ def _scan(
 
 @kernel
 def _select(
-    plan: nodes.Plan, network: Network, fit: Vector, work: Work, rows: float, noise: float
+    plan: nodes.Plan, network: Network, memory: Floats, work: Work, rows: float, noise: float
 ) -> None:
     """Choose the terms, and start their fit. The nested sizes keep their relative losses."""
-    selection, n, square = work.selection, padded(plan.terms), network.nodes.scale**2
-    losses, relative, last = fit[regression.LOSS * n :], work.row, max(network.size - 1, 0)
+    selection, n, square = (
+        work.selection,
+        plan.adapted or padded(plan.terms),
+        network.nodes.scale**2,
+    )
+    fit, bundles = singles(memory, plan.fit), doubles(memory, plan.bundles)
+    losses, relative = fit[regression.LOSS * n :], work.row
+    last = max(inputs_of(plan, network.size) - 1, 0)
     least = math.inf
     for i in range(n):
         relative[i] = losses[min(i, last)] + 1e-30
         least = min(least, relative[i])
-    fit[:] = 0.0
+    fit[:], bundles[:] = 0.0, 0.0
     regression.begin(fit, n, 0.0)
     for i in range(n):
         losses[i] = min(min(relative[i] / least, _WORST_LOSS) * LOSS_MEMORY * noise * square, 1e30)
@@ -311,8 +358,13 @@ def _select(
     regularise(selection, max(_RIDGE * network.typical * square, _LEAST_RIDGE))
     selection.size = network.families = 0
     while selection.size < min(plan.terms, rows / _ROWS_A_TERM):
-        if not choose(selection, fit, n, 2 / rows):
+        if not choose(selection, 2 / rows):
             break
+        place = inputs_of(plan, selection.size) - 1
+        if place < unbundled(plan):
+            adopt(selection, fit, n)
+        else:
+            bundle(selection, bundles[(place - unbundled(plan)) * plan.terms :], fit, n, place)
     network.size = selection.size
     for i in range(network.size):
         term = network.terms[i] = work.candidates[selection.chosen[i]]

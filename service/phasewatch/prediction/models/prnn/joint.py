@@ -20,13 +20,13 @@ from phasewatch.kernels.arithmetic import clip, padded, uniform
 from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, Vector, entry_point, kernel
 from phasewatch.kernels.lanes import WIDTH, fma, load, splat_like, store
 from phasewatch.prediction.companions.lines import FARTHEST, drive
-from phasewatch.prediction.history import BLOCK, FRAME_BLOCKS, History, past
+from phasewatch.prediction.history import BLOCK, BLOCKS, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, Span, doubles, singles
 from phasewatch.prediction.models.prnn import pipeline
 from phasewatch.prediction.models.prnn.pipeline import LIMITS, Scaling, rescale
 
-MEASUREMENT_NOISE = 6.0  # times the running squared error
-PROCESS_NOISE = 2e-4
+MEASUREMENT_NOISE = 3.0  # times the running squared error
+PROCESS_NOISE = 4e-4
 FIRST_VARIANCE, MOST_VARIANCE = 2.0, 10.0  # of a weight
 _INPUT_WEIGHT, _FEEDBACK_WEIGHT, _READOUT_WEIGHT = 0.4, 0.2, 0.1  # the largest at the start
 _LARGEST_STEP = 1e4  # spreads
@@ -55,10 +55,10 @@ class State(Struct):
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     """The weights are the FIR stage's (a bias, the samples, the neurons) and then the network's."""
-    neurons = settings["neurons"]
-    n = padded(1 + settings["fir_taps"] + neurons) + pipeline.row_size(neurons, settings["taps"])
+    row, sensitivities = pipeline.sizes(settings)
+    n = padded(1 + settings["fir_taps"] + settings["neurons"]) + row
     arrays = {"weights": (REAL, n), "fit": (SINGLE, regression.fit_size(n))}
-    arrays["sensitivities"] = pipeline.sensitivities(settings)
+    arrays["sensitivities"] = SINGLE, sensitivities
     return Blueprint(arrays, LIMITS)
 
 
@@ -69,7 +69,7 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     first_neuron = 1 + plan.fir_taps
     network, n = padded(first_neuron + plan.neurons), weights.size
     values, scaling = past(history), state.scaling
-    rescaled = scaling.stale < FRAME_BLOCKS - 1  # or new units have yet to be measured
+    rescaled = scaling.stale < BLOCKS - 1  # or new units have yet to be measured
 
     if state.age == 0 or state.drivers != context.drivers.key:
         memory[:] = 0.0
@@ -115,7 +115,7 @@ def _rescale(state: State, history: History) -> None:
     rescale(scaling, history)
     if not scaling.stale and history.observed % BLOCK == 0:
         state.steady_level, state.steady_spread = scaling.level, scaling.spread
-    elif stale > scaling.stale == FRAME_BLOCKS - 2 and state.steady_spread:
+    elif stale > scaling.stale == BLOCKS - 2 and state.steady_spread:
         factor = 10.0 ** np.rint(math.log10(scaling.spread / state.steady_spread))
         level, spread = factor * state.steady_level, factor * state.steady_spread
         if abs(level - scaling.level) < spread and 0.5 < spread / scaling.spread < 2:
@@ -126,7 +126,7 @@ def _rescale(state: State, history: History) -> None:
 def _begin(plan: Plan, state: State, weights: Floats, fit: Vector) -> None:
     regression.begin(fit, weights.size, FIRST_VARIANCE)
     state.error = 1.0
-    first_neuron, fan_in = 1 + plan.fir_taps, plan.taps + 1 + plan.neurons
+    first_neuron, fan_in = 1 + plan.fir_taps, plan.taps + 1 + (plan.fed_back or plan.neurons)
     for i in range(plan.neurons * fan_in):
         reach = _INPUT_WEIGHT if i % fan_in <= plan.taps else _FEEDBACK_WEIGHT
         weights[padded(first_neuron + plan.neurons) + i] = reach * (2 * uniform(i) - 1)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from phasewatch.kernels.arithmetic import clip, uniform
-from phasewatch.kernels.compiling import REAL, Floats, Struct, array, entry_point
+from phasewatch.kernels.compiling import REAL, SINGLE, Floats, Struct, array, entry_point
 from phasewatch.prediction.history import History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, doubles, singles
 from phasewatch.prediction.models.prnn import pipeline
@@ -38,9 +38,8 @@ class State(Struct):
 
 def blueprint(settings: Mapping[str, Any]) -> Blueprint:
     """`forgetting` is the paper's λ, and `learning_rate` its η."""
-    weights = REAL, pipeline.row_size(settings["neurons"], settings["taps"])
-    arrays = {"weights": weights, "sensitivities": pipeline.sensitivities(settings)}
-    return Blueprint(arrays, LIMITS)
+    weights, sensitivities = pipeline.sizes(settings)
+    return Blueprint({"weights": (REAL, weights), "sensitivities": (SINGLE, sensitivities)}, LIMITS)
 
 
 @entry_point

@@ -5,6 +5,9 @@ filters". M modules of N neurons share one weight matrix. Module i reads p sampl
 bias, the first output of module i + 1, and its own other outputs from the step before; the last
 module feeds back all of its own. RTRL carries the derivative of every output with respect to every
 weight forward through time and through that nesting.
+
+With `fed_back`, only the first so many outputs are read again. The rest serve the FIR stage alone,
+which buys more neurons for the same number of weights.
 """
 
 import math
@@ -17,7 +20,6 @@ from numba.extending import register_jitable
 from phasewatch.kernels.arithmetic import padded
 from phasewatch.kernels.compiling import (
     REAL,
-    SINGLE,
     Floats,
     Struct,
     Vector,
@@ -26,7 +28,7 @@ from phasewatch.kernels.compiling import (
 )
 from phasewatch.kernels.lanes import WIDTH, fma, load, minimum, splat, splat_like, store
 from phasewatch.prediction.companions.lines import FARTHEST
-from phasewatch.prediction.history import BLOCK, BLOCKS, FRAME_BLOCKS, History, is_far_off
+from phasewatch.prediction.history import BLOCK, BLOCKS, History, is_far_off
 from phasewatch.prediction.models.contract import Span
 
 MOST_MODULES = 8
@@ -42,6 +44,7 @@ class Shape(Struct):
     neurons: int
     taps: int
     fir_taps: int
+    fed_back: int  # 0 for all
     weights: Span
     sensitivities: Span
 
@@ -54,15 +57,21 @@ class Pipeline(Struct):
 
 
 @register_jitable
-def row_size(neurons: int, taps: int) -> int:
+def row_size(neurons: int, taps: int, fed_back: int) -> int:
     """The slots for one value for each weight. A neuron's are its taps, bias, then feedback."""
-    return padded(neurons * (taps + 1 + neurons))
+    return padded(neurons * (taps + 1 + (fed_back or neurons)))
 
 
-def sensitivities(settings: Mapping[str, Any]) -> tuple[str, int]:
-    """A row for each neuron of each module."""
-    neurons = settings["neurons"]
-    return SINGLE, settings["modules"] * neurons * row_size(neurons, settings["taps"])
+def sizes(settings: Mapping[str, Any]) -> tuple[int, int]:
+    """Of the weights, and of the sensitivities: a row for each neuron that is run."""
+    neurons, fed_back = settings["neurons"], settings.get("fed_back", 0)
+    row = row_size(neurons, settings["taps"], fed_back)
+    return row, (neurons + (settings["modules"] - 1) * (fed_back or neurons)) * row
+
+
+@kernel
+def _first_row(plan: Shape, module: int) -> int:
+    return plan.neurons + (module - 1) * (plan.fed_back or plan.neurons) if module else 0
 
 
 @kernel
@@ -75,8 +84,9 @@ def advance(
     logistic: bool,
 ) -> None:
     """Run the modules, last to first. Empty `sensitivities` leave out RTRL, most of the work."""
-    neurons, taps = plan.neurons, plan.taps
-    fan_in, row = taps + 1 + neurons, row_size(neurons, taps) if sensitivities.size else 0
+    fed_back, taps = plan.fed_back or plan.neurons, plan.taps
+    fan_in = taps + 1 + fed_back
+    row = row_size(plan.neurons, taps, fed_back) if sensitivities.size else 0
     inputs, outputs = pipeline.inputs, pipeline.outputs
     feedback = workspace.view(np.float32)
     before = feedback[2 * WIDTH :]
@@ -84,14 +94,14 @@ def advance(
         for tap in range(taps):
             inputs[tap] = pipeline.samples[module, tap]
         inputs[taps] = 1.0
-        for neuron in range(neurons):
+        for neuron in range(fed_back):
             source = module + 1 if neuron == 0 and module + 1 < plan.modules else module
             inputs[taps + 1 + neuron] = outputs[source, neuron]
-            start = (source * neurons + neuron) * row
+            start = (_first_row(plan, source) + neuron) * row
             for i in range(0, row, WIDTH):
                 store(before, neuron * row + i, load(sensitivities, start + i))
 
-        for neuron in range(neurons):
+        for neuron in range(fed_back if module else plan.neurons):
             own = weights[neuron * fan_in :]
             activation = 0.0
             for i in range(fan_in):
@@ -100,10 +110,10 @@ def advance(
             slope = output * (1 - output) * (1 if logistic else 4)
             outputs[module, neuron] = output if logistic else 2 * output - 1
             if row:
-                for other in range(neurons):
+                for other in range(fed_back):
                     feedback[other] = -slope * own[taps + 1 + other]
-                after = sensitivities[(module * neurons + neuron) * row :]
-                _propagate(feedback, before, after, neurons, row)
+                after = sensitivities[(_first_row(plan, module) + neuron) * row :]
+                _propagate(feedback, before, after, fed_back, row)
                 direct = after[neuron * fan_in :]
                 for i in range(fan_in):
                     direct[i] += slope * inputs[i]
@@ -145,7 +155,7 @@ class Scaling(Struct):
     observed: int  # the history's count at the last call
 
 
-LIMITS = {"scaling.stale": FRAME_BLOCKS - 1}
+LIMITS = {"scaling.stale": BLOCKS - 1}
 
 
 @kernel
@@ -162,17 +172,17 @@ def rescale(scaling: Scaling, history: History) -> None:
         block = history.blocks[newest % BLOCKS]
         ratio = math.sqrt(block.squares / BLOCK) / scaling.spread
         changed = ratio > FARTHEST or 0 < ratio < 1 / _QUIETER
-        scaling.stale = FRAME_BLOCKS - 1 if changed else max(scaling.stale - 1, 0)
+        scaling.stale = BLOCKS - 1 if changed else max(scaling.stale - 1, 0)
         if scaling.stale:
             mean = squares = 0.0
-            fresh = max(FRAME_BLOCKS - 1 - scaling.stale, 1)  # the first may hold both units
+            fresh = max(BLOCKS - 1 - scaling.stale, 1)  # the first may hold both units
             for age in range(fresh):
                 mean += history.blocks[(newest - age) % BLOCKS].mean / fresh
             for age in range(fresh):
                 block = history.blocks[(newest - age) % BLOCKS]
                 squares += block.squares / BLOCK + (block.mean - mean) ** 2
             deviation = math.sqrt(squares / fresh) + 1e-45
-        if scaling.stale == FRAME_BLOCKS - 2:
+        if scaling.stale == BLOCKS - 2:
             scaling.level, scaling.spread = mean, deviation
     if abs(mean - scaling.level) > (_OFF if history.observed > _SETTLED else _OFF / 3) * deviation:
         scaling.level = mean
