@@ -136,11 +136,12 @@ def flood(port):
 
     async def count_replies(flooded):
         async for _ in flooded:
-            replies.append(None)
+            replies.append(time.monotonic())
 
+    # Sending goes on for longer than was meant, since the last frames wait for room.
     replies = []
     uvloop.run(send_without_pause())
-    return f"served, {len(replies) / LEAST_SECONDS:,.0f} a second"
+    return f"served, {len(replies) / (replies[-1] - replies[0]):,.0f} a second"
 
 
 def nothing(port):

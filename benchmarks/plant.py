@@ -1,93 +1,66 @@
-"""A plant's sensors by line protocol, each a session with everything on. Linux only.
+"""A plant's grown sensors by line protocol, from `kill -9` to their usual pace. Linux only.
 
-`python -m benchmarks.plant [SESSIONS [SECONDS]]`. Each session first gets a short past, which
-makes it and starts its models. Then each gets a row a second, in gzipped requests of 1,000 lines
-as Telegraf sends them. Every second one sensor jumps, and a webhook hears of its alarm.
+Each gets a row a second, in gzipped requests of 1,000 lines as Telegraf sends them, from the moment
+that the server is ready. Once all are watched and have settled, one sensor jumps every second, and
+a webhook hears of its alarm.
 """
 
+import argparse
 import gzip
-import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import cycle
+from itertools import count
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from scipy.signal import lfilter
 
+from benchmarks.fleet import LEVEL, MEMORY, Fleet
 from benchmarks.publishing import publish
 from tests.connectors.receivers import Receiver
 from tests.postgres import Postgres
 from tests.server import Server
+from tests.streaming import metric, wait_for
 
 REQUEST_LINES = 1_000
-PAST = 16
-"""Rows of every session. The sensors that jump get `LONG_PAST`, which alarms need."""
-LONG_PAST = 1_000
-LAST_ROWS = 2  # that follow the last jump, since a detector may wait to confirm it
+SETTLING_SECONDS = 20  # for the snapshots that fell due during the recovery
 
 
-class Plant:
-    def __init__(self, servers, sessions, seconds):
-        self.servers, self.seconds = servers, seconds
-        self.series = [f"loop,site=s{n % 10},unit=u{n % 97},tag=FIC{n:05}" for n in range(sessions)]
-        self.jumping = np.linspace(0, sessions - 1, seconds - LAST_ROWS).astype(int).tolist()
-        noise = np.random.default_rng(0).normal(size=(sessions, LONG_PAST + seconds))
-        self.values = 50 + lfilter([1], [1, -0.8], noise)
-        for second, sensor in enumerate(self.jumping):
-            self.values[sensor, LONG_PAST + second :] += 100
-        self.first_time = int(time.time()) - LONG_PAST
-        self.turns = cycle(servers)
+class Agents:
+    """They send to the replicas in turn, as a balancer would."""
 
-    def body(self, sensors, rows):
-        lines = (
-            f"{self.series[sensor]} pv={self.values[sensor, row]:.3f} {self.first_time + row}"
-            for sensor in sensors
-            for row in rows
-        )
-        return gzip.compress("\n".join(lines).encode(), 1)
+    def __init__(self, fleet, servers):
+        self.fleet, self.servers = fleet, servers
+        self.started, self.done = time.time(), threading.Event()
+        self.shifts = np.zeros(len(fleet.options))
+        self.jumps = {}
+        """When the first row of each tag's jump was due."""
+        self.requests = []
+        """When each was due, how long it took from then, and its status."""
 
-    def send(self, body):
-        """To the replicas in turn, as a balancer would."""
-        server = next(self.turns)
-        headers = {"content-encoding": "gzip"}
-        answer = server.http.post("/api/v2/write?precision=s", content=body, headers=headers)
-        assert answer.status_code == 204, answer.text
+    def send(self, first):
+        fleet, chance = self.fleet, np.random.default_rng(first + 1)
+        group = slice(first, first + REQUEST_LINES)
+        sensors, values = fleet.options[group], fleet.last_values[group]
+        ids, headers = [sensor.id for sensor in sensors], {"content-encoding": "gzip"}
+        for second in count():
+            due = self.started + second + first / len(fleet.options)
+            if self.done.wait(due - time.time()):
+                return
+            values = LEVEL + MEMORY * (values - LEVEL) + chance.normal(size=len(values))
+            shifts, times = self.shifts[group].copy(), fleet.last_times[group] + 1 + second
+            for place in np.flatnonzero(shifts):
+                self.jumps.setdefault(sensors[place].labels["tag"], due)
+            rows = zip(ids, (values + shifts).tolist(), times.astype(int).tolist(), strict=True)
+            body = gzip.compress("\n".join(map("%s pv=%.3f %d".__mod__, rows)).encode(), 1)
+            http = self.servers[(second + first // REQUEST_LINES) % len(self.servers)].http
+            answer = http.post("/api/v2/write?precision=s", content=body, headers=headers)
+            self.requests.append((due, time.time() - due, answer.status_code))
 
-    def groups(self):
-        sensors = range(len(self.series))
-        return [sensors[first : first + REQUEST_LINES] for first in sensors[::REQUEST_LINES]]
-
-    def give_past(self):
-        self.send(self.body(self.jumping, range(LONG_PAST - PAST)))
-        bodies = [self.body(group, range(LONG_PAST - PAST, LONG_PAST)) for group in self.groups()]
-        with ThreadPoolExecutor(len(self.servers)) as agents:
-            list(agents.map(self.send, bodies))
-
-    def run(self):
-        """Returns each request's delay from when it was due, and when each jump was due."""
-        groups = self.groups()
-        seconds = range(LONG_PAST, LONG_PAST + self.seconds)
-        bodies = [[self.body(group, [row]) for row in seconds] for group in groups]
-        started = time.time() + 0.1
-
-        def due(group, second):
-            return started + second + group / len(groups)
-
-        def agent(group):
-            for second, body in enumerate(bodies[group]):
-                time.sleep(max(0, due(group, second) - time.time()))
-                self.send(body)
-                delays.append(time.time() - due(group, second))
-
-        delays = []
-        with ThreadPoolExecutor(len(groups)) as agents:
-            list(agents.map(agent, range(len(groups))))
-        tags = (f"FIC{sensor:05}" for sensor in self.jumping)
-        jumps = (due(sensor // REQUEST_LINES, s) for s, sensor in enumerate(self.jumping))
-        return delays, dict(zip(tags, jumps, strict=True))
+    def delays(self, since, until):
+        return [delay for due, delay, _ in self.requests if since <= due < until]
 
 
 def usage(processes):
@@ -105,57 +78,65 @@ def alarm_delays(receiver, jumps):
     return list(heard.values())
 
 
-def measure(name, replicas, sessions, seconds):
+def measure(sessions, seconds, replicas):
     with ExitStack() as stack:
-        folder = stack.enter_context(TemporaryDirectory())
-        receiver = stack.enter_context(Receiver())
-        settings = {"webhook": receiver.url, "log_level": "warning", "silence": 3600}
-        settings["max_sessions"] = max(sessions, 10_000)
-        settings["idle"] = 3600  # or the first sessions would leave memory before the last are made
+        folder, receiver = (
+            stack.enter_context(TemporaryDirectory()),
+            stack.enter_context(Receiver()),
+        )
+        settings = {"webhook": receiver.url, "log_level": "warning", "max_series": 0}
         if replicas > 1:
-            postgres = stack.enter_context(Postgres())
-            settings["store"] = postgres.url
-        servers = [stack.enter_context(Server(folder, **settings)) for _ in range(replicas)]
-        plant = Plant(servers, sessions, seconds)
-        plant.give_past()
-        own = [psutil.Process(server.process.pid) for server in servers]
+            settings["store"] = (postgres := stack.enter_context(Postgres())).url
+        servers = [Server(folder, **settings) for _ in range(replicas)]
+        (fleet := Fleet(sessions)).store(servers[0].settings["store"])
 
         def everything():
             main = [psutil.Process(postgres.pid)] if replicas > 1 else []
             return own + main + [child for each in main for child in each.children()]
 
-        before, started = usage(everything()), time.monotonic()
-        delays, jumps = plant.run()
-        cpu, written = usage(everything()) - before
-        elapsed = time.monotonic() - started
+        def all_watched():
+            return sum(metric(each, "phasewatch_sessions_loaded") for each in servers) == sessions
+
+        started = time.time()
+        own = [psutil.Process(stack.enter_context(server).process.pid) for server in servers]
+        agents, groups = Agents(fleet, servers), range(0, sessions, REQUEST_LINES)
+        threads = stack.enter_context(ThreadPoolExecutor(len(groups)))
+        stack.callback(agents.done.set)
+        sending = threads.map(agents.send, groups)
+        wait_for(all_watched, 600)
+        watched = time.time()
+        yield "After `kill -9`, all watched again within", "60 s", f"{watched - started:.0f} s"
+        time.sleep(SETTLING_SECONDS)
+        yield "Slowest request meanwhile", "", f"{max(agents.delays(0, watched)):.1f} s"
+
+        before, began = usage(everything()), time.time()
+        for sensor in np.linspace(0, sessions - 1, seconds).astype(int):
+            agents.shifts[sensor] = 100
+            time.sleep(1)
+        (cpu, written), ended = usage(everything()) - before, time.time()
         memory = sum(process.memory_info().rss for process in own)
-        time.sleep(2)
-        heard = alarm_delays(receiver, jumps)
-    return (
-        f"{sessions:,} on {name}",
-        f"{cpu / elapsed:.2f}",
-        f"{memory / 1e9:.1f} GB",
-        f"{written / sessions / seconds:.0f}",
-        f"{np.percentile(delays, 99):.2f} s",
-        f"{len(heard)} of {len(jumps)}, within {max(heard, default=np.nan):.2f} s",
-    )
+        time.sleep(4)
+        agents.done.set()
+        list(sending)
+        heard = alarm_delays(receiver, agents.jumps)
+    yield "Requests refused", 0, sum(status != 204 for _, _, status in agents.requests)
+    yield "Cores", 0.5, f"{cpu / (ended - began):.2f}"
+    yield "Memory", "3 GB", f"{memory / 1e9:.1f} GB"
+    yield "Bytes written a sample", "", f"{written / sessions / (ended - began):,.0f}"
+    yield "99% stored within", "", f"{np.percentile(agents.delays(began, ended), 99):.2f} s"
+    within = f"{len(heard)} of {seconds}, within {max(heard, default=np.nan):.2f} s"
+    yield "Jumps heard at the webhook", "", within
 
 
-def main(sessions=10_000, seconds=10):
-    stores = {"SQLite": 1, "two replicas and PostgreSQL": 2}
-    publish(
-        "plant",
-        (
-            "Sessions at 1 Hz",
-            "Cores",
-            "Memory",
-            "Bytes written a sample",
-            "99% stored within",
-            "Alarms at the webhook",
-        ),
-        (measure(name, replicas, sessions, seconds) for name, replicas in stores.items()),
-    )
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sessions", type=int, default=10_000)
+    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--replicas", type=int, default=1, help="Several share a PostgreSQL.")
+    given = parser.parse_args()
+    headings = f"{given.sessions:,} sessions at 1 Hz", "Target", "Measured"
+    publish("plant", headings, measure(given.sessions, given.seconds, given.replicas))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

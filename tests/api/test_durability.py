@@ -183,7 +183,7 @@ def test_damage_is_confined_and_what_can_be_read_carries_on(tmp_path):
     damage = {
         "snapshot": "UPDATE snapshots SET state = substr(state, 9) WHERE key = 1",
         "progress": "UPDATE summaries SET progress = '{' WHERE key = 2",
-        "log": "DELETE FROM segments WHERE key = 3 AND start <= 1000 AND stop > 1000",
+        "log": "DELETE FROM segments WHERE key = 3 AND start <= 2050 AND stop > 2050",
         "options": "UPDATE sessions SET options = '{' WHERE key = 4",
     }
     values = ar(3000)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 
 from benchmarks.signals import henon
 from phasewatch import Predictor
@@ -217,3 +218,31 @@ def test_deleting_a_session_closes_its_sockets(server):
             assert receive(socket)["code"] == "not_found"
     with server.connect("doomed/stream") as socket:
         assert receive(socket)["index"] == 0
+
+
+def test_frames_that_arrive_together_are_each_answered_in_their_own_form(server):
+    values = np.sin(np.arange(150.0))
+    sent = [
+        [value.tobytes(), json.dumps(value), json.dumps({"index": row, "values": [value]})][row % 3]
+        for row, value in enumerate(values)
+    ]
+    sent[70:70] = ["nonsense", json.dumps({"index": 99, "values": [0]}), "[]"]
+    with server.connect("together/stream") as socket:
+        socket.recv()
+        for frame in sent:
+            socket.protocol.send_frame(
+                Frame(Opcode.BINARY, frame)
+                if isinstance(frame, bytes)
+                else Frame(Opcode.TEXT, frame.encode())
+            )
+        socket.socket.sendall(b"".join(socket.protocol.data_to_send()))
+        answers = []
+        while len(answers) < len(sent):
+            if isinstance(answer := socket.recv(), bytes):
+                index, _, following = struct.unpack_from("<QQd", answer)
+                answers.append({"index": index, "next": [following]})
+            elif (answer := json.loads(answer))["type"] in ("predictions", "error"):
+                answers.append(answer)
+    assert [answers.pop(70).get("code") for _ in range(3)] == ["invalid", "gap", None]
+    assert [answer["index"] for answer in answers] == list(range(150))
+    assert [answer["next"][0] for answer in answers] == Predictor().run(values).next.tolist()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.signals import ar
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import export
+from phasewatch.sessions import export, feed
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
 from phasewatch.store import commits, listing, replicas
@@ -57,7 +57,7 @@ async def wait_out(hub, id="s"):
     await hub.upkeep.wake()
     if live := hub.cache.held(id):
         live.session.order.stirred = live.session.order.intake.arrived = 0
-        await live.stop_waiting()
+        await feed.stop_waiting(live)
         await live.judged(live.session.count)
     await hub.writer.flush()
 

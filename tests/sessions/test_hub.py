@@ -298,6 +298,9 @@ class SlowReader:
     def __init__(self):
         self.inbox, self.reading, self.seen = asyncio.Queue(), asyncio.Event(), []
 
+    def waiting(self):
+        return 0
+
     async def greet(self, *_):
         pass
 
@@ -340,6 +343,7 @@ def test_a_session_carries_on_quietly_under_a_new_version(tmp_path, monkeypatch,
     values[-200:] = values[-200]
 
     def upgrade():
+        monkeypatch.setattr(monitor, "_source", lambda: b"later")
         if changed == "member":
             members = layout_of(MODELS["auto"]()).members
             for name, part in list(members.items())[1::2]:

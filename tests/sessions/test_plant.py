@@ -10,12 +10,13 @@ from sqlalchemy import func, select
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
+from phasewatch.pool import usable_cpus
 from phasewatch.refusal import Refusal
-from phasewatch.sessions import cache, ingest, reorder
+from phasewatch.sessions import cache, ingest, reorder, upkeep
 from phasewatch.sessions.ingest import Batch, Outcome
 from phasewatch.sessions.session import Session
 from phasewatch.store import claims, replicas, tables
-from phasewatch.store.options import SessionFilter, SessionOptions
+from phasewatch.store.options import Amendment, SessionFilter, SessionOptions
 from tests.sessions.hubs import (
     alarms_in,
     frame,
@@ -89,7 +90,7 @@ def test_a_write_may_leave_out_the_inputs(tmp_path):
 
 def test_a_hand_over_within_a_long_write_doubles_no_row(tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "FRAME_SAMPLES", 100)
-    monkeypatch.setattr("phasewatch.sessions.live.FRAME_SAMPLES", 100)
+    monkeypatch.setattr("phasewatch.sessions.feed.FRAME_SAMPLES", 100)
     values = ar(1000)[:, None]
 
     async def scenario():
@@ -241,6 +242,115 @@ def test_rows_are_not_held_up_by_the_replay_of_a_fleet(tmp_path, monkeypatch):
 
     expected = Predictor(channels=["x"]).run(values[:, None], times=np.arange(630.0))
     np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
+
+
+async def fleet(folder, monkeypatch, values, **limits):
+    """A hub with sessions "a" and "b", which have 100 rows and defer the next for long."""
+    monkeypatch.setattr(ingest, "TURNS_A_SECOND", 1e-6)
+    monkeypatch.setattr(ingest, "LONGEST_DEFERRAL", 1e6)
+    hub = open_hub(folder, silence=1e6, **limits)
+    await hub.write([batch(id, range(99), x=values[:99]) for id in "ab"])
+    await send_rows(hub, values, 99, 100)
+    return hub
+
+
+async def send_rows(hub, values, start, stop):
+    for row in range(start, stop):
+        outcomes = await hub.write([batch(id, [row], x=[values[row]]) for id in "ab"])
+        assert outcomes == [Outcome(1)] * 2
+
+
+@pytest.mark.parametrize("then", ["read", "kill", "eviction", "outage", "post", "deletion"])
+def test_deferred_rows_are_on_disk_and_give_the_same_predictions(tmp_path, monkeypatch, then):
+    values = np.sin(np.arange(120.0))
+
+    async def away(*_):
+        raise Refusal("store_unavailable", "away")
+
+    async def scenario():
+        hub = await fleet(tmp_path, monkeypatch, values)
+        await send_rows(hub, values, 100, 110)
+        assert hub.cache.held("a").session.count == 100
+        if then == "read":
+            assert len(await kept(hub, "a")) == 110
+        elif then == "kill":
+            await hub.database.write(replicas.fence, hub.peers.me, None)
+            hub = open_hub(tmp_path)
+        elif then == "eviction":
+            await hub.cache.release([hub.cache.held("a")])
+        elif then == "outage":
+            with monkeypatch.context() as patch, pytest.raises(Refusal):
+                patch.setattr(hub.database, "write", away)
+                await send_rows(hub, values, 110, 111)
+            await hub.writer.flush()
+        elif then == "post":
+            await post(hub, "a", values[[110]], [110])
+        else:
+            await open_hub(tmp_path).delete("b")
+        await hub.write([batch(id, [110], x=values[[110]]) for id in "ab"])
+        await send_rows(hub, values, 111, 120)
+        assert len(await kept(hub, "b")) == (10 if then == "deletion" else 120)
+        return await kept(hub, "a")
+
+    expected = Predictor(channels=["x"]).run(values[:, None], times=np.arange(120.0))
+    np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
+
+
+@pytest.mark.parametrize("value", [9, np.nan, 1.2])
+def test_a_row_that_is_unusual_or_beyond_a_limit_is_not_deferred(tmp_path, monkeypatch, value):
+    values = np.append(np.sin(np.arange(140.0)), value)
+
+    async def scenario():
+        hub = await fleet(tmp_path, monkeypatch, values)
+        await hub.amend("a", Amendment(monitor={"limits": {"x": (None, 1.1)}}))
+        await send_rows(hub, values, 100, 140)
+        assert hub.cache.held("a").session.count < 140
+        await send_rows(hub, values, 140, 141)
+        assert hub.cache.held("a").session.durable == 141
+
+    run(scenario())
+
+
+def test_deferred_rows_are_watched_though_no_more_come(tmp_path, monkeypatch):
+    values = np.sin(np.arange(101.0))
+
+    async def scenario():
+        hub = await fleet(tmp_path, monkeypatch, values)
+        monkeypatch.setattr(ingest, "LONGEST_DEFERRAL", 0.1)
+        live = hub.cache.held("a")
+        live.session.order.intake.pause = 0.01
+        await send_rows(hub, values, 100, 101)
+        await until(lambda: live.session.count == 101)
+
+    run(scenario())
+
+
+def test_snapshots_bound_what_a_fleet_has_to_replay(tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "REPLAYED_SAMPLES", 1500 / usable_cpus())
+
+    async def scenario():
+        hub = open_hub(tmp_path)
+        await hub.write([batch(f"{n}", range(n), x=ar(n)) for n in (600, 900, 700)])
+        await hub.upkeep.bound_replay()
+        await hub.writer.flush()
+        return await hub.database.read(lambda c: c.scalars(select(tables.snapshots.c.at)).all())
+
+    assert run(scenario()) == [900]
+
+
+def test_a_dead_processs_live_sessions_are_loaded_before_their_next_rows(tmp_path):
+    async def scenario():
+        killed, hub = open_hub(tmp_path), open_hub(tmp_path)
+        await produce(killed, "upload")
+        await post(killed, "upload", ar(100))
+        (await trickle(killed, "live"))[0].checkpoint()
+        await killed.writer.flush()
+        await killed.database.write(replicas.fence, killed.peers.me, None)
+        await hub.upkeep.recover()
+        await hub.upkeep.wake()
+        return list(hub.cache.live)
+
+    assert run(scenario()) == ["live"]
 
 
 async def trickle(hub, id):

@@ -1,13 +1,12 @@
 """What the two sockets share: opening, sending, and closing with a reason."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from starlette.types import Message
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket
 
 from phasewatch import metrics
 from phasewatch.api import frames
@@ -26,6 +25,7 @@ CLOSE_CODES: dict[Code, int] = {
     "superseded": 4409,
 }
 REFUSED = 4400
+_GONE = OSError, RuntimeError  # the latter if uvicorn closed it first
 
 
 class Address(BaseModel):
@@ -43,7 +43,8 @@ Shape = TypeVar("Shape", bound=Address)
 class Socket:
     def __init__(self, websocket: WebSocket) -> None:
         self._websocket = websocket
-        self.receive = websocket.receive
+        self._peer = peer = websocket.state.peer
+        self.receive, self.waiting = peer.receive, peer.waiting
         self.open = True
         self.greeted = False
 
@@ -64,14 +65,20 @@ class Socket:
         self.greeted = True
         await self.send(ready)
 
-    def send(self, frame: str | bytes) -> Awaitable[None]:
+    async def send(self, frame: str | bytes) -> None:
         """Send, unless the peer has gone: the frames that it left behind still count."""
-        kind = "text" if type(frame) is str else "bytes"
-        return self._send({"type": "websocket.send", kind: frame})
+        try:
+            if self.open:
+                await self._peer.send(_message(frame))
+        except _GONE:
+            self.open = False
 
-    async def send_all(self, texts: list[str]) -> None:
-        for text in texts:
-            await self.send(text)
+    async def send_all(self, frames: Iterable[str | bytes]) -> None:
+        try:
+            if self.open:
+                await self._peer.send_together(map(_message, frames))
+        except _GONE:
+            self.open = False
 
     async def close(self, reason: Refusal) -> None:
         """After `ready`, error frames answer the client's frames, so the close says why."""
@@ -79,15 +86,14 @@ class Socket:
             await self.send(frames.error(reason))
         code = CLOSE_CODES.get(reason.code, REFUSED)
         short = reason.message.encode()[:123].decode(errors="ignore")
-        await self._send({"type": "websocket.close", "code": code, "reason": short})
+        with suppress(*_GONE):
+            if self.open:
+                await self._peer.send({"type": "websocket.close", "code": code, "reason": short})
         self.open = False
 
-    async def _send(self, message: Message) -> None:
-        if self.open:
-            try:
-                await self._websocket.send(message)
-            except (WebSocketDisconnect, RuntimeError):  # the latter if uvicorn closed it first
-                self.open = False
+
+def _message(frame: str | bytes) -> dict[str, Any]:
+    return {"type": "websocket.send", "text" if type(frame) is str else "bytes": frame}
 
 
 @asynccontextmanager

@@ -5,12 +5,15 @@ So a rare snapshot and the rows after it restore one exactly.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, pairwise
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, INCIDENT_KINDS, Alarm
+from phasewatch.kernels.cache import source_digest
 from phasewatch.monitor.options import Setup
 from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.watch import Rows, Watch
@@ -65,6 +68,7 @@ class Past(NamedTuple):
 
 class Monitor:
     def __init__(self, setup: Setup, predictor: Predictor | None = None) -> None:
+        """With a predictor it is for `restore`, which adds the watch and the windows."""
         self.setup = setup
         self.count = 0
         self.predictor = predictor or _new_predictor(setup)
@@ -76,8 +80,9 @@ class Monitor:
         self._drifts: list[Alarm] = []  # open, while there are no windows to hold them
         self._past: Past | None = None  # what it was restored from, until `resume` or a row
         if options := setup.monitor:
-            self.windows, self.watch = Windows(options, setup, Progress(), 0), Watch(setup)
             self.predictor.clock.zone = options.zone or self.predictor.clock.zone
+        if options and not predictor:
+            self.windows, self.watch = Windows(options, setup, Progress(), 0), Watch(setup)
 
     @property
     def open(self) -> list[Alarm]:
@@ -208,6 +213,7 @@ class Monitor:
         """The predictor and the watch. `windows.progress` is stored apart, and more often."""
         self._catch_up()
         sections = self.watch.to_sections() if self.watch else {}
+        sections["source"] = Section(1, _source())
         sections["count"] = Section(1, self.count.to_bytes(8, "little"))
         sections["predictor"] = Section(1, self.predictor.to_bytes())
         return pack(_MAGIC, _FORMAT, sections)
@@ -227,6 +233,8 @@ class Monitor:
         monitor.count, earlier = at, past.between(past.start, at)
         if at:
             monitor.watch = Watch.from_sections(setup, sections, at, earlier.watched())
+        elif setup.monitor:
+            monitor.watch = Watch(setup)
         for values, times in past.between(at, past.stop).runs():
             monitor.learn(values, times)
         monitor.alarms()
@@ -302,6 +310,19 @@ def _check_reference(setup: Setup, past: Past) -> None:
         is_held = not isinstance(start, int) or start >= past.start
     if not is_held:
         raise ValueError(f"a reference must begin at row {past.start:,} or later")
+
+
+def is_current(snapshot: bytes) -> bool:
+    """Whether it is whole and was written by this very code, so that it needs no earlier rows."""
+    try:
+        return unpack(_MAGIC, _FORMAT, snapshot).get("source") == Section(1, _source())
+    except ValueError:
+        return False
+
+
+@cache
+def _source() -> bytes:
+    return source_digest(Path(__file__))
 
 
 def split_snapshot(snapshot: bytes) -> tuple[bytes, bytes]:

@@ -44,7 +44,9 @@ class SessionCache:
         self, database: Database, peers: Peers, writer: Writer, resources: Resources
     ) -> None:
         self.live: dict[str, LiveSession] = {}
-        self._gates: dict[str, _Gate] = {}
+        self.deferred = resources.deferred
+        """Those of live sessions, and of the parked ones that this process is yet to load."""
+        self.gates: dict[str, _Gate] = {}
         self._database, self._peers, self._writer = database, peers, writer
         self._resources, self._limits = resources, resources.limits
         self.on_waiting: Callable[[LiveSession], None] = lambda _: None
@@ -57,7 +59,7 @@ class SessionCache:
     @asynccontextmanager
     async def gate(self, id: str) -> AsyncIterator[None]:
         """Held by whoever is changing who owns or feeds a session."""
-        gate = self._gates.setdefault(id, _Gate())
+        gate = self.gates.setdefault(id, _Gate())
         gate.callers += 1
         try:
             async with gate:
@@ -65,10 +67,7 @@ class SessionCache:
         finally:
             gate.callers -= 1
             if not gate.callers:
-                del self._gates[id]
-
-    def is_gated(self, id: str) -> bool:
-        return id in self._gates
+                del self.gates[id]
 
     @asynccontextmanager
     async def gated(self, ids: Iterable[str]) -> AsyncIterator[None]:
@@ -103,6 +102,7 @@ class SessionCache:
         """Load those that no other process holds. The caller holds their gates."""
         leaving = [live for c in wishes if (live := self.live.get(c.id)) and live.ending]
         await self._see_off(leaving)
+        await self._unpark([claim.id for claim in wishes])
         found: dict[str, Held] = {}
         for claim in wishes:
             if live := self.held(claim.id):
@@ -113,8 +113,7 @@ class SessionCache:
             if results is None:
                 self._peers.fenced(me)
                 continue
-            for claim, result in zip(absent, results, strict=True):
-                outcome = await self._load(result) if isinstance(result, Claimed) else result
+            for claim, outcome in zip(absent, await self._load(results), strict=True):
                 if self._peers.me == me:
                     found[claim.id] = outcome
                 elif isinstance(outcome, LiveSession):
@@ -129,6 +128,7 @@ class SessionCache:
         """Give a session to the process that asks, with all that was answered here on disk."""
         claim = Claim.model_validate(body[0])
         async with self.gate(claim.id):
+            await self._unpark([claim.id])
             if live := self.held(claim.id):
                 claim.check(live.session.standing)
                 live.leave(superseded(claim.id), successor)
@@ -149,6 +149,8 @@ class SessionCache:
         for id, key in ids_and_keys:
             if (live := self.live.get(id)) and live.key == key:
                 self._drop(live, deleted(id))
+            if (parked := self.deferred.get(id)) and parked.key == key:
+                self.deferred.pop(id).abandon()
 
     async def forget_deleted(self) -> None:
         """Look now for what other processes have deleted, and not at the next poll."""
@@ -163,12 +165,14 @@ class SessionCache:
             ):
                 logger.error("samples were not stored", extra={"session": id, "samples": lost})
             self._drop(live, superseded(id))
+        while self.deferred:
+            self.deferred.popitem()[1].abandon()
 
     async def tidy(self) -> None:
         """Checkpoint the sessions whose rows have paused, and let go of the unused ones."""
         now, moment, idle = time.time(), time.monotonic(), self._limits.idle
         unused = []
-        for live in list(self.live.values()):
+        for live in [live for live in self.live.values() if not live.deferred]:
             if live.state is State.CLOSED:
                 self._drop(live)
             elif live.session.order.holds or live.session.has_backfill:
@@ -185,7 +189,7 @@ class SessionCache:
         await self.release(unused[:LEAVING_AT_ONCE])
         if self._freed >= WORTH_RETURNING or (self._freed and not self.live):
             self._freed = 0
-            await self._resources.predicting.run(give_back)
+            await self._resources.restoring.run(give_back)
 
     async def make_room(self, id: str, size: int) -> None:
         """Count `size` bytes for a session, once the least recently used have left room."""
@@ -205,21 +209,39 @@ class SessionCache:
         self._count(id, size)
 
     def _unattended(self, live: LiveSession) -> bool:
-        return not live.producer and live.session.options.id not in self._gates
+        return not live.producer and live.session.options.id not in self.gates
 
-    async def _load(self, claimed: Claimed) -> LiveSession | Refusal:
-        key, saved = claimed
-        id = saved.options.id
-        try:
-            await self.make_room(id, size_of(saved.options))
-            with reading_state_of(id):
-                session = await self._resources.predicting.run(Session, saved, time.time())
-        except Refusal as refusal:
-            self._count(id, 0)
-            return refusal
-        self.live[id] = live = LiveSession(key, session, self._resources)
+    async def _unpark(self, ids: Sequence[str]) -> None:
+        """Leave all that these gated sessions were sent in the journal, and send them no more."""
+        parked = [id for id in ids if id in self.deferred and id not in self.live]
+        if any(self.deferred[id].entry() for id in parked):
+            await self._writer.flush()
+        for id in parked:
+            self.deferred.pop(id, None)
+
+    async def _load(self, results: Sequence[Claimed | Refusal | Elsewhere]) -> list[Held]:
+        """Room is made for one at a time, and they are restored on all processors."""
+        making_room = asyncio.Lock()
+
+        async def load(claimed: Claimed | Refusal | Elsewhere) -> Held:
+            if not isinstance(claimed, Claimed):
+                return claimed
+            key, saved = claimed
+            id = saved.options.id
+            try:
+                async with making_room:
+                    await self.make_room(id, size_of(saved.options))
+                with reading_state_of(id):
+                    session = await self._resources.restoring.run(Session, saved, time.time())
+            except Refusal as refusal:
+                self._count(id, 0)
+                return refusal
+            self.live[id] = live = LiveSession(key, session, self._resources)
+            return live
+
+        held = await asyncio.gather(*map(load, results))
         metrics.LOADED.set(len(self.live))
-        return live
+        return held
 
     async def _see_off(self, lives: Sequence[LiveSession]) -> None:
         while leaving := [live for live in lives if live.state is State.LEAVING]:

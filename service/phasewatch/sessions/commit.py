@@ -11,6 +11,7 @@ from phasewatch import metrics
 from phasewatch.alarms.drift import Drift
 from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.cluster import Peers
+from phasewatch.sessions.deferred import Deferred
 from phasewatch.sessions.live import LiveSession, State
 from phasewatch.sessions.schedule import Changes
 from phasewatch.store import claims, commits, replicas
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
 # A commit writes a few pages however little it holds, so a crowd of slow sensors waits longer.
-CROWD, CROWDED_SECONDS = 50, 0.4
+CROWD, CROWDED_SECONDS = 10, 0.4
 # Work that can wait is left to later commits beyond these, so that none takes long.
 MOST_CHECKPOINTS, MOST_SNAPSHOTS = 200, 8
 
@@ -47,6 +48,7 @@ class Writer:
         """Set from a failed commit until one succeeds."""
         self._database, self._peers, self._limits = database, peers, limits
         self._changed: set[LiveSession] = set()
+        self._deferred: set[Deferred] = set()
         self._committed = 0.0
         self._lock = asyncio.Lock()
         self._waiting: asyncio.Task[None] | None = None
@@ -55,10 +57,14 @@ class Writer:
     def mark(self, live: LiveSession) -> None:
         self._changed.add(live)
 
+    def defer(self, rows: Deferred) -> None:
+        self._deferred.add(rows)
+
     async def tick(self) -> None:
         """The commit that nobody waits for, every `COMMIT_SECONDS`."""
         early = time.monotonic() - self._committed < CROWDED_SECONDS
-        if (self._changed or self.failure) and not (early and len(self._changed) > CROWD):
+        changed = len(self._changed) + len(self._deferred)
+        if (changed or self.failure) and not (early and changed > CROWD):
             await self.flush()
 
     async def flush(self) -> None:
@@ -66,19 +72,25 @@ class Writer:
         self._waiting = self._waiting or asyncio.create_task(self._flush())
         await asyncio.shield(self._waiting)
 
-    async def park(self, offers: Mapping[str, tuple[Sequence[str], Rows]]) -> set[str]:
-        """Commit rows for those of these gated sessions that are slow to load. Returns which."""
+    async def park(self, offers: Mapping[str, tuple[Sequence[str], Rows]]) -> dict[str, Deferred]:
+        """Commit rows for those of these gated sessions that are slow to load.
+
+        Returns where each of those can put its next rows.
+        """
         me = await self._peers.enrolled()
         async with self._lock:  # so that the journal is written in the order of its positions
             position = self._peers.journal_position(len(offers))
-            return await self._database.write(claims.park, me, position, offers, self._limits)
+            parked = await self._database.write(claims.park, me, position, offers, self._limits)
+        if self._peers.me != me:
+            return {}
+        return {id: Deferred(*place) for id, place in parked.items()}
 
     async def _flush(self) -> None:
         async with self._lock:
             self._waiting = None
             batch, self._changed = list(self._changed), set()
             try:
-                if batch:
+                if batch or self._deferred:
                     self._committed = time.monotonic()
                     await self._commit(batch)
                 if self.failure:
@@ -110,6 +122,8 @@ class Writer:
         except Refusal:
             raise
         except Exception as error:
+            if not batch:
+                raise
             if len(batch) == 1:
                 batch[0].close(_unsaveable(batch[0].session.options.id, error))
                 return
@@ -120,19 +134,30 @@ class Writer:
 
     async def _append(self, batch: list[LiveSession]) -> None:
         if (owner := self._peers.me) is None:  # it was fenced, which ended these sessions
-            return
+            return self._deferred.clear()
         changes = await self._collect(batch)
         entries = [entry for each in changes.values() for entry in each.entries]
         checkpoints = [each.checkpoint for each in changes.values() if each.checkpoint]
+        # Only now, so that none holds rows from before its session's changes.
+        deferred = {each: entry for each in self._deferred if (entry := each.entry())}
+        self._deferred = set()
+        entries += deferred.values()
         outcome = commits.Outcome({}, set())
         if entries or checkpoints:
             commit = Commit(owner, self._peers.journal_position(len(entries)), entries, checkpoints)
-            with metrics.COMMITS.time():
-                written = await self._database.write(commits.append, commit, self._limits)
+            try:
+                with metrics.COMMITS.time():
+                    written = await self._database.write(commits.append, commit, self._limits)
+            except BaseException:
+                self._deferred.update(deferred)
+                raise
             if written is None:
                 return self._peers.fenced(owner)
             outcome = written
             self._recover()
+        for each, entry in deferred.items():
+            if each.key not in outcome.gone:
+                each.confirm(entry)
         now, samples = time.time(), 0
         for live, change in changes.items():
             session = live.session

@@ -16,6 +16,7 @@ from phasewatch.nature.results import Nature
 from phasewatch.pool import usable_cpus
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, reading_state_of, superseded
+from phasewatch.sessions import feed
 from phasewatch.sessions.amend import Amender
 from phasewatch.sessions.cache import LEAVING_AT_ONCE, SessionCache
 from phasewatch.sessions.cluster import POLL_SECONDS, Gone, Peers
@@ -49,7 +50,8 @@ class Hub:
         self.peers = Peers(database, limits.lease)
         self.writer = Writer(database, self.peers, limits)
         predicting = Threads("predict", usable_cpus(), niceness=2)
-        self._resources = Resources(database, self.writer, predicting, WindowPool(), limits)
+        threads = predicting, Threads("restore", usable_cpus(), niceness=4), WindowPool()
+        self._resources = Resources(database, self.writer, *threads, limits, {})
         self.cache = SessionCache(database, self.peers, self.writer, self._resources)
         self.amender = Amender(self.cache, self.writer)
         self.ingest = Ingest(database, self.cache, self.writer, self.peers, self.amender, limits)
@@ -90,6 +92,7 @@ class Hub:
             if self.writer.failure:
                 await self.writer.flush()
             live = await self.cache.own(claim)
+            await feed.stop_waiting(live, everything=True)
             return live, await live.attach(claim.producer)
 
     async def post(self, id: str, parse: Parser) -> Posted:
@@ -180,6 +183,7 @@ class Hub:
         deadline = time.perf_counter() + REVIEW_SECONDS
         for live in sorted(lives, key=lambda live: live.session.reported - live.session.count):
             if time.perf_counter() < deadline and not live.busy:
+                live.catch_up()
                 live.session.review()
         recent = {row.key: known for row in rows if (known := self.recent(row.id, TRACE_ROWS))}
         return await self.database.read(listing.describe_all, rows, recent, trace), more, total
@@ -236,6 +240,7 @@ class Hub:
             async with asyncio.timeout_at(deadline):
                 await self.peers.resign()
         self._resources.predicting.close()
+        self._resources.restoring.close()
         self._resources.windows.close()
 
 

@@ -6,16 +6,18 @@ import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from phasewatch.refusal import Refusal, invalid, superseded
+from phasewatch.sessions import feed
 from phasewatch.sessions.amend import Amender
 from phasewatch.sessions.cache import SessionCache, size_of
 from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.commit import Writer
+from phasewatch.sessions.deferred import Deferred
 from phasewatch.sessions.live import FRAME_SAMPLES, LiveSession
 from phasewatch.sessions.session import Frame, unseen
 from phasewatch.signals.samples import Floats
@@ -30,6 +32,8 @@ from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100
 PARKED_FROM, PARKED_AT_ONCE = 8, 1_000  # sessions of one request that are not in memory
+# Rows are deferred so that about this many sessions a second take theirs, but for no longer.
+TURNS_A_SECOND, LONGEST_DEFERRAL = 1_000, 8.0
 
 Parser = Callable[[SessionOptions], Frame]
 Reader = Callable[[Callable[[StoredSession], Any]], Awaitable[Any]]
@@ -71,16 +75,22 @@ class _Untimed(NamedTuple):
     reach: int
 
 
-class _Receipt(NamedTuple):
-    """An outcome that holds once a commit has reached this write of the session."""
-
-    live: LiveSession
-    write: int
-    outcome: Outcome
-
-
-_Result = _Receipt | Outcome | Elsewhere | None
+_Receipt = tuple[LiveSession | Deferred, int, Outcome]
+"""An outcome that holds once the first `has_stored` the second."""
+_Result = Outcome | Elsewhere | None
 """None asks for another attempt."""
+_taken = lru_cache(256)(Outcome)
+
+
+class _Write:
+    """The batches of one call, and what has become of them so far."""
+
+    def __init__(self, batches: Sequence[Batch], untimed: dict[str, _Untimed]) -> None:
+        self.batches, self.untimed = batches, untimed
+        self.results: list[_Result] = [None] * len(batches)
+        self.receipts: dict[int, _Receipt] = {}
+        self.gated: dict[str, list[int]] = defaultdict(list)
+        """The places of those whose sessions have to be claimed."""
 
 
 class Ingest:
@@ -164,6 +174,7 @@ class Ingest:
                         return Posted(*unmoved)
                     live = await self._cache.own(claim)
                 session, frame = live.session, parse(live.session.options)
+                await feed.stop_waiting(live, everything=True)
                 if not await live.vet(frame):
                     await self._writer.flush()
                     return _nothing(session.options, session.durable, session.stored)
@@ -178,56 +189,65 @@ class Ingest:
         return Posted(start, predictions, session.stored, session.options)
 
     async def _store(self, batches: Sequence[Batch], untimed: dict[str, _Untimed]) -> list[_Result]:
-        cache, time_slice = self._cache, TimeSlice()
-        results: list[_Result] = [None] * len(batches)
-        gated: dict[str, list[int]] = defaultdict(list)
-        now, moment = time.time(), time.monotonic()
-        for place, batch in enumerate(batches):
-            id, _, channels, values, times = batch
-            live = None if id in gated or cache.is_gated(id) else cache.held(id)
-            if not len(values):
-                results[place] = Outcome()
-            elif (
-                live
-                and times is not None
-                and channels == live.session.columns
-                and live.write_at_once(values, times, now)
-            ):
-                live.used = moment
-                results[place] = _Receipt(live, live.session.writes, Outcome(len(values)))
-            # Several frames need the gate: were the session to leave between two, all would be
-            # taken again, and rows without times cannot be told from new ones.
-            elif (
-                live
-                and len(values) * len(live.session.columns) <= FRAME_SAMPLES
-                and not _lacking(live, channels)
-            ):
-                results[place] = await self._take(live, batch, untimed)
-            else:
-                gated[batch.id].append(place)
-            if time_slice.over():
-                await time_slice.pause()
-        if len(gated) >= PARKED_FROM:
-            await self._park(batches, gated, results)
-        for group in self._groups(batches, gated, results):
+        cache, write = self._cache, _Write(batches, untimed)
+        await self._take_held(write)
+        if len(write.gated) >= PARKED_FROM:
+            await self._park(write)
+        for group in self._groups(write):
             # A receipt holds its session in memory, so none is kept while others are loaded.
             if any(claim.create for claim in group):
-                await self._redeem(results)
+                await self._redeem(write)
             async with cache.gated(claim.id for claim in group):
                 for claim, held in zip(group, await cache.claim(group), strict=True):
-                    for place in gated[claim.id]:
+                    for place in write.gated[claim.id]:
                         if isinstance(held, LiveSession):
-                            results[place] = await self._widen(held, batches[place], untimed)
+                            await self._widen(held, write, place)
                         else:
-                            results[place] = held if isinstance(held, Elsewhere) else _refused(held)
-        await self._redeem(results)
-        return results
+                            away = held if isinstance(held, Elsewhere) else _refused(held)
+                            write.results[place] = away
+        await self._redeem(write)
+        return write.results
 
-    async def _park(
-        self, batches: Sequence[Batch], gated: dict[str, list[int]], results: list[_Result]
-    ) -> None:
-        """After a crash a fleet takes minutes to load, for which its rows must not be held up."""
-        cache = self._cache
+    async def _take_held(self, write: _Write) -> None:
+        """Give their rows to the sessions at hand, each in the cheapest way that it allows."""
+        cache, writer, time_slice = self._cache, self._writer, TimeSlice()
+        gated, receipts, now = write.gated, write.receipts, time.time()
+        fleet = max(len(cache.live), len(cache.deferred))
+        patience = min(fleet // TURNS_A_SECOND, LONGEST_DEFERRAL, self._limits.silence)
+        for place, (id, _, channels, values, times) in enumerate(write.batches):
+            if time_slice.over():
+                await time_slice.pause()
+            if not (count := len(values)):
+                write.results[place] = Outcome()
+                continue
+            if id in gated or id in cache.gates:
+                gated[id].append(place)
+                continue
+            if times is not None and (waiting := cache.deferred.get(id)) and not writer.failure:
+                mark = waiting.add(values, times, now) if channels == waiting.columns else 0
+                if mark:
+                    writer.defer(waiting)
+                    receipts[place] = waiting, mark, _taken(count)
+                    continue
+            live = cache.held(id)
+            if live and times is not None and channels == live.session.columns:
+                if (mark := live.defer(values, times, now, patience)) and live.deferred:
+                    receipts[place] = live.deferred, mark, _taken(count)
+                    continue
+                if live.write_at_once(values, times, now):
+                    receipts[place] = live, live.session.writes, _taken(count)
+                    continue
+            # Several frames need the gate: were the session to leave between two, all would be
+            # taken again, and rows without times cannot be told from new ones.
+            one_frame = live and count * len(live.session.columns) <= FRAME_SAMPLES
+            if live and one_frame and not _lacking(live, channels):
+                await self._take(live, write, place, write.batches[place])
+            else:
+                gated[id].append(place)
+
+    async def _park(self, write: _Write) -> None:
+        """A fleet takes a while to load after a restart, for which its rows must not be held up."""
+        cache, batches, gated = self._cache, write.batches, write.gated
         ids = [id for id in gated if id not in cache.live and len(gated[id]) == 1]
         for first in range(0, len(ids), PARKED_AT_ONCE):
             async with cache.gated(some := ids[first : first + PARKED_AT_ONCE]):
@@ -236,28 +256,28 @@ class Ingest:
                     for id in some
                     if id not in cache.live and (batch := batches[gated[id][0]]).times is not None
                 }
-                for id in await self._writer.park(offers) if offers else ():
+                for id, parked in (await self._writer.park(offers) if offers else {}).items():
+                    cache.deferred.setdefault(id, parked)
                     (place,) = gated.pop(id)
-                    results[place] = Outcome(len(batches[place].values))
+                    write.results[place] = Outcome(len(batches[place].values))
 
-    async def _redeem(self, results: list[_Result]) -> None:
+    async def _redeem(self, write: _Write) -> None:
         """Commit, and turn each receipt into its outcome, or into another attempt."""
-        receipts = {p: each for p, each in enumerate(results) if isinstance(each, _Receipt)}
-        if receipts:
+        if write.receipts:
             await self._writer.flush()
-        if any(receipt.outcome.repeated for receipt in receipts.values()):
-            await self._cache.forget_deleted()  # whose rows were no repeats
-        for place, (live, write, outcome) in receipts.items():
-            results[place] = outcome if live.has_stored(write) else None
+        receipts, results = write.receipts.items(), write.results
+        if any(outcome.repeated or not of.has_stored(n) for _, (of, n, outcome) in receipts):
+            await self._cache.forget_deleted()  # whose rows were no repeats, and are not stored
+        for place, (holder, mark, outcome) in receipts:
+            results[place] = outcome if holder.has_stored(mark) else None
+        write.receipts.clear()
 
-    def _groups(
-        self, batches: Sequence[Batch], gated: dict[str, list[int]], results: list[_Result]
-    ) -> Iterator[list[Claim]]:
-        """Claims for these sessions, as many at a time as fit well in memory."""
+    def _groups(self, write: _Write) -> Iterator[list[Claim]]:
+        """Claims for the gated sessions, as many at a time as fit well in memory."""
         group: list[Claim] = []
         size = 0
-        for id, places in gated.items():
-            _, labels, channels, _, _ = batches[places[0]]
+        for id, places in write.gated.items():
+            _, labels, channels, _, _ = write.batches[places[0]]
             if live := self._cache.held(id):
                 claim, options = Claim(id=id), live.session.options
             else:
@@ -266,7 +286,7 @@ class Ingest:
                     claim = Claim(id=id, create=(options := self.profile(options)))
                 except ValueError as error:
                     for place in places:
-                        results[place] = Outcome(refusal=invalid(error))
+                        write.results[place] = Outcome(refusal=invalid(error))
                     continue
             group.append(claim)
             size += size_of(options)
@@ -276,11 +296,9 @@ class Ingest:
         if group:
             yield group
 
-    async def _widen(
-        self, live: LiveSession, batch: Batch, untimed: dict[str, _Untimed]
-    ) -> _Result:
+    async def _widen(self, live: LiveSession, write: _Write, place: int) -> None:
         """Add the channels that the session lacks. One that it cannot have costs no other."""
-        refusal = None
+        batch, refusal = write.batches[place], None
         new = _lacking(live, batch.channels)
         for names in [new, *([name] for name in new if len(new) > 1)] if new else []:
             if not _lacking(live, names):
@@ -289,24 +307,19 @@ class Ingest:
                 await self._add_channels(live, tuple(names))
             except Refusal as error:
                 if error.code not in ("invalid", "too_many_sessions"):
-                    return _refused(error)
-                refusal = Refusal(
-                    error.code, f"the field {names[-1][:80]!r} is not stored: {error}"
-                )
+                    write.results[place] = _refused(error)
+                    return
+                words = f"the field {names[-1][:80]!r} is not stored: {error}"
+                refusal = Refusal(error.code, words)
+        if refusal is None or not _lacking(live, batch.channels):
+            return await self._take(live, write, place, batch)
         kept = np.array([name in live.session.columns for name in batch.channels])
-        if refusal is None or kept.all():
-            return await self._take(live, batch, untimed)
         given = ~np.isnan(batch.values)
         refused, rows = np.flatnonzero(given[:, ~kept].any(axis=1)), given[:, kept].any(axis=1)
         live.count_refused(len(refused), refusal)
         times = None if batch.times is None else batch.times[rows]
-        result = await self._take(
-            live, batch._replace(values=batch.values[rows], times=times), untimed
-        )
-        if not isinstance(result, _Receipt):
-            return result
-        outcome = result.outcome._replace(refusal=refusal, refused=refused.tolist())
-        return result._replace(outcome=outcome)
+        batch = batch._replace(values=batch.values[rows], times=times)
+        await self._take(live, write, place, batch, refusal, refused.tolist())
 
     async def _add_channels(self, live: LiveSession, names: tuple[str, ...]) -> None:
         options = live.session.options
@@ -323,7 +336,16 @@ class Ingest:
         await self._cache.make_room(options.id, size_of(wider))
         await live.add_channels(names)
 
-    async def _take(self, live: LiveSession, batch: Batch, untimed: dict[str, _Untimed]) -> _Result:
+    async def _take(
+        self,
+        live: LiveSession,
+        write: _Write,
+        place: int,
+        batch: Batch,
+        refusal: Refusal | None = None,
+        refused: Sequence[int] | None = None,
+    ) -> None:
+        """`refusal` and `refused` are for fields that were taken out of the batch."""
         session, (id, _, channels, values, times) = live.session, batch
         given, before = len(values), session.order.intake.repeated
         digest = 0 if times is not None else zlib.crc32(values.tobytes() + repr(channels).encode())
@@ -333,17 +355,19 @@ class Ingest:
                 session.order.intake.repeated += given
                 session.order.intake.cause = "rows without times came again after a refusal"
             elif given:
-                await live.write(channels, values, times)
-        except Refusal as refusal:
-            if refusal.code == "invalid":
-                live.count_refused(given, refusal)
+                await feed.write(live, channels, values, times)
+        except Refusal as error:
+            if error.code == "invalid":
+                live.count_refused(given, error)
             if earlier:
                 self._unanswered[id] = earlier
-            return _refused(refusal)
+            write.results[place] = _refused(error)
+            return
         if times is None:
-            untimed[id] = _Untimed(digest, live.key, session.reach)
+            write.untimed[id] = _Untimed(digest, live.key, session.reach)
         live.used, repeated = time.monotonic(), session.order.intake.repeated - before
-        return _Receipt(live, session.writes, Outcome(max(0, given - repeated), repeated))
+        outcome = Outcome(max(0, given - repeated), repeated, refusal, refused)
+        write.receipts[place] = live, session.writes, outcome
 
 
 def _lacking(live: LiveSession, names: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from enum import Enum, auto
 from functools import partial
@@ -25,7 +25,8 @@ from sqlalchemy import Connection
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.windows import Windows
 from phasewatch.refusal import Refusal, deleted, reading_state_of, superseded
-from phasewatch.sessions import reorder
+from phasewatch.sessions.deferred import Deferred
+from phasewatch.sessions.reorder import GAP
 from phasewatch.sessions.schedule import Changes, Schedule
 from phasewatch.sessions.session import Admitted, Frame, Session, unseen
 from phasewatch.sessions.windows import WindowPool
@@ -34,7 +35,7 @@ from phasewatch.store import catalogue
 from phasewatch.store.database import Database
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.late import Known
-from phasewatch.store.log import Rows, arranged
+from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Snapshot
@@ -48,6 +49,8 @@ INLINE_SAMPLES = 64
 FRAME_SAMPLES = 100_000
 MAX_BACKLOG = 4  # windows of each channel
 MAX_UNSTORED = 100_000  # samples
+ATTENDED_SECONDS = 5  # after a read, in which no row is deferred
+PHASES = 200  # of a deferral, so that sessions take turns in small groups
 
 
 class State(Enum):
@@ -62,6 +65,8 @@ class Commits(Protocol):
 
     def mark(self, live: "LiveSession") -> None: ...
 
+    def defer(self, rows: Deferred) -> None: ...
+
     async def flush(self) -> None: ...
 
 
@@ -71,8 +76,12 @@ class Resources(NamedTuple):
     database: Database
     commits: Commits
     predicting: Threads
+    restoring: Threads
+    """Apart, so that no frame queues behind the loading of a fleet."""
     windows: WindowPool
     limits: SessionLimits
+    deferred: dict[str, Deferred]
+    """By id, so that most rows of a fleet reach the journal without touching their session."""
 
 
 class Producer:
@@ -94,26 +103,30 @@ class LiveSession:
         self.successor: int | None = None
         self.producer: Producer | None = None
         self.used = time.monotonic()
-        self._database, self._commits, self.predicting, self._windows, limits = resources
+        self._database, self._commits, self.predicting, _, self._windows, limits, fleet = resources
         self.schedule = Schedule(key, session, limits, time.time())
+        self.writing = asyncio.Lock()
+        """Held while a connector's batch is being put in order."""
+        self.deferred: Deferred | None = None
+        """Whoever else touches the session calls `catch_up` first."""
+        self._catching_up: asyncio.TimerHandle | None = None
+        self._fleet, self._attended = fleet, 0.0
         self._posting = False
         self._lent = False  # whether another thread is using the monitor
         self._borrowers = 0
-        self._writing = asyncio.Lock()
         self._judging: asyncio.Task[None] | None = None
         self._moved = asyncio.Event()
         self._start_judging()
 
     @property
     def busy(self) -> bool:
-        return self._lent or self._judging is not None or self._writing.locked()
+        return self._lent or self._judging is not None or self.writing.locked()
 
     # Frames, from a socket or a post
 
     async def attach(self, name: str | None) -> Producer:
         """Take the place of any other producer. All that the session has is on disk by then."""
         self.dismiss_producer(superseded(self.session.options.id))
-        await self.stop_waiting(everything=True)
         async with self.paused():  # the last producer's frame may still be with the monitor
             self._name_producer(name)
         await self._commits.flush()
@@ -139,21 +152,17 @@ class LiveSession:
         session, arrived = self.session, time.time()
         now = arrived
         if self._must_wait(producer):
-            await self._room(producer)
+            await self.room(producer)
             now = time.time()
         try:
             rows = session.admit(frame, now)
         except Refusal as refusal:
             await self._refuse_unless_clock_went_back(frame, refusal)
             return await self.take(frame, producer)
-        start = session.count
-        if rows.values.size <= INLINE_SAMPLES:
-            return start, self._taken(session.take(rows))
-        return start, await self._take_aside(rows, arrived)
+        return session.count, await self.learn(rows, arrived)
 
     async def vet(self, frame: Frame) -> bool:
         """Whether a frame has new rows. Refuses one that `take` would for its place or times."""
-        await self.stop_waiting(everything=True)
         try:
             return bool(len(unseen(frame, self.session.count, self.session.last_time)[0]))
         except Refusal as refusal:
@@ -166,10 +175,10 @@ class LiveSession:
         if commits.failure:
             await commits.flush()
         self.dismiss_producer(superseded(session.options.id))
-        await self._room(None)
+        await self.room()
         while session.durable < session.count:  # these must not share the fate of a refused frame
             await commits.flush()
-            await self._room(None)
+            await self.room()
         start, self._posting = session.count, True
         try:
             _, predictions = await self.take(frame, None)
@@ -192,7 +201,7 @@ class LiveSession:
             with suppress(Refusal):
                 values, times = unseen(frame, session.count, None)
                 if times is not None:
-                    known = await self._known(rows := Rows.of(times, values))
+                    known = await self.known(rows := Rows.of(times, values))
                     if session.frame_went_back(rows, known, time.time()):
                         return self.checkpoint()
         self.count_refused(len(frame.values), refusal)
@@ -200,57 +209,53 @@ class LiveSession:
 
     # A connector's rows
 
+    def defer(self, values: Floats, times: Floats, now: float, seconds: float) -> int:
+        """Begin to defer ordinary rows, for up to `seconds`. Answers as `Deferred.add` does."""
+        session, order = self.session, self.session.order
+        worth = seconds > 2 * order.intake.pause > 0 and now > self._attended and not self.deferred
+        if not (worth and order.is_orderly and self.schedule.is_journaled and self._is_free()):
+            return 0
+        line, within, columns = session.line(now), session.usual_range(), session.columns
+        if not (within and line.step):
+            return 0
+        bounds = line.last, GAP * line.step, within, INLINE_SAMPLES // len(columns)
+        deferred = Deferred(self.key, columns, session.tail.shape, *bounds)
+        if mark := deferred.add(values, times, now):
+            wait = (self.key % PHASES / PHASES * seconds - now) % seconds
+            self._catching_up = asyncio.get_running_loop().call_later(wait, self.catch_up)
+            self.deferred = self._fleet[session.options.id] = deferred
+            self._commits.defer(deferred)
+        return mark
+
+    def catch_up(self) -> None:
+        """Have the monitor take the deferred rows."""
+        if deferred := self._end_deferring():
+            session, now, arrivals = self.session, deferred.arrived, deferred.arrivals
+            session.writes, self.used = session.writes + 1, time.monotonic()
+            values, times = deferred.hand_over(partial(self.has_stored, session.writes))
+            session.order.passed(deferred.last, len(times), now, arrivals)
+            self._taken(session.take(Admitted(values, times, times.tobytes(), True)))
+            self.schedule.note_pace(now, arrivals)
+
     def write_at_once(self, values: Floats, times: Floats, now: float) -> bool:
-        """`write` a few rows in the session's columns, if they are the next and nothing is due."""
+        """Take a few rows in the session's columns, if they are the next and nothing is due."""
         session = self.session
-        hindered = self.ending or self._commits.failure or self.producer or session.producer
-        if (
-            hindered
-            or values.size > INLINE_SAMPLES
-            or self._writing.locked()
-            or self._must_wait(None)
-        ):
+        self.catch_up()
+        if values.size > INLINE_SAMPLES or not self._is_free():
             return False
         if not session.order.passes(times, session.line(now)):
             return False
-        session.writes += 1
+        session.writes, self.used = session.writes + 1, time.monotonic()
         self._taken(session.take(session.admit_ordered(values, times, now)))
         return True
-
-    async def write(self, channels: Sequence[str], values: Floats, times: Floats | None) -> None:
-        """Take rows in any order. They are on disk once `has_stored` the session's `writes`."""
-        session = self.session
-        async with self._writing:
-            if self._must_wait(None):
-                await self._room(None)
-            now, columns = time.time(), session.columns
-            values, own = arranged(values, channels, columns), times is not None
-            if times is None and session.needs_times:
-                times = session.order.dates(len(values), session.line(now))
-            if times is None or (own and session.order.passes(times, session.line(now))):
-                await self._write_in_order(values, times, now)
-            else:
-                for rows, latest in reorder.pieces(times, values, session.line(now)):
-                    await self._reorder(rows, columns, latest if own else None)
-            session.writes += 1
-            self._commits.mark(self)
 
     def has_stored(self, write: int) -> bool:
         deleted = self.ending and self.ending.code == "not_found"
         return self.session.durable_writes >= write and not deleted
 
-    async def stop_waiting(self, everything: bool = False) -> None:
-        """Watch or store the rows that wait for others, if their time is up."""
-        if self.session.order.holds:
-            async with self._writing:
-                await self._room(None)
-                if everything or self.session.overdue(time.time()):
-                    self.session.order.expire(self.session.line(time.time()), everything)
-                    await self._watch_ready()
-
     async def add_channels(self, names: tuple[str, ...]) -> None:
         self.dismiss_producer(superseded(self.session.options.id))  # whose rows would no longer fit
-        async with self._writing, self.paused():
+        async with self.writing, self.paused():
             self.refuse_unless_open()
             self.session.add_channels(names)
         self.checkpoint()
@@ -260,54 +265,7 @@ class LiveSession:
         intake.refused, intake.cause = intake.refused + rows, refusal.message
         self.checkpoint()
 
-    async def _write_in_order(self, values: Floats, times: Floats | None, now: float) -> None:
-        session, step = self.session, FRAME_SAMPLES // values.shape[1]
-        self._displace_producer()
-        for start in range(0, len(values), step):
-            if start:
-                await self._room(None)
-            part = slice(start, start + step)
-            rows = session.admit_ordered(values[part], times if times is None else times[part], now)
-            if rows.values.size <= INLINE_SAMPLES:
-                self._taken(session.take(rows))
-            else:
-                await self._take_aside(rows, now)
-
-    async def _reorder(self, rows: Rows, columns: Sequence[str], latest: float | None) -> None:
-        session, order = self.session, self.session.order
-        older = rows.times <= (last := session.line(0).last)
-        parts = [rows.only(older), rows.only(~older)] if older[0] else [rows]
-        for part in parts[:: -1 if latest is not None and latest <= last else 1]:
-            if not len(part.times):
-                continue
-            await self._room(None)
-            line = session.line(time.time())
-            part = part._replace(values=arranged(part.values, columns, session.columns))
-            if part.times[0] <= line.last:
-                order.add_older(part, await self._known(part), line)
-            else:
-                if order.needs_lookup(part, line):
-                    part = order.without_repeats(part, await self._known(part))
-                if len(part.times):
-                    order.add_newer(
-                        part, None if latest is None else max(latest, part.times[0]), line
-                    )
-            with suppress(Refusal):  # the rows are taken: what is not watched now is stored to wait
-                await self._watch_ready()
-
-    async def _watch_ready(self) -> None:
-        session = self.session
-        if session.order.holds:
-            self._displace_producer()
-        while (rows := session.admit_ready(FRAME_SAMPLES, now := time.time())) is not None:
-            if rows.values.size <= INLINE_SAMPLES:
-                self._taken(session.take(rows))
-            else:
-                await self._take_aside(rows, now)
-                await self._room(None)
-        self._commits.mark(self)
-
-    async def _known(self, rows: Rows) -> Known:
+    async def known(self, rows: Rows) -> Known:
         """What the session has at the times of these rows, from memory if that can tell."""
         if known := self.session.known(rows):
             return known
@@ -315,10 +273,22 @@ class LiveSession:
             unstored = self.session.unstored_rows()
             return await self.read(partial(StoredSession.known, rows=rows, unstored=unstored))
 
-    def _displace_producer(self) -> None:
+    def displace_producer(self) -> None:
         if self.producer or self.session.producer:
             self.dismiss_producer(superseded(self.session.options.id))
             self._name_producer(None)
+
+    def _is_free(self) -> bool:
+        """Whether a connector's rows have nothing to wait for, and nobody to displace."""
+        hindered = self.ending or self._commits.failure or self.producer or self.session.producer
+        return not (hindered or self.writing.locked() or self._must_wait(None))
+
+    def _end_deferring(self) -> Deferred | None:
+        if self._catching_up:
+            self._catching_up.cancel()
+            del self._fleet[self.session.options.id]
+        deferred, self.deferred, self._catching_up = self.deferred, None, None
+        return deferred
 
     def _name_producer(self, name: str | None) -> None:
         if self.session.producer != name:
@@ -326,6 +296,16 @@ class LiveSession:
             self.checkpoint()
 
     # Sharing the monitor
+
+    async def room(self, producer: Producer | None = None) -> None:
+        while self._must_wait(producer):
+            await self._moved.wait()
+
+    async def learn(self, rows: Admitted, arrived: float) -> Floats:
+        """Take rows that were admitted just now, when there was `room`."""
+        if rows.values.size <= INLINE_SAMPLES:
+            return self._taken(self.session.take(rows))
+        return await self._take_aside(rows, arrived)
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
@@ -373,12 +353,14 @@ class LiveSession:
         session = self.session
         stop = session.durable if durable else session.count
         log = session.tail.log(stop - rows).between(0, stop)
-        summary = session.pace.arrived, session.report, session.options, session.order.intake
+        arrived = self.deferred.arrived if self.deferred else session.pace.arrived
+        summary = arrived, session.report, session.options, session.order.intake
         return Recent(self.key, log, *summary)
 
     async def review(self) -> None:
         """Have the next commit store a report of the rows so far, and those that wait."""
-        session = self.session
+        session, self._attended = self.session, time.time() + ATTENDED_SECONDS
+        self.catch_up()
         if session.reported != session.count:
             await self.aside(session.review)
         if self.schedule.stale:
@@ -391,6 +373,10 @@ class LiveSession:
 
     # Commits, and the end
 
+    def mark(self) -> None:
+        """Have the next commit look at it."""
+        self._commits.mark(self)
+
     def checkpoint(self) -> None:
         """Have the next commit store all that has changed."""
         self.schedule.wanted = True
@@ -398,8 +384,9 @@ class LiveSession:
 
     def changes(self, now: float, thrifty: bool) -> Changes:
         """What a commit is to store. A `thrifty` one takes only what it must."""
+        self.catch_up()
         # A write that the last commit held but did not count would be made again elsewhere.
-        leaves = self.state is State.LEAVING and not self._lent and not self._writing.locked()
+        leaves = self.state is State.LEAVING and not self._lent and not self.writing.locked()
         changes = self.schedule.changes(now, not self._lent, leaves, thrifty)
         if changes.checkpoint:
             changes.checkpoint.successor = self.successor
@@ -428,12 +415,15 @@ class LiveSession:
     def leave(self, reason: Refusal, successor: int | None = None) -> None:
         """Take no more rows, and give the session up once those that were taken are stored."""
         if self.state is State.OPEN:
+            self.catch_up()
             self.successor = successor
             self._end(State.LEAVING, reason)
             self._commits.mark(self)
 
     def close(self, reason: Refusal) -> None:
         """Store nothing more: it was deleted or cannot be saved, or this process was fenced."""
+        if deferred := self._end_deferring():
+            deferred.abandon()
         self._end(State.CLOSED, reason)
 
     def refuse_unless_open(self) -> None:
@@ -447,10 +437,6 @@ class LiveSession:
             self._judging.cancel()
             self._judging = None
         self._wake()
-
-    async def _room(self, producer: Producer | None) -> None:
-        while self._must_wait(producer):
-            await self._moved.wait()
 
     def _must_wait(self, producer: Producer | None) -> bool:
         """Whether the monitor or the store is too far behind. Refuses if waiting will not help."""
@@ -469,6 +455,7 @@ class LiveSession:
         self._moved.clear()
 
     def _lend(self) -> None:
+        self.catch_up()
         self.session.note(self.session.monitor.alarms())  # for a commit that comes meanwhile
         self._lent = True
 

@@ -125,9 +125,14 @@ class Reorder:
     def holds(self) -> bool:
         return self.ahead is not None or self.behind is not None
 
+    @property
+    def is_orderly(self) -> bool:
+        """Whether a row that follows the last by a step has nothing to wait for."""
+        return not self.intake.allowance and self.ahead is None and self.behind is None
+
     def passes(self, times: Floats, line: Line) -> bool:
         """Whether these rows are plainly the next, in which case they are counted as such."""
-        if self.intake.allowance or self.ahead is not None or self.behind is not None:
+        if not self.is_orderly:
             return False
         first, last, gap = times.item(0), times.item(-1), GAP * (line.step or 0)
         longest = gap if self._unsettled(line) else _leap(line.step)
@@ -144,13 +149,13 @@ class Reorder:
             gapped |= widest > gap > 0
         if gapped:
             self._note_gaps(times, line)
-        self.passed(last, len(times), line)
+        self.passed(last, len(times), line.now)
         return True
 
-    def passed(self, reached: float, rows: int, line: Line, arrivals: int = 1) -> None:
+    def passed(self, reached: float, rows: int, now: float, arrivals: int = 1) -> None:
         """Count rows that were plainly the next, and that came in so many parts."""
         self._run = None
-        self._arrive(reached, rows, line, arrivals)
+        self._arrive(reached, rows, now, arrivals)
 
     def dates(self, count: int, line: Line) -> Floats:
         """Times for rows that have none, by the sender's clock while that is known."""
@@ -182,7 +187,8 @@ class Reorder:
         self._end_run(line)
         self._pause = max(0.0, line.now - self.intake.arrived) if self.intake.size else 0.0
         if (newest := self._newest(line)) > self._reached:
-            self._arrive(newest, len(rows.times), line)
+            self._arrive(newest, len(rows.times), line.now)
+            self.intake.allowance *= ALLOWANCE_KEPT * (self.intake.allowance >= (line.step or 0))
         doubted = self._doubted(line)
         self._overtaken = bool(doubted) and latest < self.ahead.times[-doubted]
         if self._overtaken and self.ahead.times[-doubted] > min(
@@ -322,8 +328,8 @@ class Reorder:
         self.ahead, self.behind = (rows and arranged(rows) for rows in (self.ahead, self.behind))
         self.late[:], self.unjournaled, self.changed = map(arranged, self.late), [], True
 
-    def _arrive(self, reached: float, rows: int, line: Line, arrivals: int = 1) -> None:
-        intake, now, weight = self.intake, line.now, min(1.0, arrivals / MEMORY)
+    def _arrive(self, reached: float, rows: int, now: float, arrivals: int = 1) -> None:
+        intake, weight = self.intake, min(1.0, arrivals / MEMORY)
         if intake.size:
             pause = max(0.0, now - intake.arrived) / arrivals
             # One outage must not make the next wait long.
@@ -331,8 +337,6 @@ class Reorder:
             intake.pause += (pause - intake.pause) * (weight if intake.pause else 1)
         intake.size = max(rows / arrivals, intake.size * (1 - weight))
         intake.arrived, self._reached = now, reached
-        if intake.allowance:
-            intake.allowance *= ALLOWANCE_KEPT * (intake.allowance >= (line.step or 0))
 
     def _is_regular(self, line: Line) -> bool:
         return line.rows - self._gapped >= REGULAR

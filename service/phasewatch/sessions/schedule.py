@@ -1,6 +1,6 @@
 """When a session's rows need more than an entry in the journal. It has no I/O and reads no clock.
 
-A checkpoint costs several pages of disk and a snapshot a megabyte a channel, so both are rare.
+A checkpoint costs several pages of disk and a snapshot some sixty a channel, so both are rare.
 """
 
 import math
@@ -12,11 +12,11 @@ from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Checkpoint, Entry
 
-# The tail becomes a segment at these rows or bytes, or at this age, which bounds the journal.
+# The tail becomes a segment every so many rows or bytes, or at this age, which bounds the journal.
 FOLD_ROWS = 512
 FOLD_BYTES = 2**20
 FOLD_SECONDS = 600
-# A snapshot is due after these rows, which bounds the replay after a crash,
+# A snapshot is due after these rows, which bounds the time to load a session,
 SNAPSHOT_ROWS = 24_000
 # unless the last is younger than this, when a fast signal may run on to the larger number.
 SNAPSHOT_SECONDS = 10
@@ -37,11 +37,6 @@ class Changes(NamedTuple):
     cuts: int
 
 
-def _spread(most: int, number: int) -> int:
-    """Up to a third less, so that sessions that start together do not all fall due together."""
-    return most - number * 7919 % (most // 3)
-
-
 class Schedule:
     def __init__(self, key: int, session: Session, limits: SessionLimits, now: float) -> None:
         self.wanted = session.has_news
@@ -50,10 +45,12 @@ class Schedule:
         """Whether the store has been told that the journal holds nothing of this session."""
         self.waited = 0.0
         """Seconds that frames have waited for the server since the last commit."""
+        self.wants_snapshot = session.count - session.snapshot_at > LONG_REPLAY
         self._key, self._session, self._limits = key, session, limits
-        self._fold_rows = _spread(FOLD_ROWS, key // NEIGHBOURS)
-        self._snapshot_rows = _spread(SNAPSHOT_ROWS, key)
-        self._replayed = session.count - session.snapshot_at > LONG_REPLAY
+        self._resting = False  # whether a commit is on its way that will leave it `rested`
+        self._fold_phase = key // NEIGHBOURS * 7919 % FOLD_ROWS
+        # Up to a third less, so that sessions that start together do not all fall due together.
+        self._snapshot_rows = SNAPSHOT_ROWS - key * 7919 % (SNAPSHOT_ROWS // 3)
         self._folded = self._snapshotted = now
         self._reviewed = 0.0
         self._paced = session.count
@@ -72,14 +69,26 @@ class Schedule:
         waiting = self._had_ahead or order.ahead is not None
         return self._report is not session.report or waiting or order.intake != self._intake
 
+    @property
+    def is_journaled(self) -> bool:
+        """Whether an entry that goes into the journal from now on would be found there."""
+        return not (self.rested or self._resting)
+
+    def note_pace(self, now: float, arrivals: int = 1) -> None:
+        """The rows since the last call came in so many parts, the last of them `now`."""
+        session = self._session
+        if rows := session.count - self._paced:
+            session.pace.arrive(now, rows, session.timestamps.own_time, self.waited, arrivals)
+            self._paced, self.waited = session.count, 0.0
+
     def snapshot_due(self, now: float) -> bool:
         """Whoever is told so takes the snapshot."""
         rows = self._session.monitor.count - self._session.snapshot_at
-        due = self._replayed or rows >= min(MOST_SNAPSHOT_ROWS, self._limits.history)
+        due = self.wants_snapshot or rows >= min(MOST_SNAPSHOT_ROWS, self._limits.history)
         # Retention has to keep the rows after the snapshot.
         due |= rows > 0 and now - self._snapshotted > (self._limits.retention or math.inf) / 2
         if due or (rows >= self._snapshot_rows and now - self._snapshotted >= SNAPSHOT_SECONDS):
-            self._replayed, self._snapshotted = False, now
+            self.wants_snapshot, self._snapshotted = False, now
             return True
         return False
 
@@ -103,9 +112,7 @@ class Schedule:
         """`free` is whether the monitor may be used; a `thrifty` commit takes only what it must."""
         session = self._session
         count, tail = session.count, session.tail
-        if count > self._paced:
-            session.pace.arrive(now, count - self._paced, session.timestamps.own_time, self.waited)
-            self._paced, self.waited = count, 0.0
+        self.note_pace(now)
         session.settle_clock(now)
         if free:
             if alarms := session.monitor.alarms():
@@ -126,7 +133,8 @@ class Schedule:
                 ahead = rows.only(rows.times >= order.ahead.times[0])
         stirred = bool(fresh or ahead)
         rests = leaves or (not stirred and not thrifty and self.rest_due(now))
-        full = count - tail.start >= self._fold_rows or len(tail.predictions) >= FOLD_BYTES
+        phase = (tail.start + self._fold_phase) % FOLD_ROWS
+        full = phase + count - tail.start >= FOLD_ROWS or len(tail.predictions) >= FOLD_BYTES
         aged = now - self._folded > FOLD_SECONDS and not self.rested
         folds = rests or session.cuts > self._cuts or (not thrifty and (full or aged))
         # An open alarm's length is read off the rows that are in segments.
@@ -143,7 +151,7 @@ class Schedule:
                 session.review()
             checkpoint = session.checkpoint(self._key)
             checkpoint.folds, checkpoint.leaves = folds, leaves
-            checkpoint.rests = rests or (self.rested and not stirred)
+            checkpoint.rests = self._resting = rests or (self.rested and not stirred)
             checkpoint.patience = self._silent_after()
             self.wanted = False
         # Even beside a checkpoint, whose values the journal's earlier entries would overwrite.

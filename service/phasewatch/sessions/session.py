@@ -20,6 +20,7 @@ from phasewatch.monitor.monitor import Monitor
 from phasewatch.monitor.progress import Progress, WindowFindings
 from phasewatch.monitor.windows import Window
 from phasewatch.refusal import Refusal
+from phasewatch.sessions.deferred import LEAST_ROWS, MOST_ROWS, Range
 from phasewatch.sessions.reorder import TICK, Line, Reorder
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import LATEST, OutOfOrder, refuse_disorder
@@ -156,7 +157,10 @@ class Session:
         self._snapshot: Snapshot | None = None
         self._judgements: list[WindowFindings] = []
         self._alarms: list[Alarm] = []
-        self._false_gaps: set[str] = set()
+        self._false_gaps: tuple[str, ...] = ()
+        self._range: Range | None = None
+        self._ranged = 0
+        self._take_range(log.values[-MOST_ROWS:])
         self._clock = next((alarm for alarm in saved.open_alarms if alarm.kind == "clock"), None)
         relearnt = self.monitor.resume(saved.open_alarms)
         self.note(self.monitor.alarms())
@@ -234,6 +238,12 @@ class Session:
         last = None if timestamps.timed_from is None else timestamps.last
         last = self.order.intake.line(self.count, last)
         return Line(self.count, last, self.monitor.predictor.clock.step, now)
+
+    def usual_range(self) -> Range | None:
+        """That of its latest rows, as it was a few rows ago."""
+        if self.count - self._ranged >= 2 * LEAST_ROWS or self._range is None:
+            self._take_range(self.tail.log(self.count - MOST_ROWS).values)
+        return self._range
 
     def known(self, rows: Rows) -> Known | None:
         """What it has at the times of these rows, unless only the store can tell."""
@@ -370,12 +380,16 @@ class Session:
             self.tail.forget(checkpoint.tail.stop)
 
     def _take_options(self, options: SessionOptions) -> None:
-        had, self.options, self.reported = self.options, options, -1
+        had, self.options, self.reported, self._range = self.options, options, -1, None
         if had.columns != options.columns or had.inputs != options.inputs:
             self.columns, log = options.columns, self.tail.log()
             self.tail = Tail(log.start, Shape.of(options))
             self.tail.add(log.arranged(had, options))
             self.order.rearrange(lambda values: arranged(values, had.columns, options.columns))
+
+    def _take_range(self, values: Floats) -> None:
+        if len(values) >= LEAST_ROWS:
+            self._range, self._ranged = Range.of(values, self.options), self.count
 
     def _begin_times(self, first: float) -> None:
         """The first own time may be before the arrival that dated the last row."""
@@ -386,7 +400,7 @@ class Session:
         """One alarm stands for all the troubles until the clock has settled."""
         for row, text in self.order.troubles:
             self.cuts += 1
-            self._false_gaps.add(f"silent:{row}")  # a clock that jumps ahead has missed no rows
+            self._false_gaps += (f"silent:{row}",)  # a clock that jumps ahead has missed no rows
             if self._clock is None:
                 self._clock = Alarm.clock_trouble(self.options.watched, row, text, now)
                 self._alarms.append(self._clock)

@@ -1,6 +1,7 @@
 """The chores that any process does for the whole store: silence, expiry, retention, recovery."""
 
 import asyncio
+import heapq
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,7 +10,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from phasewatch.pool import usable_cpus
 from phasewatch.refusal import Refusal
+from phasewatch.sessions import feed
 from phasewatch.sessions.amend import Amender
 from phasewatch.sessions.cache import SessionCache
 from phasewatch.sessions.cluster import Peers
@@ -24,9 +27,13 @@ logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 1.0
 BACKFILL_PAUSE = 1.0  # seconds without more of it, after which it is learnt
-WOKEN_AT_ONCE = 8  # whose rows wait meanwhile
+WOKEN_AT_ONCE = 40  # whose rows wait meanwhile
 DELETED_AT_ONCE = 100
 RECOVERED_AT_ONCE = 250
+# What each processor may have to replay after a crash, which takes it some 20 seconds.
+REPLAYED_SAMPLES = 2_000_000
+LEAST_REPLAY = 500  # rows, below which a snapshot costs more than it could save
+SNAPSHOTS_AT_ONCE = 250
 
 
 class Upkeep:
@@ -50,6 +57,7 @@ class Upkeep:
             (self.expire, SWEEP_SECONDS),
             (self.recover, SWEEP_SECONDS),
             (self.wake, SWEEP_SECONDS),
+            (self.bound_replay, 5 * SWEEP_SECONDS),
             (self.trim_journal, 10 * SWEEP_SECONDS),
         ]
         if limits.retention:
@@ -88,13 +96,43 @@ class Upkeep:
 
     async def wake(self) -> None:
         """Load the sessions that have work left from before they were last in memory."""
-        while ids := await self._database.read(claims.to_wake, self._peers.me, WOKEN_AT_ONCE):
-            async with self._cache.gated(ids):
-                held = await self._cache.claim([Claim(id=id) for id in ids])
-                for live in (lives := [each for each in held if isinstance(each, LiveSession)]):
-                    live.checkpoint()
-            if len(lives) < WOKEN_AT_ONCE:
-                return
+        taken: set[str] = set()
+
+        async def work() -> None:
+            while found := await self._database.read(
+                claims.to_wake, self._peers.me, WOKEN_AT_ONCE + len(taken)
+            ):
+                if not (ids := [id for id in found if id not in taken][:WOKEN_AT_ONCE]):
+                    return
+                taken.update(ids)
+                if not await self._wake(ids):
+                    return
+                taken.difference_update(ids)
+
+        await asyncio.gather(work(), work())  # one reads the store while the other's replay
+
+    async def _wake(self, ids: Sequence[str]) -> bool:
+        """Returns whether any could be loaded."""
+        async with self._cache.gated(ids):
+            held = await self._cache.claim([Claim(id=id) for id in ids])
+            for live in (lives := [each for each in held if isinstance(each, LiveSession)]):
+                with suppress(Refusal):  # it has left, or the store is away
+                    await feed.stop_waiting(live)
+                live.checkpoint()
+        return bool(lives)
+
+    async def bound_replay(self) -> None:
+        """While a crash would leave too much to replay, take snapshots of the furthest behind."""
+        lives = self._cache.live.values()
+        rows = {live: live.session.count - live.session.snapshot_at for live in lives}
+        excess = sum(count * len(live.session.columns) for live, count in rows.items())
+        if (excess := excess - REPLAYED_SAMPLES * usable_cpus()) > 0:
+            for live in heapq.nlargest(SNAPSHOTS_AT_ONCE, rows, rows.__getitem__):
+                if excess > 0 and rows[live] >= LEAST_REPLAY:
+                    excess -= rows[live] * len(live.session.columns)
+                    live.schedule.wants_snapshot = True
+                    if not live.deferred:  # which will soon be marked
+                        live.mark()
 
     def catch_up(self, live: LiveSession) -> None:
         """Start on the rows that have waited long enough to be watched, or to be learnt."""
@@ -103,10 +141,8 @@ class Upkeep:
 
         async def work() -> None:
             try:
-                with suppress(
-                    Refusal
-                ):  # it has left, or the store is away: a later turn tries again
-                    await live.stop_waiting()
+                with suppress(Refusal):  # it has left, or the store is away
+                    await feed.stop_waiting(live)
                     if learns:
                         await self._amender.learn_backfill(live)
             except Exception:
@@ -122,7 +158,7 @@ class Upkeep:
         cache, me = self._cache, self._peers.me
         if me is not None:
             owned = await self._database.read(claims.owned, me)
-            stray = [id for id in owned if id not in cache.live and not cache.is_gated(id)]
+            stray = [id for id in owned if id not in cache.live and id not in cache.gates]
             if stray := stray[:RECOVERED_AT_ONCE]:
                 async with cache.gated(stray):
                     ids = [id for id in stray if id not in cache.live]

@@ -99,7 +99,7 @@ class _Follower:
     def __init__(self) -> None:
         self.pages: dict[Cursor, asyncio.Task[Page]] = {}
         self.turn = asyncio.Lock()
-        self.stale = False
+        self.stale = True
         self.reviewed = 0.0
         self.review: asyncio.Task[None] | None = None
         self._tail: Tail | None = None
@@ -117,7 +117,7 @@ class _Follower:
                 stored.shape,
             ):
                 tail, position = Tail(row.folded, stored.shape), row.journal
-            _, position = journal.replay(stored.connection, position, {row.key: tail})
+            _, position = journal.replay(stored.connection, {row.key: position}, {row.key: tail})
             stored.recent = Recent(row.key, tail.log(), 0.0)
             self._begun, self._position, self._tail = (row.journal, row.folded), position, tail
         return turn_page(stored, cursor)

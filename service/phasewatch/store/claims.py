@@ -21,14 +21,15 @@ from phasewatch.store import catalogue, journal, replicas, segments, tables
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows, Shape, Tail, arranged
 from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Entry, Intake, Pace, Saved, Unstored
+from phasewatch.store.saved import AHEAD, Entry, Intake, Pace, Saved, Unstored
 from phasewatch.store.tables import sessions, snapshots, summaries
 
 logger = logging.getLogger(__name__)
 
 NO_OWNER = 0
 """Stands for the holder of a session that was freed just now. Asking it leads to a new claim."""
-SLOW_TO_LOAD = 200_000  # samples to replay for one request, which take a second or two
+SLOW_TO_LOAD = 100_000  # samples to replay for one request, which take a second
+LOADING = 200  # samples that take as long as loading a session
 PARKED = 1.0
 """The time to wake of a session whose owner has taken rows for it without loading it."""
 _ENROLLED = select(tables.owners.c.key)
@@ -88,6 +89,13 @@ class Elsewhere(NamedTuple):
     owner: int
 
 
+class Parked(NamedTuple):
+    key: int
+    columns: tuple[str, ...]
+    shape: Shape
+    last_time: float
+
+
 class Claimed(NamedTuple):
     key: int
     saved: Saved
@@ -125,7 +133,10 @@ def claim(
             results.append(_read(StoredSession(connection, row), each))
     refused = [rows[c.id] for c, r in zip(claims, results, strict=True) if _damaged(r)]
     tables.update(connection, sessions, [{"which": row.key, "wake": None} for row in refused])
-    taken = [{"which": each.key, "owner": me} for each in results if isinstance(each, Claimed)]
+    # What is left to do is no longer PARKED, and stays noted until a checkpoint says otherwise.
+    waking = {row.key: time.time() for row in rows.values() if row.wake is not None}
+    keys = [each.key for each in results if isinstance(each, Claimed)]
+    taken = [{"which": key, "owner": me, "wake": waking.get(key)} for key in keys]
     tables.update(connection, sessions, taken)
     return results
 
@@ -136,28 +147,28 @@ def park(
     position: int,
     offers: Mapping[str, tuple[Sequence[str], Rows]],
     limits: SessionLimits,
-) -> set[str]:
-    """Take rows by these columns for sessions that would be slow to load, and return their ids.
+) -> dict[str, Parked]:
+    """Take rows by these columns for sessions that would be slow to load, and return those.
 
     The rows go into the journal as ones that wait, and their sessions are woken in the background.
     """
     if not replicas.hold(connection, me):
-        return set()
+        return {}
     others, named = set(connection.scalars(_ENROLLED)) - {me}, {"ids": list(offers)}
     replays = {
-        row.key: max(0, row.folded - (row.at or 0) - SHORT_REPLAY) * len(offers[row.id][0])
+        row.key: max(LOADING, row.folded - (row.at or 0)) * len(offers[row.id][0])
         for row in connection.execute(_REPLAYS, named)
         if row.owner not in others
     }
     if sum(replays.values()) < SLOW_TO_LOAD:
-        return set()
+        return {}
     rows = catalogue.lock(connection, replays)
     others = set(connection.scalars(_ENROLLED)) - {me}
     rows = {key: row for key, row in rows.items() if row.owner not in others}
     if new := {key: row for key, row in rows.items() if row.owner != me or row.wake != PARKED}:
         _recover(connection, new, limits)
         rows |= catalogue.lock(connection, new)
-    entries, heads = [], []
+    entries, heads, parked = [], [], {}
     for key, row in rows.items():
         names, offered = offers[row.id]
         with suppress(Refusal):  # a damaged session says so when it is claimed
@@ -165,13 +176,15 @@ def park(
             fits = row.timed_from is not None and set(names) <= set(options.columns)
             if fits and row.last_time is not None and offered.times.min() > row.last_time:
                 data = offered._replace(values=arranged(offered.values, names, options.columns))
-                entries.append(Entry(key, AHEAD, len(data.times), Shape.of(options), data.pack()))
+                shape = Shape.of(options)
+                entries.append(Entry(key, AHEAD, len(data.times), shape, data.pack()))
+                parked[row.id] = Parked(key, options.columns, shape, data.times.max().item())
                 if key in new:
                     owned = {"owner": me, "journal": position, "due": None, "wake": PARKED}
                     heads.append(owned | {"which": key, "producer": None})
     tables.update(connection, sessions, heads)
     journal.append(connection, position, entries, time.time())
-    return {rows[entry.key].id for entry in entries}
+    return parked
 
 
 def count_unstored(
@@ -236,10 +249,14 @@ def abandoned(connection: Connection, limit: int) -> tuple[int, Sequence[str]] |
 
 def free(connection: Connection, owner: int, ids: Sequence[str], limits: SessionLimits) -> None:
     """Leave with no owner those of these sessions that `owner` has, but not in memory."""
-    replicas.hold(connection, owner)
+    died = not replicas.hold(connection, owner)
     query = select(sessions.c.key).where(sessions.c.id.in_(ids), sessions.c.owner == owner)
     locked = catalogue.lock(connection, connection.scalars(query).all())
-    _recover(connection, {key: row for key, row in locked.items() if row.owner == owner}, limits)
+    rows = {key: row for key, row in locked.items() if row.owner == owner}
+    _recover(connection, rows, limits)
+    # Those whose sources were live are loaded before their next rows, which then need not wait.
+    live = [key for key, row in rows.items() if died and row.journal is not None and row.patience]
+    tables.update(connection, sessions, [{"which": key, "wake": time.time()} for key in live])
 
 
 def _recover(connection: Connection, rows: Mapping[int, Row[Any]], limits: SessionLimits) -> None:
@@ -251,9 +268,7 @@ def _recover(connection: Connection, rows: Mapping[int, Row[Any]], limits: Sessi
     for group in by_owner.values():
         tails, written = _tails(connection, group)
         segments.fold(connection, rows, {k: tail.log() for k, tail in tails.items()}, now, limits)
-        for key, tail in tails.items():
-            if tail.ahead:
-                _keep_ahead(connection, key, tail, now)
+        _keep_ahead(connection, tails, now)
         query = select(summaries.c.key, summaries.c.pace).where(summaries.c.key.in_(written))
         paces = [
             {"which": key, "pace": Pace.from_json(pace, arrived=written[key]).to_json()}
@@ -277,11 +292,17 @@ def _recover(connection: Connection, rows: Mapping[int, Row[Any]], limits: Sessi
     )
 
 
-def _keep_ahead(connection: Connection, key: int, tail: Tail, now: float) -> None:
-    earlier = connection.scalar(select(summaries.c.ahead).filter_by(key=key))
-    ahead = Rows.joined([Rows.unpack(earlier, sum(tail.shape)), *tail.ahead]).merged()
-    tables.update(connection, summaries, [{"which": key, "ahead": ahead.pack()}])
-    tables.update(connection, sessions, [{"which": key, "wake": now}])
+def _keep_ahead(connection: Connection, tails: Mapping[int, Tail], now: float) -> None:
+    waiting = {key: rows for key, tail in tails.items() if len((rows := tail.ahead).times)}
+    query = select(summaries.c.key, summaries.c.ahead).where(summaries.c.key.in_(tables.KEYS))
+    changes = []
+    for key, earlier in connection.execute(query, {"keys": list(waiting)}) if waiting else ():
+        rows = waiting[key]
+        if earlier:
+            rows = Rows.joined([Rows.unpack(earlier, rows.values.shape[1]), rows]).merged()
+        changes.append({"which": key, "ahead": rows.pack()})
+    tables.update(connection, summaries, changes)
+    tables.update(connection, sessions, [{"which": key, "wake": now} for key in waiting])
 
 
 def _tails(
@@ -290,7 +311,7 @@ def _tails(
     """One session's damage does not keep the others' rows in the journal."""
     try:
         tails = {row.key: Tail(row.folded, Shape.of(catalogue.options_of(row))) for row in rows}
-        written, _ = journal.replay(connection, min(row.journal for row in rows), tails)
+        written, _ = journal.replay(connection, {row.key: row.journal for row in rows}, tails)
         return tails, written
     except (Refusal, ValueError) as error:
         if len(rows) == 1:

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 from sqlalchemy import Connection, case, select
 
+from phasewatch.monitor.monitor import is_current
 from phasewatch.monitor.progress import Progress
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Counts, Floats
@@ -21,7 +22,7 @@ from phasewatch.store.late import Block, Known, Span
 from phasewatch.store.legacy import first_release
 from phasewatch.store.log import Log, Rows, Shape, Tail, arranged, unpack_times
 from phasewatch.store.options import SessionOptions
-from phasewatch.store.saved import RELEARNT_ROWS, Intake, Pace, Saved, Snapshot
+from phasewatch.store.saved import RELEARNT_ROWS, SHORT_REPLAY, Intake, Pace, Saved, Snapshot
 from phasewatch.store.segments import Layout
 from phasewatch.store.tables import WHICH, snapshots
 
@@ -72,8 +73,8 @@ class StoredSession:
         written: dict[int, float] = {}
         tail = Tail(row.folded, self.shape)
         if row.journal is not None:
-            written, _ = journal.replay(self.connection, row.journal, {row.key: tail})
-        return Recent(row.key, tail.log(), written.get(row.key, 0.0), ahead=tail.ahead)
+            written, _ = journal.replay(self.connection, {row.key: row.journal}, {row.key: tail})
+        return Recent(row.key, tail.log(), written.get(row.key, 0.0), ahead=[tail.ahead])
 
     @cached_property
     def tail(self) -> Log:
@@ -212,10 +213,13 @@ class StoredSession:
     def saved(self) -> Saved:
         row, progress = self.row, self.progress()
         found = self.connection.execute(_SNAPSHOT, {"which": row.key}).first()
-        starts = [found.at - RELEARNT_ROWS if found else 0]
+        opened = alarms.open_in_monitor(self.connection, row.key)
+        starts = [found.at if found else 0]
+        if opened or not (found and is_current(found.state)):  # it may have to learn anew
+            starts[0] -= RELEARNT_ROWS
         if progress and self.options.monitor:
             starts += [series.start for series in progress.channels.values()] or [0]
-        log = self.log(min(*starts, self.count - RELEARNT_ROWS), self.count)
+        log = self.log(min(*starts, self.count - SHORT_REPLAY), self.count)
         if not found and log.start:
             log = log.between(log.stop - 2 * RELEARNT_ROWS, log.stop)
         last_time = self.last_time
@@ -230,7 +234,7 @@ class StoredSession:
             pace=Pace.from_json(row.pace),
             producer=row.producer,
             producer_from=row.producer_from,
-            open_alarms=alarms.open_in_monitor(self.connection, row.key),
+            open_alarms=opened,
             intake=Intake.from_json(row.intake),
             ahead=self.ahead,
             behind=self.behind,

@@ -13,6 +13,7 @@ import numpy as np
 from sqlalchemy import Connection, func, select
 
 from phasewatch.refusal import Refusal
+from phasewatch.signals.samples import Counts
 from phasewatch.store import tables
 from phasewatch.store.catalogue import SessionRow, options_of
 from phasewatch.store.log import Log, Shape, Tail, pack_integers, unpack_integers
@@ -33,16 +34,17 @@ def append(connection: Connection, position: int, entries: Sequence[Entry], now:
     """Uses at most as many positions as there are entries."""
     rows = []
     for place, group in enumerate(_records(entries)):
-        contents = np.array([(*each[:3], *each.shape, len(each.data)) for each in group], np.int64)
-        steps = np.diff(contents, axis=0, prepend=0)
+        keys, starts, counts, shapes, data = zip(*group, strict=True)
+        contents = keys, starts, counts, *zip(*shapes, strict=True), tuple(map(len, data))
+        table: Counts = np.array(contents, np.int64)
         rows.append(
             {
                 "position": position + place,
                 "low": group[0].key,
                 "high": group[-1].key,
                 "written": now,
-                "contents": pack_integers(steps.T.ravel()),
-                "data": b"".join([each.data for each in group]),
+                "contents": pack_integers(np.diff(table, prepend=0).ravel()),
+                "data": b"".join(data),
             }
         )
     tables.insert(connection, journal, rows)
@@ -60,13 +62,14 @@ def _records(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
 
 
 def replay(
-    connection: Connection, position: int, tails: Mapping[int, Tail]
+    connection: Connection, positions: Mapping[int, int], tails: Mapping[int, Tail]
 ) -> tuple[dict[int, float], int]:
-    """Add to each key's tail what one owner's journal has from `position` on.
+    """Add to each key's tail what one owner's journal has from that key's position on.
 
     Returns when each last got rows, and the position to go on from.
     """
-    keys = np.array(sorted(tails))
+    keys, firsts = np.array(sorted(positions.items())).T
+    position = int(firsts.min())
     query = select(*journal.c["position", "written", "contents", "data"]).where(
         journal.c.position.between(position, _last_beside(position)),
         journal.c.low <= int(keys[-1]),
@@ -76,9 +79,10 @@ def replay(
     query = query.order_by(journal.c.position).execution_options(yield_per=100)
     for place, time, packed, data in connection.execute(query):
         contents = unpack_integers(packed).reshape(_FIELDS, -1).cumsum(axis=1)
-        wanted = keys[np.searchsorted(keys, contents[0]).clip(max=len(keys) - 1)] == contents[0]
-        found = np.vstack([contents, contents[-1].cumsum()])[:, wanted].T.tolist()
-        for key, start, rows, channels, inputs, size, end in found:
+        nearest = np.searchsorted(keys, contents[0]).clip(max=len(keys) - 1)
+        wanted = (keys[nearest] == contents[0]) & (firsts[nearest] <= place)
+        found = np.vstack([contents, contents[-1].cumsum()])[:, wanted].tolist()
+        for key, start, rows, channels, inputs, size, end in zip(*found, strict=True):
             if start == AHEAD:
                 tails[key].add_ahead((channels, inputs), data[end - size : end])
             else:
@@ -98,7 +102,7 @@ def tails(connection: Connection, rows: Sequence[SessionRow]) -> dict[int, tuple
     for group in by_owner.values():
         with suppress(Refusal, ValueError):
             held = {row.key: Tail(row.folded, Shape.of(options_of(row))) for row in group}
-            written, _ = replay(connection, min(row.journal for row in group), held)
+            written, _ = replay(connection, {row.key: row.journal for row in group}, held)
             found |= {key: (tail.log(), written.get(key, 0.0)) for key, tail in held.items()}
     return found
 

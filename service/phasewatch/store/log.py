@@ -165,17 +165,23 @@ class Log:
 class Tail:
     """A log that grows at its end, a row at a time if need be, and is cut at its start."""
 
-    __slots__ = ("_widths", "ahead", "predictions", "shape", "start", "times", "values")
+    __slots__ = ("_ahead", "_widths", "predictions", "shape", "start", "times", "values")
 
     def __init__(self, start: int, shape: Shape) -> None:
         self.start, self.shape, self._widths = start, shape, shape.widths
         self.times, self.values, self.predictions = bytearray(), bytearray(), bytearray()
-        self.ahead: list[Rows] = []
-        """What the journal has of rows that had to wait for their turn."""
+        self._ahead = bytearray()
 
     @property
     def stop(self) -> int:
         return self.start + len(self.times) // SAMPLE_BYTES
+
+    @property
+    def ahead(self) -> Rows:
+        """What the journal has of rows that had to wait for their turn, and are after its last."""
+        rows = Rows.unpack(bytes(self._ahead), sum(self.shape))
+        last = np.frombuffer(self.times[-SAMPLE_BYTES:])
+        return rows.only(rows.times > last) if last.size else rows
 
     def add(self, log: Log) -> None:
         """Append the rows that are new. Raises ValueError if some before them are missing."""
@@ -200,8 +206,10 @@ class Tail:
             self.add(Log.from_bytes(start, Shape(*shape), *parts))
 
     def add_ahead(self, shape: tuple[int, int], data: Buffer) -> None:
-        rows = Rows.unpack(data, sum(shape))
-        self.ahead.append(rows._replace(values=self.shape.widen(rows.values, shape[0])))
+        if shape != self.shape:
+            rows = Rows.unpack(data, sum(shape))
+            data = rows._replace(values=self.shape.widen(rows.values, shape[0])).pack()
+        self._ahead += data
 
     def packed(self, start: int) -> bytearray:
         """The times, the values and then the predictions from row `start` on."""

@@ -50,11 +50,13 @@ class Pace:
     def to_json(self) -> str:
         return orjson.dumps(self).decode()
 
-    def arrive(self, now: float, rows: int, last_time: float | None, waited: float = 0) -> None:
+    def arrive(
+        self, now: float, rows: int, last_time: float | None, waited: float = 0, parts: int = 1
+    ) -> None:
         """Rows have come, after waiting so long for the server. `last_time` is by their clock."""
         reached = self.reached + rows * UPLOAD_SPEED / UPLOAD_RATE
         reached = reached if last_time is None else last_time
-        pause, advance = now - self.arrived, reached - self.reached
+        pause, advance = (now - self.arrived) / parts, (reached - self.reached) / parts
         if self.arrived and pause >= 0:
             fastest = UPLOAD_SPEED**2 * pause  # a bound, so that a backfill is soon forgotten
             advance = fastest if waited > HELD_BACK * pause else min(advance, fastest)
@@ -62,12 +64,12 @@ class Pace:
                 # One outage must not make the next look usual; a break that recurs soon will.
                 bound = 2 * max(USUAL_PAUSES * self.usual, LONGEST_PAUSES * self.longest)
                 pause, advance = min(pause, bound), advance * bound / max(pause, bound, 1e-9)
-            self.pauses += 1
-            self.span += pause
-            weight = 1 / min(self.pauses, MEMORY)
+            self.pauses += parts
+            self.span += pause * parts
+            weight = min(1.0, parts / min(self.pauses, MEMORY))
             self.usual += weight * (pause - self.usual)
             self.advance += weight * (advance - self.advance)
-            self.longest = max(pause, LONGEST_KEPT * self.longest)
+            self.longest = max(pause, LONGEST_KEPT**parts * self.longest)
         self.arrived, self.reached = now, reached
 
     def next_by(self) -> float:

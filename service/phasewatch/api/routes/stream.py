@@ -1,9 +1,9 @@
 """The producer's socket: frames of rows in, predictions and findings out."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
+import numpy as np
 from fastapi import APIRouter, WebSocket
 from pydantic import Field, field_validator
 
@@ -14,8 +14,9 @@ from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.live import LiveSession, Producer
+from phasewatch.sessions.live import INLINE_SAMPLES, LiveSession, Producer
 from phasewatch.sessions.profiles import Profiles
+from phasewatch.sessions.session import Frame
 from phasewatch.sessions.viewers import Cursor, replay
 from phasewatch.signals.names import Columns
 from phasewatch.store.claims import Claim
@@ -24,8 +25,8 @@ from phasewatch.store.records import Finding, StoredAlarm
 
 router = APIRouter()
 
-# Receiving and sending need not yield, so a burst of frames is made to after this long.
-TURN_SECONDS = 0.001
+Run = list[tuple[Frame, Callable[..., str | bytes]]]
+"""Frames that follow each other, each with what encodes its reply."""
 # What a token for sending is not told of an alarm.
 PRIVATE: dict[str, object] = {"labels": {}, "acknowledgement": None, "feedback": None, "mutes": []}
 
@@ -84,6 +85,7 @@ class Stream:
         self._told = live.session.stored
         self._answered = live.session.count
         self._telling = asyncio.Lock()
+        self._resumes = False
 
     async def serve(self, hub: Hub, address: StreamAddress) -> None:
         session, since = self._live.session, address.since
@@ -97,51 +99,81 @@ class Stream:
                 page.findings = self._visible(page.findings)
                 await self._socket.send_all(frames.of_page(page))
             await self._socket.send(frames.stored(self._told))
+        self._resumes = address.producer is not None
         announcer = asyncio.create_task(self._announce())
         try:
-            await self._answer_frames(resumes=address.producer is not None)
+            await self._answer_frames()
         finally:
             announcer.cancel()
 
-    async def _answer_frames(self, resumes: bool) -> None:
-        socket, live, producer, session = (
-            self._socket,
-            self._live,
-            self._producer,
-            self._live.session,
-        )
+    async def _answer_frames(self) -> None:
+        """Small frames that arrive together are taken as one, which costs far less."""
+        socket, session = self._socket, self._live.session
+        run: Run = []
         reply: Callable[..., str | bytes]
-        worked = 0.0
+        rows = 0  # in the run
         while (message := await socket.receive())["type"] == "websocket.receive":
-            started = time.perf_counter()
             text, options = message.get("text"), session.options
             try:
                 if text is None:
-                    frame, reply = (
-                        frames.parse_binary(message["bytes"], options),
-                        frames.binary_predictions,
-                    )
+                    frame = frames.parse_binary(message["bytes"], options)
+                    reply = frames.binary_predictions
                 else:
                     short = len(text) <= frames.SHORT_TEXT
                     frame = frames.parse_text(text) if short else await frames.parse_long_text(text)
                     frame, reply = frames.fitted(frame, options), frames.predictions
-                start, rows = await live.take(frame, producer)
             except Refusal as refusal:
-                if producer.dismissal:
-                    raise producer.dismissal.again() from None
-                if not resumes or refusal.code != "store_unavailable":
-                    await socket.send(frames.error(refusal))
-                if resumes:
-                    raise  # or an unnumbered frame in flight would take the place of this one
+                await self._answer(run)
+                await self._refuse(refusal)
             else:
-                if producer.findings or self._telling.locked():
-                    await self._send_findings()
-                self._told, self._answered = session.stored, session.count
-                await socket.send(reply(start, rows, self._told, options))
-            worked += time.perf_counter() - started
-            if worked > TURN_SECONDS:
-                worked = 0.0
+                if run and not _joins(frame, session.count, rows):
+                    await self._answer(run)
+                rows = rows if run else 0
+                run.append((frame, reply))
+                if socket.waiting() and _joins(frame, session.count, rows):
+                    rows += len(frame.values)
+                    continue
+                await self._answer(run)
+            if socket.waiting():  # receiving and sending need not yield
                 await asyncio.sleep(0)
+        await self._answer(run)
+
+    async def _answer(self, run: Run) -> None:
+        """Take the frames of a run, and empty it."""
+        if not run:
+            return
+        (frame, reply), session, producer = run[0], self._live.session, self._producer
+        if len(run) > 1:
+            frame = Frame(np.concatenate([each.values for each, _ in run]))
+        try:
+            start, rows = await self._live.take(frame, producer)
+        except Refusal as refusal:
+            for _ in run:
+                await self._refuse(refusal)
+            return run.clear()
+        if producer.findings or self._telling.locked():
+            await self._send_findings()
+        stored = self._told = session.stored
+        self._answered = session.count
+        if len(run) == 1:
+            await self._socket.send(reply(start, rows, stored, session.options))
+        else:
+            replies, first = [], start
+            for frame, reply in run:
+                stop = first + len(frame.values)
+                own = rows[first - start : stop - start]
+                replies.append(reply(first, own, min(stored, stop), session.options))
+                first = stop
+            await self._socket.send_all(replies)
+        run.clear()
+
+    async def _refuse(self, refusal: Refusal) -> None:
+        if self._producer.dismissal:
+            raise self._producer.dismissal.again() from None
+        if not self._resumes or refusal.code != "store_unavailable":
+            await self._socket.send(frames.error(refusal))
+        if self._resumes:
+            raise refusal  # or an unnumbered frame in flight would take the place of this one
 
     async def _announce(self) -> None:
         """Send what the store and the monitor have to say between replies."""
@@ -171,3 +203,12 @@ class Stream:
             for each in findings
             if each.index > self._own_from
         ]
+
+
+def _joins(frame: Frame, count: int, rows: int) -> bool:
+    """Whether it can be taken as one with the `rows` before it, which start at `count`."""
+    small = (
+        len(frame.values) > 0
+        and (rows + len(frame.values)) * frame.values.shape[1] <= INLINE_SAMPLES
+    )
+    return small and frame.times is None and frame.first in (None, count + rows)

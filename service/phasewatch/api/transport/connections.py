@@ -1,11 +1,12 @@
 """uvicorn's connections, with bounds on what a peer that stalls or never reads can hold.
 
-Only the callbacks that asyncio and httptools document are overridden.
+Only the callbacks that asyncio and httptools document are overridden. Of uvicorn's own, the
+socket's `queue` is read.
 """
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -77,14 +78,37 @@ class BoundedHttp(HttpToolsProtocol):
 
 
 class BoundedSocket(WebSocketsSansIOProtocol):
-    """Frames wait for a slow reader one at a time, but every ping is answered at once."""
+    """Frames wait for a slow reader one at a time, but every ping is answered at once.
+
+    A route finds it as `state.peer`, and may `send` and `receive` with no middleware between.
+    """
+
+    def __init__(self, app_state: dict[str, Any], **arguments: Any) -> None:
+        super().__init__(app_state=app_state | {"peer": self}, **arguments)
+        self.waiting = self.queue.qsize
+        """How many messages have arrived, and are yet to be received."""
+        self._unread_pongs, self._blocked = 0, False
+
+    async def send_together(self, messages: Iterable[Any]) -> None:
+        """In one system call, unless the reader is behind."""
+        written: list[bytes] = []
+        write = self._paced.write
+        if together := not self._blocked:  # and then nothing else runs until all are written
+            self._paced.write = written.append
+        try:
+            for message in messages:
+                await self.send(message)
+        finally:
+            if together:
+                self._paced.write = write
+            if written:
+                write(b"".join(written))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._peer = cast(asyncio.Transport, transport)
         self._paced = PacedTransport(self._peer, self._parse)
         super().connection_made(cast(asyncio.Transport, self._paced))
         _limit_unsent(transport, 0)
-        self._unread_pongs = 0
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._paced.finish()
@@ -104,9 +128,13 @@ class BoundedSocket(WebSocketsSansIOProtocol):
         if self._unread_pongs > MAX_UNREAD_PONGS:
             self._peer.abort()
 
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._blocked = True
+
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._unread_pongs = 0
+        self._unread_pongs, self._blocked = 0, False
 
 
 def _limit_unsent(transport: asyncio.BaseTransport, size: int) -> None:

@@ -66,15 +66,16 @@ def read(
     """Each line's number, with its point or what is wrong with it. It costs only itself."""
     text = body.decode(errors="surrogateescape") + "\n"
     ticks, seconds = TICKS[precision]
-    at, number = 0, 1
-    while at < len(text):
+    at, number, end, quoted = 0, 1, len(text), '"' in text
+    while at < end:
         if found := _line(text, at, at + MAX_LINE):
             stop = found.end()
             try:
-                yield number, _point(found[1], found[2], found[3], ticks, seconds, bucket)
+                key, pairs, stamp = found.groups()
+                yield number, _point(key, pairs, stamp, ticks, seconds, bucket)
             except ValueError as error:
                 yield number, _malformed(str(error), found[0], bucket)
-            number += text.count("\n", at, stop)
+            number += text.count("\n", at, stop) if quoted else 1
         else:
             stop = text.index("\n", at) + 1
             if not _nothing(text, at, stop):

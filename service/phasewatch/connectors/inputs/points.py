@@ -101,33 +101,34 @@ class Points:
 
     def gather(self, limit: float = np.inf) -> list[Batch]:
         """Raises Refusal past `limit` samples, missing ones included."""
-        shapes = []
-        samples: list[float] = []
-        moments: list[Slot] = []
+        # By names, so that the tables of many sessions are views of one, which costs far less.
+        tables: dict[tuple[str, ...], tuple[list[float], list[Slot], list[Any]]] = {}
         untimed = ((key, dict(enumerate(rows))) for key, rows in self._untimed.items())
         groups: Iterable[tuple[Key, dict[Any, Fields]]] = chain(self._timed.items(), untimed)
+        size, timed = 0, len(self._timed)
         for place, (key, by_time) in enumerate(groups):
             rows = [*by_time.values()]
             names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
             if len(names) > MAX_COLUMNS:
                 names = self._narrow(key, by_time)
                 rows = [*by_time.values()]
-            if len(samples) + len(rows) * len(names) > limit:
+            if (size := size + len(rows) * len(names)) > limit:
                 raise Refusal("too_large", "the rows hold too many samples; send fewer at a time")
-            timed = place < len(self._timed)
-            shapes.append((key, rows, names, len(samples), len(moments) if timed else None))
-            if timed:
-                moments += by_time
+            samples, moments, parts = tables.get(names) or tables.setdefault(names, ([], [], []))
+            parts.append((place, key, rows, slice(len(moments), len(moments) + len(rows))))
+            moments += by_time
             for row in rows:
                 samples += row.values() if len(rows) == 1 else map(row.get, names, repeat(np.nan))
-        # Views of two arrays cost a fraction of two arrays for each session.
-        values, stamps = np.array(samples), np.array(_times(moments), float)
-        for key, rows, names, start, first in shapes:
-            table = values[start : start + len(rows) * len(names)].reshape(len(rows), -1)
-            times = None if first is None else stamps[first : first + len(rows)]
-            batch = Batch(key[0], self._series[key].labels, names, table, times)
-            self._gathered.append((key, rows, batch))
-        return [batch for _, _, batch in self._gathered]
+        gathered: list[Any] = [None] * (timed + len(self._untimed))
+        for names, (samples, moments, parts) in tables.items():
+            values = np.array(samples).reshape(len(moments), -1)
+            stamps = np.array(_times(moments), float)
+            for place, key, rows, part in parts:
+                times = stamps[part] if place < timed else None
+                fields = key[0], self._series[key].labels, names, values[part], times
+                gathered[place] = key, rows, tuple.__new__(Batch, fields)  # quicker than Batch(...)
+        self._gathered = gathered
+        return [batch for _, _, batch in gathered]
 
     async def place(self, index: SeriesIndex) -> Places:
         return await index.place([key for key, _, _ in self._gathered], self._sighting)
