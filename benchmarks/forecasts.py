@@ -1,10 +1,10 @@
 """Forecasts against Chronos-2, and the intervals' coverage.
 
-    python -m benchmarks.forecasts DATA [accuracy | coverage | speed] [--recorded]
+    python -m benchmarks.forecasts DATA [accuracy | left-out | coverage | speed] [--recorded]
 
 DATA holds `signals/`, `cycles/` and `chronos2_errors.csv`. With the extra `chronos` installed the
 model is run here, which takes about a quarter of an hour; without it, or with `--recorded`, its
-errors are read from that file.
+errors are read from that file. `left-out` also reads `files/` and `incidents/`, and always runs it.
 """
 
 import argparse
@@ -20,6 +20,7 @@ import polars as pl
 from benchmarks.publishing import publish
 from benchmarks.signals import ar, henon, lorenz, mackey_glass, weekly, with_noise
 from phasewatch import Predictor
+from phasewatch.files.reader import read_table
 
 STEPS = 48
 ORIGINS = 100
@@ -27,6 +28,12 @@ LENGTH = 12_000
 CONTEXT = 2048  # samples that Chronos-2 sees
 MEASURES = ("mse_1", "mse_12", "mse_48", "interval_score_80")
 HORIZONS = (slice(1, 5), slice(5, 20), slice(20, STEPS))
+# Recordings with a day or a week, on which nothing was chosen.
+AIR = ("CO(GT)", "NO2(GT)", "T", "RH")
+SERVICES = {
+    "nab": ("realAdExchange/exchange-4_cpm_results", "realTweets/Twitter_volume_KO"),
+    "cloud": ("consumer-purchase-rate/purchase-04", "mongodb-machine-rps/machine-01"),
+}
 MADE = {
     "AR(4)": ar,
     "Random walk": lambda n: ar(n, (1.0,)),
@@ -42,7 +49,11 @@ MADE = {
 def load(folder, name):
     path = folder / (name if "/" in name else f"signals/{name}")
     column = pl.read_csv(path.with_suffix(".csv"), schema={"value": pl.Float64})["value"]
-    values = column.to_numpy()[:LENGTH]
+    return prepared(column.to_numpy())
+
+
+def prepared(values):
+    values = values[:LENGTH].astype(float).ravel()
     (seen,) = np.nonzero(~np.isnan(values))
     return np.interp(np.arange(len(values)), seen, values[seen])
 
@@ -111,18 +122,33 @@ def accuracy(folder, recorded):
         theirs = errors(truth, peer(values, starts)) if peer else theirs
         ratios[name] = errors(truth, at_each(values, starts, forecast, 0.8)) / theirs
 
+    cycles = [name for name in ratios if "/" in name]
+    recordings = [name for name in ratios if name not in cycles and "synthetic" not in name]
+    groups = {f"{len(recordings)} recordings": recordings, "`cycles/`": cycles, "All": ratios}
+    publish_leads("forecast accuracy", ratios, groups, ratios)
+
+
+def left_out(folder):
+    air = read_table(folder / "files/AirQualityUCI.csv", column=AIR, missing=-200)
+    recordings, peer, ratios = dict(zip(AIR, air.values.T, strict=True)), chronos(), {}
+    for corpus, names in SERVICES.items():
+        with np.load(folder / f"incidents/{corpus}.npz") as arrays:
+            recordings |= {name.partition("/")[2]: arrays[name] for name in names}
+    for name, recording in recordings.items():
+        starts = origins(values := prepared(recording), ORIGINS // 2)
+        truth, ours = outcomes(values, starts), at_each(values, starts, forecast, 0.8)
+        ratios[name] = errors(truth, ours) / errors(truth, peer(values, starts))
+    publish_leads("forecast left out", ratios, {"All": ratios}, ratios)
+
+
+def publish_leads(table, ratios, groups, singles):
     def row(label, names):
         *squares, score = np.log10([ratios[name] for name in names]).mean(axis=0)
         return label, *(f"{-10 * square:+.2f}" for square in squares), f"{10**score:.2f}"
 
-    cycles = [name for name in ratios if "/" in name]
-    recordings = [name for name in ratios if name not in cycles and "synthetic" not in name]
-    groups = {f"{len(recordings)} recordings": recordings, "`cycles/`": cycles, "All": ratios}
     rows = [row(f"**{label}**", names) for label, names in groups.items()]
-    rows += [row(f"`{name}`", [name]) for name in ratios]
-    publish(
-        "forecast accuracy", ("Signal", "1 step", "12 steps", "48 steps", "Interval score"), rows
-    )
+    rows += [row(f"`{name}`", [name]) for name in singles]
+    publish(table, ("Signal", "1 step", "12 steps", "48 steps", "Interval score"), rows)
 
 
 def coverage():
@@ -160,7 +186,7 @@ def speed():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("table", nargs="?", choices=("accuracy", "coverage", "speed"))
+    parser.add_argument("table", nargs="?", choices=("accuracy", "left-out", "coverage", "speed"))
     parser.add_argument("--recorded", action="store_true", help="never run Chronos-2")
     given = parser.parse_args()
     tables = {
@@ -168,5 +194,8 @@ if __name__ == "__main__":
         "coverage": coverage,
         "speed": speed,
     }
-    for table in [given.table] if given.table else tables:
-        tables[table]()
+    if given.table == "left-out":
+        left_out(given.data)
+    else:
+        for table in [given.table] if given.table else tables:
+            tables[table]()

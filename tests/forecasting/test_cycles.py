@@ -40,11 +40,23 @@ def rms(errors):
         (weekly(20_160, 1440), [1440, 10_080]),
         (sine(3000, 24) + sine(3000, 37) + 0.3 * noise(3000), [24, 37]),
         (spikes(21_000, 10_080) + noise(21_000), [10_080]),
+        (np.tile(noise(24, 1), 375) * (2 + ar(9000, (0.99,)) / 9) + noise(9000) / 9, [24]),
+        (np.delete(np.tile(sine(24, 24), 99), np.s_[::240]) + noise(2366), [24]),
         (noise(9000), []),
         (ar(9000, (1.0,)), []),
         (np.arange(5000.0), []),
     ],
-    ids=["week of hours", "week of minutes", "unrelated", "spikes", "noise", "walk", "ramp"],
+    ids=[
+        "week of hours",
+        "week of minutes",
+        "unrelated",
+        "spikes",
+        "out of step with the blocks",
+        "a day with rows lost",
+        "noise",
+        "walk",
+        "ramp",
+    ],
 )
 def test_the_periods_are_found(values, expected):
     archive = taught(values)._forecaster._states[0]["archive"]
@@ -115,7 +127,7 @@ def test_working_days_pool_their_pasts_and_leave_out_the_weekend():
     values, monday = weekly(24 * 30, 24), 24 * 28
     clean, state = values - noise(24 * 30), taught(values[:monday])._forecaster._states[0]
     series, horizons = Series(state["archive"], 0, [24.0]), np.arange(1, 49)
-    (guess,) = weekdays.guesses(series, Trials(np.array([monday - 1]), horizons, horizons), None)
+    (guess,) = weekdays(series, Trials(np.array([monday - 1]), horizons, horizons), None)
     ahead = (guess.ahead * series.scale + series.level) / state["unit"]
     assert rms(ahead - clean[monday:]) < 0.4  # the mean of four Mondays errs by 0.5
 

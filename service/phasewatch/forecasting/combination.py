@@ -4,35 +4,33 @@ Horizons are worked in bands, each whole, so that a short forecast is the start 
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.forecasting import fitting
+from phasewatch.forecasting import analogues, experts, fitting
 from phasewatch.forecasting.decomposition import running_size
-from phasewatch.forecasting.experts import analogues, levels, spectral, weekdays
 from phasewatch.forecasting.feedback import corridor, trust
-from phasewatch.forecasting.fitting import stack
+from phasewatch.forecasting.fitting import between, stack
 from phasewatch.forecasting.series import Guess, Series, Trials, spread_origins
 from phasewatch.kernels.compiling import Counts, Floats
 
-EXPERTS = (spectral, analogues, weekdays)
-"""Those besides `levels`, against which they are judged.
-
-Each has `guesses(series, trials, season)`, which yields any number of forecasts.
-"""
+EXPERTS = (experts.spectral, analogues.analogues, experts.weekdays)
+"""Those besides `levels`, against which they are judged. Each yields any number of guesses."""
 
 BANDS = (48, 384, 3072, 24_576)  # the last horizon of each
 _FIRST_KNOTS = np.array([1, 2, 3, 5, 8, 12, 16, 21, 27, 33, 40, 48])
 _TRIALS = 256
 _SPAN = 4000  # samples over which the origins are spread
 _HALF_LIFE = 1000  # samples; a trial of this age counts half
-_LEAST_TURNS, _MOST_TURNS = 19, 60  # of the shortest cycle, from which its usual range is taken
+_DAYS = 19  # from which the usual range is taken
+_EDGE = 0.002  # the share of samples beyond a floor or a ceiling
+_DISSENT = 0.5  # of the usual distance from the mix, at which a guess counts half
 _REFINED = 0.5
 _BLIND = 0.4  # how much more a forecast errs if all its recent past is the filling of a gap
 _SOME_SKILL = 0.15  # with less, the models' path is often lost, and saves the interval no misses
-_LEEWAY = 2.0  # expected errors
+_LEEWAY = 1.2  # times as far as outcomes reach
 _RATES = (0.2, 0.02)  # of the running sizes of the one-step errors
 
 
@@ -80,20 +78,19 @@ def _bands(seen: Counts, first: int, last: int) -> Iterator[Trials]:
 def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     knots, horizons = trials.knots, trials.horizons
     season, spikes = series.seasons(trials)
-    plain = list(levels.guesses(series, trials, season))
-    guesses = plain + [
-        guess for expert in EXPERTS for guess in expert.guesses(series, trials, season)
-    ]
+    plain = list(experts.levels(series, trials, season))
+    guesses = plain + [guess for expert in EXPERTS for guess in expert(series, trials, season)]
     tried, ahead = np.array([g.tried for g in guesses]), np.array([g.ahead for g in guesses])
     # Trials seldom meet a spike, so they cannot show that only the cycles know of it.
     for guessed, spike in ((tried, spikes.tried != 0), (ahead, spikes.ahead != 0)):
-        guessed[:, spike] = guessed[levels.STEADY, spike]
+        guessed[:, spike] = guessed[experts.STEADY, spike]
     outcomes, known = series.outcomes(trials)
     errors = (outcomes - tried) * known
-    weights = stack(errors, 1 / (1 + (len(series) - trials.origins) / (_HALF_LIFE + knots[-1])))
-    misses = np.einsum("ek,etk->tk", weights, errors)
-    shares = _between(weights, knots, horizons)
-    values = ahead[0] + np.einsum("eh,eh->h", shares, ahead - ahead[0])
+    importance = 1 / (1 + (len(series) - trials.origins) / (_HALF_LIFE + knots[-1]))
+    weights = stack(errors, importance)
+    mixed, apart = _blend(weights[:, None], tried)
+    misses, shares = (outcomes - mixed) * known, between(weights, knots, horizons)
+    values, spread = _blend(shares, ahead)
     losses = np.einsum("etk,etk->ek", errors[: len(plain)], errors[: len(plain)]).min(axis=0)
     skill = np.maximum(1 - (misses * misses).sum(axis=0) / (losses + 1e-30), 0) * (losses > 0)
     refinement = _refinement(guesses, shares, values, np.interp(horizons, knots, skill))
@@ -104,52 +101,26 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
         unknown = np.full((4, len(horizons)), np.nan)
         return np.array([values + refinement, *unknown, shown, 0 * shown])
 
-    mixed = np.einsum("ek,etk->tk", weights, tried)
-    disagreement = Guess(
-        np.einsum("ek,etk->tk", weights, np.abs(tried - mixed)),
-        np.einsum("eh,eh->h", shares, np.abs(ahead - values)),
-    )
-    past, present = _cues(series, trials, guesses, disagreement)
-    factors, constant = fitting.expected_sizes(misses, known, past)
-    sizes = np.einsum("ck,ctk->tk", factors, past) + constant
-    limits = fitting.quantiles(
-        misses / sizes, known, coverage, trusted * (skill > _SOME_SKILL), 0.8
-    )
-    size = np.einsum("ch,ch->h", _between(factors, knots, horizons), present)
-    size += np.interp(horizons, knots, constant)
-    leeway = _LEEWAY * size * (horizons <= BANDS[0]) * (spikes.ahead == 0)
-    size *= _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
-    size *= 1 + _BLIND * series.unusually_missing(trials.origins)
+    cues = _cues(series, trials, guesses, Guess(mixed, values), Guess(apart, spread))
+    sizes = fitting.reaches(misses, known * importance[:, None], cues, trials)
+    scores = misses / np.where(misses < 0, *sizes.tried)
+    limits = fitting.quantiles(scores, known, coverage, trusted * (skill > _SOME_SKILL), 0.9)
+    leeway = _LEEWAY * sizes.ahead.mean(axis=0) * (horizons <= BANDS[0]) * (spikes.ahead == 0)
+    growth = _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
+    size = sizes.ahead * growth * (1 + _BLIND * series.unusually_missing(trials.origins))
     # Where the models are trusted, the quantiles have already allowed for a better forecast.
-    lower, upper = values + (1 - shown) * refinement + size * _between(limits, knots, horizons)
+    bounds = values + (1 - shown) * refinement + size * between(limits, knots, horizons)
     values += refinement
-    if ranges := _usual_ranges(series, trials, coverage):
-        tried_bounds = mixed + sizes * limits[:, None]
-        pulls = fitting.quantile_shares(tried_bounds, ranges[0], outcomes, known, coverage)
-        pulls = _between(pulls, knots, horizons) * (1 - shown) * (spikes.ahead == 0)
-        lower, upper = np.array([lower, upper]) * (1 - pulls) + pulls * ranges[1]
-    return np.array(
-        [values, lower, upper, *corridor(series, values, size, horizons), shown, leeway]
-    )
+    fences = corridor(series, values, size.mean(axis=0), horizons)
+    return np.array([values, *bounds, *fences, shown, leeway])
 
 
-def _usual_ranges(series: Series, trials: Trials, coverage: float) -> tuple[Floats, Floats] | None:
-    """The quantiles of the samples at the same point of earlier turns, in the trials and now.
-
-    Unlike errors about a forecast, they know of a ceiling such as a clear sky.
-    """
-    count = max(_LEAST_TURNS, round(2 / (1 - coverage)) - 1)  # the fewest that show such a tail
-    if not series.periods or count > _MOST_TURNS:
-        return None
-    period, turns = series.periods[0], np.arange(count)
-    tails = (1 - coverage) / 2, (1 + coverage) / 2
-
-    def ranges(origins: Counts, horizons: Counts) -> Floats:
-        back = np.rint((np.ceil(horizons / period)[:, None] + turns) * period).astype(np.int64)
-        places = np.maximum(origins[:, None, None] + horizons[:, None] - back, 0)
-        return np.quantile(series.values[places], tails, axis=-1, method="weibull")
-
-    return ranges(trials.origins, trials.knots), ranges(trials.origins[-1:], trials.horizons)[:, 0]
+def _blend(weights: Floats, guesses: Floats) -> tuple[Floats, Floats]:
+    """The guesses' mean, in which one that lies far out counts less, and their distance from it."""
+    away = guesses - (weights * guesses).sum(axis=0)
+    spread = (weights * np.abs(away)).sum(axis=0)
+    weights = weights / (np.abs(away) + _DISSENT * spread + 1e-30)
+    return guesses[0] - away[0] + (weights * away).sum(axis=0) / weights.sum(axis=0), spread
 
 
 def _refinement(guesses: list[Guess], shares: Floats, values: Floats, skill: Floats) -> Floats:
@@ -166,35 +137,36 @@ def _refinement(guesses: list[Guess], shares: Floats, values: Floats, skill: Flo
     return _REFINED * change
 
 
-def _cues(
-    series: Series, trials: Trials, guesses: list[Guess], disagreement: Guess
-) -> tuple[Floats, Floats]:
+def _cues(series: Series, trials: Trials, guesses: list[Guess], mix: Guess, apart: Guess) -> Guess:
     """Signs of how large an error will be, in the trials and now."""
-    spreads = [guess.spreads for guess in guesses if guess.spreads]
-    past, present = [disagreement.tried], [disagreement.ahead]
-    if spreads:
-        past.append(np.sum([tried for tried, _ in spreads], axis=0))
-        present.append(np.sum([ahead for _, ahead in spreads], axis=0))
-    for tried, ahead in (cue for guess in guesses for cue in guess.cues):
-        past.append(tried)
-        present.append(ahead)
+    cues = [apart, *(Guess(*cue) for guess in guesses for cue in guess.cues)]
+    if spreads := [guess.spreads for guess in guesses if guess.spreads]:
+        cues.append(Guess(*(np.sum(part, axis=0) for part in zip(*spreads, strict=True))))
     errors = np.full(len(series), np.nan)
     known = min(len(series), len(series.residuals))
     errors[len(series) - known :] = series.residuals[len(series.residuals) - known :]
     errors[np.isnan(series.samples)] = np.nan
-    lines = [running_size(errors, rate)[trials.origins] for rate in _RATES]
-    for line in [*lines, series.activity[trials.origins]]:
-        past.append(np.broadcast_to(line[:, None], disagreement.tried.shape))
-        present.append(np.full(len(trials.horizons), line[-1]))
-    return np.array(past), np.array(present)
+    for line in [*(running_size(errors, rate) for rate in _RATES), series.activity]:
+        tried = np.broadcast_to(line[trials.origins, None], mix.tried.shape)
+        cues.append(Guess(tried, np.full(len(trials.horizons), line[-1])))
+    # Errors are small towards a floor or a ceiling, such as no traffic or a clear sky.
+    edges = [(edge, edge) for edge in np.quantile(series.values[-_SPAN:], (_EDGE, 1 - _EDGE))]
+    if series.day:
+        tried = _usual_range(series, trials.origins, trials.knots)
+        ahead = _usual_range(series, trials.origins[-1:], trials.horizons)[:, 0]
+        edges += zip(tried, ahead, strict=True)
+    for side, (tried, ahead) in zip(cycle((1, -1)), edges):
+        cues.append(
+            Guess((side * (mix.tried - tried)).clip(0), (side * (mix.ahead - ahead)).clip(0))
+        )
+    return Guess(np.array([cue.tried for cue in cues]), np.array([cue.ahead for cue in cues]))
 
 
-def _between(lines: Floats, knots: Counts, horizons: Counts) -> Floats:
-    """Each line, which is known at the knots, at every horizon."""
-    places = np.interp(horizons, knots, np.arange(len(knots)))
-    before = places.astype(np.int64)
-    after = np.minimum(before + 1, len(knots) - 1)
-    return np.asarray(lines[:, before] + (places - before) * (lines[:, after] - lines[:, before]))
+def _usual_range(series: Series, origins: Counts, horizons: Counts) -> Floats:
+    """The second lowest and second highest sample at the same point of the latest days."""
+    days = np.ceil(horizons / series.day)[:, None] + np.arange(_DAYS)
+    places = origins[:, None, None] + horizons[:, None] - np.rint(days * series.day).astype(int)
+    return np.moveaxis(np.sort(series.values[places.clip(0)])[..., [1, -2]], -1, 0)
 
 
 def _growth(errors: Floats, knots: Counts, horizons: Counts) -> Floats:

@@ -18,13 +18,15 @@ _WANDERING = 1.7  # a fed-back path that has lost the signal errs by up to twice
 _HANDICAP = 1.4  # feeding back compounds a model's flaws, by this factor times the horizon
 _SHARPNESS = 3
 _LEAST = 0.01
-_RECENT = 512
+_RECENT, _LATEST = 512, 256
 _LAGS = 16
 _EXACT = 0.06  # only on noise-free signals are the models this far ahead, and their flaws slight
 _MARGIN = 0.05  # of the range
-_ASTRAY = 6.0  # expected errors; twice as many at `_SURE` steps, and far more before
+_ASTRAY = (
+    3.75  # times as far as outcomes reach; twice as many at `_SURE` steps, and far more before
+)
 _SURE = 24
-_SLOWER = 0.8  # errors grow fastest at first
+_SLOWER = 0.7  # errors grow fastest at first
 
 
 def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool_]) -> Floats:
@@ -34,6 +36,8 @@ def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool
     if knots[0] != 1 or not paired.any():
         return np.zeros(len(knots))
     lead = (_size(series.residuals[ages[paired]]) / _size(misses[paired, 0])) ** 4
+    if lead < _EXACT:  # there the models go on improving, so their latest errors count
+        lead = min(lead, (_size(series.residuals[-_LATEST:]) / _size(misses[paired, 0])) ** 4)
     # Only a lead over a linear filter shows that the models have found the dynamics.
     nonlinear = max(lead, _against_a_filter(series)) if lead < 4 * _EXACT else lead
     ahead = lead * (_HANDICAP * knots) ** (1 / (1 + min(_EXACT / nonlinear, 1e3) ** 4))
@@ -55,7 +59,7 @@ def trust(series: Series, trials: Trials, misses: Floats, known: NDArray[np.bool
 def corridor(series: Series, values: Floats, sizes: Floats, horizons: Counts) -> Floats:
     """The bounds beyond which a fed-back path has lost the signal, given the experts' forecast.
 
-    Such a path leaves the signal's range, or lies many expected errors (`sizes`) from the experts.
+    Such a path leaves the signal's range, or lies many times `sizes` from the experts.
     In the first steps it is the experts who err by so much.
     """
     low, high = series.values.min(), series.values.max()

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from phasewatch.forecasting.series import Guess, Trials
 from phasewatch.kernels.cache import compiled
 from phasewatch.kernels.compiling import Counts, Floats
 
@@ -63,29 +64,59 @@ def least_squares(grams: Floats, products: Floats) -> Floats:
 
 
 LEAST_TRIALS = 12
-_STEADY = 0.03  # the share of an expected size that is the same in every trial
-_SIZE_KINSHIP = 0.7
+_TAIL = 0.1  # whose edge shows the size of errors best; other tails are taken to be in proportion
+_SLIGHT = 0.1  # of its mean, below which a cue says no more
+_SHRINKAGE = 0.1
+_SHARPNESS = 6.0  # of the pinball loss's corner
+_CURVATURE = 0.3  # of that loss where it is least, by which its gradient is divided
+_ROUNDS = 10
+_OPTIMISM = 0.9  # over the root of their count: what trials gain by the fits having seen them
+_FARTHEST = 6.0  # in the logarithm of a reach
 
 
-def expected_sizes(misses: Floats, known: NDArray[np.bool_], cues: Floats) -> tuple[Floats, Floats]:
-    """Weights for `cues` (cues by trials by knots) that give an error's size, and a constant.
+def reaches(misses: Floats, importance: Floats, cues: Guess, trials: Trials) -> Guess:
+    """How far outcomes lie below and above a forecast, in the trials and now.
 
-    Returns the weights as cues by knots, and the constant at each knot.
+    It is a quantile regression (Koenker and Bassett, 1978) of the `misses` (trials by knots) on a
+    product of powers of the `cues`. Each power may change with the horizon.
     """
-    counts = np.maximum(known.sum(axis=0), 1)
-    sizes = np.abs(misses)
-    usual = sizes.sum(axis=0) / counts + 1e-30
-    means = np.einsum("ctk,tk->ck", cues, known) / counts + 0.01 * usual
-    table = np.concatenate([cues / means[:, None], [np.ones(sizes.shape), sizes / usual]])
-    # Errors scatter in proportion to their size, so large cues must not decide alone.
-    table *= known / (table[:-1].mean(axis=0) + 0.2 * table[-1]) ** 0.5
-    table = np.ascontiguousarray(table.transpose(2, 0, 1))
-    products = np.tensordot(kinship(len(table), _SIZE_KINSHIP), table @ table.transpose(0, 2, 1), 1)
-    grams = products[:, :-1, :-1] * (1 + 0.02 * np.eye(len(cues) + 1)) + 1e-12 * np.eye(
-        len(cues) + 1
-    )
-    weights = least_squares(grams, np.ascontiguousarray(products[:, -1, :-1])).T
-    return weights[:-1] * usual / means, np.maximum(weights[-1], _STEADY) * usual
+    known, knots = importance > 0, trials.knots
+    counts, horizons = np.maximum(known.sum(axis=0), 1), np.minimum(trials.horizons, knots[-1])
+    usual = np.abs(misses).sum(axis=0) / counts + 1e-30
+    means = np.einsum("ctk,tk->ck", cues.tried, known) / counts + 0.01 * usual
+
+    def terms(shares: Floats, steps: Counts) -> Floats:
+        far = np.log(steps / knots[-1]) / 4 + 0.4  # about 0 among the knots
+        logs = np.concatenate([np.log(shares + _SLIGHT), np.ones((1, *shares.shape[1:]))])
+        return np.concatenate([logs * far, logs, logs[-1:] * far**2])
+
+    tried = terms(cues.tried / means[:, None], knots)
+    ahead = terms(cues.ahead / between(means, knots, horizons), horizons)
+    table, weights = tried[:, known], importance[known] / importance.sum()
+    ridge = np.full(len(table), _SHRINKAGE + 10 / len(misses))
+    ridge[[len(means), -2, -1]] = 0.003  # the terms of the horizon alone
+    inverse = np.linalg.inv((table * weights) @ table.T + np.diag(ridge))
+    sides, powers = np.outer([-1, 1], (misses / usual)[known]), np.zeros((2, len(table)))
+
+    def reach(terms: Floats) -> Floats:
+        return np.exp(np.tensordot(powers, terms, 1).clip(-_FARTHEST, _FARTHEST))
+
+    for _ in range(_ROUNDS):
+        sizes = reach(table)
+        pulls = weights * np.sqrt(sizes)  # between the loss in the signal's units and in ratios
+        excess = (1 + np.tanh(_SHARPNESS * (sides / sizes - 1))) / 2 - _TAIL
+        slopes = (pulls * excess) @ table.T / pulls.sum(axis=1, keepdims=True)
+        powers += (slopes / _CURVATURE - ridge * powers) @ inverse
+    fresh = np.interp(horizons, knots, usual) * (1 + _OPTIMISM / len(misses) ** 0.5)
+    return Guess(reach(tried) * usual, reach(ahead) * fresh)
+
+
+def between(lines: Floats, knots: Counts, horizons: Counts) -> Floats:
+    """Each line, which is known at the knots, at every horizon."""
+    places = np.interp(horizons, knots, np.arange(len(knots)))
+    before = places.astype(np.int64)
+    after = np.minimum(before + 1, len(knots) - 1)
+    return np.asarray(lines[:, before] + (places - before) * (lines[:, after] - lines[:, before]))
 
 
 def quantiles(
@@ -131,18 +162,6 @@ def _tail(values: Floats, places: Counts, shares: Floats, masses: Floats) -> Flo
 
 
 FOLDS = 4
-
-
-def quantile_shares(
-    bounds: Floats, others: Floats, outcomes: Floats, known: NDArray[np.bool_], coverage: float
-) -> Floats:
-    """For each side and knot, the share of the `others` that would have made the best bounds."""
-    shares, tail = np.linspace(0, 1, 6), (1 - coverage) / 2
-    excess = outcomes - bounds - shares[:, None, None, None] * (others - bounds)
-    levels = np.array([tail, 1 - tail])[:, None, None]
-    losses = (excess * (levels - (excess < 0)) * known).sum(axis=2)
-    losses = (losses / (losses[0] + 1e-30)) @ kinship(known.shape[1], 0.8).T
-    return np.asarray(shares[losses.argmin(axis=0)])
 
 
 def cross_fit(table: Floats, inputs: int, ridge: float, floor: float = 0.0) -> Floats:

@@ -22,6 +22,8 @@ SHORTEST = 4  # samples; the one-step models need no help with less
 _WINDOW = 4096  # samples searched one by one; longer cycles are sought in the blocks' means
 _TURNS = 1.8  # that a cycle must have made
 _CALENDAR = (3600.0, 86_400.0, 604_800.0)
+_USUAL_DAYS = (24.0, 48.0, 96.0, 144.0, 288.0, 1440.0)  # in rows; tried where there is no clock
+_AS_GOOD = 1.1  # a day may leave this many times the error of a period near it
 _NEAR = 0.02  # periods that differ by a smaller share are the same
 _WHOLE = 0.04  # samples a turn; over the turns that a shape remembers this adds up to half of one
 _SIDEBAND = 0.15
@@ -97,16 +99,24 @@ def _search(samples: Floats, stride: int, calendar: list[float], known: list[flo
         return found
     rest = _standardised(cleaned(samples))
     for period in known:
-        if shortest <= period <= longest:
+        # A cycle that is out of step with the blocks leaves in them a longer one: both in step.
+        common = math.lcm(int(period), stride) if period % 1 == 0 else math.inf
+        period = common if common * _MANY_TURNS < n * stride else period
+        if min(shortest, common) <= period <= longest:
             rest = rest - profile(rest, period / stride).shape[:n]
     while len(taken := known + found) < MOST_CYCLES and (left := rest @ rest / n) > _NEGLIGIBLE:
         candidates = {_snapped(p * stride, calendar, taken) for p in _candidates(rest)}
+        candidates |= {day for day in _USUAL_DAYS for p in candidates if _is_near(p, day)}
         trials = {
             period: profile(rest, period / stride)
             for period in candidates.union(calendar, [_WEEK * turn for turn in taken[:1]])
             if shortest <= period <= longest and _is_new(period, taken)
         }
         shares = {p: t.explained / left for p, t in trials.items() if t.evidence > _EVIDENCE}
+        for day in shares.keys() & {*_USUAL_DAYS, *(_WEEK * turn for turn in taken[:1])}:
+            for rival in [p for p in shares if p != day and _is_near(p, day)]:
+                if 1 - shares[day] < _AS_GOOD * (1 - shares[rival]):
+                    del shares[rival]
         best = max(sorted(shares), key=shares.__getitem__, default=None)
         if best is None or shares[best] < _LEAST_SHARE * (1 + len(taken)):
             break

@@ -20,6 +20,7 @@ from phasewatch.kernels.compiling import Counts, Floats
 
 _TURNS = 4  # of the longest cycle that are read, if the recent samples hold fewer
 _LATEST = 64  # samples on which a forecast mostly rests
+_HALF_DAY = 0.95  # a cycle is half a day if two of its turns repeat with this share of its error
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -102,11 +103,19 @@ class Series:
     def has_cycles(self) -> bool:
         return bool(self._cycles)
 
-    @property
-    def periods(self) -> list[float]:
-        """The lengths of the cycles of which several turns are at hand, shortest first."""
-        longest = min(len(self), archives.RECENT) / _TURNS
-        return [period for period, *_ in self._cycles if period < longest]
+    @cached_property
+    def day(self) -> float:
+        """The shortest cycle, if several turns are at hand; otherwise 0.
+
+        A load with a morning and an evening peak shows half a day, which two turns repeat better.
+        """
+        values, period = self.values, self._cycles[0][0] if self._cycles else 0.0
+        if not 0 < period * _TURNS < min(len(self), archives.RECENT):
+            return 0.0
+        once, twice = (
+            np.abs(values[n:] - values[:-n]).mean() for n in (round(period), round(2 * period))
+        )
+        return 2 * period if twice < _HALF_DAY * once else period
 
     @cached_property
     def sums(self) -> Floats:

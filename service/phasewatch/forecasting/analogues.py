@@ -19,17 +19,11 @@ from phasewatch.kernels.lanes import lowest_bit
 
 class _View(NamedTuple):
     length: float  # of the stretches that are compared, in longest horizons
-    neighbours: int
-    cycle: int | None = None  # compare only stretches at the same point of this cycle, if it exists
+    days: int = 0  # compare only stretches that lie a multiple of this apart
 
 
-_VIEWS = (
-    _View(0.9, 10),
-    _View(3.5, 10),
-    _View(3.0, 10, cycle=0),
-    _View(0.35, 10, cycle=0),
-    _View(0.7, 10, cycle=1),
-)
+_VIEWS = (_View(0.9), _View(3.5), _View(3.0, 1), _View(0.35, 1), _View(0.7, 7), _View(0.12, 7))
+_NEIGHBOURS = 10
 _CANDIDATES = 8192
 _LEVEL = 0.2  # weight of a difference in level, against one in shape
 _POWER = 2.0  # a neighbour's weight falls by this power of its squared distance
@@ -39,21 +33,21 @@ _RIDGE = 1 + 0.05 * np.eye(len(_DIFFERENCES) - 1)
 _FLOOR = 1e-30 * np.eye(len(_DIFFERENCES) - 1)
 
 
-def guesses(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
+def analogues(series: Series, trials: Trials, season: Guess) -> Iterator[Guess]:
     n, longest = len(series), int(trials.knots[-1])
     if n < 4 * PARTS:
         return
     for view in _VIEWS:
-        if view.cycle is not None and view.cycle >= len(series.periods):
+        period = view.days * series.day
+        if view.days and not 0 < 3 * period < n:
             continue
-        period = 0.0 if view.cycle is None else series.periods[view.cycle]
         window = max(PARTS, min(int(view.length * longest), n // 8))
         stride = 1 if period else max(1, window // 80)
         places = np.arange(n - 2, window - 1, -stride)[:_CANDIDATES][::-1].copy()
         library, wanted = (
             describe(series.sums, at, window, _LEVEL) for at in (places, trials.origins)
         )
-        found, distances = nearest(library, places, wanted, trials.origins, view.neighbours, period)
+        found, distances = nearest(library, places, wanted, trials.origins, _NEIGHBOURS, period)
         weights = ((distances[:, :1] + 1e-12) / (distances + 1e-12)) ** _POWER
         guess = _guess(series, trials, found, weights / weights.sum(axis=1, keepdims=True))
         usable = np.searchsorted(places, n - trials.horizons[-1])
