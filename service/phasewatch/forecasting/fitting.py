@@ -99,7 +99,7 @@ def reaches(misses: Floats, importance: Floats, cues: Guess, trials: Trials) -> 
     sides, powers = np.outer([-1, 1], (misses / usual)[known]), np.zeros((2, len(table)))
 
     def reach(terms: Floats) -> Floats:
-        return np.exp(np.tensordot(powers, terms, 1).clip(-_FARTHEST, _FARTHEST))
+        return np.asarray(np.exp(np.tensordot(powers, terms, 1).clip(-_FARTHEST, _FARTHEST)))
 
     for _ in range(_ROUNDS):
         sizes = reach(table)

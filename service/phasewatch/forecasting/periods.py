@@ -23,7 +23,7 @@ _WINDOW = 4096  # samples searched one by one; longer cycles are sought in the b
 _TURNS = 1.8  # that a cycle must have made
 _CALENDAR = (3600.0, 86_400.0, 604_800.0)
 _USUAL_DAYS = (24.0, 48.0, 96.0, 144.0, 288.0, 1440.0)  # in rows; tried where there is no clock
-_AS_GOOD = 1.1  # a day may leave this many times the error of a period near it
+_AS_GOOD = 0.1  # a day or a week may leave this much more error than a period near it
 _NEAR = 0.02  # periods that differ by a smaller share are the same
 _WHOLE = 0.04  # samples a turn; over the turns that a shape remembers this adds up to half of one
 _SIDEBAND = 0.15
@@ -115,7 +115,8 @@ def _search(samples: Floats, stride: int, calendar: list[float], known: list[flo
         shares = {p: t.explained / left for p, t in trials.items() if t.evidence > _EVIDENCE}
         for day in shares.keys() & {*_USUAL_DAYS, *(_WEEK * turn for turn in taken[:1])}:
             for rival in [p for p in shares if p != day and _is_near(p, day)]:
-                if 1 - shares[day] < _AS_GOOD * (1 - shares[rival]):
+                lost = shares[rival] - shares[day]
+                if lost < min(_AS_GOOD * (1 - shares[rival]), shares[day]):
                     del shares[rival]
         best = max(sorted(shares), key=shares.__getitem__, default=None)
         if best is None or shares[best] < _LEAST_SHARE * (1 + len(taken)):
