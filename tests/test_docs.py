@@ -28,7 +28,7 @@ NUMBER = re.compile(r"(-?\d+\.\d+)")
 def examples(page, language):
     """Each block of code, with the block of text that follows it directly."""
     block = r"((?:(?!^```).)*)^```\n"
-    pattern = rf"^```{language}\n{block}(?:\n```text\n{block})?"
+    pattern = rf"^```{language}\n{block}(?:\n*```text\n{block})?"
     return re.findall(pattern, page.read_text(), re.MULTILINE | re.DOTALL)
 
 
@@ -80,6 +80,13 @@ def test_the_examples_run_and_print_what_is_shown(page, path, tmp_path):
             for printed, (_, shown) in zip(outputs, found[language], strict=True):
                 if shown:
                     assert_alike(printed, shown)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_all_shown_output_belongs_to_an_example_that_is_run(page):
+    checked = sum(bool(shown) for language in LANGUAGES for _, shown in examples(page, language))
+    diagrams = page.name == "architecture.md"
+    assert checked + diagrams == page.read_text().count("```text")
 
 
 def test_other_output_than_is_shown_fails():
