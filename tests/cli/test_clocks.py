@@ -51,6 +51,18 @@ def test_a_limit_ahead_is_dated_and_a_change_can_be_accepted(run):
     assert ", accepted at " in run("scan", "a.csv", "--column", "flow", "--accept-after", "12h")[1]
 
 
+def test_a_low_and_a_high_limit_may_be_given_apart(run):
+    save(AUTUMN, flow=NOISE + 5 * (np.arange(600) == 200) - 5 * (np.arange(600) == 500))
+    out = run("scan", "a.csv", "--limit", "flow=18:", "--limit", "flow=:22")[1]
+    assert "above its limit of 22" in out and "below its limit of 18" in out
+
+
+def test_a_report_says_that_it_sought_only_drift(run, tmp_path):
+    save(AUTUMN, flow=NOISE)
+    run("scan", "a.csv", "--drift-only", "--report", "a.html")
+    assert "Only changes of nature were sought." in (tmp_path / "a.html").read_text()
+
+
 def test_each_channels_part_in_an_alarm_is_listed(run):
     fall = 5 * (np.arange(600) >= 400)
     save(AUTUMN, a=NOISE - fall, b=NOISE[::-1] - fall)

@@ -76,6 +76,8 @@ def scan(parser: ArgumentParser, words: list[str]) -> None:
     given = parser.parse_intermixed_args(words)
     reading = _request(given)
     options = options_from(given, "the monitor", MonitorOptions)
+    if given.drift_only and options.limits:
+        raise Failure("give --drift-only or --limits, not both", USAGE)
 
     from phasewatch.cli.scan import Outputs, scan_files
 

@@ -2,7 +2,6 @@
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -58,7 +57,7 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
     prefix = f"{title}."
     given = {k.removeprefix(prefix): v for k, v in vars(arguments).items() if k.startswith(prefix)}
     if "limits" in given:
-        given["limits"] = dict(map(_limit, given["limits"]))
+        given["limits"] = _limits(given["limits"])
     try:
         return model(**given)
     except ValidationError as error:
@@ -77,13 +76,18 @@ def options_from(arguments: Namespace, title: str, model: type[Model]) -> Model:
         raise Failure(explain(faults), USAGE) from None
 
 
-def _limit(text: str) -> tuple[str, list[float | None]]:
-    channel, _, sides = text.rpartition("=")
-    with suppress(ValueError):
-        low, high = (float(side) if side else None for side in sides.split(":"))
-        if channel:
-            return channel, [low, high]
-    raise Failure(f"--limits must be {FORMS['limits']}, as in flow=10:90 or flow=10:", USAGE)
+def _limits(texts: list[str]) -> dict[str, list[str | None]]:
+    """A channel's low and high limit may come in two flags."""
+    limits: dict[str, list[str | None]] = {}
+    for text in texts:
+        channel, _, sides = text.rpartition("=")
+        if not channel or sides.count(":") != 1:
+            raise Failure(
+                f"--limits must be {FORMS['limits']}, as in flow=10:90 or flow=10:", USAGE
+            )
+        known = limits.get(channel, [None, None])
+        limits[channel] = [new or old for new, old in zip(sides.split(":"), known, strict=True)]
+    return limits
 
 
 def _flag(name: str, title: str) -> str:

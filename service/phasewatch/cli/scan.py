@@ -22,7 +22,7 @@ from phasewatch.cli.terminal import (
     Bar,
     Failure,
     ahead,
-    check_folder,
+    check_output,
     check_plot,
     compiling,
     numbered,
@@ -140,7 +140,7 @@ def _told(alarm: Alarm, found: Scan, axis: TimeAxis) -> list[str]:
     elif alarm.kind not in DRIFT_KINDS:
         when += ", open at the end"
     lines = [alarm.summary]
-    if len(alarm.contributions) > 1:
+    if len(alarm.contributions) > 1 and not alarm.gap:
         lines += [_part(part, axis) for part in alarm.contributions[:PARTS]]
     if alarm.eta is not None and alarm.eta_range and alarm.limit is not None:
         early, late = (axis.label(row) or f"sample {row:,}" for row in alarm.eta_range)
@@ -318,7 +318,8 @@ class Scanner:
         if self.outputs.report:
             from phasewatch.report.findings import gather
 
-            notes = source.first.notes
+            unsought = ["Only changes of nature were sought."] * (not self.outputs.alarms)
+            notes = [*source.first.notes, *unsought]
             findings = gather(
                 source.name, source.blocks(), found, self.options, notes, markers=markers
             )
@@ -337,7 +338,7 @@ def scan_files(
     # The interpreters that look after helper processes would import from the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
     check_plot(outputs.plot)
-    check_folder("--report", outputs.report)
+    check_output("--report", outputs.report, ".html", ".htm")
     paths = [path for source in given for path in expand(source)]
     digest = Digest(outputs, len(paths))
     with ExitStack() as stack:

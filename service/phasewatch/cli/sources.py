@@ -65,7 +65,7 @@ class Source:
         if dates is not None and (calendar := find_calendar(dates, first.zone)):
             size += f", {calendar.name}"
         elif first.rate:
-            size += f" {_rate_text(first.rate)}"
+            size += _rate_text(first.rate)
         elif first.times is None:
             size += " with no clock"
         if first.times is not None and len(first) == first.total:
@@ -183,7 +183,7 @@ def _with_flags(message: str) -> str:
 
 
 def _rate_text(rate: float) -> str:
-    return f"at {rate:,.9g} Hz" if rate >= 1 else f"{spoken(1 / rate)} apart"
+    return f" at {rate:,.9g} Hz" if rate >= 1 else f", {spoken(1 / rate)} apart"
 
 
 def _length_text(seconds: float) -> str:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 FAILED, USAGE, INTERRUPTED = 1, 2, 130
 PATIENCE = 2.0
-PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -77,19 +76,17 @@ def show_csv(rows: Iterable[Iterable[Any]]) -> None:
     sys.stdout.buffer.flush()
 
 
-def check_folder(flag: str, path: Path | None) -> None:
-    """Find out before the work, not after it, that its result cannot be saved."""
+def check_output(flag: str, path: Path | None, *suffixes: str) -> None:
+    """Find out before the work that its result cannot be saved, or would replace a recording."""
+    if path and path.suffix.lower() not in suffixes:
+        raise Failure(f"{flag}: the name must end in {' or '.join(suffixes)}", USAGE)
     if path and not path.parent.is_dir():
         raise Failure(f"{flag}: there is no folder {path.parent}", USAGE)
 
 
 def check_plot(path: Path | None) -> None:
-    if path is None:
-        return
-    if path.suffix.lower() not in PLOT_SUFFIXES:
-        raise Failure(f"--plot: the name must end in one of {', '.join(PLOT_SUFFIXES)}", USAGE)
-    check_folder("--plot", path)
-    if not find_spec("matplotlib"):
+    check_output("--plot", path, ".png", ".svg", ".pdf", ".jpg")
+    if path and not find_spec("matplotlib"):
         raise Failure("--plot needs Matplotlib: pip install matplotlib")
 
 

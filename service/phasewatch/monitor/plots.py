@@ -14,6 +14,7 @@ from phasewatch.signals.table import Table
 
 TRACE_POINTS = 4000
 CLOCK_TICKS = 3  # dates are long
+NAMES_ACROSS = 70  # that fit upright in a panel; alarms that lie closer share one label
 _COLOURS = {
     "anomaly": ORANGE,
     "shift": BLUE,
@@ -107,12 +108,17 @@ def mark_clock(figure: Figure, rows: int, label: Callable[[int], str | None]) ->
 
 def mark_alarms(figure: Figure, alarms: Iterable[Alarm], rows: int, rate: float | None) -> None:
     """Shade and name each alarm in the first panel of a scan's picture."""
-    panel = figure.axes[0]
-    for alarm in alarms:
-        start, stop = (row / (rate or 1) for row in _span(alarm, rows))
-        _shade(panel, start, stop, GREY)
-        place = {"transform": panel.get_xaxis_transform(), "va": "top", "ha": "right"}
-        panel.text(start, 0.98, alarm.kind, rotation=90, fontsize="small", **place)  # type: ignore[arg-type]
+    panel, unit = figure.axes[0], 1 / (rate or 1)
+    names: dict[int, list[str]] = {}
+    for alarm in sorted(alarms, key=lambda alarm: alarm.onset):
+        start, stop = _span(alarm, rows)
+        _shade(panel, start * unit, stop * unit, GREY)
+        near = (row for row in names if start - row < rows / NAMES_ACROSS)
+        names.setdefault(next(near, start), []).append(alarm.kind)
+    place = {"transform": panel.get_xaxis_transform(), "va": "top", "ha": "right"}
+    for row, kinds in names.items():
+        text = ", ".join(dict.fromkeys(kinds))
+        panel.text(row * unit, 0.98, text, rotation=90, fontsize="small", **place)  # type: ignore[arg-type]
 
 
 def _span(alarm: Alarm, rows: int) -> tuple[int, int]:
