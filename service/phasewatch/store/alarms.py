@@ -121,7 +121,7 @@ def _upsert(
         if alarm.time is None:  # the first release's rows have no times
             alarm = alarm.model_copy(update={"time": as_date(time.time())})
         fresh = {"name": name, "acknowledged": False}
-        outage = _outage(connection, alarm, gathering)
+        outage = _outage(connection, place["key"], alarm, gathering)
         insert = alarms.insert().values(_columns(alarm) | place | fresh | {"outage": outage})
         return alarm, connection.execute(insert.returning(*_OWN)).one(), True
     before = Alarm.model_validate_json(known.alarm)
@@ -161,13 +161,16 @@ def _accepted_before(connection: Connection, key: int, alarm: Alarm) -> Row[Any]
     return None
 
 
-def _outage(connection: Connection, alarm: Alarm, gathering: float) -> float | None:
+def _outage(connection: Connection, key: int, alarm: Alarm, gathering: float) -> float | None:
     """For a session with no rows, when those of the first session that stopped with it did."""
     if not ((alarm.kind == "silent" or alarm.gap) and alarm.onset_time and alarm.time):
         return None
     stopped, raised = alarm.onset_time.timestamp(), alarm.time.timestamp()
+    near = alarms.c.outage.between(stopped - gathering, stopped + gathering)
+    its_earlier = select(alarms.c.outage).where(near, alarms.c.key == key).correlate(None)
     together = select(alarms.c.outage).where(
-        alarms.c.outage.between(stopped - gathering, stopped + gathering),
+        near,
+        alarms.c.outage.not_in(its_earlier),
         alarms.c.time.between(raised - gathering, raised + gathering),
     )
     found: float | None = connection.scalar(together.order_by(alarms.c.id.desc()).limit(1))
