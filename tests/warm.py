@@ -56,6 +56,7 @@ def warm_up():
     warming.warm_up()
     warming._run_kernels = lambda: None  # the forks have them
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def next_caller(listener):

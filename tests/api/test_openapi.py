@@ -1,9 +1,9 @@
 """Schemathesis calls every route with what the OpenAPI document allows and forbids."""
 
 import subprocess
-import sys
 from pathlib import Path
 
+from tests.forking import PYTHON
 from tests.server import Server
 from tests.streaming import changing_signal, stream
 
@@ -20,7 +20,7 @@ def test_no_request_fails_the_server_or_its_document(tmp_path, monkeypatch):
         stream(server, "pump-7", changing_signal())  # the document's example id
         # Deleting comes last, so that the other routes meet a session with something in it.
         for methods in ("--exclude-method", "--include-method"):
-            command = [sys.executable, "-m", "schemathesis.cli", "run", methods, "DELETE"]
+            command = [*PYTHON, "-m", "schemathesis.cli", "run", methods, "DELETE"]
             command += ["--checks", CHECKS, "--max-examples", "20", "--generation-deterministic"]
             command += ["--phases", "examples,coverage,fuzzing", f"{server.url}/openapi.json"]
             run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

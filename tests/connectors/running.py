@@ -11,14 +11,16 @@ from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.options import SessionLimits
+from tests.stores import open_store
 
 HEALTHY, GAP = ar(400), np.full(100, np.nan)
 
 
 @asynccontextmanager
 async def running_hub(folder, url=None):
-    database = Database(store_url(url or f"sqlite:///{folder}/store.db"))
-    database.migrate()
+    database = Database(store_url(url)) if url else open_store(folder)
+    if url:
+        database.migrate()
     hub = Hub(database, SessionLimits(deliveries=True, silence=3600))
     try:
         async with hub.running():

@@ -153,7 +153,7 @@ class Service:
 
     async def _compile(self) -> None:
         def explain() -> None:
-            self.delay = "compiling the kernels, which takes a few minutes on the first start only"
+            self.delay = "compiling the kernels, which takes up to a minute on the first start only"
             logger.info(self.delay)
 
         explanation = asyncio.get_running_loop().call_later(QUIET_START_SECONDS, explain)
