@@ -6,6 +6,7 @@ import lzma
 import sqlite3
 import time
 from contextlib import AsyncExitStack, closing
+from itertools import pairwise, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,9 +19,7 @@ from benchmarks.measuring import fresh_server, medians, megabytes, producing, re
 from benchmarks.publishing import publish
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.sessions import commit, schedule
-from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.ingest import Batch
-from phasewatch.store import alarms, catalogue, replicas, segments
+from phasewatch.store import alarms, catalogue, segments
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.log import Log
 from phasewatch.store.options import SessionLimits, SessionOptions
@@ -38,67 +37,41 @@ def written(pid=None):
     return psutil.Process(pid).io_counters().write_bytes
 
 
-async def slow_sensors(sessions=1000, rounds=512):
-    """A whole cycle of the journal, with the commits that 1 Hz would cause but no waiting.
+async def slow_sensors(sessions=400, seconds=30):
+    """Each on its own socket, and at its own point between two segments and between two windows.
 
-    Snapshots are rarer than that cycle, so their share is added from the cost of some.
+    Snapshots are too rare to wait for, so their share is added from what leaving memory writes.
     """
-    values, names = signal(rounds + 600), [f"sensor-{n}" for n in range(sessions)]
-    with TemporaryDirectory() as folder:
-        database = Database(store_url(f"sqlite:///{folder}/store.db"))
-        database.migrate()
-        hub = Hub(database, SessionLimits(silence=1e6))
+    values, rows = signal(2000), [250 + n * 1000 // sessions for n in range(sessions)]
 
-        async def write(chosen, start, stop):
-            rows, times = values[start:stop, None], 1.8e9 + np.arange(start, stop)
-            await hub.write([Batch(name, {}, ("value",), rows, times) for name in chosen])
+    async def prepare(number, socket):
+        ends = [rows[number] - 16 * part for part in range(15, -1, -1)]
+        for start, stop in pairwise([0, *ends]):
+            await socket.send(values[start:stop].tobytes())
+            await reply(socket)
+            await asyncio.sleep(commit.CROWDED_SECONDS)
 
-        async with hub.running():
-            await write(names, 0, 600)
-            before, made = written(), 0.0
-            for row in range(600, 600 + rounds):
-                commits = int(made + 1 / commit.CROWDED_SECONDS) - int(made)
-                made += 1 / commit.CROWDED_SECONDS
-                for part in range(commits):
-                    await write(names[part::commits], row, row + 1)
-                if row % 10 == 0:
-                    await hub.upkeep.trim_journal()
-            log = (written() - before) / (sessions * rounds)
-            before, some = written(), list(hub.cache.live.values())[:64]
-            await hub.cache.release(some)
-            snapshots = (written() - before) / len(some) / (schedule.SNAPSHOT_ROWS * 5 / 6)
-            hub.cache.lose_all()
-        database.close()
-    return f"{log + snapshots:.0f}, of which snapshots {snapshots:.0f}"
+    async def sense(number, socket):
+        await asyncio.sleep(number / sessions)
+        await paced(socket, values[rows[number] :][:seconds], 1, 1)
 
-
-async def recovery(sessions=200, rows=5000):
-    """CPU for each session of a killed process: to take its next row, and to watch it again."""
-    values, names = signal(rows + 2), [f"sensor-{n}" for n in range(sessions)]
-    with TemporaryDirectory() as folder:
-        database = Database(store_url(f"sqlite:///{folder}/store.db"))
-        database.migrate()
-        killed, hub = (Hub(database, SessionLimits(silence=1e6)) for _ in range(2))
-
-        async def write(hub, start, stop):
-            began, times = time.process_time(), 1.7e9 + np.arange(start, stop)
-            await hub.write(
-                [Batch(n, {}, ("value",), values[start:stop, None], times) for n in names]
-            )
-            return time.process_time() - began
-
-        await write(killed, 0, rows - 250)
-        for live in list(killed.cache.live.values()):
-            await live.judged(rows - 250)
-        await write(killed, rows - 250, rows)
-        await database.write(replicas.fence, killed.peers.me, None)
-        killed.peers.fenced(killed.peers.me)
-        first, later = await write(hub, rows, rows + 1), await write(hub, rows + 1, rows + 2)
-        began = time.process_time()
-        await hub.upkeep.wake()
-        costs = (1e3 * cost / sessions for cost in (first, later, time.process_time() - began))
-        database.close()
-    return "{:.1f} ms, then {:.2f} ms a row; {:.0f} ms to load it".format(*costs)
+    with fresh_server(idle=1, max_series=0) as server:
+        empty, pid = megabytes(server), server.process.pid
+        async with AsyncExitStack() as stack:
+            opened = [
+                await stack.enter_async_context(producing(server, n)) for n in range(sessions)
+            ]
+            await asyncio.gather(*starmap(prepare, enumerate(opened)))
+            before = written(pid)
+            await asyncio.gather(*starmap(sense, enumerate(opened)))
+            streamed, each = written(pid), (megabytes(server) - empty) / sessions
+        wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0)
+        snapshots = (written(pid) - streamed) / sessions / (schedule.SNAPSHOT_ROWS * 5 / 6)
+    sample = (streamed - before) / sessions / seconds + snapshots
+    return [
+        (f"{sessions} sockets at 1 Hz: bytes written a sample", 400, f"{sample:.0f}"),
+        ("The same: memory a session", "300 kB", f"{each * 1e3:.0f} kB"),
+    ]
 
 
 async def paced(socket, values, rate, size):
@@ -226,13 +199,10 @@ WORK = {
     "upgrade": lambda: [
         ("From starting on 10,000 sessions of 0.1.0 to a sample", "60 s", upgrade())
     ],
-    "slow": lambda: [
-        ("1,000 sessions at 1 Hz: bytes written a sample", 400, uvloop.run(slow_sensors()))
+    "slow": lambda: uvloop.run(slow_sensors()),
+    "fast": lambda: [
+        ("One session at 25.6 kHz: bytes written a sample", 100, uvloop.run(fast_sensor()))
     ],
-    "recovery": lambda: [
-        ("After a kill, 5,000 rows from a snapshot: CPU to take a row", "", uvloop.run(recovery()))
-    ],
-    "fast": lambda: [("One session at 25.6 kHz: the same", 100, uvloop.run(fast_sensor()))],
     "cold": lambda: [("CPU for one posted sample, session out of memory", "5 ms", cold_samples())],
     "budget": lambda: [("300 sessions under `memory=100MB`", "Held, and given back", budget())],
     "viewers": lambda: [

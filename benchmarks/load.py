@@ -33,7 +33,7 @@ def windows_behind(session):
     return (session["index"] - latest["index"]) // (latest["index"] - latest["start"])
 
 
-async def real_time(server, together, sessions=100, rate=250, size=25, duration=48):
+async def real_time(server, together, sessions=100, rate=250, size=25, duration=20):
     """Delays count from when a frame was due, so falling behind cannot hide."""
     period, values, delays = size / rate, signal(rate * duration + sessions * 50), []
 
@@ -65,7 +65,7 @@ async def real_time(server, together, sessions=100, rate=250, size=25, duration=
     )
 
 
-async def wide(server, channels=64, rate=500, size=10, duration=48):
+async def wide(server, channels=64, rate=500, size=10, duration=24):
     """One socket of a monitored table. Each channel mixes its own signal with a common one."""
     rows, source = rate * duration, signal(rate * duration + channels * 97)
     values = np.column_stack([source[n * 97 :][:rows] + source[:rows] / 2 for n in range(channels)])

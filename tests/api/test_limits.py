@@ -15,7 +15,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.uri import parse_uri
 
 from benchmarks.signals import ar
-from phasewatch.api.transport.bodies import Uploads
+from phasewatch.api.transport.requests import Uploads
 from phasewatch.refusal import Refusal
 from tests.server import Server
 from tests.streaming import exchange, metric, receive, stream, wait_for

@@ -11,7 +11,7 @@ from phasewatch.store import listing
 from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.history import page
-from phasewatch.store.late import Span
+from phasewatch.store.log import Span
 from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.records import AlarmFilter
 

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import Predictor, metrics
-from phasewatch.api.routes.stream import Stream, StreamAddress
+from phasewatch.api.routes.sockets import Stream, StreamAddress
 from phasewatch.monitor import monitor
 from phasewatch.monitor.windows import Windows
 from phasewatch.prediction.ensemble import layout_of

@@ -16,8 +16,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.store import catalogue, commits, segments, tables
 from phasewatch.store.database import Database, backup, store_url
 from phasewatch.store.history import envelope
-from phasewatch.store.late import Span
-from phasewatch.store.log import Log
+from phasewatch.store.log import Log, Span
 from tests.sessions.hubs import alarms_in, frame, kept, open_hub, post, produce, run, running_hub
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from phasewatch.signals.clock import RECENT
 from phasewatch.signals.samples import Floats
 
-KEPT = 512  # rows
+KEPT = 512  # rows, where there are columns to compare
 _CORRELATED = 5.0  # standard errors, which chance does not reach at any of the lags
 _UNTIMED = np.full(1, np.nan).tobytes()
 
@@ -24,10 +24,11 @@ class Recent:
 
     def extend(self, values: Floats, times: Floats | None, length: int) -> None:
         """Take the first `length` of these rows."""
-        kept = slice(max(0, length - KEPT), length)
+        most = KEPT if self._width > 1 else RECENT
+        kept = slice(max(0, length - most), length)
         self._values += values[kept].tobytes()
         self._times += _UNTIMED * (length - kept.start) if times is None else times[kept].tobytes()
-        del self._values[: -KEPT * 8 * self._width], self._times[: -KEPT * 8]
+        del self._values[: -most * 8 * self._width], self._times[: -most * 8]
 
     def insert_columns(self, place: int, count: int) -> None:
         wider = np.insert(self._rows(), [place] * count, np.nan, axis=1)

@@ -17,18 +17,16 @@ from phasewatch.api.routes import (
     page,
     records,
     sessions,
-    stream,
-    watch,
+    sockets,
 )
 from phasewatch.api.routing import EncodedPaths
 from phasewatch.api.service import Service
 from phasewatch.api.settings import Settings
-from phasewatch.api.transport.admission import Admission, Staggered
-from phasewatch.api.transport.bodies import Bodies, Uploads
 from phasewatch.api.transport.logs import AccessLog
+from phasewatch.api.transport.requests import Admission, Bodies, Staggered, Uploads
 from phasewatch.sessions.profiles import Profiles
 
-ROUTES = stream, watch, analysis, files, sessions, records, alarms, influx, operation, page
+ROUTES = sockets, analysis, files, sessions, records, alarms, influx, operation, page
 
 
 def create_app(settings: Settings, policy: Policy, profiles: Profiles) -> FastAPI:

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from phasewatch.api import problems
 from phasewatch.api.documents import MAX_OPTIONS, encode, parse_options
-from phasewatch.api.transport.bodies import PIECE, receive_file
+from phasewatch.api.transport.requests import PIECE, receive_file
 from phasewatch.refusal import Refusal
 
 ORDINARY_BODY = 8 * 2**20

@@ -184,7 +184,7 @@ class Watch:
         breaches = map(self._breached, self._limits.take(start, past.values, times, _NO_SCORES))
         breached = {part.key: part for part in breaches}
         episodes: list[Episode] = []
-        state.incidents.open = [self._resumed(alarm, episodes, breached) for alarm in alarms]
+        state.incidents.open = [self._resumed(one, times, episodes, breached) for one in alarms]
         self._detectors = Detectors.from_sections(
             {}, count, (values, answers, past.times), resume=episodes, **self._detector_options()
         )
@@ -389,10 +389,11 @@ class Watch:
         return Part.of_breach(breach, self.setup.watched[breach.channel])
 
     def _resumed(
-        self, alarm: Alarm, episodes: list[Episode], breached: Mapping[str, Part]
+        self, alarm: Alarm, times: Floats, episodes: list[Episode], breached: Mapping[str, Part]
     ) -> Incident:
         """An incident for an alarm whose state is lost. Its episodes are added to `episodes`."""
-        reported = self._recent.time(max(0, self.count - (alarm.seen or 0)))
+        back = 1 + max(0, self.count - (alarm.seen or 0))
+        reported = times.item(-back) if back <= len(times) else math.nan
         began = reported + (alarm.step or 0) - (alarm.duration or math.nan)
         if math.isnan(began) and alarm.onset_time:
             began = alarm.onset_time.timestamp()

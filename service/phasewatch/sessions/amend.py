@@ -13,8 +13,7 @@ from phasewatch.sessions.commit import Writer
 from phasewatch.sessions.live import LiveSession
 from phasewatch.store.claims import Claim, Elsewhere
 from phasewatch.store.history import StoredSession
-from phasewatch.store.late import Span
-from phasewatch.store.log import Log, Rows
+from phasewatch.store.log import Log, Rows, Span
 from phasewatch.store.options import Amendment, SessionOptions
 from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
 

@@ -188,8 +188,12 @@ class SessionCache:
                     unused.append(live)
         await self.release(unused[:LEAVING_AT_ONCE])
         if self._freed >= WORTH_RETURNING or (self._freed and not self.live):
-            self._freed = 0
-            await self._resources.restoring.run(give_back)
+            await self.give_back()
+
+    async def give_back(self) -> None:
+        """Return to the system what sessions have left, or have used while they were loaded."""
+        self._freed = 0
+        await self._resources.restoring.run(_trim_heap)
 
     async def make_room(self, id: str, size: int) -> None:
         """Count `size` bytes for a session, once the least recently used have left room."""
@@ -282,8 +286,8 @@ def _checked(claim: Claim, live: LiveSession) -> LiveSession | Refusal:
 
 
 # Beside its predictor a channel has detectors, a window and a tail; a session has its objects.
-CHANNEL_BYTES = 160_000
-SESSION_BYTES = 20_000
+CHANNEL_BYTES = 110_000
+SESSION_BYTES = 15_000
 TRIED_CHANNELS = 8  # a wider predictor is not built just to be measured
 WORTH_RETURNING = 8 * 2**20
 
@@ -312,7 +316,7 @@ def available(limit_file: Path = Path("/sys/fs/cgroup/memory.max")) -> int:
         return total
 
 
-def give_back() -> None:
+def _trim_heap() -> None:
     """glibc keeps freed memory for itself unless it is asked. Other allocators do not."""
     if sys.platform == "linux":
         with suppress(AttributeError):

@@ -26,11 +26,10 @@ from phasewatch.sessions import cache
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import EARLIEST, LATEST
-from phasewatch.store import alarms, catalogue, commits, findings, late, segments, tables
+from phasewatch.store import alarms, catalogue, commits, findings, segments, tables
 from phasewatch.store.history import StoredSession
-from phasewatch.store.late import Span
 from phasewatch.store.legacy import first_release
-from phasewatch.store.log import SAMPLE_BYTES, Log, Rows, Shape, Tail
+from phasewatch.store.log import SAMPLE_BYTES, Log, Rows, Shape, Span, Tail
 from phasewatch.store.options import Index, SessionLimits, SessionOptions
 from phasewatch.store.records import Event, ExportedAlarm
 from phasewatch.store.saved import RELEARNT_ROWS, Intake, Snapshot, past_of
@@ -214,7 +213,7 @@ def _unwatched(packed: ZipFile, manifest: Manifest, name: str) -> Iterator[Rows]
     if manifest.format > 2:
         width = len(manifest.options.columns)
         with packed.open(name) as member:
-            while data := member.read(late.MOST_ROWS * (2 + width) * SAMPLE_BYTES):
+            while data := member.read(segments.MOST_ROWS * (2 + width) * SAMPLE_BYTES):
                 yield Rows.unpack(data, width)
 
 
@@ -287,7 +286,9 @@ def store(connection: Connection, checked: Checked, limits: SessionLimits) -> No
     update(connection, tables.sessions, [head | {"wake": 0.0 if ahead else None}])
     count = max(0, intake.late - sum(len(r.times) for r in _unwatched(packed, manifest, "late")))
     for rows in _unwatched(packed, manifest, "late"):
-        late.add(connection, key, rows, count := count + len(rows.times), columns, time.time(), 0)
+        segments.add_late(
+            connection, key, rows, count := count + len(rows.times), columns, time.time(), 0
+        )
     intake.late = count
     progress, submitted = manifest.progress.model_dump_json(), manifest.submitted.model_dump_json()
     summary = {"which": key, "report": report, "progress": progress, "submitted": submitted}

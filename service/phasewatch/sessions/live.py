@@ -34,8 +34,7 @@ from phasewatch.signals.samples import Floats
 from phasewatch.store import catalogue
 from phasewatch.store.database import Database
 from phasewatch.store.history import Recent, StoredSession
-from phasewatch.store.late import Known
-from phasewatch.store.log import Rows
+from phasewatch.store.log import Known, Rows
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Snapshot

@@ -19,8 +19,7 @@ import numpy as np
 from phasewatch.signals.durations import spoken
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import as_date
-from phasewatch.store.late import END, Known, compare
-from phasewatch.store.log import Log, Rows
+from phasewatch.store.log import END, Known, Log, Rows, compare
 from phasewatch.store.saved import MEMORY, UPLOAD_SPEED, Intake
 
 MARGIN = 3  # times the lateness that was seen is allowed for,

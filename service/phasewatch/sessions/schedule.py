@@ -13,7 +13,7 @@ from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Checkpoint, Entry
 
 # The tail becomes a segment every so many rows or bytes, or at this age, which bounds the journal.
-FOLD_ROWS = 512
+FOLD_ROWS = 256
 FOLD_BYTES = 2**20
 FOLD_SECONDS = 600
 # A snapshot is due after these rows, which bounds the time to load a session,

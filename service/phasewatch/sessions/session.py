@@ -25,8 +25,7 @@ from phasewatch.sessions.reorder import TICK, Line, Reorder
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import LATEST, OutOfOrder, refuse_disorder
 from phasewatch.store.claims import Standing, refuse_gap
-from phasewatch.store.late import Known, compare
-from phasewatch.store.log import Rows, Shape, Tail, arranged
+from phasewatch.store.log import Known, Rows, Shape, Tail, arranged, compare
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.saved import Checkpoint, Saved, Snapshot
 

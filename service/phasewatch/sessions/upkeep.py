@@ -18,7 +18,7 @@ from phasewatch.sessions.cache import SessionCache
 from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.commit import announce
 from phasewatch.sessions.live import LiveSession
-from phasewatch.store import alarms, catalogue, claims, journal, retention
+from phasewatch.store import alarms, catalogue, claims, commits, journal
 from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database
 from phasewatch.store.options import SessionLimits
@@ -97,6 +97,7 @@ class Upkeep:
     async def wake(self) -> None:
         """Load the sessions that have work left from before they were last in memory."""
         taken: set[str] = set()
+        before = len(self._cache.live)
 
         async def work() -> None:
             while found := await self._database.read(
@@ -110,6 +111,8 @@ class Upkeep:
                 taken.difference_update(ids)
 
         await asyncio.gather(work(), work())  # one reads the store while the other's replay
+        if len(self._cache.live) > before + WOKEN_AT_ONCE:
+            await self._cache.give_back()
 
     async def _wake(self, ids: Sequence[str]) -> bool:
         """Returns whether any could be loaded."""
@@ -169,7 +172,7 @@ class Upkeep:
     async def retain(self) -> None:
         assert self._limits.retention
         before = time.time() - self._limits.retention
-        keys = await self._database.read(retention.holding_older, before)
+        keys = await self._database.read(commits.holding_older, before)
         for first in range(0, len(keys), DELETED_AT_ONCE):
             some = keys[first : first + DELETED_AT_ONCE]
-            await self._database.erase(retention.drop_older, some, before)
+            await self._database.erase(commits.drop_older, some, before)

@@ -54,7 +54,7 @@ _ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
 _NEXT_STEP = 3.0  # of half the last step: the most that recognition takes for a like one
 _OVERDUE = 1.5  # periods after which a slow reading will not come
 _NO_JUMPS = np.zeros(0, np.int64)
-_MOST_KEPT = 4096  # samples whose buffers serve the next call too
+_MOST_KEPT = 1  # rows whose buffers serve the next call too
 _TRANSFORMED, _EVENTFUL = 1, 2
 
 
@@ -157,7 +157,7 @@ class Kinds:
         if encoded.shape != values.shape or terms.shape[1] != len(self._memory):
             encoded = np.empty(values.shape)
             terms = np.empty((len(values), len(self._memory), Terms.dtype.itemsize // 8))
-            if values.size <= _MOST_KEPT:
+            if len(values) <= _MOST_KEPT:
                 self._values, self._terms = encoded, terms
         jumps = _NO_JUMPS if skipped is None else skipped
         found = _encode(self._memory, values, jumps, encoded, terms)

@@ -1,17 +1,20 @@
-"""One commit of an owner: an entry in the journal for most sessions, a checkpoint for a few."""
+"""One commit of an owner, and the dropping of what is beyond `history` or `retention`.
+
+A commit is an entry in the journal for most sessions, and a checkpoint for a few.
+"""
 
 import math
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection, Row, exists, func, or_, select
 
 from phasewatch.store import (
     alarms,
     catalogue,
     findings,
     journal,
-    late,
     replicas,
     segments,
     tables,
@@ -20,7 +23,15 @@ from phasewatch.store.log import Rows
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import Finding
 from phasewatch.store.saved import Checkpoint, Entry, Snapshot
-from phasewatch.store.tables import sessions, snapshots, summaries
+from phasewatch.store.tables import (
+    chunks,
+    events,
+    late,
+    sessions,
+    snapshots,
+    summaries,
+    windows,
+)
 
 
 class Commit(NamedTuple):
@@ -94,9 +105,11 @@ def _put_late(
     connection: Connection, checkpoint: Checkpoint, rows: Rows, now: float, limits: SessionLimits
 ) -> None:
     key, count, columns = checkpoint.key, checkpoint.intake.late, checkpoint.options.columns
-    late.add(connection, key, rows, count, columns, now, (limits.retention or math.inf) / 10)
+    segments.add_late(
+        connection, key, rows, count, columns, now, (limits.retention or math.inf) / 10
+    )
     if count > limits.history:
-        late.trim(connection, key, 0, count - max(limits.history, len(rows.times)))
+        segments.trim_late(connection, key, 0, count - max(limits.history, len(rows.times)))
 
 
 def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, Any]:
@@ -138,5 +151,41 @@ def _trim(connection: Connection, row: Row[Any], checkpoint: Checkpoint, history
         if (oldest := min(stop - history, checkpoint.needed_from)) > 0:
             segments.trim(connection, row.key, oldest)
             if checkpoint.intake.late:
-                late.trim(connection, row.key, oldest, 0)
+                segments.trim_late(connection, row.key, oldest, 0)
         findings.trim_windows(connection, row.key, len(checkpoint.options.watched))
+
+
+def holding_older(connection: Connection, before: float) -> Sequence[int]:
+    table = tables.segments
+    oldest = select(table.c.written).where(table.c.key == sessions.c.key).order_by(table.c.stop)
+    first_format = exists().where(chunks.c.key == sessions.c.key) & (sessions.c.updated < before)
+    ended = select(tables.alarms.c.key).where(
+        tables.alarms.c.stop.is_not(None), tables.alarms.c.written < before
+    )
+    old = oldest.limit(1).scalar_subquery() < before, first_format, sessions.c.key.in_(ended)
+    backfilled = exists().where(late.c.key == sessions.c.key, late.c.written < before)
+    return connection.scalars(select(sessions.c.key).where(or_(*old, backfilled))).all()
+
+
+def drop_older(connection: Connection, keys: Sequence[int], before: float) -> None:
+    """The rows after a session's snapshot stay until it has a later one, for which it is woken."""
+    table = tables.segments
+    for key, row in catalogue.lock(connection, keys).items():
+        aged = select(func.max(table.c.stop)).where(table.c.key == key, table.c.written < before)
+        stop = row.folded if row.updated < before else connection.scalar(aged) or 0
+        covered = connection.scalar(select(snapshots.c.at).filter_by(key=key)) or 0
+        if covered < stop and row.owner is None:
+            tables.update(connection, sessions, [{"which": key, "wake": before}])
+        stop = min(stop, covered)
+        connection.execute(late.delete().where(late.c.key == key, late.c.written < before))
+        segments.trim(connection, key, stop)
+        connection.execute(windows.delete().where(windows.c.key == key, windows.c.stop <= stop))
+        connection.execute(events.delete().where(events.c.key == key, events.c.time < before))
+        ended = (
+            tables.alarms.c.key == key,
+            tables.alarms.c.stop.is_not(None),
+            tables.alarms.c.written < before,
+        )
+        connection.execute(tables.alarms.delete().where(*ended))
+        if stop == row.folded:
+            connection.execute(tables.summaries.update().filter_by(key=key).values(trace=b""))

@@ -16,14 +16,23 @@ from phasewatch.monitor.monitor import is_current
 from phasewatch.monitor.progress import Progress
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Counts, Floats
-from phasewatch.store import alarms, catalogue, journal, late, segments, tables
+from phasewatch.store import alarms, catalogue, journal, segments, tables
 from phasewatch.store.catalogue import SessionRow
-from phasewatch.store.late import Block, Known, Span
 from phasewatch.store.legacy import first_release
-from phasewatch.store.log import Log, Rows, Shape, Tail, arranged, unpack_times
+from phasewatch.store.log import (
+    Known,
+    Log,
+    Rows,
+    Shape,
+    Span,
+    Tail,
+    arranged,
+    compare,
+    unpack_times,
+)
 from phasewatch.store.options import SessionOptions
 from phasewatch.store.saved import RELEARNT_ROWS, SHORT_REPLAY, Intake, Pace, Saved, Snapshot
-from phasewatch.store.segments import Layout
+from phasewatch.store.segments import Block, Layout
 from phasewatch.store.tables import WHICH, snapshots
 
 logger = logging.getLogger(__name__)
@@ -178,10 +187,10 @@ class StoredSession:
         return found[0] if found else self.row.folded
 
     def blocks(self, span: Span) -> list[Block]:
-        return late.blocks(self.connection, self.row.key, span) if self.intake.late else []
+        return segments.late_blocks(self.connection, self.row.key, span) if self.intake.late else []
 
     def block(self, block: Block, span: Span) -> Rows:
-        rows = late.read(self.connection, self.row.key, block, self.options.columns)
+        rows = segments.read_late(self.connection, self.row.key, block, self.options.columns)
         return rows.only(span.holds(rows.places, rows.times))
 
     def waiting(self, span: Span) -> Rows:
@@ -200,7 +209,7 @@ class StoredSession:
         logs = chain(*(self.pieces(*stretch) for stretch in wanted), self.tail.runs())
         span = Span(since=times.item(0), until=math.nextafter(times.item(-1), math.inf))
         others = chain((self.block(block, span) for block in self.blocks(span)), unstored)
-        return late.compare(rows, logs, others, restarted, self.count)
+        return compare(rows, logs, others, restarted, self.count)
 
     def progress(self) -> Progress | None:
         """None if it cannot be read, and the windows have to start afresh."""

@@ -1,7 +1,8 @@
 """A stretch of a session's rows with their times and predictions, and how it is packed."""
 
+import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -14,6 +15,8 @@ from phasewatch.signals.samples import Counts, Floats
 SAMPLE_BYTES = 8
 ROW_BYTES = 4 * SAMPLE_BYTES
 """Of one channel's next, lower, upper and score."""
+END = 2**53
+"""The place of a row that lies far in the future."""
 
 Buffer = bytes | bytearray | memoryview
 
@@ -232,6 +235,80 @@ class Tail:
         for buffer, width in zip(buffers, self._widths, strict=True):
             del buffer[: (stop - self.start) * width]
         self.start = stop
+
+
+class Span(NamedTuple):
+    """The rows with a place in [start, stop) and a time in [since, until)."""
+
+    start: int = 0
+    stop: int = END + 1
+    since: float = -math.inf
+    until: float = math.inf
+    resume: float = -math.inf
+    """The earliest time at the place `start`."""
+
+    def holds(self, places: Counts, times: Floats) -> np.ndarray:
+        early = (times < self.since) | ((places == self.start) & (times < self.resume))
+        return np.asarray(
+            (places >= self.start) & (places < self.stop) & ~early & ~(times >= self.until)
+        )
+
+
+class Known(NamedTuple):
+    """What a session has at and around the times of some rows."""
+
+    places: Counts
+    previous: Floats
+    """The time of the watched row before each, or minus infinity."""
+    following: Floats
+    """That of the watched row at its place, or infinity."""
+    repeated: np.ndarray
+    differs: np.ndarray
+    """Whether a field has another value at that time."""
+    shares_field: np.ndarray
+    """Whether the watched row at its place has one of its fields."""
+
+
+def compare(
+    rows: Rows, logs: Iterable[Log], others: Iterable[Rows], restarted: int, count: int
+) -> Known:
+    """Hold rows with rising times against pieces of the log, and then against unwatched rows.
+
+    Before the row `restarted` the sender's clock was another, and only repeats are looked for.
+    """
+    times, size = rows.times, len(rows.times)
+    places, values = np.full(size, count), np.full(rows.values.shape, np.nan)
+    previous, following = np.full(size, -np.inf), np.full(size, np.inf)
+    absent, (repeated, shares) = np.isnan(rows.values), np.zeros((2, size), bool)
+
+    def matches(other: Log | Rows) -> tuple[Counts, Floats]:
+        found = times.searchsorted(other.times).clip(max=size - 1)
+        same = times[found] == other.times
+        return found[same], other.values[same]
+
+    def runs() -> Iterator[Log]:
+        for log in logs:
+            found, theirs = matches(log.between(log.start, restarted))
+            repeated[found[((rows.values[found] == theirs) | absent[found]).all(axis=1)]] = True
+            yield log.between(restarted, log.stop)
+
+    for log in filter(len, runs()):
+        theirs = np.nan_to_num(log.times, nan=-np.inf)
+        rank, unplaced = theirs.searchsorted(times), np.isinf(following)
+        previous = np.where(unplaced & (rank > 0), theirs[rank - 1], previous)
+        here = unplaced & (rank < len(log))
+        places[here], following[here] = log.start + rank[here], theirs[rank[here]]
+        shares[here] = ~(absent[here] | np.isnan(log.values[rank[here]])).all(axis=1)
+        exact = here & (following == times)
+        values[exact] = log.values[rank[exact]]
+    for other in others:
+        found, theirs = matches(other)
+        row, column = np.nonzero(~np.isnan(theirs))
+        values[found[row], column] = theirs[row, column]
+    same = (rows.values == values) | absent
+    repeated |= same.all(axis=1) & ((following == times) | ~absent.all(axis=1))
+    differs = (~same & ~np.isnan(values)).any(axis=1)
+    return Known(places, previous, following, repeated, differs, shares)
 
 
 def pack_integers(numbers: Counts) -> bytes:

@@ -1,10 +1,15 @@
-"""A session's log on disk: segments of many rows each, in none of which the times fall."""
+"""A session's rows on disk: its log, in segments in none of which the times fall, and late rows.
+
+A late row came after later ones had been watched. It lies in a block beside the log, and has a
+place instead of an index: that of the watched row which it comes before, or adds fields to.
+"""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, func, select
 
@@ -15,7 +20,10 @@ from phasewatch.store.legacy import first_release
 from phasewatch.store.log import (
     SAMPLE_BYTES,
     Log,
+    Rows,
     Shape,
+    Span,
+    arranged,
     pack_floats,
     pack_times,
     unpack_floats,
@@ -23,12 +31,23 @@ from phasewatch.store.log import (
 )
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import TRACE_ROWS
-from phasewatch.store.tables import WHICH, Row, chunks, covering, segments, sessions, summaries
+from phasewatch.store.tables import (
+    WHICH,
+    Row,
+    chunks,
+    covering,
+    late,
+    segments,
+    sessions,
+    summaries,
+)
 
 MOST_ROWS = 10_000
 MOST_BYTES = 2 * 2**20
 # A segment shorter than this is rewritten with the rows that follow, which keeps slow logs compact.
 FEW_ROWS, FEW_BYTES = 128, 16 * 1024
+FEW_LATE_BYTES = 2_000  # likewise
+_NEWEST = select(late).where(late.c.key == WHICH).order_by(late.c.stop.desc()).limit(1)
 _LOG = segments.c["start", "channels", "times", "samples", "predictions"]
 _ENDING_AT = segments.c.key == WHICH, segments.c.stop == bindparam("at")
 _DROP = segments.delete().where(*_ENDING_AT)
@@ -212,3 +231,81 @@ _LAYOUTS = TypeAdapter(list[Layout])
 def trace(earlier: bytes | None, log: Log) -> bytes:
     """The first channel's latest values."""
     return ((earlier or b"") + log.values[-TRACE_ROWS:, 0].tobytes())[-TRACE_ROWS * SAMPLE_BYTES :]
+
+
+def add_late(
+    connection: Connection,
+    key: int,
+    rows: Rows,
+    stop: int,
+    columns: Sequence[str],
+    now: float,
+    span: float,
+) -> None:
+    """Store the rows that bring a session's count of late ones to `stop`, unless they are there.
+
+    A block that is older than `span` seconds is left alone.
+    """
+    names = orjson.dumps(columns).decode()
+    if newest := connection.execute(_NEWEST, {"which": key}).first():
+        rows = rows.only(slice(max(0, newest.stop - stop + len(rows.times)), None))
+        if (
+            len(newest.data) < FEW_LATE_BYTES
+            and newest.names == names
+            and now - newest.written < span
+        ):
+            connection.execute(late.delete().filter_by(key=key, stop=newest.stop))
+            rows, now = Rows.joined([Rows.unpack(newest.data, len(columns)), rows]), newest.written
+    count = len(rows.times)
+    step = min(MOST_ROWS, MOST_BYTES // (SAMPLE_BYTES * (len(columns) + 2)))
+    blocks: tables.Rows = []
+    for first in range(0, count, step):
+        part = rows.only(slice(first, first + step))
+        blocks.append(
+            {
+                "key": key,
+                "stop": stop - count + first + len(part.times),
+                "low": int(part.places.min()),
+                "high": int(part.places.max()),
+                "first_time": float(part.times.min()),
+                "last_time": float(part.times.max()),
+                "written": now,
+                "names": names,
+                "data": part.pack(),
+            }
+        )
+    tables.insert(connection, late, blocks)
+
+
+class Block(NamedTuple):
+    stop: int
+    """Greater for a block that came later."""
+    lowest: tuple[int, float]
+    """No place and time of its rows is less."""
+
+
+def late_blocks(connection: Connection, key: int, span: Span) -> list[Block]:
+    """Those that may hold rows of a span, in the order in which they came."""
+    query = select(late.c.stop, late.c.low, late.c.first_time).where(
+        late.c.key == key,
+        late.c.high >= span.start,
+        late.c.low < span.stop,
+        (late.c.high > span.start) | (late.c.last_time >= span.resume),
+        late.c.last_time >= span.since,
+        late.c.first_time < span.until,
+    )
+    found = connection.execute(query.order_by(late.c.stop))
+    return [Block(stop, (low, time)) for stop, low, time in found]
+
+
+def read_late(connection: Connection, key: int, block: Block, columns: Sequence[str]) -> Rows:
+    query = select(late.c.names, late.c.data).filter_by(key=key, stop=block.stop)
+    text, data = connection.execute(query).one()
+    rows = Rows.unpack(data, len(names := orjson.loads(text)))
+    return rows._replace(values=arranged(rows.values, names, columns))
+
+
+def trim_late(connection: Connection, key: int, oldest: int, stop: int) -> None:
+    """Drop the blocks that lie before the row `oldest`, or had come by the count `stop`."""
+    gone = (late.c.high < oldest) | (late.c.stop <= stop)
+    connection.execute(late.delete().where(late.c.key == key, gone))

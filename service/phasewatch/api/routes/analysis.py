@@ -28,7 +28,7 @@ from phasewatch.api.routing import (
     rest_router,
 )
 from phasewatch.api.service import ServiceDep
-from phasewatch.api.transport.bodies import receive_file
+from phasewatch.api.transport.requests import receive_file
 from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions
 from phasewatch.monitor.scan import scan
 from phasewatch.monitor.timeline import Scan

@@ -23,7 +23,7 @@ from phasewatch.api.routing import (
     rest_router,
 )
 from phasewatch.api.service import ServiceDep
-from phasewatch.api.transport.bodies import receive_file
+from phasewatch.api.transport.requests import receive_file
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.options import FileOptions
 from phasewatch.monitor.options import MonitorOptions

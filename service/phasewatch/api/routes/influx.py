@@ -15,7 +15,7 @@ from phasewatch import metrics
 from phasewatch.api.problems import InfluxError, influx_error
 from phasewatch.api.routing import MAX_RECORDING, ORDINARY_BODY, request_body, rest_router
 from phasewatch.api.service import ServiceDep
-from phasewatch.api.transport.bodies import PIECE, receive_file
+from phasewatch.api.transport.requests import PIECE, receive_file
 from phasewatch.connectors.inputs import line_protocol
 from phasewatch.connectors.inputs.line_protocol import Precision
 from phasewatch.connectors.inputs.points import Point, Points

@@ -23,8 +23,7 @@ from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Columns, Name, positions
 from phasewatch.store import findings
 from phasewatch.store.history import StoredSession, envelope, page
-from phasewatch.store.late import END, Span
-from phasewatch.store.log import Log
+from phasewatch.store.log import END, Log, Span
 from phasewatch.store.options import Index, Moment, SessionId
 from phasewatch.store.records import Event
 

@@ -21,7 +21,7 @@ from phasewatch.api.routing import (
     segment,
 )
 from phasewatch.api.service import ServiceDep
-from phasewatch.api.transport.bodies import PIECE, receive_file, temporary_file
+from phasewatch.api.transport.requests import PIECE, receive_file, temporary_file
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import export
 from phasewatch.store import listing

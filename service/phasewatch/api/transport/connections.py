@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.exceptions import InvalidState
 
-from phasewatch.api.transport.bodies import PIECE
+from phasewatch.api.transport.requests import PIECE
 
 MAX_HEAD = 256 * 1024
 MAX_UNREAD_PONGS = 4 * 2**20
@@ -83,8 +83,8 @@ class BoundedSocket(WebSocketsSansIOProtocol):
     A route finds it as `state.peer`, and may `send` and `receive` with no middleware between.
     """
 
-    def __init__(self, app_state: dict[str, Any], **arguments: Any) -> None:
-        super().__init__(app_state=app_state | {"peer": self}, **arguments)
+    def __init__(self, config: Any, server_state: Any, app_state: dict[str, Any]) -> None:
+        super().__init__(config, server_state, app_state | {"peer": self})
         self.waiting = self.queue.qsize
         """How many messages have arrived, and are yet to be received."""
         self._unread_pongs, self._blocked = 0, False

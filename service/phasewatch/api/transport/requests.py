@@ -1,4 +1,4 @@
-"""Bodies in both directions: large ones wait in temporary files, and slow ones are given up."""
+"""When a caller is let in, and its bodies: large ones wait in files, and slow ones are given up."""
 
 import asyncio
 from contextlib import ExitStack, suppress
@@ -8,6 +8,8 @@ from typing import IO
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from phasewatch.api.auth import is_public
+from phasewatch.api.problems import answer
 from phasewatch.refusal import Refusal
 
 # What one request may hold in memory while it waits for its caller.
@@ -179,3 +181,38 @@ async def _write(file: IO[bytes], data: bytes) -> None:
     except OSError as error:
         message = f"the temporary folder cannot hold a body: {error.strerror}"
         raise Refusal("store_unavailable", message) from error
+
+
+class Admission:
+    """Lets callers in within the limit, and once the kernels are compiled."""
+
+    def __init__(self, app: ASGIApp, ready: asyncio.Event, limit: int, uploads: Uploads) -> None:
+        self._app = app
+        self._ready = ready
+        self._limit = limit
+        self._uploads = uploads
+        self._open = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or is_public(scope) or scope["path"] == "/metrics":
+            await self._app(scope, receive, send)
+        elif self._open >= self._limit and not self._uploads.drop_slowest():
+            message = f"the server has its limit of {self._limit:,} connections (max_connections)"
+            await answer(Refusal("too_many_connections", message), scope)(scope, receive, send)
+        else:
+            self._open += 1
+            try:
+                await self._ready.wait()
+                await self._app(scope, receive, send)
+            finally:
+                self._open -= 1
+
+
+class Staggered:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._turnstile = Turnstile()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._turnstile.wait()
+        await self._app(scope, receive, send)

@@ -1,34 +1,133 @@
-"""The producer's socket: frames of rows in, predictions and findings out."""
+"""The two sockets: a producer's, which takes frames of rows, and a viewer's, which only follows."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any, TypeVar, get_args, get_origin
 
 import numpy as np
 from fastapi import APIRouter, WebSocket
-from pydantic import Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from phasewatch import metrics
 from phasewatch.api import frames
 from phasewatch.api.auth import limited
+from phasewatch.api.routing import path_parameters
 from phasewatch.api.service import ServiceDep
-from phasewatch.api.sockets import Address, Socket, accepted
 from phasewatch.prediction.options import MODELS
-from phasewatch.refusal import Refusal
+from phasewatch.refusal import Code, Refusal, invalid
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.live import INLINE_SAMPLES, LiveSession, Producer
 from phasewatch.sessions.profiles import Profiles
 from phasewatch.sessions.session import Frame
-from phasewatch.sessions.viewers import Cursor, replay
+from phasewatch.sessions.viewers import Cursor, Viewers, replay
 from phasewatch.signals.names import Columns
 from phasewatch.store.claims import Claim
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.history import StoredSession
+from phasewatch.store.options import Index, SessionId, SessionOptions
 from phasewatch.store.records import Finding, StoredAlarm
 
+logger = logging.getLogger("phasewatch.access")
+
+SUBPROTOCOL = "phasewatch"
+CLOSE_CODES: dict[Code, int] = {
+    "internal": 1011,
+    "store_unavailable": 1013,
+    "outcome_unknown": 1013,
+    "not_found": 4404,
+    "superseded": 4409,
+}
+REFUSED = 4400
+_GONE = OSError, RuntimeError  # the latter if uvicorn closed it first
 router = APIRouter()
 
 Run = list[tuple[Frame, Callable[..., str | bytes]]]
 """Frames that follow each other, each with what encodes its reply."""
 # What a token for sending is not told of an alarm.
 PRIVATE: dict[str, object] = {"labels": {}, "acknowledgement": None, "feedback": None, "mutes": []}
+
+
+class Address(BaseModel):
+    """The path and query of a socket."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    id: SessionId
+    since: Index | None = Field(None, description="Replay what was stored from this sample on.")
+
+
+Shape = TypeVar("Shape", bound=Address)
+
+
+class Socket:
+    def __init__(self, websocket: WebSocket) -> None:
+        self._websocket = websocket
+        self._peer = peer = websocket.state.peer
+        self.receive, self.waiting = peer.receive, peer.waiting
+        self.open = True
+        self.greeted = False
+
+    def address(self, shape: type[Shape]) -> Shape:
+        """A field that holds a list or a tuple takes every value of a repeated parameter."""
+        query = self._websocket.query_params
+        given: dict[str, Any] = dict(query)
+        for name, field in shape.model_fields.items():
+            kinds = map(get_origin, (field.annotation, *get_args(field.annotation)))
+            if name in query and {list, tuple} & set(kinds):
+                given[name] = query.getlist(name)
+        try:
+            return shape(**given | path_parameters(self._websocket.scope))
+        except ValidationError as error:
+            raise invalid(error) from None
+
+    async def greet(self, ready: str) -> None:
+        self.greeted = True
+        await self.send(ready)
+
+    async def send(self, frame: str | bytes) -> None:
+        """Send, unless the peer has gone: the frames that it left behind still count."""
+        try:
+            if self.open:
+                await self._peer.send(_message(frame))
+        except _GONE:
+            self.open = False
+
+    async def send_all(self, frames: Iterable[str | bytes]) -> None:
+        try:
+            if self.open:
+                await self._peer.send_together(map(_message, frames))
+        except _GONE:
+            self.open = False
+
+    async def close(self, reason: Refusal) -> None:
+        """After `ready`, error frames answer the client's frames, so the close says why."""
+        if not self.greeted:
+            await self.send(frames.error(reason))
+        code = CLOSE_CODES.get(reason.code, REFUSED)
+        short = reason.message.encode()[:123].decode(errors="ignore")
+        with suppress(*_GONE):
+            if self.open:
+                await self._peer.send({"type": "websocket.close", "code": code, "reason": short})
+        self.open = False
+
+
+def _message(frame: str | bytes) -> dict[str, Any]:
+    return {"type": "websocket.send", "text" if type(frame) is str else "bytes": frame}
+
+
+@asynccontextmanager
+async def accepted(websocket: WebSocket) -> AsyncIterator[Socket]:
+    """Accept first and refuse afterwards, since a browser cannot see why a handshake failed."""
+    offered = SUBPROTOCOL in websocket.scope["subprotocols"]
+    await websocket.accept(SUBPROTOCOL if offered else None)
+    logger.info("socket", extra={"path": websocket.scope["path"]})
+    socket = Socket(websocket)
+    with metrics.SOCKETS.track_inprogress():
+        try:
+            yield socket
+        except Refusal as refusal:
+            await socket.close(refusal)
 
 
 class StreamAddress(Address, Columns):
@@ -212,3 +311,53 @@ def _joins(frame: Frame, count: int, rows: int) -> bool:
         and (rows + len(frame.values)) * frame.values.shape[1] <= INLINE_SAMPLES
     )
     return small and frame.times is None and frame.first in (None, count + rows)
+
+
+class WatchAddress(Address):
+    heartbeat: float | None = Field(
+        None, ge=0.1, le=60, description="Send a frame at least this often, in seconds."
+    )
+
+
+@router.websocket("/v1/sessions/{id}/watch")
+async def watch(websocket: WebSocket, service: ServiceDep) -> None:
+    async with accepted(websocket) as socket:
+        address = socket.address(WatchAddress)
+        greeting, cursor = await service.hub.peek(address.id, _greeting)
+        await socket.greet(greeting)
+        if address.since is not None:
+            cursor = Cursor(cursor.id, cursor.key, address.since, address.since)
+        async with asyncio.TaskGroup() as tasks:
+            relays = [tasks.create_task(_relay(socket, service.viewers, cursor))]
+            if address.heartbeat:
+                relays.append(tasks.create_task(_beat(socket, address.heartbeat)))
+            while (await socket.receive())["type"] == "websocket.receive":
+                await socket.send(frames.error(Refusal("invalid", "this socket is read-only")))
+                await asyncio.sleep(0)
+            for relay in relays:
+                relay.cancel()
+
+
+def _greeting(stored: StoredSession) -> tuple[str, Cursor]:
+    count = stored.count
+    greeting = frames.ready(stored.options, stored.row.created, count, count, stored.last_time)
+    return greeting, Cursor.at_end(stored)
+
+
+async def _relay(socket: Socket, viewers: Viewers, cursor: Cursor) -> None:
+    reported = None
+    try:
+        async with aclosing(viewers.follow(cursor)) as pages:
+            async for page in pages:
+                await socket.send_all(news := frames.of_page(page))
+                if page.report != reported and (news or reported):
+                    await socket.send(frames.report(page.count, reported := page.report))
+    except Refusal as refusal:
+        await socket.close(refusal)
+
+
+async def _beat(socket: Socket, seconds: float) -> None:
+    """A browser's script cannot see pings, and so cannot tell a quiet session from a dead line."""
+    while True:
+        await asyncio.sleep(seconds)
+        await socket.send(frames.HEARTBEAT)
