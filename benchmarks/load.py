@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from contextlib import AsyncExitStack
 from multiprocessing import Process
 
 import httpx
@@ -13,7 +12,6 @@ import uvloop
 
 from benchmarks.measuring import (
     fresh_server,
-    megabytes,
     producing,
     reply,
     signal,
@@ -33,14 +31,14 @@ def windows_behind(session):
     return (session["index"] - latest["index"]) // (latest["index"] - latest["start"])
 
 
-async def real_time(server, together, sessions=100, rate=250, size=25, duration=20):
+async def real_time(server, sessions=100, rate=250, size=25, duration=20):
     """Delays count from when a frame was due, so falling behind cannot hide."""
     period, values, delays = size / rate, signal(rate * duration + sessions * 50), []
 
     async def session(number):
-        async with producing(server, f"{together}-{number}") as socket:
+        async with producing(server, number) as socket:
             await everyone.wait()
-            offset = number / sessions * (period if together else 4)
+            offset = number / sessions * 4
             started = time.perf_counter() + offset
             for count, frame in enumerate(
                 values[number * 50 :][: rate * duration].reshape(-1, size)
@@ -58,9 +56,8 @@ async def real_time(server, together, sessions=100, rate=250, size=25, duration=
     cores = process.cpu_percent() / 100
     listed = server.http.get("/v1/sessions").json()["sessions"]
     behind = max(map(windows_behind, listed))
-    manner = "started together" if together else "started over 4 s"
     return (
-        f"{sessions} default sessions at {rate} Hz in frames of {size}, {manner}",
+        f"{sessions} default sessions at {rate} Hz in frames of {size}",
         f"{percentiles(delays)}; {cores:.1f} cores; monitors at most {behind} windows behind",
     )
 
@@ -134,39 +131,18 @@ def paced_round_trips(server, name, *others):
     return (f"Round trips {name}", percentiles(delays))
 
 
-async def open_sessions(server, count):
-    before, frame = megabytes(server), signal(2500).tobytes()
-    async with AsyncExitStack() as sockets:
-        started = time.perf_counter()
-        opened = [await sockets.enter_async_context(producing(server, n)) for n in range(count)]
-        opening = (time.perf_counter() - started) / count
-        for socket in opened:
-            await socket.send(frame)
-            await reply(socket)
-        each = (megabytes(server) - before) / count
-    return (
-        f"{count:,} open sessions of 2,500 samples",
-        f"{each:.2f} MB each; {opening * 1e3:.1f} ms to open",
-    )
-
-
 def measurements():
     with fresh_server() as server:
         yield uvloop.run(wide(server))
     with fresh_server() as server:
         for name, *others in (
-            ("on an idle server",),
             ("while 4 callers saturate `/v1/dvv`", *[(saturate, server.url)] * 4),
             ("beside a flood of one-sample frames", (flood, server, 1)),
             ("beside a flood of the largest frames", (flood, server, 10_000)),
         ):
             yield paced_round_trips(server, name, *others)
     with fresh_server() as server:
-        for together in (False, True):
-            yield uvloop.run(real_time(server, together))
-            server.http.delete(f"/v1/sessions?text={together}").raise_for_status()
-    with fresh_server() as server:
-        yield uvloop.run(open_sessions(server, 1000))
+        yield uvloop.run(real_time(server))
 
 
 def main():

@@ -91,23 +91,19 @@ def frames_of_a_thousand(server):
         for text in texts:
             server.http.post(path, content=text, headers=JSON).raise_for_status()
 
-    floor, as_text, as_binary, posted = medians(
+    floor, as_text, posted = medians(
         3,
         lambda: Predictor().run(values),
         lambda: uvloop.run(pipelined(server, texts)),
-        lambda: uvloop.run(pipelined(server, [block.tobytes() for block in blocks])),
         post,
     )
     yield compare("50 frames of 1,000, socket, JSON", as_text, "`run()`", floor)
-    yield compare("50 frames of 1,000, socket, binary", as_binary, "`run()`", floor)
     yield compare("50 frames of 1,000, `POST /samples`", posted, "`run()`", floor)
 
 
 def analyses(server):
     for path, function, size, repeats in (
         ("/v1/dvv", analyze, 1000, 100),
-        ("/v1/dvv", analyze, 4096, 20),
-        ("/v1/dvv", analyze, 100_000, 3),
         ("/v1/dvv/scan", scan, 30_000, 3),
     ):
         values = signal(size)
@@ -128,16 +124,15 @@ def command_line(server):
     bare = partial(subprocess.run, [sys.executable, "-c", "pass"], check=True)
     floor, ours = medians(5, bare, partial(run, "--help"))
     yield compare("`phasewatch --help`", ours, "starting Python", floor)
-    for command, name, function, sizes in (
-        ("analyze", "analyze", analyze, (1000, 100_000)),
-        ("predict", "run", lambda values: Predictor().run(values), (1000, 100_000)),
-        ("scan", "scan", scan, (100_000,)),
+    for command, name, function, size in (
+        ("analyze", "analyze", analyze, 1000),
+        ("predict", "run", lambda values: Predictor().run(values), 100_000),
+        ("scan", "scan", scan, 100_000),
     ):
-        for size in sizes:
-            values, file = signal(size), server.folder / "signal.csv"
-            np.savetxt(file, values, fmt="%.9g")
-            ours, floor = seconds(run, command, file), seconds(function, values)
-            yield compare(f"`phasewatch {command}`, {size:,} samples", ours, f"`{name}()`", floor)
+        values, file = signal(size), server.folder / "signal.csv"
+        np.savetxt(file, values, fmt="%.9g")
+        ours, floor = seconds(run, command, file), seconds(function, values)
+        yield compare(f"`phasewatch {command}`, {size:,} samples", ours, f"`{name}()`", floor)
 
 
 def main():

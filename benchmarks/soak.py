@@ -17,7 +17,6 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
 from benchmarks.measuring import fresh_server, megabytes, producing, reply, signal
-from benchmarks.publishing import publish
 from phasewatch.alarms.alarm import DRIFT_KINDS
 from phasewatch.api.frames import encode
 from phasewatch.monitor.monitor import Monitor
@@ -165,7 +164,8 @@ def main():
     parser.add_argument("--minutes", type=float, default=0.5)
     minutes = parser.parse_args().minutes
     with fresh_server(history=HISTORY) as server:
-        publish("soak", HEADINGS, uvloop.run(Soak(server, minutes).run()))
+        for row in (HEADINGS, *uvloop.run(Soak(server, minutes).run())):
+            print(*(cell.rjust(12) for cell in row))
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.session import Frame
 from phasewatch.store import listing
 from phasewatch.store.claims import Claim
-from phasewatch.store.database import Database, store_url
 from phasewatch.store.history import page
 from phasewatch.store.log import Span
 from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.records import AlarmFilter
+from tests.stores import open_store
 
 LINEAR = {"model": {"kind": "linear"}}
 
@@ -24,9 +24,7 @@ def run(scenario):
 
 def open_hub(folder, **limits):
     """One whose chores do not run, so that a test decides when it commits."""
-    database = Database(store_url(f"sqlite:///{folder}/store.db"))
-    database.migrate()
-    return Hub(database, SessionLimits(**limits))
+    return Hub(open_store(folder), SessionLimits(**limits))
 
 
 @asynccontextmanager
