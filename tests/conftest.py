@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.server import Server
 from tests.warm import fork_server
@@ -25,7 +25,9 @@ SLOW = (
     "tests/nature/",
 )
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# Neither chance nor a busy machine may decide whether a test passes.
+UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, **UNTIMED)
 settings.load_profile("seeded")
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests themselves fill the cores
 Server.forked = True
