@@ -58,6 +58,33 @@ def test_feedback_outlives_a_crash_and_an_export_and_can_be_taken_back(tmp_path)
             assert alarms(server, id, "shift")[0]["outcome"] == "returned"
 
 
+def test_a_passed_limit_reopens_as_soon_as_normal_is_taken_back(server):
+    monitor = {"limits": {"value": [None, 8]}}
+    server.http.post("/v1/sessions", json={"id": "overfull", "monitor": monitor})
+    server.http.post("/v1/sessions/overfull/samples", json=[1, 2, 9, 10, 9])
+    (limit,) = alarms(server, "overfull", "limit")
+    assert say(server, limit, "normal") == ACCEPTED
+    assert say(server, limit) == OPEN
+
+
+def test_a_fault_that_was_first_called_normal_is_not_accepted_by_lasting(server):
+    def send(level, rows):
+        values = np.random.default_rng(rows).normal(level, 1, rows).tolist()
+        server.http.post("/v1/sessions/misjudged/samples", json=values).raise_for_status()
+
+    server.http.post("/v1/sessions", json={"id": "misjudged", "monitor": {"accept_after": 400}})
+    send(0, 1000)
+    send(12, 200)
+    (shift,) = alarms(server, "misjudged", "shift")
+    say(server, shift, "normal")
+    say(server, shift, "fault")
+    send(12, 500)
+    (shift,) = alarms(server, "misjudged", "shift")
+    assert standing(shift) == ("open", None, "fault", True)
+    say(server, shift)
+    assert server.http.get("/v1/sessions/misjudged").json()["feedback"] == []
+
+
 def test_an_accepted_silence_stays_ended_until_that_is_taken_back(tmp_path):
     def fall_silent(id):
         for _ in range(30):

@@ -21,6 +21,7 @@ from sqlalchemy import create_engine, select, sql
 from standardwebhooks import Webhook
 
 from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.incidents import gap_alarm
 from phasewatch.api.settings import Settings
 from phasewatch.connectors.options import ConnectorOptions, destinations
 from phasewatch.connectors.outputs import alertmanager as alerting
@@ -384,6 +385,29 @@ def test_an_alarm_that_grows_graver_is_told_and_needs_acknowledging_again(tmp_pa
         ("alarm.escalated", 0.8),
         ("alarm.ended", 0.8),
     ]
+
+
+def test_an_alarm_that_reopens_before_its_ending_went_out_is_told_anew(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
+            await store(hub, "bearing", shift(), shift().ended(20, "accepted"), shift())
+            await drain(hub, courier)
+
+    asyncio.run(run())
+    assert heard(receiver, "type") == [("alarm.opened",), ("alarm.ended",), ("alarm.opened",)]
+
+
+def test_two_gaps_of_one_session_are_no_outage_of_two(tmp_path, receiver):
+    async def run():
+        async with delivering(tmp_path, webhook=receiver.url) as (hub, _):
+            gaps = [gap_alarm(["flow"], row, 0.5, 0.001) for row in (100, 900)]
+            gaps = [gap.dated(lambda row: 1e9 + row / 1000) for gap in gaps]
+            for id in "ab":
+                await store(hub, id, *gaps)
+            return await hub.database.read(listing.alarms_by_attention, AlarmFilter(), 0, 9)
+
+    lines, _ = asyncio.run(run())
+    assert [line.sessions for line in lines] == [2, 2]
 
 
 def test_an_escalation_under_a_mute_is_told_once_the_mute_is_over(tmp_path, receiver):

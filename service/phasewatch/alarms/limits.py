@@ -158,6 +158,14 @@ class Limits:
             values, times, scores = values[taken:], times[taken:], scores[taken:]
         return news
 
+    def standing(self, count: int) -> Iterator[Breach]:
+        """The open breaches after `count` rows, whether or not a look at them is due."""
+        for bound in self._bounds:
+            if bound["passing"]["index"]:
+                yield _passed(bound, count)
+            if bound["approach"]["index"] and (breach := _approached(bound, count)):
+                yield breach
+
 
 def _open(bounds: np.ndarray) -> np.ndarray:
     return np.asarray((bounds["passing"]["index"] > 0) | (bounds["approach"]["index"] > 0))

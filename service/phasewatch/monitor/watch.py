@@ -162,7 +162,10 @@ class Watch:
                     self._accept(part)
         if before.model != self.setup.model:
             self._detectors.forget_errors()
-        return self._review(lessons, [])
+        breaches = (
+            () if before.feedback == self.setup.feedback else self._limits.standing(self.count)
+        )
+        return self._review(lessons, list(map(self._breached, breaches)))
 
     def relearn(self, count: int, past: Rows, alarms: Sequence[Alarm] = ()) -> None:
         """Learn anew from the rows before `count`, and carry on with these alarms alone.

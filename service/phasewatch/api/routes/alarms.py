@@ -163,6 +163,9 @@ async def _teach(service: Service, id: int, feedback: FeedbackRequest | None) ->
     """The monitor learns first, so that no alarm shows feedback which had no effect."""
     alarm = await service.database.read(alarms.find, id)
     if await service.database.read(alarms.is_monitored, id):
+        if feedback and feedback.label == "fault" and alarm.outcome == "accepted":
+            await service.hub.teach(alarm.session, alarm, None)  # it may reopen, with another key
+            alarm = await service.database.read(alarms.find, id)
         await service.hub.teach(alarm.session, alarm, feedback.label if feedback else None)
     return await service.database.write(alarms.record_feedback, id, feedback, service.hub.limits)
 

@@ -7,8 +7,8 @@ are told as one, under the id of the first. It ends with the last.
 import asyncio
 import logging
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -179,10 +179,20 @@ def route(connection: Connection, targets: Sequence[Target]) -> bool:
         news = [
             (key, message)
             for subject, changes in subjects.items()
-            for key, message in _news(target, changes, after[subject])
+            for life in _lives(changes)
+            for key, message in _news(target, life, after[subject])
         ]
         outbox.address(connection, target.name, news, before, after)
     return bool(subjects)
+
+
+def _lives(changes: Sequence[tuple[int, Fields]]) -> Iterable[list[tuple[int, Fields]]]:
+    """The changes up to each alarm's ending, then those after it reopened, and so on."""
+    lives, endings = defaultdict(list), Counter[str]()
+    for key, alarm in changes:
+        lives[endings[alarm["id"]]].append((key, alarm))
+        endings[alarm["id"]] += alarm["state"] == "ended"
+    return lives.values()
 
 
 def _news(
