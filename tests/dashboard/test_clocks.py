@@ -69,6 +69,9 @@ def test_a_silence_opens_on_the_rows_before_it_whatever_their_clock(page, upgrad
     expect(tile(page, "Ended")).to_have_text("Not yet")
     expect(region(page, "Began")).not_to_contain_text("2023")
     expect_drawn(page, "box")
+    for ended in ("Accepted as normal", "Not yet"):  # the second press takes it back
+        page.get_by_role("button", name="This was normal").click()
+        expect(region(page, "Ended")).to_contain_text(ended)
 
     feed(upgraded, "quiet", ar(600), NOON + 1 + np.arange(600))
     expect(region(page, "Ended")).to_contain_text("It lasted")

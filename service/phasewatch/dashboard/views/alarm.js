@@ -24,8 +24,6 @@ import { announce, append, write } from "../template.js";
 
 const EARLIER = 5; // alarms like it that are listed
 const FEW_INPUTS = 3; // which are shown too, since they may explain it
-/** The kinds that nothing can be learnt from. */
-const UNTEACHABLE = ["silent", "clock"];
 
 export async function showAlarm(context) {
   const { view, item, signal, entitle } = context;
@@ -60,7 +58,7 @@ export async function showAlarm(context) {
     offerActions(parts, alarm, changed);
     offerFeedback(parts, alarm, changed);
     parts.acknowledge.classList.toggle("primary", !alarm.acknowledged);
-    parts.normal.hidden = parts.fault.hidden = submitted || UNTEACHABLE.includes(alarm.kind);
+    parts.normal.hidden = parts.fault.hidden = submitted;
     for (const [part, text] of Object.entries(handlingOf(alarm))) announce(parts[part], text);
 
     const inputs = session.inputs.length <= FEW_INPUTS ? session.inputs : [];
