@@ -29,11 +29,10 @@ from phasewatch.connectors.outputs.courier import GIVE_UP_SECONDS, Courier, rout
 from phasewatch.connectors.outputs.target import Endpoint, Undelivered
 from phasewatch.metrics import label_names
 from phasewatch.sessions.ingest import Batch
-from phasewatch.store import alarms, catalogue, listing, mutes, outbox
+from phasewatch.store import alarms, catalogue, listing, outbox
 from phasewatch.store.database import store_url
-from phasewatch.store.mutes import MuteRequest
 from phasewatch.store.options import Amendment, SessionOptions
-from phasewatch.store.records import AlarmFilter, Remark
+from phasewatch.store.records import AlarmFilter, MuteRequest, Remark
 from tests.connectors.receivers import Mailbox, Receiver
 from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
 from tests.programs import alertmanager
@@ -246,13 +245,13 @@ def test_a_muted_alarm_is_told_only_if_it_outlasts_the_mute(tmp_path, receiver):
     async def run():
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
             request = MuteRequest(labels={"site": "north"}, duration="1h")
-            mute = await hub.database.write(mutes.add, request)
+            mute = await hub.database.write(outbox.add_mute, request)
             await write(hub, "brief", HEALTHY, GAP, HEALTHY, site="north")
             await write(hub, "lasting", HEALTHY, GAP, site="north")
             await courier.review()
             await drain(hub, courier)
             assert not receiver.calls
-            await hub.database.write(mutes.lift, mute.id)
+            await hub.database.write(outbox.lift_mute, mute.id)
             for _ in range(2):
                 await courier.review()
                 await drain(hub, courier)
@@ -415,12 +414,12 @@ def test_an_escalation_under_a_mute_is_told_once_the_mute_is_over(tmp_path, rece
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
             await store(hub, "bearing", shift())
             mute = await hub.database.write(
-                mutes.add, MuteRequest(session="bearing", duration="1h")
+                outbox.add_mute, MuteRequest(session="bearing", duration="1h")
             )
             await store(hub, "bearing", shift(escalations=1))
             await drain(hub, courier)
             assert len(receiver.calls) == 1
-            await hub.database.write(mutes.lift, mute.id)
+            await hub.database.write(outbox.lift_mute, mute.id)
             for _ in range(2):
                 await courier.review()
                 await drain(hub, courier)
@@ -506,7 +505,7 @@ def test_what_the_second_release_queued_or_told_is_carried_on(tmp_path, receiver
 async def handle_outage(hub, line):
     """Every kind of query that the list of alarms makes."""
     read, write = hub.database.read, hub.database.write
-    mute = await write(mutes.add, MuteRequest(labels={"site": "north"}, duration="1h"))
+    mute = await write(outbox.add_mute, MuteRequest(labels={"site": "north"}, duration="1h"))
     await write(alarms.acknowledge, int(line.id), Remark(), True)
     lines, _ = await read(listing.alarms_by_attention, AlarmFilter(), 0, 9)
     assert [each.sessions for each in lines] == [1, 30]
@@ -519,7 +518,7 @@ async def handle_outage(hub, line):
     rest, _ = await read(listing.alarms_by_time, chosen, int(first[-1].id), 99)
     assert total == len({each.id for each in first + rest}) == 10 and first[0].muted
     assert [each.open for each in await read(listing.alarm_counts, chosen, 99)] == [1] * 10
-    await write(mutes.lift, mute.id)
+    await write(outbox.lift_mute, mute.id)
 
 
 def test_sessions_that_fall_silent_together_are_one_notification(tmp_path, receiver, url):
@@ -568,11 +567,11 @@ def test_many_alarms_that_outlast_a_mute_are_all_queued(tmp_path, receiver, monk
     async def run():
         async with delivering(tmp_path, webhook=receiver.url) as (hub, courier):
             request = MuteRequest(labels={"site": "north"}, duration="1h")
-            mute = await hub.database.write(mutes.add, request)
+            mute = await hub.database.write(outbox.add_mute, request)
             for number in range(10):
                 await store(hub, f"s{number}", shift(), site="north")
             await drain(hub, courier)
-            await hub.database.write(mutes.lift, mute.id)
+            await hub.database.write(outbox.lift_mute, mute.id)
             await courier.review()
             await drain(hub, courier)
 

@@ -12,10 +12,9 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.progress import alarm_of
 from phasewatch.refusal import Refusal
 from phasewatch.signals.times import as_date
-from phasewatch.store import catalogue, journal, mutes, outbox, tables
+from phasewatch.store import catalogue, journal, outbox, tables
 from phasewatch.store.catalogue import Condition
 from phasewatch.store.log import Log
-from phasewatch.store.mutes import Mute
 from phasewatch.store.options import SessionLimits
 from phasewatch.store.records import (
     Acknowledgement,
@@ -23,6 +22,7 @@ from phasewatch.store.records import (
     ExportedAlarm,
     FeedbackRequest,
     Handling,
+    Mute,
     Remark,
     StoredAlarm,
     StoredFeedback,
@@ -82,7 +82,7 @@ def put(
         return []
     prefix = SUBMITTED * any(event.source == "submitted" for event in events)
     causes = {alarm_of(event).key: event for event in events}
-    silenced, patience = mutes.active(connection), patience or session.patience
+    silenced, patience = outbox.active_mutes(connection), patience or session.patience
     gathering = max(LEAST_GATHERING, TOGETHER * (patience or 0))
     place = {"key": session.key, "revision": _revise(connection, session.key)}
     stored, news = [], []
@@ -368,7 +368,7 @@ def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
 
 def as_of_now(connection: Connection, query: Query) -> list[StoredAlarm]:
     rows = connection.execute(query).all()
-    silenced = mutes.active(connection) if rows else []
+    silenced = outbox.active_mutes(connection) if rows else []
     # The clock says how far a live source has come. Only the journal says so of any other.
     keys = {row.key for row in rows if row.open and row.journal is not None and not row.patience}
     behind = connection.execute(catalogue.WHOLE.where(sessions.c.key.in_(keys))) if keys else ()

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select,
 
 from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals.times import as_date
-from phasewatch.store import catalogue, journal, mutes, segments
+from phasewatch.store import catalogue, journal, outbox, segments
 from phasewatch.store.alarms import JOINED, LISTED, OPEN, SILENT, as_of_now
 from phasewatch.store.catalogue import Condition, SessionRow
 from phasewatch.store.history import Recent, StoredSession
@@ -64,7 +64,7 @@ def _conditions(connection: Connection, chosen: SessionFilter) -> list[Condition
         conditions.append(states[chosen.state])
     if chosen.attention is not None:
         unheeded = sessions.c.key.in_(select(alarms.c.key).where(OPEN, ~alarms.c.acknowledged))
-        needed = and_(unheeded, ~mutes.covered(connection))
+        needed = and_(unheeded, ~outbox.is_muted(connection))
         conditions.append(needed if chosen.attention else ~needed)
     return conditions
 
@@ -170,7 +170,7 @@ def alarms_by_attention(
     connection: Connection, chosen: AlarmFilter, skipped: int, limit: int
 ) -> tuple[list[StoredAlarm], int]:
     """The unheeded first, then the gravest. Each outage is given once, by its most pressing."""
-    heeded = case((alarms.c.acknowledged | mutes.covered(connection), 1), else_=0)
+    heeded = case((alarms.c.acknowledged | outbox.is_muted(connection), 1), else_=0)
     ranks = heeded, case((OPEN, 0), else_=1), -alarms.c.severity, -alarms.c.time, -alarms.c.id
     group = alarms.c.outage, case((alarms.c.outage.is_(None), alarms.c.id))
     lines = (

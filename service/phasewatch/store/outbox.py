@@ -1,66 +1,47 @@
-"""Messages about alarms that wait for their targets. They outlive restarts, but not their session.
+"""Messages about alarms that wait for their targets, and the mutes that hold them back.
 
 A message is queued for no target in the transaction that stores its alarm. It is then copied to
 the targets that want it. Who was told of an open alarm is remembered, so that they hear its end.
+Messages outlive restarts, but not their session.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from secrets import token_hex
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import orjson
 from sqlalchemy import (
-    Column,
+    ColumnElement,
     Connection,
-    Double,
-    Index,
-    Integer,
-    Table,
-    Text,
+    and_,
     bindparam,
     exists,
+    false,
     func,
+    or_,
     select,
+    true,
 )
 
-from phasewatch.store.tables import Serial, insert, metadata, session_key, sessions
+from phasewatch.refusal import Refusal
+from phasewatch.signals import durations
+from phasewatch.signals.times import LATEST, as_date
+from phasewatch.store import catalogue
+from phasewatch.store.records import Mute, MuteRequest
+from phasewatch.store.tables import insert, messages, mutes, sessions, told
 
 Fields = Mapping[str, Any]
 """An alarm, as its frame has it."""
 
 UNROUTED = ""
 ROUTING_BATCH = 500
+MAX_MUTES = 200
 LONGEST_WAIT = 86_400  # seconds, well short of the age at which a message is given up
 
-
-messages = Table(
-    "messages",
-    metadata,
-    Column("number", Serial, primary_key=True),
-    session_key(primary=False),
-    Column("id", Text, nullable=False),
-    Column("target", Text, nullable=False),
-    Column("alarm", Text, nullable=False),
-    Column("payload", Text, nullable=False),
-    Column("attempts", Integer, nullable=False),
-    Column("queued", Double, nullable=False),
-    Column("due", Double, nullable=False),
-    Index("ix_messages_due", "target", "due"),
-    Index("ix_messages_alarm", "alarm", "target"),
-)
-
-told = Table(
-    "told",
-    metadata,
-    Column("alarm", Text, primary_key=True),
-    Column("target", Text, primary_key=True),
-    session_key(primary=False),
-    Column("opening", Text, nullable=False),
-    Column("subject", Text, nullable=False, server_default="", index=True),
-)
 
 # A message can be deleted while it is on its way, and SQLite then gives its number to the next.
 _BORROWED = (messages.c.number == bindparam("its_number")) & (messages.c.id == bindparam("its_id"))
@@ -238,3 +219,42 @@ def _row(alarm: Fields, target: str, subject: str, wait: float = 0) -> dict[str,
         "queued": now,
         "due": now + wait,
     }
+
+
+def add_mute(connection: Connection, wish: MuteRequest) -> Mute:
+    """Muting the same sessions again prolongs their mute, so one call lifts it."""
+    now = time.time()
+    connection.execute(mutes.delete().where(mutes.c.until <= now))
+    id, until = token_hex(8), min(now + durations.seconds(wish.duration), LATEST)
+    for mute in active_mutes(connection):
+        if (mute.session, mute.labels) == (wish.session, wish.labels):
+            id, until = mute.id, max(until, mute.until.timestamp())
+            lift_mute(connection, id)
+    if len(active_mutes(connection)) >= MAX_MUTES:
+        raise Refusal("invalid", f"{MAX_MUTES} mutes are in force; lift one, or mute by a label")
+    scope = wish.model_dump(exclude={"duration"})
+    mute = Mute.model_validate(scope | {"id": id, "until": as_date(until)})
+    connection.execute(mutes.insert().values(id=id, until=until, mute=mute.model_dump_json()))
+    return mute
+
+
+def active_mutes(connection: Connection) -> list[Mute]:
+    query = select(mutes.c.mute).where(mutes.c.until > time.time()).order_by(mutes.c.until)
+    return [Mute.model_validate_json(text) for text in connection.scalars(query)]
+
+
+def is_muted(connection: Connection) -> ColumnElement[bool]:
+    """The condition that a session is muted."""
+    scopes = [
+        and_(
+            true() if mute.session is None else sessions.c.id == mute.session,
+            *catalogue.labelled(connection, map("=".join, mute.labels.items())),
+        )
+        for mute in active_mutes(connection)
+    ]
+    return or_(false(), *scopes)
+
+
+def lift_mute(connection: Connection, id: str) -> None:
+    if not connection.execute(mutes.delete().where(mutes.c.id == id)).rowcount:
+        raise Refusal("not_found", f"there is no mute '{id}'")

@@ -1,16 +1,25 @@
 """What callers are told of stored sessions and alarms, and what they say of alarms."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from phasewatch.alarms.alarm import Alarm, Kind, Label
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.prediction.report import ChannelReport, Gains
+from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Name
 from phasewatch.store.legacy import second_release
-from phasewatch.store.options import Moment, Selection, SessionId, SessionOptions, State, Text
+from phasewatch.store.options import (
+    Labels,
+    Moment,
+    Selection,
+    SessionId,
+    SessionOptions,
+    State,
+    Text,
+)
 
 Source = Literal["monitor", "submitted"]
 
@@ -124,6 +133,31 @@ class AlarmCount(BaseModel):
     alarms: int
     open: int
     unacknowledged: int
+
+
+class _Scope(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    labels: Labels = Field({}, description="Covers the sessions that have all of these.")
+    session: SessionId | None = Field(None, description="Covers this session only.")
+
+    def covers(self, session: str, labels: dict[str, str]) -> bool:
+        return self.session in (None, session) and self.labels.items() <= labels.items()
+
+
+class MuteRequest(_Scope):
+    duration: Duration
+
+    @model_validator(mode="after")
+    def _not_everything(self) -> Self:
+        if not (self.labels or self.session):
+            raise ValueError("give the labels or the session to mute")
+        return self
+
+
+class Mute(_Scope):
+    id: str
+    until: AwareDatetime
 
 
 Finding = WindowVerdict | Drift | StoredAlarm

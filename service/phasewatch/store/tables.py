@@ -204,6 +204,32 @@ alarms = Table(
     sqlite_autoincrement=True,
 )
 
+messages = Table(
+    "messages",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    session_key(primary=False),
+    Column("id", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("alarm", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("queued", Double, nullable=False),
+    Column("due", Double, nullable=False),
+    Index("ix_messages_due", "target", "due"),
+    Index("ix_messages_alarm", "alarm", "target"),
+)
+
+told = Table(
+    "told",
+    metadata,
+    Column("alarm", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    session_key(primary=False),
+    Column("opening", Text, nullable=False),
+    Column("subject", Text, nullable=False, server_default="", index=True),
+)
+
 mutes = Table(
     "mutes",
     metadata,

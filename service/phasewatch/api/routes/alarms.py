@@ -14,13 +14,14 @@ from phasewatch.api.routing import example, json_response, rest_router
 from phasewatch.api.service import Service, ServiceDep
 from phasewatch.refusal import Refusal
 from phasewatch.signals.names import Name, as_cell
-from phasewatch.store import alarms, listing, mutes
-from phasewatch.store.mutes import Mute, MuteRequest
+from phasewatch.store import alarms, listing, outbox
 from phasewatch.store.options import Index
 from phasewatch.store.records import (
     AlarmCount,
     AlarmFilter,
     FeedbackRequest,
+    Mute,
+    MuteRequest,
     Remark,
     StoredAlarm,
 )
@@ -146,17 +147,17 @@ async def take_back_feedback(id: AlarmId, service: ServiceDep) -> StoredAlarm:
 )
 async def create_mute(wish: MuteRequest, service: ServiceDep) -> Mute:
     """For a time, notify nobody of the alarms of one session, or of all with some labels."""
-    return await service.database.write(mutes.add, wish)
+    return await service.database.write(outbox.add_mute, wish)
 
 
 @router.get("/mutes")
 async def list_mutes(service: ServiceDep) -> Mutes:
-    return Mutes(mutes=await service.database.read(mutes.active))
+    return Mutes(mutes=await service.database.read(outbox.active_mutes))
 
 
 @router.delete("/mutes/{id}", status_code=204)
 async def lift_mute(id: Name, service: ServiceDep) -> None:
-    await service.database.write(mutes.lift, id)
+    await service.database.write(outbox.lift_mute, id)
 
 
 async def _teach(service: Service, id: int, feedback: FeedbackRequest | None) -> StoredAlarm:
