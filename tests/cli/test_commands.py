@@ -173,6 +173,12 @@ def test_a_mistake_gets_a_message_and_a_status(run, tmp_path, words, status, mes
     assert message in err
 
 
+@pytest.mark.parametrize("command", ["analyze", "scan"])
+def test_a_file_that_fails_gets_a_line_of_json(run, command):
+    status, out, _ = run(command, "absent.csv", "--json")
+    assert (status, list(json.loads(out))) == (1, ["file", "error"])
+
+
 def test_names_stay_text(run, tmp_path):
     name = "[red]\x1b[2J\udcff.csv"
     np.savetxt(name, CHAOS, header="[bold]\x1b]0;x\x07", comments="")

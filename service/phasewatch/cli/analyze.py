@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
+from phasewatch.cli.sources import Failures, Source, blaming, by_clock, expand
 from phasewatch.cli.terminal import (
     USAGE,
     Bar,
@@ -67,30 +67,24 @@ class Window:
 
 
 def analyze_files(given: list[str], study: Study, form: str | None, plot: Path | None) -> None:
-    """One verdict is told in full, and several are a table. A failure does not stop the others."""
+    """One verdict is told in full, and several are a table."""
     check_plot(plot)
     ends = _ends(study.part)
     paths = [path for source in given for path in expand(source)]
-    failures: list[str] = []
-
-    def fail(name: str, failure: Failure) -> None:
-        failures.append(name)
-        tell(f"Error: {failure}")
-        if form == "json" and len(paths) > 1:
-            show_json({"file": name, "error": str(failure)})
+    failures = Failures(len(paths), form == "json")
 
     def windows_in(path: str) -> list[Window]:
         try:
             sources = by_clock(path, study.reading)
             return [window for one in sources for window in _windows(one, ends, study)]
         except Failure as failure:
-            fail(name_of(path), failure)
+            failures.add(path, failure)
             return []
 
     opening = windows_in(paths[0])
     several = len(paths) > 1 or len(opening) > 1
-    if not opening and not several:
-        raise Failure("")
+    if not several:
+        failures.raise_any()
     form = form or ("text" if not several else "table" if sys.stdout.isatty() else "csv")
 
     # Imported only now, so that a mistake about the file is reported without waiting for Numba.
@@ -122,7 +116,7 @@ def analyze_files(given: list[str], study: Study, form: str | None, plot: Path |
                 try:
                     nature = task.result()
                 except Failure as failure:
-                    fail(window.source.name, failure)
+                    failures.add(window.source.path, failure)
                     continue
                 _show(window, nature, form)
                 table.append(_short_row(window, nature))
@@ -136,8 +130,7 @@ def analyze_files(given: list[str], study: Study, form: str | None, plot: Path |
         show(
             *_aligned([("file", "channel", "verdict", "p", "nonlinearity", "determinism"), *table])
         )
-    if failures:
-        raise Failure(f"{len(set(failures)):,} of {len(paths):,} files failed." * (len(paths) > 1))
+    failures.raise_any()
 
 
 def _ends(part: str) -> list[int | float | None]:

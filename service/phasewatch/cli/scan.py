@@ -17,7 +17,7 @@ import orjson
 
 from phasewatch.alarms.alarm import DRIFT_KINDS, Alarm, Contribution, figures
 from phasewatch.alarms.drift import WindowVerdict
-from phasewatch.cli.sources import Source, blaming, by_clock, expand, name_of
+from phasewatch.cli.sources import Failures, Source, blaming, by_clock, expand
 from phasewatch.cli.terminal import (
     Bar,
     Failure,
@@ -28,8 +28,6 @@ from phasewatch.cli.terminal import (
     numbered,
     save_plot,
     show,
-    show_json,
-    tell,
 )
 from phasewatch.files.options import Request
 from phasewatch.monitor.options import MonitorOptions
@@ -69,7 +67,7 @@ class Tally:
     def __init__(self, with_json: bool) -> None:
         self.marks: dict[str, bytearray] = defaultdict(bytearray)
         self.notes = WindowNotes()
-        self._nonlinearity: dict[str, float] = defaultdict(float)
+        self.nonlinearity: dict[str, float] = defaultdict(float)
         self._json = SpooledTemporaryFile(CHUNK) if with_json else None  # noqa: SIM115
 
     def add(self, window: WindowVerdict) -> None:
@@ -77,7 +75,7 @@ class Tally:
             self._json.write(b"," * bool(self.marks) + window.model_dump_json().encode())
         self.notes.add(window)
         self.marks[window.channel] += MARKS[window.verdict].encode()
-        self._nonlinearity[window.channel] += window.nonlinearity or 0
+        self.nonlinearity[window.channel] += window.nonlinearity or 0
 
     def json(self) -> Iterator[bytes]:
         """The windows, with commas between them. It can be had once."""
@@ -85,16 +83,6 @@ class Tally:
         with self._json as spool:
             spool.seek(0)
             yield from iter(lambda: spool.read(CHUNK), b"")
-
-    def standing(self, channel: str, found: Scan, name: str) -> Standing:
-        marks = self.marks.get(channel) or b"?"
-        return Standing(
-            marks.count(b"#") / len(marks),
-            self._nonlinearity[channel] / len(marks),
-            sum(channel in alarm.channels for alarm in found.alarms),
-            sum(event.channel == channel for event in found.events),
-            name,
-        )
 
     def summary(self, found: Scan, axis: TimeAxis, sought: bool) -> list[str]:
         """`sought` is whether alarms other than drift were."""
@@ -176,47 +164,15 @@ class Scanned:
     axis: TimeAxis
     findings: "Findings | None"
 
-
-class Digest:
-    """Tells of each file as it comes, and of them all at the end."""
-
-    def __init__(self, outputs: Outputs, files: int) -> None:
-        self._outputs, self._files, self._ranked = outputs, files, "file"
-        self._standings: list[Standing] = []
-        self._findings: list[Findings] = []
-        self._failed: set[int] = set()
-
-    def add(self, path: str, number: int, results: list[Scanned | Failure]) -> None:
-        for result in results:
-            try:
-                if isinstance(result, Failure):
-                    if self._outputs.json:
-                        show_json({"file": name_of(path), "error": str(result)})
-                    raise result
-                self._add(result, number, alone=len(results) == len(result.source.channels) == 1)
-            except Failure as failure:
-                self._failed.add(number)
-                tell(f"Error: {failure}")
-
-    def _add(self, result: Scanned, number: int, alone: bool) -> None:
-        _show(result, self._outputs)
-        self._ranked = self._ranked if alone else "channel"
-        for channel in result.source.channels:
-            name = result.source.name + f": {channel}" * (not alone)
-            self._standings.append(result.tally.standing(channel, result.found, name))
-        self._findings += [result.findings] if result.findings else []
-        if self._outputs.plot:
-            _draw(result, self._outputs.plot, number, self._files, alone)
-
-    def finish(self) -> None:
-        if len(self._standings) > 1 and not self._outputs.json:
-            show(*ranking(self._standings, self._ranked))
-        if self._outputs.report and self._findings:
-            from phasewatch.report.documents import html_report
-
-            self._outputs.report.write_text(html_report(self._findings), encoding="utf-8")
-        if failed := len(self._failed):
-            raise Failure(f"{failed:,} of {self._files:,} files failed." * (self._files > 1))
+    def standing(self, channel: str, alone: bool) -> Standing:
+        marks = self.tally.marks.get(channel) or b"?"
+        return Standing(
+            marks.count(b"#") / len(marks),
+            self.tally.nonlinearity[channel] / len(marks),
+            sum(channel in alarm.channels for alarm in self.found.alarms),
+            sum(event.channel == channel for event in self.found.events),
+            self.source.name + f": {channel}" * (not alone),
+        )
 
 
 def _show(result: Scanned, outputs: Outputs) -> None:
@@ -334,13 +290,13 @@ def scan_files(
     scheduler: str | None,
     outputs: Outputs,
 ) -> None:
-    """Report on each file in the order given. One that fails does not stop the others."""
+    """Tell of each file in the order given, and of them all at the end."""
     # The interpreters that look after helper processes would import from the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
     check_plot(outputs.plot)
     check_output("--report", outputs.report, ".html", ".htm")
     paths = [path for source in given for path in expand(source)]
-    digest = Digest(outputs, len(paths))
+    failures, standings, reported, ranked = Failures(len(paths), outputs.json), [], [], "file"
     with ExitStack() as stack:
         executor = _connect(stack, scheduler) if scheduler else None
         with compiling():
@@ -356,8 +312,27 @@ def scan_files(
         for number, (path, task) in enumerate(tasks, 1):
             results = task.result()
             with bar.aside():
-                digest.add(path, number, results)
-    digest.finish()
+                for result in results:
+                    if isinstance(result, Failure):
+                        failures.add(path, result)
+                        continue
+                    alone = len(results) == len(result.source.channels) == 1
+                    ranked = ranked if alone else "channel"
+                    standings += [result.standing(name, alone) for name in result.source.channels]
+                    reported += [result.findings] if result.findings else []
+                    _show(result, outputs)
+                    try:
+                        if outputs.plot:
+                            _draw(result, outputs.plot, number, len(paths), alone)
+                    except Failure as failure:
+                        failures.add(path, failure)
+    if len(standings) > 1 and not outputs.json:
+        show(*ranking(standings, ranked))
+    if outputs.report and reported:
+        from phasewatch.report.documents import html_report
+
+        outputs.report.write_text(html_report(reported), encoding="utf-8")
+    failures.raise_any()
 
 
 def _connect(stack: ExitStack, scheduler: str) -> Executor:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.cli.terminal import Failure, tell
+from phasewatch.cli.terminal import Failure, show_json, tell
 from phasewatch.files.errors import SeveralClocks, UnreadableFile
 from phasewatch.files.formats.registry import PART_SUFFIXES, recordings_among
 from phasewatch.files.options import Reading, Request
@@ -101,6 +101,23 @@ class Source:
     def _read(self) -> Iterator[Recording]:
         with _explained(self.path):
             yield from read_blocks(self._content(), **self._request.model_dump(exclude={"blocks"}))
+
+
+class Failures:
+    """Of several files, one that fails does not stop the others."""
+
+    def __init__(self, files: int, as_json: bool) -> None:
+        self._files, self._as_json, self._failed = files, as_json, set[str]()
+
+    def add(self, path: str, failure: Failure) -> None:
+        self._failed.add(path)
+        tell(f"Error: {failure}")
+        if self._as_json:
+            show_json({"file": name_of(path), "error": str(failure)})
+
+    def raise_any(self) -> None:
+        if failed := len(self._failed):
+            raise Failure(f"{failed:,} of {self._files:,} files failed." * (self._files > 1))
 
 
 def by_clock(path: str, request: Request) -> list[Source]:
