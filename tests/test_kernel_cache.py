@@ -15,10 +15,11 @@ SCRIPT = """
 import hashlib
 import numpy as np
 from benchmarks.signals import ar, henon
-from phasewatch import analyze
+from phasewatch import analyze, precompiling
 from phasewatch.prediction.companions.panel import _evidence
 from phasewatch.forecasting.decomposition import profile
 
+precompiling.HELPERS.enabled = False  # or this process would load some kernels, not compile them
 values = np.concatenate([henon(1000), np.exp(ar(1000) / 3).round(1), ar(1001)])
 values[5::97] = np.nan
 for window in np.array_split(values, 3):
