@@ -22,7 +22,7 @@ from phasewatch.sessions import commit, schedule
 from phasewatch.store import alarms, catalogue, segments
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.log import Log
-from phasewatch.store.options import SessionLimits, SessionOptions
+from phasewatch.store.schemas import SessionLimits, SessionOptions
 from tests.server import Server
 from tests.streaming import metric, wait_for
 

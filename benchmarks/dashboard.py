@@ -12,7 +12,7 @@ from benchmarks.publishing import publish
 from benchmarks.signals import ar
 from phasewatch.store import catalogue
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.schemas import SessionOptions
 from tests.dashboard.browser import chromium
 
 SECONDS, FRAMES_A_SECOND, SESSIONS = 3, 50, 10_000

@@ -19,8 +19,8 @@ from phasewatch.sessions.session import Frame, Session
 from phasewatch.store import catalogue, commits, journal, replicas, tables
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.log import Log, Rows, Shape
-from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.saved import AHEAD, Entry, Pace, Saved
+from phasewatch.store.schemas import SessionLimits, SessionOptions
 
 AGE, COPIES = 31_000, 100
 LEVEL, MEMORY = 50, 0.8  # of the signal, which is AR(1)

@@ -9,7 +9,7 @@ import orjson
 
 from benchmarks.signals import ar, henon
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.store.records import StoredAlarm
+from phasewatch.store.schemas import StoredAlarm
 
 ARRAYS = ("next", "lower", "upper", "score")
 PLANT = {"channels": ["level", "flow, l/s"], "inputs": ["pump"], "monitor": {"window": 500}}

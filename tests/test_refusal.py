@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from phasewatch import Predictor, analyze, detect, dvv_curve, surrogate_test
 from phasewatch.monitor.options import MonitorOptions
 from phasewatch.refusal import cause
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.schemas import SessionOptions
 
 CONTROL = "must hold no tab, line break or other control character"
 

@@ -10,7 +10,7 @@ import pytest
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.store import alarms, catalogue
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.options import SessionLimits, SessionOptions
+from phasewatch.store.schemas import SessionLimits, SessionOptions
 from tests.server import Server
 
 DAY = 86_400

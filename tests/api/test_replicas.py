@@ -17,7 +17,7 @@ from phasewatch import Predictor
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.options import SessionFilter, SessionLimits
+from phasewatch.store.schemas import SessionFilter, SessionLimits
 from tests.postgres import Postgres, find_binaries, find_pgbouncer
 from tests.programs import nginx
 from tests.server import Server

@@ -10,7 +10,7 @@ from benchmarks.signals import ar
 from phasewatch.sessions.hub import Hub
 from phasewatch.sessions.ingest import Batch
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.options import SessionLimits
+from phasewatch.store.schemas import SessionLimits
 from tests.stores import open_store
 
 HEALTHY, GAP = ar(400), np.full(100, np.nan)

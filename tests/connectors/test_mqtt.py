@@ -12,7 +12,7 @@ from phasewatch.connectors.inputs import mqtt
 from phasewatch.connectors.options import BadSetting, ConnectorOptions
 from phasewatch.refusal import Refusal
 from phasewatch.store import commits, listing
-from phasewatch.store.options import SessionFilter, SessionOptions
+from phasewatch.store.schemas import SessionFilter, SessionOptions
 from tests.connectors.running import running_hub, until
 from tests.programs import mosquitto
 

@@ -31,8 +31,7 @@ from phasewatch.metrics import label_names
 from phasewatch.sessions.ingest import Batch
 from phasewatch.store import alarms, catalogue, listing, outbox
 from phasewatch.store.database import store_url
-from phasewatch.store.options import Amendment, SessionOptions
-from phasewatch.store.records import AlarmFilter, MuteRequest, Remark
+from phasewatch.store.schemas import AlarmFilter, Amendment, MuteRequest, Remark, SessionOptions
 from tests.connectors.receivers import Mailbox, Receiver
 from tests.connectors.running import GAP, HEALTHY, running_hub, until, write
 from tests.programs import alertmanager

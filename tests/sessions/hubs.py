@@ -11,8 +11,7 @@ from phasewatch.store import listing
 from phasewatch.store.claims import Claim
 from phasewatch.store.history import page
 from phasewatch.store.log import Span
-from phasewatch.store.options import SessionLimits, SessionOptions
-from phasewatch.store.records import AlarmFilter
+from phasewatch.store.schemas import AlarmFilter, SessionLimits, SessionOptions
 from tests.stores import open_store
 
 LINEAR = {"model": {"kind": "linear"}}

@@ -17,7 +17,7 @@ from phasewatch.sessions.ingest import Batch
 from phasewatch.store import commits, listing, replicas
 from phasewatch.store.history import envelope, page
 from phasewatch.store.log import Span
-from phasewatch.store.options import Amendment, SessionOptions
+from phasewatch.store.schemas import Amendment, SessionOptions
 from tests.sessions.hubs import LINEAR, alarms_in, history, kept, open_hub, post, run
 
 NOW = float(int(time.time()))

@@ -18,8 +18,8 @@ from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import windows
 from phasewatch.sessions.ingest import Batch
-from phasewatch.store import alarms, commits, database, findings, replicas
-from phasewatch.store.options import Amendment
+from phasewatch.store import alarms, commits, database, listing, replicas
+from phasewatch.store.schemas import Amendment
 from tests.sessions.hubs import (
     alarms_in,
     frame,
@@ -176,7 +176,7 @@ def test_a_window_that_fails_is_inconclusive_and_the_session_goes_on(hub, monkey
     async def scenario():
         await produce(hub, "s", monitor={"window": 128})
         assert (await post(hub, "s", ar(300))).stored == 300
-        return await hub.database.read(findings.readings, 1, 0, 300)
+        return await hub.database.read(listing.readings, 1, 0, 300)
 
     before = metrics.WINDOW_FAILURES.collect()[0].samples[0].value
     assert [each.verdict for each in run(scenario())] == ["inconclusive"] * 2
@@ -365,7 +365,7 @@ def test_a_session_carries_on_quietly_under_a_new_version(tmp_path, monkeypatch,
             posted = await post(hub, "s", values[3500:-200])
             assert (posted.start, posted.stored) == (3500, 6800)
             assert not await alarms_in(hub)
-            assert await hub.database.read(findings.all_events, 1) == ([], 0)
+            assert await hub.database.read(listing.all_events, 1) == ([], 0)
             await post(hub, "s", values[-200:])
             assert "stuck" in [alarm.kind for alarm in await alarms_in(hub)]
             return posted.predictions[:500, 0, 0]

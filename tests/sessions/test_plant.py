@@ -16,7 +16,7 @@ from phasewatch.sessions import cache, ingest, reorder, upkeep
 from phasewatch.sessions.ingest import Batch, Outcome
 from phasewatch.sessions.session import Session
 from phasewatch.store import claims, replicas, tables
-from phasewatch.store.options import Amendment, SessionFilter, SessionOptions
+from phasewatch.store.schemas import Amendment, SessionFilter, SessionOptions
 from tests.sessions.hubs import (
     alarms_in,
     frame,

@@ -9,8 +9,7 @@ import pytest
 from phasewatch.sessions.ingest import Batch
 from phasewatch.sessions.profiles import Profiles, Rollout
 from phasewatch.store import listing
-from phasewatch.store.options import SessionOptions
-from phasewatch.store.records import AlarmFilter
+from phasewatch.store.schemas import AlarmFilter, SessionOptions
 from tests.connectors.running import running_hub
 from tests.forking import PHASEWATCH
 from tests.server import Server

@@ -13,9 +13,9 @@ from phasewatch.sessions.schedule import Schedule
 from phasewatch.sessions.session import Session
 from phasewatch.store.claims import Claim, Standing
 from phasewatch.store.log import Log, Shape, pack_floats, pack_times, unpack_floats, unpack_times
-from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.replicas import FailureDetector
 from phasewatch.store.saved import Pace, Saved, Snapshot
+from phasewatch.store.schemas import SessionLimits, SessionOptions
 from tests.sessions.hubs import LINEAR, frame
 
 

@@ -24,8 +24,7 @@ from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats, as_rows
 from phasewatch.signals.times import as_date, as_times
 from phasewatch.store.log import SAMPLE_BYTES, Log
-from phasewatch.store.options import Index, SessionOptions
-from phasewatch.store.records import Finding, StoredAlarm
+from phasewatch.store.schemas import Finding, Index, SessionOptions, StoredAlarm
 
 MAX_ROWS = 10_000
 MAX_VALUES = 100_000

@@ -29,7 +29,7 @@ from phasewatch.sessions.viewers import Viewers
 from phasewatch.signals import durations
 from phasewatch.signals.times import OutOfOrder
 from phasewatch.store.database import Database, store_url
-from phasewatch.store.options import SessionLimits
+from phasewatch.store.schemas import SessionLimits
 from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from phasewatch.sessions.live import LiveSession
 from phasewatch.store.claims import Claim, Elsewhere
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Log, Rows, Span
-from phasewatch.store.options import Amendment, SessionOptions
 from phasewatch.store.saved import RELEARNT_ROWS, Snapshot, past_of
+from phasewatch.store.schemas import Amendment, SessionOptions
 
 # A new model learns from this many samples of the log, while the session's rows wait.
 LEARNT_SAMPLES = 100_000

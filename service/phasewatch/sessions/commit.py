@@ -18,8 +18,7 @@ from phasewatch.store import claims, commits, replicas
 from phasewatch.store.commits import Commit
 from phasewatch.store.database import Database
 from phasewatch.store.log import Rows
-from phasewatch.store.options import SessionLimits
-from phasewatch.store.records import Finding, StoredAlarm
+from phasewatch.store.schemas import Finding, SessionLimits, StoredAlarm
 from phasewatch.threads import TimeSlice
 
 logger = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ import numpy as np
 
 from phasewatch.signals.samples import Floats
 from phasewatch.store.log import Shape
-from phasewatch.store.options import SessionOptions
 from phasewatch.store.saved import AHEAD, Entry
+from phasewatch.store.schemas import SessionOptions
 
 LEAST_ROWS, MOST_ROWS = 16, 128  # that a range is taken from
 

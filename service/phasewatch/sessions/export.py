@@ -26,13 +26,12 @@ from phasewatch.sessions import cache
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import EARLIEST, LATEST
-from phasewatch.store import alarms, catalogue, commits, findings, segments, tables
+from phasewatch.store import alarms, catalogue, commits, listing, segments, tables
 from phasewatch.store.history import StoredSession
 from phasewatch.store.legacy import first_release
 from phasewatch.store.log import SAMPLE_BYTES, Log, Rows, Shape, Span, Tail
-from phasewatch.store.options import Index, SessionLimits, SessionOptions
-from phasewatch.store.records import Event, ExportedAlarm
 from phasewatch.store.saved import RELEARNT_ROWS, Intake, Snapshot, past_of
+from phasewatch.store.schemas import Event, ExportedAlarm, Index, SessionLimits, SessionOptions
 from phasewatch.store.tables import update
 
 LOG = ("times", "values", "predictions")
@@ -94,8 +93,8 @@ def pack(connection: Connection, id: str, file: IO[bytes]) -> None:
             submitted=_or(
                 lambda: ChannelProgress.model_validate_json(row.submitted), ChannelProgress()
             ),
-            windows=_or(lambda: findings.readings(connection, row.key, 0, row.judged), []),
-            events=_or(lambda: findings.all_events(connection, row.key)[0], []),
+            windows=_or(lambda: listing.readings(connection, row.key, 0, row.judged), []),
+            events=_or(lambda: listing.all_events(connection, row.key)[0], []),
             alarms=_or(lambda: alarms.exported(connection, row.key), []),
             intake=replace(
                 stored.intake, widenings=(), late=stored.intake.late + len(stored.behind.times)
@@ -300,6 +299,6 @@ def store(connection: Connection, checked: Checked, limits: SessionLimits) -> No
     commits.put_snapshot(connection, key, snapshot)
     for piece in _pieces(packed, manifest):
         segments.append(connection, {key: piece}, time.time(), 0, {})
-    findings.add_windows(connection, key, manifest.windows)
-    findings.add_events(connection, key, manifest.events)
+    commits.add_windows(connection, key, manifest.windows)
+    commits.add_events(connection, key, manifest.events)
     alarms.restore(connection, key, manifest.alarms)

@@ -25,13 +25,18 @@ from phasewatch.sessions.ingest import Batch, Ingest, Outcome, Parser, Posted
 from phasewatch.sessions.live import LiveSession, Producer, Resources
 from phasewatch.sessions.upkeep import Upkeep
 from phasewatch.sessions.windows import WindowPool
-from phasewatch.store import catalogue, findings, listing
+from phasewatch.store import catalogue, commits, listing
 from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database
 from phasewatch.store.history import Recent, StoredSession
-from phasewatch.store.options import Amendment, SessionFilter, SessionLimits
-from phasewatch.store.records import DamagedSession, SessionInfo
 from phasewatch.store.saved import TRACE_ROWS
+from phasewatch.store.schemas import (
+    Amendment,
+    DamagedSession,
+    SessionFilter,
+    SessionInfo,
+    SessionLimits,
+)
 from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
@@ -105,7 +110,7 @@ class Hub:
 
     async def submit(self, id: str, nature: Nature) -> Drift:
         """Compare an analysed window with those submitted under the same id before it."""
-        drift, found = await self.database.write(findings.submit, id, nature, self.limits)
+        drift, found = await self.database.write(commits.submit, id, nature, self.limits)
         announce(id, found)
         return drift
 

@@ -26,8 +26,8 @@ from phasewatch.store.claims import Claim, Elsewhere
 from phasewatch.store.database import Database
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows
-from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.saved import Unstored
+from phasewatch.store.schemas import SessionLimits, SessionOptions
 from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100

@@ -35,9 +35,8 @@ from phasewatch.store import catalogue
 from phasewatch.store.database import Database
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.log import Known, Rows
-from phasewatch.store.options import SessionLimits
-from phasewatch.store.records import Finding
 from phasewatch.store.saved import Snapshot
+from phasewatch.store.schemas import Finding, SessionLimits
 from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)

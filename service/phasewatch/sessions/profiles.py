@@ -21,7 +21,7 @@ from phasewatch.prediction.options import ModelOptions
 from phasewatch.refusal import Refusal, cause
 from phasewatch.signals.names import ChannelKind, Name
 from phasewatch.store import catalogue, tables
-from phasewatch.store.options import Amendment, SessionOptions
+from phasewatch.store.schemas import Amendment, SessionOptions
 from phasewatch.store.tables import facts, sessions
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from phasewatch.sessions.session import Session
 from phasewatch.store.log import Rows
-from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Checkpoint, Entry
+from phasewatch.store.schemas import SessionLimits
 
 # The tail becomes a segment every so many rows or bytes, or at this age, which bounds the journal.
 FOLD_ROWS = 256

@@ -26,8 +26,8 @@ from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import LATEST, OutOfOrder, refuse_disorder
 from phasewatch.store.claims import Standing, refuse_gap
 from phasewatch.store.log import Known, Rows, Shape, Tail, arranged, compare
-from phasewatch.store.options import SessionOptions
 from phasewatch.store.saved import Checkpoint, Saved, Snapshot
+from phasewatch.store.schemas import SessionOptions
 
 _TIME = struct.Struct("<d")
 _LEAP = 400 * 86_400  # longer than the step of a yearly series

@@ -21,7 +21,7 @@ from phasewatch.sessions.live import LiveSession
 from phasewatch.store import alarms, catalogue, claims, commits, journal
 from phasewatch.store.claims import Claim
 from phasewatch.store.database import Database
-from phasewatch.store.options import SessionLimits
+from phasewatch.store.schemas import SessionLimits
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.hub import Hub
-from phasewatch.store import alarms, findings, journal
+from phasewatch.store import alarms, journal, listing
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.log import Log, Tail
-from phasewatch.store.options import SessionOptions
-from phasewatch.store.records import Finding
+from phasewatch.store.schemas import Finding, SessionOptions
 
 # With their values and times, this many predictions stay under 1 MiB as JSON.
 PAGE_SAMPLES = 5_000
@@ -69,8 +68,8 @@ def turn_page(stored: StoredSession, cursor: Cursor, most: float = math.inf) -> 
     judged = max(cursor.judged, int(min(row.judged, count, most)))
     found: list[Finding] = []
     if cursor.judged < judged:
-        found += findings.readings(connection, row.key, cursor.judged, judged)
-        found += findings.monitor_events(connection, row.key, cursor.judged, judged)
+        found += listing.readings(connection, row.key, cursor.judged, judged)
+        found += listing.monitor_events(connection, row.key, cursor.judged, judged)
         found.sort(key=lambda finding: finding.index)
     # Ahead of their rows if there are more pages, so that no `stored` passes an alarm unsent.
     if cursor.revision is None:

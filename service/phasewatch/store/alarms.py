@@ -15,8 +15,8 @@ from phasewatch.signals.times import as_date
 from phasewatch.store import catalogue, journal, outbox, tables
 from phasewatch.store.catalogue import Condition
 from phasewatch.store.log import Log
-from phasewatch.store.options import SessionLimits
-from phasewatch.store.records import (
+from phasewatch.store.saved import Pace
+from phasewatch.store.schemas import (
     Acknowledgement,
     Event,
     ExportedAlarm,
@@ -24,10 +24,10 @@ from phasewatch.store.records import (
     Handling,
     Mute,
     Remark,
+    SessionLimits,
     StoredAlarm,
     StoredFeedback,
 )
-from phasewatch.store.saved import Pace
 from phasewatch.store.tables import WHICH, Query, alarms, sessions
 
 OPEN = alarms.c.stop.is_(None)

@@ -15,7 +15,7 @@ from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, no_session, reading_state_of
 from phasewatch.signals import durations
 from phasewatch.store import replicas, tables
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.schemas import SessionOptions
 from phasewatch.store.tables import sessions, summaries
 
 SessionRow = Row[Any]
@@ -39,6 +39,10 @@ def find(connection: Connection, id: str) -> SessionRow:
     return row
 
 
+def exists(connection: Connection, id: str) -> bool:
+    return connection.scalar(select(sessions.c.key).where(sessions.c.id == id)) is not None
+
+
 def key_of(connection: Connection, id: str) -> int:
     return int(find(connection, id).key)
 
@@ -51,8 +55,7 @@ def lock(connection: Connection, keys: Iterable[int]) -> dict[int, Row[Any]]:
 def create(connection: Connection, options: SessionOptions, limit: int) -> SessionRow:
     """Add a session that has taken no rows, unless the store holds `limit` already."""
     if not create_all(connection, [options], limit):
-        exists = select(sessions.c.key).where(sessions.c.id == options.id)
-        if connection.scalar(exists) is None:
+        if not exists(connection, options.id):
             raise too_many(limit)
         raise Refusal("session_exists", f"session '{options.id}' exists already")
     return find(connection, options.id)

@@ -20,8 +20,8 @@ from phasewatch.signals.names import Columns
 from phasewatch.store import catalogue, journal, replicas, segments, tables
 from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows, Shape, Tail, arranged
-from phasewatch.store.options import SessionLimits, SessionOptions
 from phasewatch.store.saved import AHEAD, Entry, Intake, Pace, Saved, Unstored
+from phasewatch.store.schemas import SessionLimits, SessionOptions
 from phasewatch.store.tables import sessions, snapshots, summaries
 
 logger = logging.getLogger(__name__)

@@ -1,37 +1,32 @@
-"""One commit of an owner, and the dropping of what is beyond `history` or `retention`.
+"""An owner's commit, its findings, and the dropping of what is beyond `history` or `retention`.
 
 A commit is an entry in the journal for most sessions, and a checkpoint for a few.
 """
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, exists, func, or_, select
 
-from phasewatch.store import (
-    alarms,
-    catalogue,
-    findings,
-    journal,
-    replicas,
-    segments,
-    tables,
-)
+from phasewatch.alarms.drift import Drift, WindowVerdict
+from phasewatch.monitor.progress import ChannelProgress, alarm_of
+from phasewatch.nature.results import Nature
+from phasewatch.refusal import reading_state_of
+from phasewatch.signals.times import as_date, dated
+from phasewatch.signals.zone_names import zone_info
+from phasewatch.store import alarms, catalogue, journal, replicas, segments, tables
 from phasewatch.store.log import Rows
-from phasewatch.store.options import SessionLimits
-from phasewatch.store.records import Finding
 from phasewatch.store.saved import Checkpoint, Entry, Snapshot
-from phasewatch.store.tables import (
-    chunks,
-    events,
-    late,
-    sessions,
-    snapshots,
-    summaries,
-    windows,
-)
+from phasewatch.store.schemas import Event, Finding, SessionLimits, SessionOptions, Source
+from phasewatch.store.tables import chunks, events, late, sessions, snapshots, summaries, windows
+
+KEPT_READINGS = 10_000  # of a channel,
+MOST_READINGS = 40_000  # and of all a session's channels together
 
 
 class Commit(NamedTuple):
@@ -79,7 +74,7 @@ def append(connection: Connection, commit: Commit, limits: SessionLimits) -> Out
             )
             found = (
                 alarms.put(connection, row, over, limits),
-                findings.add(connection, row, each, limits),
+                _add_findings(connection, row, each, limits),
             )
             outcome.findings[each.key] = [*found[0], *found[1]]
             if each.late:
@@ -99,6 +94,98 @@ def append(connection: Connection, commit: Commit, limits: SessionLimits) -> Out
 def put_snapshot(connection: Connection, key: int, snapshot: Snapshot) -> None:
     connection.execute(snapshots.delete().where(snapshots.c.key == key))
     tables.insert(connection, snapshots, [{"key": key, **snapshot._asdict()}])
+
+
+def _add_findings(
+    connection: Connection, row: Row[Any], checkpoint: Checkpoint, limits: SessionLimits
+) -> list[Finding]:
+    if not (checkpoint.judgements or checkpoint.alarms):
+        return []
+    tail = checkpoint.tail
+
+    @cache
+    def date(index: int) -> float | None:
+        index = min(index, tail.stop - 1)
+        if index < tail.start:
+            return segments.time_of(connection, row.key, index)
+        return None if math.isnan(time := tail.times.item(index - tail.start)) else time
+
+    found: list[Finding] = []
+    readings, raised = [], []
+    for reading, drift, _ in checkpoint.judgements:
+        found.append(reading := dated(reading, date))
+        readings.append(reading)
+        if drift.changed:
+            found.append(event := _event(dated(drift, date), "monitor"))
+            raised.append(event)
+    add_windows(connection, row.key, (each for each in readings if each.index > row.judged))
+    add_events(connection, row.key, (each for each in raised if each.index > row.judged))
+    zone = zone_info(checkpoint.options.monitor.zone if checkpoint.options.monitor else None)
+    changed = [alarm.dated(date, zone) for alarm in checkpoint.alarms]
+    return found + list(alarms.put(connection, row, changed, limits, raised, checkpoint.patience))
+
+
+def submit(
+    connection: Connection, id: str, nature: Nature, limits: SessionLimits
+) -> tuple[Drift, list[Finding]]:
+    """Compare an analysed window with those submitted under the same id before it."""
+    if not catalogue.exists(connection, id):
+        catalogue.create_all(connection, [SessionOptions(id=id)], limits.max_sessions)
+        if not catalogue.exists(connection, id):
+            raise catalogue.too_many(limits.max_sessions)
+    catalogue.lock(connection, [catalogue.key_of(connection, id)])
+    row, now = catalogue.find(connection, id), time.time()
+    with reading_state_of(id):
+        series = ChannelProgress.model_validate_json(row.submitted)
+    drift = series.observe(
+        WindowVerdict.of(nature, series.start), series.start + nature.samples
+    ).drift
+    series.alarm = None
+    submitted = series.model_dump_json()
+    tables.update(connection, summaries, [{"which": row.key, "submitted": submitted}])
+    tables.update(connection, sessions, [{"which": row.key, "updated": now}])
+    if not drift.changed:
+        return drift, []
+    event = _event(drift, "submitted")
+    add_events(connection, row.key, [event])
+    # No later window need ever come, so its alarm cannot wait for one to end it.
+    opened = alarm_of(drift).model_copy(update={"time": event.time})
+    ended = opened.model_copy(
+        update={"end": drift.index, "end_time": event.time, "outcome": "accepted"}
+    )
+    return drift, [event, *alarms.put(connection, row, [opened, ended], limits, [event])]
+
+
+def _event(drift: Drift, source: Source) -> Event:
+    return Event(**dict(drift) | {"time": drift.time or as_date(time.time())}, source=source)
+
+
+def add_windows(connection: Connection, key: int, readings: Iterable[WindowVerdict]) -> None:
+    rows = [
+        {"key": key, "stop": index, "reading": _lines(same)}
+        for index, same in groupby(readings, attrgetter("index"))
+    ]
+    tables.insert(connection, windows, rows)
+
+
+def add_events(connection: Connection, key: int, raised: Iterable[Event]) -> None:
+    now = time.time()
+    rows = [  # a microsecond apart, since they are listed in the order of this time
+        {"key": key, "source": source, "stop": index, "time": now + n * 1e-6, "event": _lines(same)}
+        for n, ((source, index), same) in enumerate(groupby(raised, attrgetter("source", "index")))
+    ]
+    tables.insert(connection, events, rows)
+
+
+def _lines(results: Iterable[WindowVerdict | Event]) -> str:
+    return "\n".join(each.model_dump_json() for each in results)
+
+
+def _trim_windows(connection: Connection, key: int, channels: int) -> None:
+    ours, kept = windows.c.key == key, min(KEPT_READINGS, MOST_READINGS // channels)
+    beyond = select(windows.c.stop).where(ours).order_by(windows.c.stop.desc()).offset(kept)
+    if (stop := connection.scalar(beyond.limit(1))) is not None:
+        connection.execute(windows.delete().where(ours, windows.c.stop <= stop))
 
 
 def _put_late(
@@ -152,7 +239,7 @@ def _trim(connection: Connection, row: Row[Any], checkpoint: Checkpoint, history
             segments.trim(connection, row.key, oldest)
             if checkpoint.intake.late:
                 segments.trim_late(connection, row.key, oldest, 0)
-        findings.trim_windows(connection, row.key, len(checkpoint.options.watched))
+        _trim_windows(connection, row.key, len(checkpoint.options.watched))
 
 
 def holding_older(connection: Connection, before: float) -> Sequence[int]:

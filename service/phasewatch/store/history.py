@@ -30,8 +30,8 @@ from phasewatch.store.log import (
     compare,
     unpack_times,
 )
-from phasewatch.store.options import SessionOptions
 from phasewatch.store.saved import RELEARNT_ROWS, SHORT_REPLAY, Intake, Pace, Saved, Snapshot
+from phasewatch.store.schemas import SessionOptions
 from phasewatch.store.segments import Block, Layout
 from phasewatch.store.tables import WHICH, snapshots
 

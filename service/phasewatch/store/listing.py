@@ -1,14 +1,15 @@
-"""Searching sessions and alarms, a page at a time, and describing the sessions that are found."""
+"""Finding sessions, their alarms, verdicts and drift events, a page at a time."""
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import orjson
 from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select, tuple_
 
+from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals.times import as_date
 from phasewatch.store import catalogue, journal, outbox, segments
@@ -16,17 +17,22 @@ from phasewatch.store.alarms import JOINED, LISTED, OPEN, SILENT, as_of_now
 from phasewatch.store.catalogue import Condition, SessionRow
 from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.legacy import first_release
-from phasewatch.store.options import Selection, SessionFilter, SessionLimits, SessionOptions, State
-from phasewatch.store.records import (
+from phasewatch.store.saved import TRACE_ROWS
+from phasewatch.store.schemas import (
     AlarmCount,
     AlarmFilter,
     DamagedSession,
+    Event,
     Readings,
+    Selection,
+    SessionFilter,
     SessionInfo,
+    SessionLimits,
+    SessionOptions,
+    State,
     StoredAlarm,
 )
-from phasewatch.store.saved import TRACE_ROWS
-from phasewatch.store.tables import alarms, sessions
+from phasewatch.store.tables import alarms, events, sessions, windows
 
 
 def page(
@@ -224,3 +230,60 @@ def _alarm_conditions(connection: Connection, chosen: AlarmFilter) -> list[Condi
         if given is not None:
             conditions.append(compare(given))
     return conditions
+
+
+def readings(
+    connection: Connection,
+    key: int,
+    after: int,
+    until: int,
+    limit: int | None = None,
+    channel: int | None = None,
+    newest: bool = False,
+) -> list[WindowVerdict]:
+    """Those with an index in (after, until], oldest first; of one `channel`, by its position.
+
+    Where `limit` cuts them short, it is between two indices, and keeps the `newest` or the oldest.
+    """
+    query = select(windows.c.reading).where(
+        windows.c.key == key, windows.c.stop.between(after + 1, until)
+    )
+    query = query.order_by(windows.c.stop.desc() if newest else windows.c.stop)
+    groups: list[list[str]] = []
+    count = 0
+    with connection.execute(query.limit(limit).execution_options(yield_per=100)) as found:
+        for text in found.scalars():
+            lines = text.split("\n")[
+                slice(None) if channel is None else slice(channel, channel + 1)
+            ]
+            if limit and groups and (count + len(lines)) > limit:
+                break
+            groups.append(lines)
+            count += len(lines)
+    ordered = reversed(groups) if newest else groups
+    return [WindowVerdict.model_validate_json(line) for lines in ordered for line in lines]
+
+
+def monitor_events(connection: Connection, key: int, after: int, until: int) -> list[Event]:
+    """The monitor's events with an index in (after, until]."""
+    query = select(events.c.event).where(
+        events.c.key == key, events.c.source == "monitor", events.c.stop.between(after + 1, until)
+    )
+    return _events(_split(connection.scalars(query.order_by(events.c.stop))))
+
+
+def all_events(
+    connection: Connection, key: int, offset: int = 0, limit: int | None = None
+) -> tuple[list[Event], int]:
+    """A page of events from both sources, oldest first, and how many there are."""
+    query = select(events.c.event).where(events.c.key == key).order_by(events.c.time, events.c.stop)
+    lines = _split(connection.scalars(query))
+    return _events(lines[offset:][:limit]), len(lines)
+
+
+def _split(texts: Iterable[str]) -> list[str]:
+    return [line for text in texts for line in text.split("\n")]
+
+
+def _events(lines: Sequence[str]) -> list[Event]:
+    return [Event.model_validate_json(line) for line in lines]

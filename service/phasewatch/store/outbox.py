@@ -31,7 +31,7 @@ from phasewatch.refusal import Refusal
 from phasewatch.signals import durations
 from phasewatch.signals.times import LATEST, as_date
 from phasewatch.store import catalogue
-from phasewatch.store.records import Mute, MuteRequest
+from phasewatch.store.schemas import Mute, MuteRequest
 from phasewatch.store.tables import insert, messages, mutes, sessions, told
 
 Fields = Mapping[str, Any]

@@ -12,7 +12,7 @@ from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.monitor import Monitor, Past
 from phasewatch.monitor.progress import Progress, WindowFindings
 from phasewatch.store.log import Buffer, Log, Rows, Shape
-from phasewatch.store.options import SessionOptions
+from phasewatch.store.schemas import SessionOptions
 
 LEAST_PAUSES = 4  # before which a session has no pace to speak of
 MEMORY = 16  # pauses in the running means

@@ -29,8 +29,8 @@ from phasewatch.store.log import (
     unpack_floats,
     unpack_times,
 )
-from phasewatch.store.options import SessionLimits
 from phasewatch.store.saved import TRACE_ROWS
+from phasewatch.store.schemas import SessionLimits
 from phasewatch.store.tables import (
     WHICH,
     Row,

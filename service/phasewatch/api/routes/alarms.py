@@ -15,11 +15,11 @@ from phasewatch.api.service import Service, ServiceDep
 from phasewatch.refusal import Refusal
 from phasewatch.signals.names import Name, as_cell
 from phasewatch.store import alarms, listing, outbox
-from phasewatch.store.options import Index
-from phasewatch.store.records import (
+from phasewatch.store.schemas import (
     AlarmCount,
     AlarmFilter,
     FeedbackRequest,
+    Index,
     Mute,
     MuteRequest,
     Remark,

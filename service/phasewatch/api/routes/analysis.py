@@ -40,7 +40,7 @@ from phasewatch.signals import durations
 from phasewatch.signals.names import Columns
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, as_table
-from phasewatch.store.options import Index, SessionId
+from phasewatch.store.schemas import Index, SessionId
 
 router = rest_router("analysis")
 

@@ -20,7 +20,7 @@ from phasewatch.connectors.inputs import line_protocol
 from phasewatch.connectors.inputs.line_protocol import Precision
 from phasewatch.connectors.inputs.points import Point, Points
 from phasewatch.refusal import Refusal
-from phasewatch.store.options import Text
+from phasewatch.store.schemas import Text
 
 router = rest_router("connectors", "", {"model": InfluxError})
 

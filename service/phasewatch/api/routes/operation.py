@@ -27,8 +27,7 @@ from phasewatch.metrics import label_names
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
 from phasewatch.store import replicas
-from phasewatch.store.options import SessionFilter
-from phasewatch.store.records import SessionInfo
+from phasewatch.store.schemas import SessionFilter, SessionInfo
 
 router = APIRouter(tags=["operation"], route_class=BoundedRoute)
 

@@ -21,11 +21,10 @@ from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals import durations
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import Columns, Name, positions
-from phasewatch.store import findings
+from phasewatch.store import listing
 from phasewatch.store.history import StoredSession, envelope, page
 from phasewatch.store.log import END, Log, Span
-from phasewatch.store.options import Index, Moment, SessionId
-from phasewatch.store.records import Event
+from phasewatch.store.schemas import Event, Index, Moment, SessionId
 
 router = rest_router("records")
 
@@ -179,7 +178,7 @@ async def events(
 ) -> Events:
     """The session's drift events, oldest first."""
     found, total = await service.hub.read(
-        id, lambda stored: findings.all_events(stored.connection, stored.row.key, offset, limit)
+        id, lambda stored: listing.all_events(stored.connection, stored.row.key, offset, limit)
     )
     return Events(events=found, total=total)
 
@@ -198,7 +197,7 @@ async def windows(
     def read(stored: StoredSession) -> str:
         place = _positions([channel], stored.options.watched)[0] if channel else None
         until, newest = (stored.count, False) if before is None else (before, True)
-        found = findings.readings(
+        found = listing.readings(
             stored.connection, stored.row.key, after, until, limit, place, newest
         )
         return Windows(windows=found).model_dump_json()

@@ -25,8 +25,14 @@ from phasewatch.api.transport.requests import PIECE, receive_file, temporary_fil
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import export
 from phasewatch.store import listing
-from phasewatch.store.options import Amendment, SessionFilter, SessionId, SessionOptions
-from phasewatch.store.records import DamagedSession, SessionInfo
+from phasewatch.store.schemas import (
+    Amendment,
+    DamagedSession,
+    SessionFilter,
+    SessionId,
+    SessionInfo,
+    SessionOptions,
+)
 
 router = rest_router("sessions")
 

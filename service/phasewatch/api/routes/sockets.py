@@ -25,8 +25,7 @@ from phasewatch.sessions.viewers import Cursor, Viewers, replay
 from phasewatch.signals.names import Columns
 from phasewatch.store.claims import Claim
 from phasewatch.store.history import StoredSession
-from phasewatch.store.options import Index, SessionId, SessionOptions
-from phasewatch.store.records import Finding, StoredAlarm
+from phasewatch.store.schemas import Finding, Index, SessionId, SessionOptions, StoredAlarm
 
 logger = logging.getLogger("phasewatch.access")
 

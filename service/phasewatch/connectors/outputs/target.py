@@ -16,7 +16,7 @@ import httpx
 from phasewatch import metrics
 from phasewatch.connectors.options import ConnectorOptions, Destination, is_loopback
 from phasewatch.store.outbox import Fields, Message, Told
-from phasewatch.store.records import StoredAlarm
+from phasewatch.store.schemas import StoredAlarm
 
 TIMEOUT_SECONDS = 10
 LONGEST_RETRY_AFTER = 86_400
