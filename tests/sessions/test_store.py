@@ -22,6 +22,7 @@ from tests.sessions.hubs import alarms_in, frame, kept, open_hub, post, produce,
 
 @pytest.fixture
 def hub(tmp_path):
+    Database(store_url(f"sqlite:///{tmp_path}/new/store.db")).close()  # made afresh, not copied
     opened = open_hub(tmp_path / "new", history=20_000)
     yield opened
     opened.database.close()
