@@ -27,6 +27,7 @@ _HALF_LIFE = 1000  # samples; a trial of this age counts half
 _DAYS = 19  # from which the usual range is taken
 _EDGE = 0.002  # the share of samples beyond a floor or a ceiling
 _DISSENT = 0.5  # of the usual distance from the mix, at which a guess counts half
+_OPTIMISM = 2.0  # over the root of their count: the misses that trials escape by being fitted
 _REFINED = 0.5
 _BLIND = 0.4  # how much more a forecast errs if all its recent past is the filling of a gap
 _SOME_SKILL = 0.15  # with less, the models' path is often lost, and saves the interval no misses
@@ -104,7 +105,8 @@ def _mix(series: Series, trials: Trials, coverage: float) -> Floats:
     cues = _cues(series, trials, guesses, Guess(mixed, values), Guess(apart, spread))
     sizes = fitting.reaches(misses, known * importance[:, None], cues, trials)
     scores = misses / np.where(misses < 0, *sizes.tried)
-    limits = fitting.quantiles(scores, known, coverage, trusted * (skill > _SOME_SKILL), 0.9)
+    wanted = 1 - (1 - coverage) * (1 - _OPTIMISM / len(misses) ** 0.5)
+    limits = fitting.quantiles(scores, known, wanted, trusted * (skill > _SOME_SKILL), 0.9)
     leeway = _LEEWAY * sizes.ahead.mean(axis=0) * (horizons <= BANDS[0]) * (spikes.ahead == 0)
     growth = _growth(np.abs(misses).sum(axis=0) / np.maximum(known.sum(axis=0), 1), knots, horizons)
     size = sizes.ahead * growth * (1 + _BLIND * series.unusually_missing(trials.origins))

@@ -70,7 +70,6 @@ _SHRINKAGE = 0.1
 _SHARPNESS = 6.0  # of the pinball loss's corner
 _CURVATURE = 0.3  # of that loss where it is least, by which its gradient is divided
 _ROUNDS = 10
-_OPTIMISM = 0.9  # over the root of their count: what trials gain by the fits having seen them
 _FARTHEST = 6.0  # in the logarithm of a reach
 
 
@@ -107,8 +106,7 @@ def reaches(misses: Floats, importance: Floats, cues: Guess, trials: Trials) -> 
         excess = (1 + np.tanh(_SHARPNESS * (sides / sizes - 1))) / 2 - _TAIL
         slopes = (pulls * excess) @ table.T / pulls.sum(axis=1, keepdims=True)
         powers += (slopes / _CURVATURE - ridge * powers) @ inverse
-    fresh = np.interp(horizons, knots, usual) * (1 + _OPTIMISM / len(misses) ** 0.5)
-    return Guess(reach(tried) * usual, reach(ahead) * fresh)
+    return Guess(reach(tried) * usual, reach(ahead) * np.interp(horizons, knots, usual))
 
 
 def between(lines: Floats, knots: Counts, horizons: Counts) -> Floats:
