@@ -125,7 +125,8 @@ def accuracy(folder, recorded):
     cycles = [name for name in ratios if "/" in name]
     recordings = [name for name in ratios if name not in cycles and "synthetic" not in name]
     groups = {f"{len(recordings)} recordings": recordings, "`cycles/`": cycles, "All": ratios}
-    publish_leads("forecast accuracy", ratios, groups, ratios)
+    behind = [name for name in ratios if name in cycles or ratios[name][2] > 1]
+    publish_leads("forecast accuracy", ratios, groups, behind)
 
 
 def left_out(folder):

@@ -112,6 +112,28 @@ def test_seconds_since_midnight_are_not_a_spreadsheets_days():
     assert read("time (s)", (f"{45000 + i / 25:.2f}" for i in range(99))).rate == 25
 
 
+@pytest.mark.parametrize(
+    ("form", "zone"),
+    [
+        ("%m/%d/%Y %I:%M:%S\u202f%p", None),
+        ("%d/%m/%Y %Hh%M", None),
+        ("%Y-%m-%d %I%p", None),
+        ("%dth %B %Y %H:%M", None),
+        ("%Y년 %m월 %d일 %H:%M", None),
+        ("%Y年%m月%d日 %H时%M分", None),
+        ('="%Y-%m-%d %H:%M"', None),
+        ("%Y-%m-%d %H:%M:%S UTC+1", "+01:00"),
+        ("%Y-%m-%d %H:%M:%S +0100 CET", "+01:00"),
+        ("%Y-%m-%dT%H:%M:%S+01:00[Europe/Paris]", "+01:00"),
+        ("%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)", "+01:00"),
+    ],
+)
+def test_dates_as_browsers_and_other_languages_write_them(form, zone):
+    table = read("time", HOURS.strftime(form))
+    assert table.zone == zone
+    assert table.clock().tolist() == [time.timestamp() for time in HOURS.tz_localize(zone)]
+
+
 def test_a_workbook_with_a_date_and_a_time_column():
     rows = [[d.normalize(), d.time(), v] for d, v in zip(HOURS, VALUES, strict=False)]
     data = writers.written(writers.workbook, {"a": [["Date", "Time", "flow"], *rows]})

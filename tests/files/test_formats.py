@@ -98,6 +98,12 @@ def test_wfdb_as_its_library_writes_it(tmp_path):
     assert read_table(tmp_path / "both.hea").values.tolist() == 2 * PAIR.tolist()
 
 
+def test_a_workbooks_text_is_read_as_it_was_typed():
+    cells = ["1.234,5", "1.310", "987,25", "1.500"]
+    table = read_table(written(writers.workbook, {"a": [["v"], *([cell] for cell in cells)]}))
+    assert table.values[:, 0].tolist() == [1234.5, 1310, 987.25, 1500]
+
+
 def test_a_workbook_keeps_every_digit_and_every_gap():
     values = [1 / 3, 1.5e-12, None, 987, 1.023]
     table = read_table(written(writers.workbook, {"a": [["v"], *([v] for v in values)]}))

@@ -14,7 +14,7 @@ from phasewatch.files.timing import Times, runs_backwards, without_year
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.zones import DAY, HOUR, zone_with
 
-LONGEST = 64  # characters in a date or a number
+LONGEST = 80  # characters in a date or a number
 TRIED = 5000
 SPELLINGS = 4  # in one column
 YEAR = 365 * DAY
@@ -36,51 +36,56 @@ _FIELDS = {
     "b": _MONTH,
     "B": r"[^\W\d_]{3,9}",
 }
-_MARKS = {"-": r"(?:[-/.年月]|[.,]? +)", "/": "[-/.]", "|": "[-/]", "_": "[-/ ]", " ": " +"}
+_MARKS = {"-": r"(?:[-/.]|[.,]? +)", "/": "[-/.]", "|": "[-/]", "_": "[-/ ]", " ": " +"}
 _DATES = {
     "dmy": ("d-m-Y", "d/m/y", "d-B-Y", "d_B_y", "dbY", "m|Y", "b-Y", "b|y", "d-b"),
     "mdy": ("m_d_Y", "m|d|y", "B d-Y", "b-d-Y", "b d"),
     "ymd": ("Y-m-d", "y|m|d", "Y-b-d", "Y|m", "Y-b"),
 }
 _WITH_TIME = {"dmy": ("d/m",), "mdy": ("m|d",), "ymd": ("Ymd",)}  # alone, these may be numbers
-_ZONE = r"(?: ?[AP]\.?M\.?)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
-_TIME = rf"\d{{1,4}}(?::\d\d?){{1,2}}(?:[.,:]\d+)?{_ZONE}"
-_TIME_AFTER_DATE = rf"{_TIME}|(?:\d\d?(?:[-.]\d\d){{1,2}}|\d{{4}}|\d{{6}}|(?<=T)\d\d){_ZONE}"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
-# If one of a column's first stamps matches, all of them are brought into a form that Polars reads.
+_ZONE = r"(?: ?[AP]M)?(?:Z| ?[-+]\d\d(?::?\d\d)?| [A-Z]{3,4})?"
+_TIME = rf"\d{{1,4}}(?::\d\d?){{1,2}}(?:\.\d+)?{_ZONE}"
+_TIME_AFTER_DATE = rf"{_TIME}|(?:\d\d?(?:[-.]\d\d){{1,2}}|\d{{4}}|\d{{6}}){_ZONE}"
+# Other spellings, each with the plain one that it stands for. Python and Polars both read these.
 _REWRITES = (
-    (rf"(?i)^{_WEEKDAY}", ""),
+    (r'^="+(.*)', "${1}"),  # as a spreadsheet is told to leave text alone
+    ("[\xa0\u202f]", " "),
+    (r"(?i)^(\[?)(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", "${1}"),
     (r" - \d[-\d./: ]+$", ""),  # an interval stands at its start
-    (r"(:\d\d),(\d)", "$1.$2"),
-    (r"([ T]\d\d?:\d\d:\d\d|^\d\d?:\d\d:\d\d):(\d{3})", "$1.$2"),
+    (r"(\d)(?:st|nd|rd|th)\b", "${1}"),
+    (r"(\d) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]?", "${1}-${2}-${3}"),
+    (r"( \d\d?)[h时時](\d\d)分?$", "${1}:${2}"),
+    (r"(:\d\d),(\d)", "${1}.${2}"),
+    (r"([ T]\d\d?:\d\d:\d\d|^\d\d?:\d\d:\d\d):(\d+)", "${1}.${2}"),
     (r"(?i)([AP])\.M\.?", "${1}M"),
-    (r"T(\d\d)$", "T$1:00"),
-    (r"^(\w+ +\d+) ([\d:.]+)( \w+)? (\d{4})$", "$1 $4 $2$3"),  # as C's ctime writes
-    (r"^(\d{4})M(\d\d)$", "$1-$2"),
-    (r"^(Q\d)[- ](\d{4})$", "$2$1"),
-    *((rf"^(\d{{4}})[- ]?Q{n + 1}$", f"$1-{3 * n + 1:02}") for n in range(4)),
-    (r"^(\d{4})-?W(\d\d)$", "$1-W$2-1"),
+    (r"(?i)(T\d\d| \d\d?)( ?[AP]M)$|(T\d\d)$", "${1}${3}:00${2}"),
+    (r"(?:GMT|UTC)([-+])(\d)(:\d\d)?$", "${1}0${2}${3}"),
+    # Beside an offset, the zone's name adds nothing.
+    (r"(:\d\d[.\d]* ?)(?:GMT|UTC)?([-+][\d:]+)(?: \(.*\)|\[.*\]| [A-Z]+)?$", "${1}${2}"),
+    (r"^(\[?\w+ +\d+) ([\d:.]+)( \w+)? (\d{4})(\]?)$", "${1} ${4} ${2}${3}${5}"),  # C's ctime
+    (r"^(\d{4})[- ]?M(\d\d)$", "${1}-${2}"),
+    (r"(?i)^(Q\d)[- ](\d{4})$", "${2}${1}"),
+    *((rf"(?i)^(\d{{4}})[- ]?Q{n + 1}$", f"${{1}}-{3 * n + 1:02}") for n in range(4)),
+    (r"^(\d{4})[- ]?W(\d\d)$", "${1}-W${2}-1"),
 )
+_IN_PYTHON = [(re.compile(old), re.sub(r"\$\{(\d)\}", r"\\g<\1>", new)) for old, new in _REWRITES]
 
 
 @cache
 def _pattern(spelling: str, group: str = "(?:{})") -> str:
     marks = {**_MARKS, "m": r"\d\d", "d": r"\d\d"} if spelling == "Ymd" else _MARKS
     fields = _FIELDS | marks
-    return "".join(group.format(fields[c]) if c in _FIELDS else marks[c] for c in spelling) + "日?"
+    return "".join(group.format(fields[c]) if c in _FIELDS else marks[c] for c in spelling)
 
 
 _DATE, _SHORT = (
     "|".join(_pattern(spelling) for spellings in table.values() for spelling in spellings)
     for table in (_DATES, _WITH_TIME)
 )
-STAMP = re.compile(
-    rf"\[?(?:{_WEEKDAY})?(?:"
-    rf"(?P<date>{_DATE}|(?:{_SHORT})(?=\.?,? +\d\d?:|(?<=\d{{8}})[ T_:]\d))"
-    rf"(?:(?:\.?,?[ T_:-]+| at )(?P<time>{_TIME_AFTER_DATE})(?: \d{{4}})?)?"
-    rf"|(?P<first>{_TIME})(?:,? (?P<then>{_DATE}))?"
-    r"|\d{4}[- ]?(?:Q[1-4]|[MW]\d\d(?:-\d)?)|Q[1-4][- ]\d{4}"
-    r")(?: - \d[-\d./: ]+)?\]?",
+_STAMP = re.compile(
+    rf"\[?(?:(?P<date>{_DATE}|(?:{_SHORT})(?=\.?,? +\d\d?:|(?<=\d{{8}})[ T_:]\d))"
+    rf"(?:(?:\.?,?[ T_:-]+| at )(?P<time>{_TIME_AFTER_DATE}))?"
+    rf"|(?P<first>{_TIME})(?:,? (?P<then>{_DATE}))?|\d{{4}}-W\d\d-\d)\]?",
     re.IGNORECASE,
 )
 _CLOCK = re.compile(
@@ -91,6 +96,17 @@ SEPT = r"(?i)(sep)t\b"  # as British English shortens it
 _OFFSET = r"([-+])(\d\d):?(\d\d)?\]?$"
 
 
+def as_stamp(cell: str) -> re.Match[str] | None:
+    """The cell's `date` and `time`, or its time `first` and `then` its date, if it has either."""
+    if len(cell) > LONGEST or not re.search(r"\d\d|\d:\d|\d[-/.]\d", cell):
+        return None
+    if found := _STAMP.fullmatch(cell):
+        return found
+    for spelling, plain in _IN_PYTHON:
+        cell = spelling.sub(plain, cell)
+    return _STAMP.fullmatch(cell)
+
+
 def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
     """The times of a column of stamps, or None if they cannot be read.
 
@@ -99,9 +115,9 @@ def read_stamps(stamps: pl.Series, request: Request) -> Times | None:
     if not stamps.count():
         return None
     written, *_ = top = stamps.drop_nulls()[:4].to_list()
-    for spelling, plain in _REWRITES:
-        if any(re.search(spelling, stamp[:LONGEST]) for stamp in top):
-            stamps = stamps.str.replace(spelling, plain)
+    for rewrite, (spelling, plain) in zip(_REWRITES, _IN_PYTHON, strict=True):
+        if any(spelling.sub(plain, stamp[:LONGEST]) != stamp[:LONGEST] for stamp in top):
+            stamps = stamps.str.replace_all(*rewrite)
             top = stamps.drop_nulls()[:4].to_list()
     first = top[0]
     if re.fullmatch(r"\d+(:\d\d?){1,2}(\.\d+)?", first):
@@ -169,7 +185,7 @@ def _formats(stamp: str) -> dict[str, str]:
     """The strptime formats that the stamp may have, by their order of day, month and year."""
     if re.fullmatch(r"\d{4}-W\d\d-\d", stamp):
         return {"ymd": "%G-W%V-%u"}
-    if len(stamp) > LONGEST or not (found := STAMP.fullmatch(stamp)):
+    if len(stamp) > LONGEST or not (found := _STAMP.fullmatch(stamp)):
         return {}
     date, time = ("date", "time") if found["date"] else ("then", "first")
     clock = {}

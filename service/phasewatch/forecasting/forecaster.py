@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from phasewatch.forecasting import archive, gaps, local_time, seasonal, stream, uncertainty
+from phasewatch.forecasting import archive, gaps, seasonal, stream, uncertainty
 from phasewatch.forecasting.archive import Archive
 from phasewatch.forecasting.combination import Outlook, outlook
-from phasewatch.forecasting.periods import SHORTEST, find_periods, is_interrupted
+from phasewatch.forecasting.periods import SHORTEST, find_periods, is_interrupted, rows_a_second
 from phasewatch.forecasting.rows import Step
 from phasewatch.forecasting.series import Series
 from phasewatch.kernels.compiling import Counts, Floats, Vector
@@ -74,9 +74,13 @@ class Forecaster:
         uncertainty.begin_uncertainty(state["uncertainty"], self._coverage)
 
     def change_clock(self, seconds: float, step: float | None) -> None:
-        """Follow a wall clock that is put forward, or back, before the next row."""
+        """Follow a wall clock that is put forward, or back, before the next row.
+
+        A channel with a day or a week counts its places in local time. The hour that spring leaves
+        out is a gap, and the hour that comes twice in autumn is written over.
+        """
         for state in self._states:
-            if rows := round(seconds * local_time.rows_a_second(_periods(state), step)):
+            if rows := round(seconds * rows_a_second(_periods(state), step)):
                 stream.reschedule(state, rows)
 
     def forecast(
@@ -93,7 +97,7 @@ class Forecaster:
         """
         if changes is None:
             return self._forecast(steps, rollout, step)
-        rates = [local_time.rows_a_second(_periods(state), step) for state in self._states]
+        rates = [rows_a_second(_periods(state), step) for state in self._states]
         places = np.arange(steps)[:, None] + np.rint(np.outer(changes, rates)).astype(np.int64)
         places = places.clip(0)
         places[0] = 0  # the standing prediction

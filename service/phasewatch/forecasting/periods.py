@@ -24,6 +24,7 @@ _TURNS = 1.8  # that a cycle must have made
 _CALENDAR = (3600.0, 86_400.0, 604_800.0)
 _USUAL_DAYS = (24.0, 48.0, 96.0, 144.0, 288.0, 1440.0)  # in rows; tried where there is no clock
 _AS_GOOD = 0.1  # a day or a week may leave this much more error than a period near it
+_LOCAL = (43_200.0, 86_400.0, 604_800.0)  # half a day is how a day with two peaks may be found
 _NEAR = 0.02  # periods that differ by a smaller share are the same
 _WHOLE = 0.04  # samples a turn; over the turns that a shape remembers this adds up to half of one
 _SIDEBAND = 0.15
@@ -72,6 +73,15 @@ def is_interrupted(archive: Archive) -> bool:
     samples = archives.latest(archive, _WINDOW)
     (seen,) = np.nonzero(~np.isnan(samples))
     return bool(2 * np.diff(seen, prepend=-1).max(initial=0) > len(samples))
+
+
+def rows_a_second(periods: list[float], step: float | None) -> float:
+    """By the longest of these cycles that keeps to the wall clock; 0 if none does."""
+    for period in sorted(periods, reverse=True):
+        for length in _LOCAL:
+            if step and abs(period * step - length) < 1.5 * _NEAR * length:
+                return period / length
+    return 0.0
 
 
 def _is_near(period: float, other: float) -> bool:

@@ -11,7 +11,6 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from phasewatch.forecasting import local_time
 from phasewatch.forecasting.forecaster import MAX_STEPS as MAX_STEPS
 from phasewatch.forecasting.forecaster import Forecaster
 from phasewatch.forecasting.readings import as_readings
@@ -32,6 +31,7 @@ from phasewatch.signals.kinds import Kinds
 from phasewatch.signals.names import ONLY_CHANNEL, ChannelKind, Columns, positions
 from phasewatch.signals.samples import as_rows, as_samples
 from phasewatch.signals.table import as_table
+from phasewatch.signals.zones import clock_changes
 
 _LARGEST = sys.float_info.max
 _BLOCK = 2**15  # samples at a time, which bounds the memory that their kinds take
@@ -165,7 +165,7 @@ class Predictor:
             self._time = None
             return {}
         last, self._time = times.item(0) if self._time is None else self._time, times.item(-1)
-        if (changes := local_time.changes(last, times, self.clock.zone)) is None:
+        if (changes := clock_changes(last, times, self.clock.zone)) is None:
             return {}
         steps = np.diff(changes, prepend=0)
         return {row: steps[row] for row in np.flatnonzero(steps).tolist()}
@@ -224,7 +224,7 @@ class Predictor:
         shown = slice(None) if channels else 0
         times, changes = clock.following(count), None
         if times is not None and clock.last is not None:
-            changes = local_time.changes(clock.last, times, clock.zone)
+            changes = clock_changes(clock.last, times, clock.zone)
         lines = self._forecaster.forecast(count, self._ensemble.rollout, clock.step, changes)
         plain = self._kinds.are_analog()
         past = self._forecaster.latest(

@@ -28,11 +28,7 @@ def read(file: File, request: Request) -> Iterator[Block]:
         counts = [sum(column.count() for column in cells(name, "float")) for name in names]
         names = [name for name, n in zip(names, counts, strict=True) if n >= MINOR * max(counts)]
     sheet = pick(names, request.sheet, "sheet")
-    # As text, fastexcel rounds numbers to nine decimals.
-    columns = [
-        numbers.cast(pl.String).str.strip_suffix(".0").fill_null(_on_one_line(texts))
-        for numbers, texts in zip(cells(sheet, "float"), cells(sheet, "string"), strict=True)
-    ]
+    columns = list(map(_as_written, cells(sheet, "float"), cells(sheet, "string")))
     if not columns:
         raise UnreadableFile("The sheet holds no samples.")
     empty = '""' if len(columns) == 1 else ""  # or a missing sample would be a blank line
@@ -40,5 +36,9 @@ def read(file: File, request: Request) -> Iterator[Block]:
     yield read_text(File(sheet, text.encode()), request, "\t")
 
 
-def _on_one_line(texts: pl.Series) -> pl.Series:
-    return texts.str.strip_prefix(NO_DAY).str.replace_all(r"\s+", " ")
+def _as_written(numbers: pl.Series, texts: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds a number to nine decimals. As a number, the text 1.310 is 1.31."""
+    whole = (numbers == texts.cast(pl.Float64, strict=False)) | numbers.is_null()
+    texts = texts.str.strip_prefix(NO_DAY).str.replace_all(r"\s+", " ")
+    cells = texts.zip_with(whole.fill_null(False), numbers.cast(pl.String))
+    return cells.str.replace(r"^(-?\d+)\.0$", "$1")

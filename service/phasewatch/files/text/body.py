@@ -17,19 +17,23 @@ from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
 from phasewatch.files.tables import Columns, tabulate
 from phasewatch.files.text.cells import (
+    BLANK,
     COMMENT,
     MISSING,
     NUMBER,
     PADDING,
     SCALED,
+    SPACES,
     Kind,
     kind_of,
     marks_in,
+    read_columns,
     roughly,
+    sample,
+    split,
     to_numbers,
     unit_of,
 )
-from phasewatch.files.text.fields import BLANK, SPACES, read_columns, sample, split
 from phasewatch.files.text.heading import (
     check_first_row,
     check_last_heading,

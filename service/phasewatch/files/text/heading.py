@@ -12,12 +12,22 @@ import numpy as np
 import polars as pl
 
 from phasewatch.files.channels import PART_NAMES, SECONDS, UNIT, UNIT_OF_TIME, is_unix_time
-from phasewatch.files.dates import STAMP, read_stamps
+from phasewatch.files.dates import as_stamp, read_stamps
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.options import Request
 from phasewatch.files.recording import ENOUGH, lies_apart
-from phasewatch.files.text.cells import NUMBER, PADDING, Kind, is_comment, kind_of, roughly
-from phasewatch.files.text.fields import SPACES, filled_width, has_content, split
+from phasewatch.files.text.cells import (
+    NUMBER,
+    PADDING,
+    SPACES,
+    Kind,
+    filled_width,
+    has_content,
+    is_comment,
+    kind_of,
+    roughly,
+    split,
+)
 from phasewatch.files.text.layout import Layout, Shape
 from phasewatch.files.timing import Times
 
@@ -159,7 +169,7 @@ def stated_start(layout: Layout, request: Request) -> Times | None:
     for line in sorted(filter(None, lines), key=lambda line: len(line["label"]) == 4):
         value = re.sub(r"[\"']*[,;\t][\"']*(?=\d+:)", " ", line["value"])
         value = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", value)
-        if stamp := STAMP.fullmatch(value):
+        if stamp := as_stamp(value):
             date, time = stamp["date"] or stamp["then"], stamp["time"] or stamp["first"]
             if len(line["label"]) > 4 or not (date and time):
                 facts = {k: v for k, v in (("date", date), ("time", time)) if v} | facts

@@ -13,15 +13,20 @@ from phasewatch.files.channels import MAX_CHANNELS, UNIT
 from phasewatch.files.dates import LONGEST
 from phasewatch.files.errors import UnreadableFile, printable
 from phasewatch.files.text.cells import (
+    BLANK,
     DAMAGED,
     MISSING_WORDS,
     NUMBER,
     QUANTITY,
+    SPACES,
     Kind,
     Mark,
+    filled_width,
+    has_content,
     kind_of,
+    lines_of,
+    split,
 )
-from phasewatch.files.text.fields import BLANK, SPACES, filled_width, has_content, lines_of, split
 
 MAX_HEADING = 20_000
 MAX_FOOTER = 1000

@@ -13,16 +13,20 @@ from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
 from phasewatch.files.source import File, decoded
 from phasewatch.files.text.body import Body
-from phasewatch.files.text.cells import COMMENT, PADDING, Kind, kind_of, may_be_thousands
-from phasewatch.files.text.fields import (
+from phasewatch.files.text.cells import (
     BLOCKS,
+    COMMENT,
+    PADDING,
     SPACES,
     SPARE_CELLS,
+    Kind,
     filled_width,
     find_separator,
     has_content,
     join_quoted_lines,
+    kind_of,
     lines_of,
+    may_be_thousands,
     read_csv,
     sample,
     split,
