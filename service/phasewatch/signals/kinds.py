@@ -222,8 +222,10 @@ def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[Cha
         kinds = Kinds(1)
         kinds.encode(samples[:, None].copy())
         (given,) = kinds.current()
-        if given == "slow" and kinds.channels["filled"][0]:
-            given = "analog"  # it has no empty rows to leave out
+        # One has no empty rows to leave out, and the rate of the other holds nothing to judge.
+        filled = given == "slow" and kinds.channels["filled"][0]
+        even = kinds.channels["counter"]["rises"]["timely"][0] and not (np.diff(samples) < 0).any()
+        given = "analog" if filled or (even and given == "counter") else given
     if given not in ("counter", "on_change"):
         return given, samples
     kinds = Kinds(1)
