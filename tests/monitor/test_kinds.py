@@ -78,6 +78,13 @@ def test_a_level_that_begins_to_climb_keeps_its_alarm(decimals):
     assert ("trend", None) in [(alarm.kind, alarm.end) for alarm in found]
 
 
+@pytest.mark.parametrize("rate", [1 / 60, 20 + 8 * np.sin(T / 15) + 2 * noise()])
+def test_a_meter_that_began_idle_may_rest_again_but_not_for_good(rate):
+    assert onsets(500 + (rate * (T % 300 > 150)).cumsum(), 0) == [151]
+    *_, alarm = detect(500 + (rate * (T > 150) * (T < 700)).cumsum())
+    assert abs(alarm.onset - 700) <= 1 and alarm.index >= 1000 and alarm.end is None
+
+
 def test_an_hour_meter_is_quiet_until_its_machine_stops():
     (alarm,) = detect(1200 + np.minimum(T, 900) / 60)
     assert abs(alarm.onset - 901) <= 1 and alarm.contributions[0].quantity == "rate"

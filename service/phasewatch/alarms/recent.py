@@ -39,6 +39,10 @@ class Recent:
         stop = len(self._times) - 8 * back
         return float(np.frombuffer(self._times[stop - 8 : stop] if stop > 0 else _UNTIMED)[0])
 
+    def value(self, column: int) -> float:
+        """That of the latest row, or NaN."""
+        return float(self._rows()[-1, column]) if self._values else np.nan
+
     def step(self) -> float | None:
         """The usual seconds from row to row. A predictor's clock may be ahead of these rows."""
         steps = np.diff(np.frombuffer(self._times[-8 * RECENT :]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from phasewatch.alarms.alarm import Quantity
 from phasewatch.alarms.parts import Part
+from phasewatch.alarms.recent import Recent
 from phasewatch.sections import Section
 from phasewatch.signals import kinds
 from phasewatch.signals.kinds import Kinds
@@ -27,6 +28,7 @@ class Mark(NamedTuple):
     news: int
     reformed: bool
     """Whether what is watched of it has changed."""
+    may_rest: bool
     quantity: Quantity
     reading: float
     top: float
@@ -75,6 +77,7 @@ class Quantities:
         self._kinds, self._names = Kinds(0), tuple[str, ...]()
         self.rates: set[int] = set()
         """The channels that are watched by their rate, as of the latest mark that was followed."""
+        self._resting: set[int] = set()
         self.widen(names, given)
 
     @property
@@ -107,7 +110,8 @@ class Quantities:
                 encoded.field(n)[row, channel] for n in ("by_rate", "reading", "top")
             )
             time = None if times is None or math.isnan(times[row]) else float(times[row])
-            what = int(news[row, channel]), bool(reformed[row, channel])
+            may_rest = bool(encoded.field("may_rest")[row, channel])
+            what = int(news[row, channel]), bool(reformed[row, channel]), may_rest
             quantity: Quantity = "rate" if by_rate else "value"
             if what[1]:
                 values[row, channel] = np.nan  # the detectors hear of it only after this row
@@ -131,6 +135,12 @@ class Quantities:
 
     def follow(self, mark: Mark) -> None:
         (self.rates.add if mark.quantity == "rate" else self.rates.discard)(mark.channel)
+        (self._resting.add if mark.may_rest else self._resting.discard)(mark.channel)
+
+    def is_rest(self, part: Part, recent: Recent) -> bool:
+        """Whether a counter merely stands still, as it did before its rate was watched."""
+        resting = (channel for channel in self._resting if self._names[channel] == part.channel)
+        return part.quantity == "rate" and any(recent.value(channel) == 0 for channel in resting)
 
     def to_sections(self) -> dict[str, Section]:
         return self._kinds.to_sections()
@@ -138,4 +148,5 @@ class Quantities:
     def restore(self, sections: Mapping[str, Section]) -> bool:
         restored = self._kinds.restore(sections)
         self.rates = set(self._kinds.watched_by_rate())
+        self._resting = set(np.flatnonzero(self._kinds.channels["may_rest"]).tolist())
         return restored

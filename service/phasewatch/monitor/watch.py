@@ -306,6 +306,7 @@ class Watch:
             first, back = self._state.glitches.get(part.channel, (0, 0))
             fallen |= first <= part.onset < back or part.channel in self._state.unseen
             brief = part.index == self.count and part.outcome != "accepted"
+            fallen |= self._quantities.is_rest(part, self._recent)
             return not fallen and (part.end is None or brief)
         # The limits know nothing of feedback, so one that was accepted goes on being reported.
         source = "limit:" if part.kind == "limit" else "incident:"

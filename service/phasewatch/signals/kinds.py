@@ -44,10 +44,10 @@ from phasewatch.signals.recognition import (
 KINDS: tuple[ChannelKind, ...] = get_args(ChannelKind)
 NOT_DUE = math.inf
 """Stands in the rows between a slow channel's readings. The models do not move."""
-SENT_ON_CHANGE = 4
+SENT_ON_CHANGE, RESTS = 4, 5
 """News of a channel, like `FALL`, `RESET` and `BACK`."""
 
-_SECTION, _VERSION = "kinds", 2
+_SECTION, _VERSION = "kinds", 3
 _LARGEST = sys.float_info.max
 _FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
 _ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
@@ -66,6 +66,7 @@ class Terms(Struct):
     reformed: int  # whether the detectors' past is
     news: int  # of a counter's fall, or that the channel is sent on change
     top: float  # the reading that it fell from
+    may_rest: int  # whether a rate of zero is no news
     by_rate: int  # whether the detectors watch its rate
     reading: float
     watched: float  # the reading as the detectors see it
@@ -281,8 +282,9 @@ def _take_reading(channel: Channel, value: float, terms: Terms) -> float:
     on_change = form != COUNTER and not slow and is_kind(channel, ON_CHANGE, channel.pace.on_change)
     terms.news = SENT_ON_CHANGE * (on_change and not channel.on_change)
     channel.form, channel.slow, channel.filled, channel.on_change = form, slow, filled, on_change
+    rested, channel.may_rest = channel.may_rest, recognition.may_rest(channel)
     if form == COUNTER:
-        terms.news = news
+        terms.news = news or RESTS * (rested != channel.may_rest)
         terms.watched = rate if math.isnan(rate) else clip(rate, -_LARGEST, _LARGEST)
         # Models that start here need a sample to forecast from.
         return counter.rate if terms.afresh and math.isnan(rate) else terms.watched
@@ -329,6 +331,7 @@ def _describe(channel: Channel, terms: Terms) -> bool:
     high = is_kind(channel, BOUNDED, channel.high.found) and (channel.high.repeats or not given)
     terms.low = channel.low.value if low else -math.inf
     terms.high = channel.high.value if high else math.inf
+    terms.may_rest = channel.may_rest
     terms.holds = channel.filled and abs(channel.pace.idle + 1 - channel.pace.period) > 0.5
     terms.form, terms.by_rate = channel.form, channel.form == COUNTER or angle.spinning
     if channel.form == COUNTER:

@@ -140,6 +140,7 @@ class Channel(Struct):
     slow: int
     filled: int  # whether it is slow, and repeats a reading until the next
     on_change: int
+    may_rest: int  # as of the latest row
     readings: int
     changes: int
     last: float
@@ -279,6 +280,13 @@ def is_counter(channel: Channel) -> bool:
     elif rises.count > _RISES and not counter.found:
         counter.found = rises.swings >= _SWINGS or rises.resumed != 0 or rises.timely >= _TIMELY
     return is_kind(channel, COUNTER, counter.found)
+
+
+@kernel
+def may_rest(channel: Channel) -> bool:
+    """Whether a counter began idle, and has not now stood still for twice as long."""
+    idle = channel.low.repeats
+    return channel.form == COUNTER and idle >= _RISES and channel.run <= 2 * idle
 
 
 @register_jitable
