@@ -21,6 +21,7 @@ from phasewatch import Predictor
 
 KINDS = ("auto", "linear", "prnn", "grbf")
 DISTURBED = ("ecg_mitdb100", "bearing_cwru_normal", "resp_mimic037", "laser_santafe")
+DRAWS = 16  # of noise-free chaos, on which the gain of one run varies by 4 dB
 CROWDED = 4000  # rows of the table of unrelated channels
 
 
@@ -140,19 +141,20 @@ def faults(data):
     signals = {"AR(4)": ar(LENGTH), "Hénon at 20 dB": with_noise(henon(LENGTH), 20)}
     signals["Ikeda at 30 dB"] = with_noise(ikeda(LENGTH), 30)
     signals |= {n: held_out.read(data / "signals" / f"{n}.csv")[:LENGTH] for n in DISTURBED}
-    signals["Hénon, noise-free"] = henon(LENGTH)
+    draws = {name: [values] for name, values in signals.items()}
+    draws["Hénon, noise-free"] = [henon(LENGTH, seed) for seed in range(DRAWS)]
 
-    def worst(kind, clean):
-        usual = gain(clean, Predictor(kind).run(clean).next, JUDGED)
-        losses = {
-            label: usual - gain(clean, Predictor(kind).run(fault(clean)).next, JUDGED)
-            for label, fault in FAULTS.items()
-        }
+    def worst(kind, cleans):
+        def after(fault):
+            return np.mean([gain(c, Predictor(kind).run(fault(c)).next, JUDGED) for c in cleans])
+
+        usual = after(np.copy)
+        losses = {label: usual - after(fault) for label, fault in FAULTS.items()}
         label, units = max(losses, key=losses.get), max(losses["units up"], losses["units down"])
         named = f" ({label})" if losses[label] > 2 else ""
         return f"{units:.1f}, {losses[label]:.1f}{named} of {usual:.0f}"
 
-    rows = ((name, *(worst(kind, clean) for kind in KINDS)) for name, clean in signals.items())
+    rows = ((name, *(worst(kind, cleans) for kind in KINDS)) for name, cleans in draws.items())
     publish("recovery from faults", ("Signal", *(f"`{kind}`" for kind in KINDS)), rows)
 
 

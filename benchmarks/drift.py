@@ -17,7 +17,7 @@ from benchmarks.signals import henon, mackey_glass
 from phasewatch.alarms.drift import compare_verdicts
 
 WINDOW = 1000
-HOPS = (1000, 250)
+HOPS = (None, 250)
 RATES = (125, 250, 500, 1000, 2000)
 RUN = 50  # window lengths in one steady signal
 
@@ -76,7 +76,7 @@ CHANGES = [
 
 def false_events(name, hop, windows, seed):
     """Events in this many window lengths of a signal."""
-    rng = generator_for(name, hop, seed)
+    rng = generator_for(name, hop or WINDOW, seed)
     runs = (SIGNALS[name](RUN * WINDOW, rng) for _ in range(windows // RUN))
     return sum(len(scan(values, hop=hop).events) for values in runs)
 
@@ -91,13 +91,18 @@ def change(first, second, hop, rng):
 def false_events_table(windows, seed):
     """Only the signals that raised any, since nearly none does."""
     counts = {
-        name: [false_events(name, hop, max(RUN, windows * hop // WINDOW), seed) for hop in HOPS]
+        name: [
+            false_events(name, hop, max(RUN, windows * (hop or WINDOW) // WINDOW), seed)
+            for hop in HOPS
+        ]
         for name in SIGNALS
     }
     rows = [[name, *row] for name, row in counts.items() if any(row)]
     quiet = f"Each of the {'other ' * bool(rows)}{len(counts) - len(rows)} signals"
     rows.append([quiet, *[0] * len(HOPS)])
-    publish("false drift", ["False events", *(f"Hop {hop:,}" for hop in HOPS)], rows)
+    publish(
+        "false drift", ["False events", *(f"Hop {hop}" if hop else "Default" for hop in HOPS)], rows
+    )
 
 
 def changes_rows(trials, seed):

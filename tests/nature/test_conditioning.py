@@ -129,3 +129,9 @@ def test_a_fault_is_noted_and_leaves_the_verdict(source, verdict, where, value, 
     assert nature.verdict == verdict
     assert note in " ".join(nature.notes)
     np.testing.assert_array_equal(values, given)
+
+
+def test_notes_number_the_samples_as_given_after_a_jump_in_time():
+    values, times = ar(3000), np.arange(3000.0) + 180 * (np.arange(3000) >= 1300)
+    values[2000] += 100
+    assert "Replaced lone spikes, at sample 2010." in analyze(values, times=times, start=10).notes

@@ -32,7 +32,7 @@ def kinds(events):
 )
 def test_no_event_without_a_change_of_nature(name):
     assert name in SIGNALS
-    assert false_events(name, 1000, 200, seed=0) == 0
+    assert false_events(name, None, 200, seed=0) == 0
 
 
 @pytest.mark.parametrize("source", [ar, henon, heartbeats])
@@ -48,7 +48,7 @@ def test_a_window_that_passes_for_an_artefact_does_not_end_a_nonlinear_run():
     assert found.events == []
 
 
-@pytest.mark.parametrize("hop", [1000, 300, 1500])
+@pytest.mark.parametrize("hop", [None, 1000, 300, 1500])
 @pytest.mark.parametrize("at", [6000, 6300, 6800])
 def test_there_and_back_is_two_prompt_events(at, hop):
     events = scan(joined(ar(at), henon(6000), ar(5000, seed=1)), hop=hop).events

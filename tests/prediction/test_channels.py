@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import Predictor
 from phasewatch.prediction import ensemble
-from phasewatch.prediction.table import csv_header, csv_rows
+from phasewatch.prediction.predictions import csv_header, csv_rows
 from phasewatch.signals.times import OutOfOrder
 from tests.prediction.kinds import every_kind, gain, plant
 

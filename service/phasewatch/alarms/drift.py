@@ -38,7 +38,6 @@ BASELINE_DEGREE = 4.0  # between two nonlinear ones
 # Few false verdicts have both the least p of 99 surrogates and this many times their degree.
 SURE, ABOVE_CHANCE = 0.01, 3.4
 GLARING = 5.0  # times their degree, whatever the p
-BACK, MOST_OF_A_WINDOW = 7.0, 4.0  # nats that a nature is normal again; no one window shows that
 MEMORY = 32  # windows
 ANCHOR = 12  # the oldest of them are never forgotten, so that a slow change adds up
 
@@ -56,11 +55,14 @@ class ChangePoint(NamedTuple):
     score: float  # in standard errors
 
 
-def best_step(figures: Floats, noise: Floats, weights: Floats, least: float) -> ChangePoint:
+def best_step(
+    figures: Floats, noise: Floats, weights: Floats, alike: Floats, least: float
+) -> ChangePoint:
     """The two-sample t statistic at its best split, among steps of at least `least`.
 
     `noise` is each figure's expected deviation, and `weights` the share of its window that the one
     before did not cover. A signal that proves more restless than expected needs a larger step.
+    Untested windows that were `alike` to a figure vouch for the earlier run, but never for a step.
     """
     sums = np.cumsum([np.ones_like(figures), weights, figures, figures**2, noise**2], axis=1)
     sides = np.array([sums[:, :-1], sums[:, -1:] - sums[:, :-1]])
@@ -70,7 +72,7 @@ def best_step(figures: Floats, noise: Floats, weights: Floats, least: float) -> 
     seen = (squares - total * means)[0] * windows[0] / count[0]
     variance = (PRIOR_WINDOWS * expected[0] + seen) / (PRIOR_WINDOWS + windows[0] - 1)
     later = np.maximum(variance, expected[1]) / (windows[1] - STRAY_WINDOW)
-    error = np.sqrt(variance / windows[0] + later)
+    error = np.sqrt(variance / (windows[0] + np.cumsum(alike)[:-1]) + later)
     size = np.abs(means[1] - means[0])
     scores = np.where(size >= least, size / error, 0)
     best = int(scores.argmax())
@@ -85,6 +87,9 @@ class WindowVerdict(Figures):
     channel: str = Field(ONLY_CHANNEL, description="The channel that it was cut from")
     decimation: int = Field(1, ge=1, description="Its samples were averaged this many at a time")
     note: str | None = Field(None, description="How its times were put on a grid, if they were")
+    tested: Index | None = Field(
+        None, description="If it was too like an earlier window to be tested, the index of that one"
+    )
     start_time: AwareDatetime | None = Field(None, description="The time of its first sample")
     time: AwareDatetime | None = Field(None, description="The time of its last")
 
@@ -129,6 +134,7 @@ class _Mark(NamedTuple):
     chance: Fraction
     wander: Fraction  # how much of its degree a steady signal loses or gains between windows
     peakedness: Fraction
+    alike: Index = 0  # untested windows that followed it; `start` and `end` are those of the last
 
 
 def _mark(verdict: WindowVerdict) -> _Mark:
@@ -164,6 +170,11 @@ class DriftDetector(BaseModel):
             earlier = bool(self.marks)
             self.marks, self.settling_until, self.statistic = [mark], None, verdict.statistic
             return _unchanged(verdict, _UNLIKE if earlier else _FIRST)
+        if self.marks and verdict.tested is not None:  # no news, but a change must come after it
+            before = self.marks[-1]
+            self.marks[-1] = before._replace(start=mark.start, end=mark.end, alike=before.alike + 1)
+            self.settling_until = None
+            return _unchanged(verdict)
         if self.marks:
             before = self.marks[-1]
             if (4 if last else 2) * (mark.start - before.start) < before.end - before.start:
@@ -185,62 +196,6 @@ class DriftDetector(BaseModel):
             if verdict.start >= self.settling_until:
                 self.settling_until = None
         return _unchanged(verdict)
-
-
-class Departure(BaseModel):
-    """How a channel's nature differs from its normal one, and the evidence that it is back.
-
-    That evidence is Page's cumulative sum of log-likelihood ratios (Biometrika 41, 1954).
-    """
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    figure: Figure
-    normal: Fraction
-    now: Fraction
-    nonlinear: bool = Field(description="The normal verdict")
-    windows: int = Field(1, ge=1, description="Of which `now` is the mean")
-    evidence: float = Field(0, ge=0)
-    since: Index = Field(0, description="The start of the first window that gave some")
-    seen: Index = Field(0, description="The end of the latest window")
-
-    @classmethod
-    def of(cls, drift: Drift) -> Self:
-        normal, now = drift.step or (0, 0)
-        nonlinear = drift.kind != "became_nonlinear"
-        return cls(
-            figure=drift.figure, normal=normal, now=now, nonlinear=nonlinear, seen=drift.index
-        )
-
-    @property
-    def is_over(self) -> bool:
-        return self.evidence >= BACK
-
-    def is_undone_by(self, drift: Drift) -> bool:
-        """Whether an event led to the normal nature, which is then no news."""
-        if drift.figure != self.figure or not drift.step:
-            return False
-        if not self.nonlinear:
-            return drift.kind == "became_linear"
-        return abs(drift.step[1] - self.normal) < abs(self.now - self.normal) / 2
-
-    def observe(self, verdict: WindowVerdict) -> None:
-        value = getattr(verdict, self.figure)
-        if value is None or self.is_over:
-            return
-        length = max(1, verdict.index - verdict.start)
-        fresh, self.seen = min(max(verdict.index - self.seen, 0) / length, 1), verdict.index
-        error = _error(verdict) if self.figure == "nonlinearity" else _peak_noise(value)
-        ratio = ((value - self.now) ** 2 - (value - self.normal) ** 2) / (2 * error**2)
-        alike = (verdict.verdict == "nonlinear") == self.nonlinear
-        if not alike or abs(value - self.normal) > abs(self.now - self.normal):
-            ratio = -abs(ratio)
-        if not self.evidence:
-            self.since = verdict.start
-        self.evidence = max(0, self.evidence + fresh * min(ratio, MOST_OF_A_WINDOW))
-        if not self.evidence:
-            self.windows = min(self.windows + 1, ANCHOR)
-            self.now += (value - self.now) / self.windows
 
 
 def compare(baseline: Nature, current: Nature) -> Drift:
@@ -279,6 +234,11 @@ def named(kind: str) -> str:
     return kind.replace("_", " ").removeprefix("became ")
 
 
+def standard_error(verdict: WindowVerdict, figure: Figure) -> float:
+    """That of one of a window's figures."""
+    return _error(verdict) if figure == "nonlinearity" else _peak_noise(verdict.peakedness or 0)
+
+
 def _error(verdict: WindowVerdict) -> float:
     """The standard error of its degree: from its interval, or else what is usual for its like."""
     degree, chance = verdict.nonlinearity or 0, max(verdict.chance or 0, LEAST_CHANCE)
@@ -308,13 +268,13 @@ def _unchanged(verdict: WindowVerdict, summary: str = "No change of nature.") ->
 
 def _best_steps(marks: list[_Mark]) -> dict[Figure, ChangePoint]:
     """The likeliest step in each figure that is followed."""
-    start, end, _, nonlinearity, chance, wander, peakedness = np.array(marks, np.float64).T
+    start, end, _, nonlinearity, chance, wander, peakedness, alike = np.array(marks, float).T
     weights = np.clip(np.diff(end, prepend=-np.inf) / np.maximum(end - start, 1), 0.5, 1)
     noise = np.hypot(np.maximum(chance, LEAST_CHANCE) * (1 + wander), wander * nonlinearity.mean())
     return {
-        "nonlinearity": best_step(nonlinearity, noise, weights, LEAST_NONLINEARITY_STEP),
+        "nonlinearity": best_step(nonlinearity, noise, weights, alike, LEAST_NONLINEARITY_STEP),
         "peakedness": best_step(
-            peakedness, _peak_noise(peakedness), weights, LEAST_PEAKEDNESS_STEP
+            peakedness, _peak_noise(peakedness), weights, alike, LEAST_PEAKEDNESS_STEP
         ),
     }
 

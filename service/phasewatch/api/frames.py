@@ -16,7 +16,7 @@ from phasewatch import metrics
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.api import documents
 from phasewatch.api.documents import Samples
-from phasewatch.prediction.table import FIELDS
+from phasewatch.prediction.predictions import FIELDS
 from phasewatch.refusal import Refusal, cause, invalid
 from phasewatch.sessions.session import Frame
 from phasewatch.sessions.viewers import Page

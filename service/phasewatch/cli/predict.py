@@ -12,7 +12,7 @@ from phasewatch.cli.sources import Source, blaming
 from phasewatch.cli.terminal import Bar, check_plot, compiling, numbered, save_plot, show_json, tell
 from phasewatch.files.options import Request
 from phasewatch.prediction.options import ModelOptions
-from phasewatch.prediction.table import FIELDS, csv_header, csv_rows
+from phasewatch.prediction.predictions import FIELDS, csv_header, csv_rows
 from phasewatch.signals.names import ChannelKind, Columns
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.table import Table, TimeAxis

@@ -65,7 +65,7 @@ class MonitorOptions(MethodOptions):
     hop: Annotated[int, Field(ge=1, le=10**9)] | Duration | None = Field(
         None,
         description=f"Samples or time between window starts, raised to 1/{MAX_OVERLAP} of a window "
-        "if shorter; unset means one window",
+        "if shorter; unset means one window. With either set, steady windows are tested too",
     )
     sensitivity: Sensitivity = Field("normal", description="How readily alarms are raised")
     reference: Rows | Duration | Period | None = Field(

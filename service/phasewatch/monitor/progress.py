@@ -1,15 +1,27 @@
 """How far each channel's windows have been judged, and the alarms that their drift raises."""
 
 import re
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.alarms.alarm import Alarm, DriftKind
-from phasewatch.alarms.drift import Departure, Drift, DriftDetector, Index, WindowVerdict, named
+from phasewatch.alarms.drift import (
+    ANCHOR,
+    Drift,
+    DriftDetector,
+    Figure,
+    Fraction,
+    Index,
+    WindowVerdict,
+    named,
+    standard_error,
+)
 from phasewatch.nature.options import MAX_DECIMATION
+from phasewatch.nature.screening import Screen
 
 GRAVER = 1.5  # times as far from normal, for a further drift to be notified
+BACK, MOST_OF_A_WINDOW = 7.0, 4.0  # nats that a nature is normal again; no one window shows that
 
 
 class WindowFindings(NamedTuple):
@@ -21,6 +33,62 @@ class WindowFindings(NamedTuple):
     """The one that it ended, and then the one that it opened or revised."""
 
 
+class Departure(BaseModel):
+    """How a channel's nature differs from its normal one, and the evidence that it is back.
+
+    That evidence is Page's cumulative sum of log-likelihood ratios (Biometrika 41, 1954).
+    """
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    figure: Figure
+    normal: Fraction
+    now: Fraction
+    nonlinear: bool = Field(description="The normal verdict")
+    windows: int = Field(1, ge=1, description="Of which `now` is the mean")
+    evidence: float = Field(0, ge=0)
+    since: Index = Field(0, description="The start of the first window that gave some")
+    seen: Index = Field(0, description="The end of the latest window")
+
+    @classmethod
+    def of(cls, drift: Drift) -> Self:
+        normal, now = drift.step or (0, 0)
+        nonlinear = drift.kind != "became_nonlinear"
+        return cls(
+            figure=drift.figure, normal=normal, now=now, nonlinear=nonlinear, seen=drift.index
+        )
+
+    @property
+    def is_over(self) -> bool:
+        return self.evidence >= BACK
+
+    def is_undone_by(self, drift: Drift) -> bool:
+        """Whether an event led to the normal nature, which is then no news."""
+        if drift.figure != self.figure or not drift.step:
+            return False
+        if not self.nonlinear:
+            return drift.kind == "became_linear"
+        return abs(drift.step[1] - self.normal) < abs(self.now - self.normal) / 2
+
+    def observe(self, verdict: WindowVerdict) -> None:
+        value = getattr(verdict, self.figure)
+        if value is None or verdict.tested is not None or self.is_over:
+            return
+        length = max(1, verdict.index - verdict.start)
+        fresh, self.seen = min(max(verdict.index - self.seen, 0) / length, 1), verdict.index
+        error = standard_error(verdict, self.figure)
+        ratio = ((value - self.now) ** 2 - (value - self.normal) ** 2) / (2 * error**2)
+        alike = (verdict.verdict == "nonlinear") == self.nonlinear
+        if not alike or abs(value - self.normal) > abs(self.now - self.normal):
+            ratio = -abs(ratio)
+        if not self.evidence:
+            self.since = verdict.start
+        self.evidence = max(0, self.evidence + fresh * min(ratio, MOST_OF_A_WINDOW))
+        if not self.evidence:
+            self.windows = min(self.windows + 1, ANCHOR)
+            self.now += (value - self.now) / self.windows
+
+
 class ChannelProgress(BaseModel):
     """One channel's windows."""
 
@@ -29,6 +97,7 @@ class ChannelProgress(BaseModel):
     start: Index = Field(0, description="Where the next window starts.")
     detector: DriftDetector = Field(default_factory=DriftDetector)
     latest: WindowVerdict | None = None
+    screen: Screen | None = Field(None, description="Says which windows are to be tested.")
     alarm: Alarm | None = Field(None, description="Open until its nature is back or accepted.")
     departure: Departure | None = Field(None, description="What that alarm is, or was, about.")
 

@@ -31,7 +31,7 @@ TASK_SAMPLES = 8000  # enough work to hide the cost of sending a task
 LONG_SCAN = 64_000  # samples in windows, after which more processes are worth starting
 TASKS_AHEAD = 64  # enough to fill a cluster, while memory stays bounded
 WORKER_PATIENCE = 10  # seconds in which a cluster that is starting gets its first worker
-BLOCK_SAMPLES = 16_000  # predicted between two looks at the tasks
+BLOCK_SAMPLES = 4000  # predicted between two looks at the tasks
 
 
 @contextmanager
@@ -166,7 +166,7 @@ class _Run:
         cancel: threading.Event | None,
         on_window: Callable[[WindowVerdict], None] | None,
     ) -> None:
-        self.pending: deque[tuple[list[Window], Future[list[WindowVerdict]]]] = deque()
+        self.pending: deque[tuple[list[Window], Future[list[WindowVerdict | None]]]] = deque()
         assert setup.monitor
         self.monitor = Monitor(setup) if alarms else None
         self.predicting = ThreadPoolExecutor(1, thread_name_prefix="phasewatch-predictor")
@@ -225,11 +225,12 @@ class _Run:
         )
 
     def _submit(self, batch: list[Window]) -> None:
-        self._submitted += sum(len(window.values) for window in batch)
+        tested = [window for window in batch if not window.steady]
+        self._submitted += sum(len(window.values) for window in tested)
         if self._pool:
-            task = self._pool.submit(_read_batch, batch)
+            task = self._pool.submit(_read_batch, tested)
         else:
-            task = spread(_read_batch, batch, long=self._submitted > LONG_SCAN)
+            task = spread(_read_batch, tested, long=self._submitted > LONG_SCAN)
         self.pending.append((batch, task))
         while self.pending and (len(self.pending) >= TASKS_AHEAD or self.pending[0][1].done()):
             self._collect()
@@ -237,9 +238,10 @@ class _Run:
     def _collect(self) -> None:
         self._check()
         batch, task = self.pending.popleft()
-        for window, verdict in zip(batch, task.result(), strict=True):
-            findings = self._windows.observe(window, verdict)
-            self._keep(dated(verdict, self._axis.date, self._axis.zone))
+        verdicts = iter(task.result())
+        for window in batch:
+            findings = self._windows.observe(window, None if window.steady else next(verdicts))
+            self._keep(dated(findings.verdict, self._axis.date, self._axis.zone))
             self._events += [findings.drift] * findings.drift.changed
             self._note(findings.alarms)
         self._report(min(self._windows.needed_from, self._count))
@@ -261,9 +263,9 @@ def _next_batch(windows: Windows) -> list[Window]:
     batch, samples = [], 0
     while samples < TASK_SAMPLES and (window := windows.cut()):
         batch.append(window)
-        samples += len(window.values)
+        samples += len(window.values) * (not window.steady)
     return batch
 
 
-def _read_batch(windows: list[Window]) -> list[WindowVerdict]:
+def _read_batch(windows: list[Window]) -> list[WindowVerdict | None]:
     return [judge_window(window) for window in windows]

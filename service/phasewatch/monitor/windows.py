@@ -10,9 +10,12 @@ from scipy.ndimage import uniform_filter1d
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions, Setup
 from phasewatch.monitor.progress import ChannelProgress, Progress, WindowFindings
-from phasewatch.nature.analysis import figures_of
+from phasewatch.nature.analysis import figures_of, statistic_name
+from phasewatch.nature.conditioning.readings import as_signal
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, MethodOptions
-from phasewatch.nature.window import rescale
+from phasewatch.nature.results import Figures
+from phasewatch.nature.screening import Screen, is_drawn, sketch
+from phasewatch.nature.window import decimate, rescale
 from phasewatch.signals import durations
 from phasewatch.signals.clock import on_grid
 from phasewatch.signals.kinds import in_hindsight
@@ -47,19 +50,44 @@ class Window(NamedTuple):
     times: Floats | None
     options: AnalysisOptions
     last: bool = False
+    screen: Screen | None = None
+    """The channel's, after this window."""
+    drawn: bool = False
+
+    @property
+    def steady(self) -> bool:
+        """Whether it is too like the windows before it to be tested."""
+        return bool(self.screen and self.screen.rested)
 
 
-def judge_window(window: Window) -> WindowVerdict:
-    values, times = window.values, window.times
-    samples, note = (values, None) if times is None else on_grid(values, times)
+def judge_window(window: Window) -> WindowVerdict | None:
+    """A steady window has no verdict of its own."""
+    if window.steady:
+        return None
+    samples, note = _on_grid(window)
+    if window.drawn:
+        figures = Figures(verdict="inconclusive", statistic=statistic_name(window.options))
+    else:
+        figures = figures_of(samples[-MAX_WINDOW:], window.options)
     return WindowVerdict(
         channel=window.channel,
         start=window.start,
-        index=window.start + len(values),
+        index=window.start + len(window.values),
         decimation=window.options.decimation or 1,
         note=note,
-        **dict(figures_of(samples[-MAX_WINDOW:], window.options)),
+        **dict(figures),
     )
+
+
+def _on_grid(window: Window) -> tuple[Floats, str | None]:
+    return (window.values, None) if window.times is None else on_grid(window.values, window.times)
+
+
+def _carried(latest: WindowVerdict | None, window: Window) -> WindowVerdict:
+    latest = latest or WindowVerdict(verdict="inconclusive", start=0, index=0)
+    place = {"channel": window.channel, "start": window.start, "note": _on_grid(window)[1]}
+    ends = {"index": window.start + len(window.values), "tested": latest.tested or latest.index}
+    return latest.model_copy(update=place | ends)
 
 
 class Windows:
@@ -82,6 +110,7 @@ class Windows:
         self._count = self._first = count
         self._values, self._times = bytearray(), bytearray()
         self._uncut: dict[str, int] = {}  # where each channel's next window to cut starts
+        self._screens: dict[str, Screen | None] = {}  # after the windows that have been cut
         self._sizes: tuple[int, int] | None = None
         self._due = self._needed_from = 0
         self._reached = count  # the end of the last window cut
@@ -122,6 +151,7 @@ class Windows:
         for name in names:
             own = self.progress.channels.setdefault(name, ChannelProgress(start=start))
             self._uncut[name] = own.start = max(own.start, self._first)
+            self._screens[name] = own.screen
         self._values = bytearray(held.tobytes())
         self._settle()
 
@@ -132,7 +162,7 @@ class Windows:
         stop, following = self._span(start)
         if stop > self._count:
             return None
-        window = self._window(channel, start, stop, following)
+        window = self._screened(self._window(channel, start, stop, following))
         self._uncut[channel], self._reached = following, stop
         self._choose_scale()
         self._forget()
@@ -152,10 +182,12 @@ class Windows:
         if passed_over or self._reached == self._count or self._count - first < MIN_WINDOW:
             return []
         ends = (self._window(name, first, self._count, self._count) for name in self._uncut)
-        return [window._replace(last=True) for window in ends]
+        return [self._screened(window)._replace(last=True, screen=None) for window in ends]
 
-    def observe(self, window: Window, verdict: WindowVerdict) -> WindowFindings:
+    def observe(self, window: Window, verdict: WindowVerdict | None) -> WindowFindings:
+        """A window with no verdict takes the figures of the one before."""
         own = self.progress.channels[window.channel]
+        verdict, own.screen = verdict or _carried(own.latest, window), window.screen
         is_fault = own.alarm is not None and own.alarm.key in self._faults
         patience = None if is_fault else self.options.accept_after
         if isinstance(patience, str):
@@ -164,6 +196,20 @@ class Windows:
         findings = own.observe(verdict, window.following, window.last, patience)
         self._settle()
         return findings
+
+    def _screened(self, window: Window) -> Window:
+        """Windows that the options have fixed are all tested."""
+        if self.options.window or self.options.hop:
+            return window
+        screen = self._screens[window.channel]
+        size = len(window.values), window.options.decimation or 1
+        if screen is None or screen.size != size:
+            screen = Screen(size=size)
+        signal = as_signal(window.values, window.options).samples
+        drawn = window.options.allows("repeats") and is_drawn(signal)
+        screen = screen.after(None if drawn else sketch(decimate(signal, size[1])))
+        self._screens[window.channel] = screen
+        return window._replace(screen=screen, drawn=drawn)
 
     def _window(self, channel: str, start: int, stop: int, following: int) -> Window:
         rows = slice(start - self._first, stop - self._first)

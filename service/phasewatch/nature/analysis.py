@@ -30,7 +30,7 @@ from phasewatch.nature.window import Finding, Inconclusive, decimate
 from phasewatch.precompiling import compiled_ahead
 from phasewatch.refusal import plainly
 from phasewatch.signals.clock import on_grid
-from phasewatch.signals.samples import Floats
+from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.table import as_table, split_complex
 
 # Raise a test's number with any change that moves its figures. Earlier readings are then left out
@@ -88,7 +88,10 @@ def analyze(
         )
     rows, note = (table.values, None) if table.times is None else on_grid(table.values, table.times)
     if len(table.channels) == 1:
-        finding = _test(rows[:, 0], settings, cancel, start)
+        numbers = np.arange(float(len(table)))
+        if note and table.times is not None:  # a gap goes by the number of the sample before it
+            numbers = np.fmax.accumulate(on_grid(numbers, table.times)[0])
+        finding = _test(rows[:, 0], settings, cancel, start + numbers.astype(np.int64))
     else:
         finding = _test_jointly(rows, table.channels, inputs is not None, settings, cancel)
     notes = list(finding.notes)
@@ -103,7 +106,7 @@ def analyze(
 
 def figures_of(samples: Floats, options: AnalysisOptions | None = None) -> Figures:
     """The figures that `analyze` gives, without the cost of its curves and its report."""
-    return _test(samples, options or AnalysisOptions(), None).figures
+    return _test(samples, options or AnalysisOptions(), None, np.arange(samples.size)).figures
 
 
 def nature_of(
@@ -154,13 +157,13 @@ def warm_up() -> None:
 
 
 def _test(
-    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, start: int = 0
+    samples: Floats, options: AnalysisOptions, cancel: threading.Event | None, numbers: Counts
 ) -> Finding:
     factor, signal = options.decimation or 1, as_signal(samples, options)
     means = decimate(signal.samples, factor)
     test = partial(textbook_test, means, options, cancel)
     if options.method == "calibrated":
-        places = start + signal.rows[::factor][: means.size]
+        places = numbers[signal.rows[::factor][: means.size]]
         test = partial(calibrated_test, means, options, cancel, places)
     return _after(signal.notes.items(), _named(test, statistic_name(options)))
 

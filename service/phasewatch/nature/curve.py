@@ -21,6 +21,7 @@ from phasewatch.nature.conditioning.distortion import peakedness
 from phasewatch.nature.fourier import batches, iaaft
 from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, CurveOptions, SurrogateOptions
 from phasewatch.nature.results import ComparedCurve, Curve, Embedding, Figures, verdict_at
+from phasewatch.nature.statistic import FAST
 from phasewatch.nature.window import (
     Finding,
     Inconclusive,
@@ -33,7 +34,6 @@ from phasewatch.refusal import plainly
 from phasewatch.signals.samples import Floats, as_samples
 
 MIN_SET = 30
-FAST = {"reassoc", "contract", "arcp", "nnan", "nsz"}
 
 REFERENCES = 200
 MAX_PAIRS = 5 * 10**9

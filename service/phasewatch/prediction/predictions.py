@@ -1,19 +1,23 @@
-"""What a predictor answers to a run of samples."""
+"""What a predictor answers to a run of samples: as arrays, a frame, a figure or CSV."""
 
+import csv
+import io
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
+import orjson
 
 from phasewatch.kernels.compiling import Floats
-from phasewatch.prediction.table import FIELDS
 from phasewatch.signals.frames import date_column, make_frame
-from phasewatch.signals.names import ONLY_CHANNEL, positions
+from phasewatch.signals.names import ONLY_CHANNEL, as_cell, positions
 from phasewatch.signals.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+FIELDS = ("next", "lower", "upper", "score")
 _MOST_DRAWN = 8
 
 
@@ -112,3 +116,28 @@ class Predictions:
         rows = self.rows.reshape(len(self), len(names), 4)
         runs = [Run(names[i], self._table.values[:, i], rows[:, i]) for i in chosen]
         return draw(runs, self.times, self._table.dated, self._table.zone)
+
+
+def csv_header(
+    channels: Sequence[str] | None = None, inputs: Sequence[str] = (), *, timed: bool = False
+) -> bytes:
+    """The line that names the columns of `csv_rows`: the values, then each channel's four."""
+    names = ["value", *FIELDS]
+    if channels:
+        names = [*channels, *inputs, *(f"{name}.{field}" for name in channels for field in FIELDS)]
+    cells = map(as_cell, names)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(["index", *["time"] * timed, *cells])
+    return line.getvalue().encode()
+
+
+def csv_rows(start: int, values: Floats, rows: Floats, times: Floats | None = None) -> bytes:
+    """One line a row, numbered from `start`; numbers read back exactly, and NaN is empty."""
+    if not len(values):
+        return b""
+    clock = [] if times is None else [times]
+    table = np.ascontiguousarray(np.column_stack((*clock, values, rows.reshape(len(rows), -1))))
+    # orjson formats floats many times faster than Python or NumPy does.
+    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
+    lines = text[2:-2].replace(b"null", b"").split(b"],[")
+    return b"".join([b"%d,%b\n" % numbered for numbered in enumerate(lines, start)])

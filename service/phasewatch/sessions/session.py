@@ -304,7 +304,7 @@ class Session:
             self._alarms.append(self._clock.ended(max(end, self._clock.index), time=now))
             self._clock = None
 
-    def observe(self, windows: Sequence[Window], readings: Sequence[WindowVerdict]) -> None:
+    def observe(self, windows: Sequence[Window], readings: Sequence[WindowVerdict | None]) -> None:
         """Take the readings of all channels' next windows."""
         assert self.monitor.windows
         for window, reading in zip(windows, readings, strict=True):

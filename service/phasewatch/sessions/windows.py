@@ -24,11 +24,11 @@ class WindowPool:
         self._usual = Threads("monitor", self._at_once, niceness=5)
         self._long = Threads("monitor-long", max(1, self._at_once // 2), niceness=8)
 
-    async def judge(self, session: str, windows: Sequence[Window]) -> list[WindowVerdict]:
+    async def judge(self, session: str, windows: Sequence[Window]) -> list[WindowVerdict | None]:
         threads = self._long if len(windows[0].values) > LONG_WINDOW else self._usual
         slots = asyncio.Semaphore(self._at_once)
 
-        async def read(window: Window) -> WindowVerdict:
+        async def read(window: Window) -> WindowVerdict | None:
             async with slots:
                 return await threads.run(_read, session, window)
 
@@ -39,7 +39,7 @@ class WindowPool:
         self._long.close()
 
 
-def _read(session: str, window: Window) -> WindowVerdict:
+def _read(session: str, window: Window) -> WindowVerdict | None:
     index = window.start + len(window.values)
     try:
         reading = judge_window(window)
@@ -48,5 +48,5 @@ def _read(session: str, window: Window) -> WindowVerdict:
         metrics.WINDOW_FAILURES.inc()
         place = {"channel": window.channel, "start": window.start, "index": index}
         reading = WindowVerdict.model_validate(place | {"verdict": "inconclusive"})
-    metrics.WINDOWS.labels(reading.verdict).inc()
+    metrics.WINDOWS.labels(reading.verdict if reading else "steady").inc()
     return reading

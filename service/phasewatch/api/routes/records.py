@@ -16,7 +16,7 @@ from phasewatch.api.routes.sessions import Predicted, Table
 from phasewatch.api.routing import json_response, rest_router
 from phasewatch.api.service import ServiceDep
 from phasewatch.nature.fidelity import Fidelity, fidelity
-from phasewatch.prediction.table import csv_header, csv_rows
+from phasewatch.prediction.predictions import csv_header, csv_rows
 from phasewatch.refusal import Refusal, reading_state_of
 from phasewatch.signals import durations
 from phasewatch.signals.durations import Duration

@@ -29,14 +29,20 @@ from phasewatch.kernels.delay import recent
 from phasewatch.kernels.lanes import (
     WIDE,
     WIDTH,
+    any_below,
     below_bits,
     fma,
+    from_bits,
     load,
     load_wide,
     lowest_bit,
     minimum,
+    preceding,
+    splat,
+    splat_like,
     splat_wide,
     store,
+    to_bits,
 )
 from phasewatch.prediction.history import LENGTH, History, past
 from phasewatch.prediction.models.contract import Blueprint, Context, Span, briefs
@@ -135,23 +141,25 @@ def _search(plan: Plan, state: State, distances: Vector, minima: Vector, reach: 
             below += spare[other] <= spare[lane]
         by_lanes = min(by_lanes, spare[lane] if below > last else math.inf)
     for rank in range(plan.neighbours):
-        by_last = max(by_last, from_brief(distances[lags[rank]]))
-        nearest[rank] = math.inf
-    bound = min(by_lanes, math.inf if lags[0] == lags[last] else by_last) * _ROUNDING
+        by_last = max(by_last, from_brief(distances[np.uint64(lags[rank])]))
+    bound, groups = min(by_lanes, math.inf if lags[0] == lags[last] else by_last) * _ROUNDING, 0
+    for group in range(-(-reach // _GROUP)):
+        groups |= any_below(load_wide(minima, group * WIDE), splat_wide(bound)) << group
 
-    for first in range(0, reach, _GROUP):
-        bounds, near = splat_wide(bound), 0
-        if not below_bits(load_wide(minima, first // _GROUP * WIDE), bounds):
-            continue
+    # A distance and its lag make one float32, and eight of those are kept in order with no branch.
+    zero, best = splat_like(minima, 0.0), splat_like(minima, math.inf)
+    store(spare, 0, best)
+    while groups:
+        first, groups, near = lowest_bit(groups) * _GROUP, groups & (groups - 1), 0
         for part in range(0, _GROUP, WIDE):
-            near |= below_bits(load_wide(distances, first + part), bounds) << part
+            near |= below_bits(load_wide(distances, first + part), splat_wide(bound)) << part
+        near &= (1 << reach - first) - 1 if reach - first < _GROUP else -1
         while near:
             lag, near = first + lowest_bit(near), near & (near - 1)
-            distance = from_brief(distances[np.uint64(lag)])
-            if distance < bound and lag < reach:
-                rank = last
-                while rank > 0 and nearest[rank - 1] > distance:
-                    nearest[rank], lags[rank] = nearest[rank - 1], lags[rank - 1]
-                    rank -= 1
-                nearest[rank], lags[rank] = distance, lag
-                bound = min(bound, nearest[last])
+            negated = splat(-from_bits(distances[np.uint64(lag)] << 16 | lag))
+            best = minimum(zero - minimum(zero - preceding(best, zero), negated), best)
+        store(spare, 0, best)
+        bound = min(bound, from_brief(to_bits(spare[last]) >> 16))
+    for rank in range(plan.neighbours):
+        found = to_bits(spare[rank])
+        nearest[rank], lags[rank] = from_brief(found >> 16), found & 0xFFFF

@@ -40,6 +40,8 @@ _SHORT_WINDOW = 96
 _EXACT_WINDOW = EXACT - 32  # rows whose inputs are all held in double precision
 _YOUNG_WINDOW = WINDOW // 4
 _YOUNG_REST, _REST = 0.25, 0.6  # windows between selections
+_NOISY, _STEADY = 0.01, 1.4  # of the steps' variance, and of the error at the last selection
+_SKIPPED = 0.7  # of the selections that fall due in a network that has settled
 _IDLE_PACE = 0.4
 _GROWTH, _HASTE = 2, 0.1
 _TAINTED = 3  # rows after a value that was imputed or may be stuck
@@ -100,14 +102,16 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
     idle = context.idle and network.window == WINDOW
     state.due -= (_IDLE_PACE if idle else 1.0) * context.learn
     if state.due <= 0 and context.learn and network.window >= _FIRST_WINDOW:
-        before = network.size
-        selection.renew(plan, network, memory, history, context)
-        rest = network.window * (_YOUNG_REST if network.window < _YOUNG_WINDOW else _REST)
-        if network.window == WINDOW and network.size > _GROWTH * (before + WIDTH):
-            rest *= _HASTE  # it has found new dynamics, with the few candidates of a small network
-        # The sample sets the jitter, so that a table's channels do not all select in the same row.
+        # The sample sets the chances, so that a table's channels do not all select in the same row.
         key = int(clip(1e3 * abs(values[0] - history.mean) / history.deviation, 0.0, 1e9))
-        state.due, state.settled = rest * (0.7 + 0.6 * uniform(key)), network.typical
+        rest = network.window * (_YOUNG_REST if network.window < _YOUNG_WINDOW else _REST)
+        if not (_is_settled(state) and uniform(key + 1) < _SKIPPED):
+            before = network.size
+            selection.renew(plan, network, memory, history, context)
+            state.settled = network.typical
+            if network.window == WINDOW and network.size > _GROWTH * (before + WIDTH):
+                rest *= _HASTE  # it has found new dynamics, among a small network's few candidates
+        state.due = rest * (0.7 + 0.6 * uniform(key))
 
     state.prediction = values[0]
     if network.size:
@@ -116,6 +120,15 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
         regression.project(fit, n, used)
         state.prediction += regression.blend(fit, n, used, LOSS_MEMORY) / network.nodes.scale
     return float(state.prediction)
+
+
+@kernel
+def _is_settled(state: State) -> bool:
+    """Whether its errors are mostly noise and have not changed, so that new nodes gain little."""
+    network = state.network
+    noisy = network.typical * network.nodes.scale**2 > _NOISY * network.nodes.variances[1]
+    steady = 1 / _STEADY < network.typical / state.settled < _STEADY
+    return bool(network.size and network.window == WINDOW and noisy and steady)
 
 
 @kernel
@@ -181,10 +194,11 @@ def _drop_a_misleading_past(state: State, history: History, stale: bool, outrun:
     new_regime = stale and state.doubt > _DOUBT and typical > _DRIFTING * steps
     new_regime |= outrun and network.window == WINDOW
     growth = history.deviation * frame.scale
-    new_regime |= growth > _OTHER_UNITS
     # A fit that was all but exact shows a far smaller change, by errors that stay 100 times larger.
     if 0 < _BROKEN * state.settled < min(typical, _NO_LONGER_EXACT * steps):
         network.window, state.settled = min(network.window, _SHORT_WINDOW // 2), 0.0
+    elif growth > _OTHER_UNITS:
+        network.window = min(network.window, _FIRST_WINDOW)
     elif new_regime and network.window > _SHORT_WINDOW:
         network.window = _SHORT_WINDOW
     elif growth < 1 / _OTHER_UNITS:  # older rows were rounded on the scale of the loud past

@@ -27,6 +27,7 @@ from phasewatch.prediction.models.prnn.pipeline import LIMITS, Scaling, rescale
 
 MEASUREMENT_NOISE = 3.0  # times the running squared error
 PROCESS_NOISE = 4e-4
+MOSTLY_NOISE = 0.2  # a squared error beyond which bolder steps would only chase noise
 FIRST_VARIANCE, MOST_VARIANCE = 2.0, 10.0  # of a weight
 _INPUT_WEIGHT, _FEEDBACK_WEIGHT, _READOUT_WEIGHT = 0.4, 0.2, 0.1  # the largest at the start
 _LARGEST_STEP = 1e4  # spreads
@@ -169,7 +170,7 @@ def _train(state: State, weights: Floats, fit: Vector, n: int, error: float) -> 
     error = clip(error, -_LARGEST_STEP, _LARGEST_STEP)
     state.error += 0.01 * (error * error - state.error)
     noise = MEASUREMENT_NOISE * state.error + 1e-14
-    drift = PROCESS_NOISE * min(state.error, 1.0)
+    drift = PROCESS_NOISE * min(state.error, MOSTLY_NOISE)
     regression.project(fit, n, n)
     variance = regression.learn(fit, n, n, 0.0, noise, 1.0, drift, MOST_VARIANCE)
     regression.forget_if_stale(fit, n, n, error / math.sqrt(noise), 1 / MEASUREMENT_NOISE)
