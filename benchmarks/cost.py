@@ -18,7 +18,7 @@ from websockets.asyncio.client import connect
 from benchmarks.measuring import fresh_server, medians, megabytes, producing, reply, signal
 from benchmarks.publishing import publish
 from phasewatch.alarms.alarm import Alarm
-from phasewatch.sessions import commit, schedule
+from phasewatch.sessions import schedule
 from phasewatch.store import alarms, catalogue, segments
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.log import Log
@@ -37,39 +37,46 @@ def written(pid=None):
     return psutil.Process(pid).io_counters().write_bytes
 
 
-async def slow_sensors(sessions=400, seconds=30):
-    """Each on its own socket, and at its own point between two segments and between two windows.
+async def slow_sensors(sessions=400, seconds=75, settling=8):
+    """Each on its own socket, and at its own point between two windows, with a segment nearly due.
 
     Snapshots are too rare to wait for, so their share is added from what leaving memory writes.
     """
-    values, rows = signal(2000), [250 + n * 1000 // sessions for n in range(sessions)]
-
-    async def prepare(number, socket):
-        ends = [rows[number] - 16 * part for part in range(15, -1, -1)]
-        for start, stop in pairwise([0, *ends]):
-            await socket.send(values[start:stop].tobytes())
-            await reply(socket)
-            await asyncio.sleep(commit.CROWDED_SECONDS)
+    values, rows = signal(2000), [750 + n * 1000 // sessions for n in range(sessions)]
 
     async def sense(number, socket):
-        await asyncio.sleep(number / sessions)
-        await paced(socket, values[rows[number] :][:seconds], 1, 1)
+        row = rows[number]
+        for start, stop in pairwise(
+            [0, row - schedule.TURN_SECONDS + settling + seconds // 2, row]
+        ):
+            await socket.send(values[start:stop].tobytes())
+            await reply(socket)
+            await everyone.wait()
+            await asyncio.sleep(1 + number / sessions)
+        await paced(socket, values[row:][: settling + seconds + 1], 1, 1)
 
+    async def count(pid):
+        for _ in range(2):
+            await everyone.wait()
+        await asyncio.sleep(1 + settling)
+        before = written(pid)
+        await asyncio.sleep(seconds)
+        return (written(pid) - before) / sessions / seconds
+
+    everyone = asyncio.Barrier(sessions + 1)
     with fresh_server(idle=1, max_series=0) as server:
+        server.http.post("/v1/dvv", json={"values": values.tolist()})
         empty, pid = megabytes(server), server.process.pid
         async with AsyncExitStack() as stack:
             opened = [
                 await stack.enter_async_context(producing(server, n)) for n in range(sessions)
             ]
-            await asyncio.gather(*starmap(prepare, enumerate(opened)))
-            before = written(pid)
-            await asyncio.gather(*starmap(sense, enumerate(opened)))
+            sample, *_ = await asyncio.gather(count(pid), *starmap(sense, enumerate(opened)))
             streamed, each = written(pid), (megabytes(server) - empty) / sessions
         wait_for(lambda: metric(server, "phasewatch_sessions_loaded") == 0)
         snapshots = (written(pid) - streamed) / sessions / (schedule.SNAPSHOT_ROWS * 5 / 6)
-    sample = (streamed - before) / sessions / seconds + snapshots
     return [
-        (f"{sessions} sockets at 1 Hz: bytes written a sample", 400, f"{sample:.0f}"),
+        (f"{sessions} sockets at 1 Hz: bytes written a sample", 400, f"{sample + snapshots:.0f}"),
         ("The same: memory a session", "300 kB", f"{each * 1e3:.0f} kB"),
     ]
 
@@ -170,10 +177,8 @@ def queries(sessions=10_000):
             "A page of 100 that need attention": "/v1/sessions?attention=true&limit=100",
             "A week at 1 Hz as 1,000 stretches": f"/v1/sessions/{first}/history?points=1000",
         }.items():
-            before = cpu(server)
             (time,) = medians(9, lambda path=path: server.http.get(path).raise_for_status())
-            result = f"{time * 1e3:.0f} ms, with {(cpu(server) - before) / 9 * 1e3:.0f} ms of CPU"
-            yield name, "50 ms" if "week" not in name else "", result
+            yield name, "50 ms" if "week" not in name else "", f"{time * 1e3:.0f} ms"
 
 
 def upgrade(sessions=10_000):

@@ -59,7 +59,7 @@ class Fleet:
         between = min(schedule.SNAPSHOT_ROWS, 2 * upkeep.REPLAYED_SAMPLES * usable_cpus() / sensors)
         between = max(between, upkeep.LEAST_REPLAY)
         self.counts = (AGE + shuffled(COPIES) * 1000 // COPIES).tolist()
-        self.folded = (self.counts - shuffled(COPIES) * schedule.FOLD_ROWS // COPIES).tolist()
+        self.folded = (self.counts - shuffled(COPIES) * schedule.TURN_SECONDS // COPIES).tolist()
         self.saved = (self.counts - shuffled(COPIES) * int(between) // COPIES).tolist()
         self.log, self.checkpoints, self.states = grow(self.counts, self.saved)
         last = np.array(self.counts)[self.copy_of] - 1
@@ -71,7 +71,7 @@ class Fleet:
             await database.write(catalogue.create_all, self.options, len(self.options))
             for copy in np.unique(self.copy_of).tolist():
                 await database.write(self._clone, owner, copy)
-            for first in range(schedule.FOLD_ROWS, 0, -16):
+            for first in range(schedule.TURN_SECONDS, 0, -16):
                 await database.write(self._journal, owner, range(first, first - 16, -1))
             await database.write(replicas.fence, owner, None)
 
@@ -86,7 +86,7 @@ class Fleet:
     def _clone(self, connection, owner, copy):
         count, folded, saved = self.counts[copy], self.folded[copy], self.saved[copy]
         (key, *others), whole, now = self._keys(copy), self.checkpoints[count], time.time()
-        starts = range(min(saved, folded, count - 1000) - 1, folded, schedule.FOLD_ROWS)
+        starts = range(min(saved, folded, count - 1000) - 1, folded, schedule.TURN_SECONDS)
         tables.update(connection, tables.sessions, [{"which": key, "owner": owner}])
         tables.update(connection, tables.sessions, [{"which": key, "folded": starts[0]}])
         for start in starts:
@@ -130,5 +130,5 @@ class Fleet:
                 entries += (
                     Entry(k, at, rows, SHAPE, data) for at, rows, data in parts for k in keys
                 )
-            position = journal.first_position(owner) + (schedule.FOLD_ROWS - ago) * 2**20
+            position = journal.first_position(owner) + (schedule.TURN_SECONDS - ago) * 2**20
             journal.append(connection, position, entries, time.time())

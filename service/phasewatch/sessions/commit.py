@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 0.1
 # A commit writes a few pages however little it holds, so a crowd of slow sensors waits longer.
-CROWD, CROWDED_SECONDS = 10, 0.4
+SECONDS_A_SESSION, LONGEST_WAIT = 0.005, 1.0
 # Work that can wait is left to later commits beyond these, so that none takes long.
 MOST_CHECKPOINTS, MOST_SNAPSHOTS = 200, 8
 
@@ -61,9 +61,9 @@ class Writer:
 
     async def tick(self) -> None:
         """The commit that nobody waits for, every `COMMIT_SECONDS`."""
-        early = time.monotonic() - self._committed < CROWDED_SECONDS
         changed = len(self._changed) + len(self._deferred)
-        if (changed or self.failure) and not (early and changed > CROWD):
+        wait = min(changed * SECONDS_A_SESSION, LONGEST_WAIT) - COMMIT_SECONDS / 2
+        if (changed or self.failure) and time.monotonic() - self._committed > wait:
             await self.flush()
 
     async def flush(self) -> None:

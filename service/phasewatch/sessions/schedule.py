@@ -12,10 +12,10 @@ from phasewatch.store.log import Rows
 from phasewatch.store.saved import AHEAD, SHORT_REPLAY, Checkpoint, Entry
 from phasewatch.store.schemas import SessionLimits
 
-# The tail becomes a segment every so many rows or bytes, or at this age, which bounds the journal.
-FOLD_ROWS = 256
-FOLD_BYTES = 2**20
-FOLD_SECONDS = 600
+# The tail becomes a segment at these rows or bytes. A slower one does at its turn, if it has a few
+# rows or this age, which bounds the journal.
+FOLD_ROWS, FOLD_BYTES = 512, 2**20
+TURN_SECONDS, FEW_ROWS, FOLD_SECONDS = 256, 32, 500
 # A snapshot is due after these rows, which bounds the time to load a session,
 SNAPSHOT_ROWS = 24_000
 # unless the last is younger than this, when a fast signal may run on to the larger number.
@@ -23,7 +23,8 @@ SNAPSHOT_SECONDS = 10
 MOST_SNAPSHOT_ROWS = 250_000
 LONG_REPLAY = 5_000  # rows, after which a restored session is given a snapshot at once
 REVIEW_SECONDS = 2
-NEIGHBOURS = 64  # sessions that share pages of the store, and so do well to fold together
+NEIGHBOURS = 32  # sessions that share pages of the store, and so have their turn together
+_GOLDEN = 0.618034  # whose multiples lie evenly apart, however many they are
 
 
 class Changes(NamedTuple):
@@ -48,7 +49,7 @@ class Schedule:
         self.wants_snapshot = session.count - session.snapshot_at > LONG_REPLAY
         self._key, self._session, self._limits = key, session, limits
         self._resting = False  # whether a commit is on its way that will leave it `rested`
-        self._fold_phase = key // NEIGHBOURS * 7919 % FOLD_ROWS
+        self._turn = self._turn_at(now)
         # Up to a third less, so that sessions that start together do not all fall due together.
         self._snapshot_rows = SNAPSHOT_ROWS - key * 7919 % (SNAPSHOT_ROWS // 3)
         self._folded = self._snapshotted = now
@@ -133,10 +134,12 @@ class Schedule:
                 ahead = rows.only(rows.times >= order.ahead.times[0])
         stirred = bool(fresh or ahead)
         rests = leaves or (not stirred and not thrifty and self.rest_due(now))
-        phase = (tail.start + self._fold_phase) % FOLD_ROWS
-        full = phase + count - tail.start >= FOLD_ROWS or len(tail.predictions) >= FOLD_BYTES
-        aged = now - self._folded > FOLD_SECONDS and not self.rested
-        folds = rests or session.cuts > self._cuts or (not thrifty and (full or aged))
+        held = count - tail.start
+        ripe = held >= FOLD_ROWS or len(tail.predictions) >= FOLD_BYTES
+        if not thrifty and (turn := self._turn_at(now)) != self._turn:
+            self._turn = turn
+            ripe |= not self.rested and (held >= FEW_ROWS or now - self._folded > FOLD_SECONDS)
+        folds = rests or session.cuts > self._cuts or (ripe and not thrifty)
         # An open alarm's length is read off the rows that are in segments.
         folds |= self.wanted and free and not thrifty and bool(session.monitor.open)
         entries, checkpoint = [], None
@@ -169,6 +172,9 @@ class Schedule:
             self.rested, self._patience = checkpoint.rests, checkpoint.patience
             self._report, self._timed_from = checkpoint.report, checkpoint.timed_from
             self._intake, self._had_ahead = checkpoint.intake, bool(checkpoint.ahead)
+
+    def _turn_at(self, now: float) -> int:
+        return int(now / TURN_SECONDS + self._key // NEIGHBOURS * _GOLDEN)
 
     def _silent_after(self) -> float | None:
         options = self._session.options
