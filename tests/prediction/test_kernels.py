@@ -194,7 +194,7 @@ def test_the_prnn_is_trained_by_a_textbook_extended_kalman_filter():
         noise = joint.MEASUREMENT_NOISE * state["error"]
         expected, shrunk = twins.kalman_update(*before, error, noise)
         after, factor = covariance()
-        drift = joint.PROCESS_NOISE * min(state["error"], joint.MOSTLY_NOISE)
+        drift = joint.PROCESS_NOISE * min(state["error"], 1)
         assert_allclose(weights, expected, atol=1e-5)
         assert_allclose(after, shrunk + drift * factor.T @ factor, atol=2e-5)
 

@@ -23,7 +23,7 @@ from phasewatch.signals.samples import Floats
 
 LONGEST_REST = 32  # windows between two tests of a steady signal
 PATIENCE = 3  # a steady signal is tested again at this many times its age
-LASTING = 3  # odd windows in a row, which are then the usual ones
+LASTING = 5  # odd windows in a row, which are then the usual ones
 _LEAST_STEP, _DEVIATIONS = 0.03, 2.7  # by both of which a figure of an odd sketch is off
 _NOISE, _PRIOR_WINDOWS = 0.02, 2  # the deviation expected of a figure, and what that is worth
 _FARTHEST = 100.0  # typical distances from the median, so that one absurd sample blinds nothing

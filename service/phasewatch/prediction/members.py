@@ -42,7 +42,7 @@ AUTO = {
     "linear-fast": Member(linear, {"lags": 16, "forgetting": 0.98}),
     "prnn": Member(
         joint,
-        {"modules": 2, "neurons": 8, "taps": 7, "fir_taps": 7, "fed_back": 3},
+        {"modules": 2, "neurons": 8, "taps": 7, "fir_taps": 7, "fed_back": 3, "boldness": 2},
         idle_below=0.3,
     ),
     "grbf": Member(

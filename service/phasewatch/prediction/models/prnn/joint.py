@@ -25,9 +25,8 @@ from phasewatch.prediction.models.contract import Blueprint, Context, Span, doub
 from phasewatch.prediction.models.prnn import pipeline
 from phasewatch.prediction.models.prnn.pipeline import LIMITS, Scaling, rescale
 
-MEASUREMENT_NOISE = 3.0  # times the running squared error
-PROCESS_NOISE = 4e-4
-MOSTLY_NOISE = 0.2  # a squared error beyond which bolder steps would only chase noise
+MEASUREMENT_NOISE = 6.0  # times the running squared error
+PROCESS_NOISE = 2e-4
 FIRST_VARIANCE, MOST_VARIANCE = 2.0, 10.0  # of a weight
 _INPUT_WEIGHT, _FEEDBACK_WEIGHT, _READOUT_WEIGHT = 0.4, 0.2, 0.1  # the largest at the start
 _LARGEST_STEP = 1e4  # spreads
@@ -40,6 +39,7 @@ VERSION = 1
 
 class Plan(pipeline.Shape):
     fit: Span
+    boldness: float  # above 1, it learns chaos sooner and noise worse, which suits a mix
 
 
 class State(Struct):
@@ -77,7 +77,7 @@ def step(plan: Plan, state: State, memory: Floats, history: History, context: Co
         _begin(plan, state, weights, fit)
         state.drivers = context.drivers.key
     elif context.learn and state.linearised and rescaled and _is_in_range(state, values):
-        _train(state, weights, fit, n, (values[0] - state.prediction) / scaling.spread)
+        _train(plan, state, weights, fit, (values[0] - state.prediction) / scaling.spread)
     spread = scaling.spread
     _rescale(state, history)
     if BLOCK <= state.age < _YOUNG and not 1 / _RESCALED < spread / scaling.spread < _RESCALED:
@@ -166,14 +166,15 @@ def _is_in_range(state: State, values: Floats) -> bool:
 
 
 @kernel
-def _train(state: State, weights: Floats, fit: Vector, n: int, error: float) -> None:
+def _train(plan: Plan, state: State, weights: Floats, fit: Vector, error: float) -> None:
     error = clip(error, -_LARGEST_STEP, _LARGEST_STEP)
     state.error += 0.01 * (error * error - state.error)
-    noise = MEASUREMENT_NOISE * state.error + 1e-14
-    drift = PROCESS_NOISE * min(state.error, MOSTLY_NOISE)
+    boldness, n = plan.boldness or 1.0, weights.size
+    noise = MEASUREMENT_NOISE / boldness * state.error + 1e-14
+    drift = PROCESS_NOISE * boldness * min(state.error, 1.0)
     regression.project(fit, n, n)
     variance = regression.learn(fit, n, n, 0.0, noise, 1.0, drift, MOST_VARIANCE)
-    regression.forget_if_stale(fit, n, n, error / math.sqrt(noise), 1 / MEASUREMENT_NOISE)
+    regression.forget_if_stale(fit, n, n, error / math.sqrt(noise), boldness / MEASUREMENT_NOISE)
     gain = fit[regression.GAIN * n :]
     for i in range(n):
         weights[i] += gain[i] * (error / variance)
