@@ -13,7 +13,6 @@ from scipy.signal import lfilter
 from sqlalchemy import select
 
 from phasewatch.monitor.windows import judge_window
-from phasewatch.pool import usable_cpus
 from phasewatch.sessions import ingest, schedule, upkeep
 from phasewatch.sessions.session import Frame, Session
 from phasewatch.store import catalogue, commits, journal, replicas, tables
@@ -56,7 +55,7 @@ class Fleet:
         self.options = [options_of(sensor) for sensor in range(sensors)]
         self.copy_of = np.arange(sensors) * COPIES // sensors
         shuffled = np.random.default_rng(0).permutation
-        between = min(schedule.SNAPSHOT_ROWS, 2 * upkeep.REPLAYED_SAMPLES * usable_cpus() / sensors)
+        between = min(schedule.SNAPSHOT_ROWS, 2 * upkeep.REPLAYED_SAMPLES / sensors)
         between = max(between, upkeep.LEAST_REPLAY)
         self.counts = (AGE + shuffled(COPIES) * 1000 // COPIES).tolist()
         self.folded = (self.counts - shuffled(COPIES) * schedule.TURN_SECONDS // COPIES).tolist()

@@ -10,7 +10,6 @@ from sqlalchemy import func, select
 
 from benchmarks.signals import ar
 from phasewatch import Predictor
-from phasewatch.pool import usable_cpus
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache, ingest, reorder, upkeep
 from phasewatch.sessions.ingest import Batch, Outcome
@@ -326,7 +325,7 @@ def test_deferred_rows_are_watched_though_no_more_come(tmp_path, monkeypatch):
 
 
 def test_snapshots_bound_what_a_fleet_has_to_replay(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "REPLAYED_SAMPLES", 1500 / usable_cpus())
+    monkeypatch.setattr(upkeep, "REPLAYED_SAMPLES", 1500)
 
     async def scenario():
         hub = open_hub(tmp_path)

@@ -7,6 +7,7 @@ follow from the rows alone, so the alarms do not depend on how the rows were cut
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,11 +75,15 @@ class Watch:
         """If a list, it is given each stretch's scores: rows by channels."""
         self._state = _State(setup.monitor or MonitorOptions())
         self._state.reference = self._reference_rows()
-        self._detectors = Detectors(**self._detector_options())
         self._quantities = Quantities(setup.watched, setup.kinds)
         self._limits = Limits()
         self._limits.set(self._levels(), 0)
         self._recent = Recent(len(setup.columns))
+
+    @cached_property
+    def _detectors(self) -> Detectors:
+        """Made at their first use, since a watch that is restored brings its own."""
+        return Detectors(**self._detector_options())
 
     @property
     def open(self) -> list[Alarm]:
@@ -140,8 +145,8 @@ class Watch:
         """Carry on with a setup that has more channels after the present ones."""
         added = len(setup.watched) - len(self.setup.watched)
         self._recent.insert_columns(len(self.setup.watched), added)
-        self.setup = setup
         self._detectors.add_channels(added)
+        self.setup = setup
         self._quantities.widen(setup.watched, setup.kinds)
         self._limits.set(self._levels(), self.count)
 

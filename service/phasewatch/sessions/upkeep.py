@@ -10,7 +10,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from phasewatch.pool import usable_cpus
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import feed
 from phasewatch.sessions.amend import Amender
@@ -30,8 +29,8 @@ BACKFILL_PAUSE = 1.0  # seconds without more of it, after which it is learnt
 WOKEN_AT_ONCE = 40  # whose rows wait meanwhile
 DELETED_AT_ONCE = 100
 RECOVERED_AT_ONCE = 250
-# What each processor may have to replay after a crash, which takes it some 20 seconds.
-REPLAYED_SAMPLES = 2_000_000
+# What a process may leave to replay after a crash, which takes half a minute of processor time.
+REPLAYED_SAMPLES = 4_000_000
 LEAST_REPLAY = 500  # rows, below which a snapshot costs more than it could save
 SNAPSHOTS_AT_ONCE = 250
 
@@ -129,7 +128,7 @@ class Upkeep:
         lives = self._cache.live.values()
         rows = {live: live.session.count - live.session.snapshot_at for live in lives}
         excess = sum(count * len(live.session.columns) for live, count in rows.items())
-        if (excess := excess - REPLAYED_SAMPLES * usable_cpus()) > 0:
+        if (excess := excess - REPLAYED_SAMPLES) > 0:
             for live in heapq.nlargest(SNAPSHOTS_AT_ONCE, rows, rows.__getitem__):
                 if excess > 0 and rows[live] >= LEAST_REPLAY:
                     excess -= rows[live] * len(live.session.columns)

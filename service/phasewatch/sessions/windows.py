@@ -29,6 +29,8 @@ class WindowPool:
         slots = asyncio.Semaphore(self._at_once)
 
         async def read(window: Window) -> WindowVerdict | None:
+            if window.steady:  # which leaves nothing to do
+                return _read(session, window)
             async with slots:
                 return await threads.run(_read, session, window)
 
