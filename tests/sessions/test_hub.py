@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.signals import ar, henon, with_noise
 from phasewatch import Predictor, metrics
-from phasewatch.api.routes.sockets import Stream, StreamAddress
+from phasewatch.api.routes.sockets import RUN_SAMPLES, Stream, StreamAddress
 from phasewatch.monitor import monitor
 from phasewatch.monitor.windows import Windows
 from phasewatch.prediction.ensemble import layout_of
@@ -311,6 +311,25 @@ class SlowReader:
         await self.reading.wait()
         if (content := json.loads(frame))["type"] != "alarm":
             self.seen.append(content)
+
+
+def test_a_flood_of_frames_lets_others_have_their_turn(hub):
+    async def scenario():
+        live, producer = await produce(hub, "s", monitor=None)
+        socket, counts = SlowReader(), [0]
+        socket.waiting, socket.send_all = socket.inbox.qsize, lambda _: socket.reading.wait()
+        socket.reading.set()
+        for value in ar(300):
+            socket.inbox.put_nowait(value)
+        stream = Stream(socket, live, producer).serve(hub, StreamAddress(id="s"))
+        serving = asyncio.create_task(stream)
+        while counts[-1] < 300:
+            await asyncio.sleep(0)
+            counts.append(live.session.count)
+        serving.cancel()
+        return np.diff(counts).max()
+
+    assert run(scenario()) == RUN_SAMPLES
 
 
 def test_stored_never_overtakes_the_reply_of_a_slow_reader(hub):

@@ -18,7 +18,7 @@ from phasewatch.api.service import ServiceDep
 from phasewatch.prediction.options import MODELS
 from phasewatch.refusal import Code, Refusal, invalid
 from phasewatch.sessions.hub import Hub
-from phasewatch.sessions.live import INLINE_SAMPLES, LiveSession, Producer
+from phasewatch.sessions.live import LiveSession, Producer
 from phasewatch.sessions.profiles import Profiles
 from phasewatch.sessions.session import Frame
 from phasewatch.sessions.viewers import Cursor, Viewers, replay
@@ -41,6 +41,7 @@ REFUSED = 4400
 _GONE = OSError, RuntimeError  # the latter if uvicorn closed it first
 router = APIRouter()
 
+RUN_SAMPLES = 32  # so that other sockets soon have their turn
 Run = list[tuple[Frame, Callable[..., str | bytes]]]
 """Frames that follow each other, each with what encodes its reply."""
 # What a token for sending is not told of an alarm.
@@ -226,6 +227,7 @@ class Stream:
             else:
                 if run and not _joins(frame, session.count, rows):
                     await self._answer(run)
+                    await asyncio.sleep(0)
                 rows = rows if run else 0
                 run.append((frame, reply))
                 if socket.waiting() and _joins(frame, session.count, rows):
@@ -306,8 +308,7 @@ class Stream:
 def _joins(frame: Frame, count: int, rows: int) -> bool:
     """Whether it can be taken as one with the `rows` before it, which start at `count`."""
     small = (
-        len(frame.values) > 0
-        and (rows + len(frame.values)) * frame.values.shape[1] <= INLINE_SAMPLES
+        len(frame.values) > 0 and (rows + len(frame.values)) * frame.values.shape[1] <= RUN_SAMPLES
     )
     return small and frame.times is None and frame.first in (None, count + rows)
 
