@@ -115,26 +115,31 @@ def channels(data):
             names = [line["channel"] for line in lines]
             frame = pl.read_csv(data / "channels" / f"{name}.csv", infer_schema_length=None)
             following = Predictor(channels=names, inputs=inputs).run(frame).next
+            gains = []
             for line, predicted in zip(lines, following.T, strict=True):
                 values = frame[line["channel"]].to_numpy().astype(float)
                 alone, joint = gain(values, Predictor().run(values).next), gain(values, predicted)
                 peers = ("rls_4", "rls_16", "reservoir", "cubic_narx")
                 best = max(float(line[peer]) for peer in peers if line[peer])
-                figures = (f"{figure:.2f}" for figure in (best, alone, joint))
-                yield name, line["channel"], *figures, f"{joint - max(best, alone):+.2f}"
+                gains.append((best, alone, joint, joint - max(best, alone)))
+            *means, lead = np.mean(gains, axis=0)
+            leads = f"{lead:+.2f}", f"{np.min(gains, axis=0)[-1]:+.2f}"
+            yield name, len(lines), *(f"{mean:.2f}" for mean in means), *leads
 
-    publish("channels", ("Recording", "Channel", "Best peer", "Alone", "Together", "Lead"), rows())
+    headings = "Recording", "Channels", "Best peer", "Alone", "Together", "Lead", "Least"
+    publish("channels", headings, rows())
     own = {n: held_out.read(data / "signals" / f"{n}.csv")[:CROWDED] for n in DISTURBED}
     own |= {"Hénon, noise-free": henon(CROWDED)}
     crowd = [ar(CROWDED, (1,) if seed % 2 else (0.5,), seed + 1) for seed in range(60)]
     crowd[0][CROWDED // 2 :] = np.nan
     table = np.column_stack([*own.values(), *crowd])
     following = Predictor(channels=list(map(str, range(table.shape[1])))).run(table).next
-    cells = (
-        (name, f"{gain(values, Predictor().run(values).next):.2f}", f"{gain(values, beside):.2f}")
-        for (name, values), beside in zip(own.items(), following.T, strict=False)
-    )
-    publish("unrelated channels", ("Signal", "Alone", "Beside 64 others"), cells)
+    changes = [
+        gain(values, beside) - gain(values, Predictor().run(values).next)
+        for values, beside in zip(own.values(), following.T, strict=False)
+    ]
+    cells = len(own), f"{min(changes):+.2f}", f"{max(changes):+.2f}"
+    publish("unrelated channels", ("Signals", "Least change", "Greatest"), [cells])
 
 
 def faults(data):

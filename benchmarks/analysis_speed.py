@@ -112,10 +112,10 @@ os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cpus}])
 from benchmarks.signals import ar
 from phasewatch import scan
 values = ar(1000 * {SCANNED})
-scan(values[:80_000], alarms={alarms})
+scan(values[:80_000], window=1000, alarms={alarms})
 time.sleep({HELPER_START if cpus > 1 else 0})
 began = time.perf_counter()
-scan(values, alarms={alarms})
+scan(values, window=1000, alarms={alarms})
 print(time.perf_counter() - began)
 """
     return 1000 * float(subprocess.check_output([sys.executable, "-c", script])) / SCANNED

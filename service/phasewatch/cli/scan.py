@@ -300,7 +300,7 @@ def scan_files(
     with ExitStack() as stack:
         executor = _connect(stack, scheduler) if scheduler else None
         with compiling():
-            analysis.warm_up()
+            analysis.compile_test()
             scan(np.sin(np.arange(MIN_WINDOW) ** 2), rate=1, alarms=outputs.alarms)
         bar = stack.enter_context(Bar("Scanning", len(paths)))
         scanner = Scanner(options, kinds, outputs, executor, threading.Event(), bar.advance)
