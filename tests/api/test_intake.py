@@ -40,7 +40,12 @@ def test_what_waits_when_the_peer_goes_is_parsed_in_order():
     for data in (b"first", DATA, b"last"):
         intake.feed(data)
     assert parsed == [b"first"]
-    intake.finish()
+
+    async def finish():
+        intake.finish((finished := asyncio.Event()).set)
+        await finished.wait()
+
+    asyncio.run(finish())
     assert b"".join(parsed) == b"first" + DATA + b"last"
 
 

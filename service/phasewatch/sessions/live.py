@@ -44,6 +44,7 @@ Result = TypeVar("Result")
 
 # Up to this many samples cost less on the event loop than a hop to a thread is worth.
 INLINE_SAMPLES = 64
+UNWATCHED_ROWS = 256  # beyond which the detectors would hold up a commit, and the loop with it
 FRAME_SAMPLES = 100_000
 MAX_BACKLOG = 4  # windows of each channel
 MAX_UNSTORED = 100_000  # samples
@@ -301,9 +302,12 @@ class LiveSession:
 
     async def learn(self, rows: Admitted, arrived: float) -> Floats:
         """Take rows that were admitted just now, when there was `room`."""
-        if rows.values.size <= INLINE_SAMPLES:
-            return self._taken(self.session.take(rows))
-        return await self._take_aside(rows, arrived)
+        session = self.session
+        if rows.values.size > INLINE_SAMPLES:
+            return await self._take_aside(rows, arrived)
+        if session.count % UNWATCHED_ROWS < len(rows.values):
+            session.note(session.monitor.alarms())
+        return self._taken(session.take(rows))
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:

@@ -8,6 +8,7 @@ import asyncio
 import socket
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -111,8 +112,7 @@ class BoundedSocket(WebSocketsSansIOProtocol):
         _limit_unsent(transport, 0)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._paced.finish()
-        super().connection_lost(exc)
+        self._paced.finish(partial(super().connection_lost, exc))
 
     def data_received(self, data: bytes) -> None:
         self._paced.feed(data)
@@ -175,17 +175,23 @@ class PacedTransport:
         if self._waiting:
             asyncio.get_running_loop().call_soon(self._hand_over)
 
-    def finish(self) -> None:
+    def finish(self, then: Callable[[], None]) -> None:
         """The peer has gone, and the frames that it left behind still count."""
-        data, self._waiting = bytes(self._waiting), bytearray()
         self.write = lambda _: None  # answering a ping would raise, and lose the frames after it
-        if data:
-            self._parse(data)
+        if self._waiting:
+            self._parse_piece()
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self.finish, then)
+        else:
+            then()
+
+    def _parse_piece(self) -> None:
+        piece = bytes(self._waiting[:PARSED_AT_ONCE])
+        del self._waiting[:PARSED_AT_ONCE]
+        self._parse(piece)
 
     def _hand_over(self) -> None:
         while self._waiting and not self._paused and not self._transport.is_closing():
-            piece = bytes(self._waiting[:PARSED_AT_ONCE])
-            del self._waiting[:PARSED_AT_ONCE]
-            self._parse(piece)
+            self._parse_piece()
         if not self._transport.is_closing():
             (self._transport.pause_reading if self._waiting else self._transport.resume_reading)()
