@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 1.0
 BACKFILL_PAUSE = 1.0  # seconds without more of it, after which it is learnt
-WOKEN_AT_ONCE = 40  # whose rows wait meanwhile
+WOKEN_AT_ONCE = 64  # whose rows wait meanwhile
+WAKERS = 4  # so that some groups replay while others are read from the store
 DELETED_AT_ONCE = 100
 RECOVERED_AT_ONCE = 250
 # What a process may leave to replay after a crash, which takes half a minute of processor time.
@@ -109,7 +110,7 @@ class Upkeep:
                     return
                 taken.difference_update(ids)
 
-        await asyncio.gather(work(), work())  # one reads the store while the other's replay
+        await asyncio.gather(*(work() for _ in range(WAKERS)))
         if len(self._cache.live) > before + WOKEN_AT_ONCE:
             await self._cache.give_back()
 
