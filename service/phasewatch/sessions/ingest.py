@@ -33,7 +33,7 @@ from phasewatch.threads import TimeSlice
 CLAIMED_AT_ONCE = 100
 PARKED_FROM, PARKED_AT_ONCE = 8, 1_000  # sessions of one request that are not in memory
 # Rows are deferred so that about this many sessions a second take theirs, but for no longer.
-TURNS_A_SECOND, LONGEST_DEFERRAL = 1_000, 8.0
+TURNS_A_SECOND, LONGEST_DEFERRAL = 1_000, 10.0
 
 Parser = Callable[[SessionOptions], Frame]
 Reader = Callable[[Callable[[StoredSession], Any]], Awaitable[Any]]
