@@ -346,3 +346,53 @@ def test_steps_that_never_come_back_are_not_frequent(recording, noise):
     starts = 500 + np.random.default_rng(1).integers(300, 800, 12).cumsum()
     values = noise(size=8000) + 60 * np.searchsorted(starts, np.arange(8000), "right")
     assert [(a.onset, a.end) for a in recording(values).alarms()] == [(s, None) for s in starts]
+
+
+def test_a_repeat_of_a_fault_is_not_learnt_however_slight(recording, noise):
+    values = noise(size=8000)
+    for start, size in zip(TRIPS, [14, *[9] * 8], strict=True):
+        values[start : start + 5] -= size
+    assert [alarm.onset for alarm in after(recording(values).alarms(), 1000)] == TRIPS
+
+
+@pytest.mark.parametrize("period", [140, 230, 290])
+def test_a_heartbeat_is_soon_normal_and_hides_no_surge(recording, noise, period):
+    lengths = np.random.default_rng(period).uniform(0.96, 1.04, 60) * period
+    values = noise(0, 0.01, 6000)
+    for beat in lengths.cumsum():
+        values += np.exp(-(((np.arange(6000) - beat) / 4) ** 2))
+    values[5950:5955] += 4
+    assert [alarm.onset for alarm in after(recording(values).alarms(), 5 * period)] == [5950]
+
+
+@pytest.mark.parametrize("phase", [0.25, 0.7])
+def test_a_slow_cycle_is_normal_once_it_has_come_round(recording, noise, phase):
+    values = 30 * np.sin(2 * np.pi * (np.arange(8000) / 1440 + phase)) + noise(size=8000)
+    alarms = recording(values).alarms()
+    assert all(alarm.end is not None and alarm.end < 1600 for alarm in alarms)
+
+
+def test_wear_that_comes_again_after_a_repair_is_news_again(recording, noise):
+    life = np.maximum(0, np.arange(3000) - 1000) / 100
+    alarms = recording(noise(size=6500) + np.r_[life, life, np.zeros(500)]).alarms()
+    assert [alarm.kind for alarm in alarms] == ["trend", "trend"]
+    assert [alarm.end for alarm in alarms] == pytest.approx([3000, 6000], abs=10)
+
+
+def test_a_machine_that_starts_after_a_long_rest_is_one_alarm(recording, noise):
+    rows = np.arange(3000)
+    values = (20 + 8 * np.sin(rows / 15) + noise(0, 2, 3000)) * (rows >= 600)
+    assert [(alarm.onset, alarm.end) for alarm in recording(values).alarms()] == [(600, None)]
+
+
+@pytest.mark.parametrize(("level", "count"), [(50.02, 0), (55, 1)])
+def test_a_value_that_never_changed_may_move_by_a_trifle(recording, level, count):
+    assert len(recording(np.r_[np.full(2000, 50.0), np.full(20, level)]).alarms()) == count
+
+
+def test_an_offices_week_follows_the_local_clock_from_its_first_weekend(recording, noise):
+    times = datetime(2024, 2, 19, tzinfo=UTC).timestamp() + 900.0 * np.arange(96 * 47)
+    days, seconds = np.divmod(local_seconds(times, "Europe/Berlin"), 86_400)
+    working = ((days + 3) % 7 < 5) & (seconds >= 8 * 3600) & (seconds < 18 * 3600)
+    signal = recording(noise(20, 2, times.size) + 60 * working, times)
+    assert after(signal.alarms(zone="Europe/Berlin"), 300) == []

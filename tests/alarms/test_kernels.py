@@ -29,15 +29,16 @@ def test_shapes_agree_with_a_plain_search(recording, rows):
         assert SCALES[scale] == step * length
         points = in_units(state, values).reshape(-1, step).mean(axis=1)
         latest = points[-length:] - points[-length:].mean()
-        oldest = max(0, len(points) - 4032) // 8 * 8
+        oldest = max(0, len(points) - 3008) // 8 * 8
         stop = (len(points) - 39) // 8 * 8 + 15  # candidates end in whole groups of eight
         earlier = sliding_window_view(points[oldest:stop], length)
         earlier = earlier - earlier.mean(axis=1, keepdims=True)
         distances = np.sqrt(((earlier - latest) ** 2).mean(axis=1))
         likest = max(np.corrcoef(one, latest)[0, 1] for one in earlier)
-        found = state["cues"][[Cue.DISTANCE + scale, Cue.FORM + scale]]
-        assert found == pytest.approx([distances.min(), np.sqrt(1 - likest)], rel=0.02)
+        assert state["cues"][Cue.DISTANCE + scale] == pytest.approx(distances.min(), rel=0.02)
         if scale:
+            form = state["cues"][Cue.FORM + scale - 1]
+            assert form == pytest.approx(np.sqrt(1 - likest), rel=0.02)
             row = 5 + (oldest + distances.argmin()) * step
             assert state["shapes"]["histories"]["nearest"][scale - 1] == row
 

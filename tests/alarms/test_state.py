@@ -128,11 +128,11 @@ def test_an_added_channel_is_watched_from_then_on(recording, noise):
     assert (first.kind, first.channel, first.onset) == ("missing", 1, 1500)
 
 
-def test_the_state_has_a_fixed_size_of_about_100_kb_a_channel(eventful):
+def test_the_state_has_a_fixed_size_of_under_100_kb_a_channel(eventful):
     detectors = eventful.detectors()
     eventful.feed(detectors)
     assert detectors.nbytes == eventful.detectors().nbytes
-    assert sum(len(section.data) for section in detectors.to_sections().values()) <= 2 * 110_000
+    assert sum(len(section.data) for section in detectors.to_sections().values()) <= 2 * 100_000
 
 
 @pytest.mark.parametrize(

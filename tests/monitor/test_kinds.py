@@ -78,9 +78,11 @@ def test_a_level_that_begins_to_climb_keeps_its_alarm(decimals):
     assert ("trend", None) in [(alarm.kind, alarm.end) for alarm in found]
 
 
-@pytest.mark.parametrize("rate", [1 / 60, 20 + 8 * np.sin(T / 15) + 2 * noise()])
-def test_a_meter_that_began_idle_may_rest_again_but_not_for_good(rate):
-    assert onsets(500 + (rate * (T % 300 > 150)).cumsum(), 0) == [151]
+@pytest.mark.parametrize(
+    ("rate", "starts"), [(1 / 60, []), (20 + 8 * np.sin(T / 15) + 2 * noise(), [151])]
+)
+def test_a_meter_that_began_idle_may_rest_again_but_not_for_good(rate, starts):
+    assert onsets(500 + (rate * (T % 300 > 150)).cumsum(), 0) == starts
     *_, alarm = detect(500 + (rate * (T > 150) * (T < 700)).cumsum())
     assert abs(alarm.onset - 700) <= 1 and alarm.index >= 1000 and alarm.end is None
 

@@ -19,7 +19,6 @@ from phasewatch.kernels.compiling import Counts, Floats
 from phasewatch.prediction import members, storage
 from phasewatch.prediction.companions import panel
 from phasewatch.prediction.ensemble import Ensemble, Jumps, layout_of
-from phasewatch.prediction.legacy import format2
 from phasewatch.prediction.models.contract import address_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
@@ -349,4 +348,3 @@ def warm_up(everything: bool = True) -> None:
     counter.forecast(1)
     Predictor("linear", channels=("a", "b")).update((0.0, 0.0))
     panel.warm_up()
-    format2.warm_up()

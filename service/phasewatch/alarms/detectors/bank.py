@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
-from phasewatch.alarms.detectors import engine, gauges, relations, shapes
-from phasewatch.alarms.detectors.channel import FRESH, GRAVER, TRACKS, Channel
-from phasewatch.alarms.detectors.episode import ASPECTS, KINDS, Episode, Lesson, Sensitivity
-from phasewatch.alarms.detectors.habits import Occurrence, explain, tolerance
-from phasewatch.alarms.detectors.resuming import reopen
+from phasewatch.alarms.detectors import engine, gauges, relations, shapes, tracks
+from phasewatch.alarms.detectors.channel import GRAVER, Channel
+from phasewatch.alarms.detectors.episode import Episode, Lesson, Sensitivity
+from phasewatch.alarms.detectors.habits import Occurrence, explain, is_learnt
 from phasewatch.precompiling import compiled_ahead
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
@@ -21,14 +20,18 @@ from phasewatch.signals.samples import Counts, Floats
 Past = tuple[Floats, Floats, Floats | None]
 """A log's values, the predictor's rows for them, and their times."""
 
-VERSION = 5
-# What multiplies the margins of all the gauges, and of the keen ones.
-CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.95, 0.15)}
-CROWDING = 0.50  # the margin for each factor of e in channels
+VERSION = 6
+# What multiplies the margins of all the gauges, and of the sample itself.
+CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.8, 0.15)}
+# The rest of `memory.Rule`. Crowding is for each factor of e in channels.
+RULE = {"doubling": 16.0, "scatter": 0.6, "few": 0.25, "crowding": 0.55, "tolerance": 0.2}
 LAPSE = 5  # times its age then, up to which a channel tolerates the peaks of a learnt episode
 PLANS = gauges.plans(gauges.GAUGES)
 _KEPT = 256  # occurrences of a channel, besides those that are open or were taught
+_NEAR = 0.8  # the score from which a gauge is told the peak of a learnt episode
+_YOUNG = 1500  # rows within which a habit or a swing shows that the whole memory is too narrow
 _NEVER = 2**62
+_RELATIONS = PLANS["cue"][PLANS["aspect"] == gauges.RELATION]
 _HISTORY = TypeAdapter(list[list[Occurrence]], config=ConfigDict(ser_json_inf_nan="constants"))
 _EPISODES = TypeAdapter(list[Episode])
 _LEARNING = 256  # rows before an onset that are enough to find it again
@@ -50,12 +53,11 @@ class Detectors:
         self._inputs = inputs
         self._signal = np.zeros(1, engine.Signal)
         self._signal["moment"]["time"] = math.nan
-        self._channels = _new_channels(0)
-        self._history: list[list[Occurrence]] = []
+        self._channels = _new_channels(channels)
+        self._history: list[list[Occurrence]] = [[] for _ in range(channels)]
         self._count = 0
-        self._local = 0.0  # seconds by which local time is ahead
         self.reference = reference
-        self.add_channels(channels)
+        self._relate_anew()
 
     @property
     def count(self) -> int:
@@ -95,11 +97,12 @@ class Detectors:
         """Watch more channels, after the present ones. The relations are learnt anew."""
         self._channels = np.concatenate([self._channels, _new_channels(count)])
         self._history += [[] for _ in range(count)]
+        self._relate_anew()
+
+    def _relate_anew(self) -> None:
         width = len(self._channels) + self._inputs
         self._columns = np.zeros(width if width > 1 else 0, relations.Column)
-        self._channels["cues"][:, [gauges.Cue.RESIDUAL, gauges.Cue.DEFIANCE, gauges.Cue.MISFIT]] = (
-            math.nan
-        )
+        self._channels["cues"][:, _RELATIONS] = math.nan
         self._channels["driven"] = self._channels["resting"] = 0
         self._signal["relations"] = np.zeros(1, relations.Relations)
         self._set_rule()
@@ -120,12 +123,13 @@ class Detectors:
         """
         length, channels = len(values), len(self._channels)
         times = _NO_TIMES if times is None else times
+        local = times if local is None else local
         skipped = _NO_JUMPS if skipped is None else skipped
         scores = _NO_SCORES if scores is None else scores
         if (
             values.shape[1] != channels + self._inputs
             or rows.shape[:2] != (length, channels)
-            or not {len(times), len(skipped), len(scores)} <= {0, length}
+            or not {len(times), len(local), len(skipped), len(scores)} <= {0, length}
             or scores.shape[1] not in (0, channels)
         ):
             raise ValueError("the values, rows and times do not match each other and the channels")
@@ -137,14 +141,12 @@ class Detectors:
             if self._count < self._start:
                 stop = min(self._start - first, length)
             state: Any = self._signal, self._channels, self._columns, PLANS
-            parts: Any = (part[done:stop] for part in (values, rows, times, skipped, scores))
+            parts: Any = (part[done:stop] for part in (values, rows, times, local, skipped, scores))
             taken = engine.run(*state, *parts)
             done += abs(taken)
             self._count += abs(taken)
             if taken > 0:
                 continue
-            if local is not None and len(times):
-                self._local = float(local[done - 1] - times[done - 1])
             if news := self._attend(scores[done - 1] if len(scores) else None):
                 return news
         return []
@@ -189,7 +191,7 @@ class Detectors:
         """Learn a channel anew, as its samples have taken on another meaning."""
         kept = [one for one in self.open if one.channel == channel]
         self._channels[channel], self._history[channel] = _new_channels(1)[0], []
-        self.add_channels(0)
+        self._relate_anew()
         for episode in kept:
             self._resume(episode, None)
 
@@ -292,10 +294,10 @@ class Detectors:
         state, history = self._channels[episode.channel], self._history[episode.channel]
         if match:
             one = next(one for one in history if (one.index, one.serial) == match.key[1:])
-            track = state["tracks"][self._place(episode.channel, one)]
+            track = self._track(episode.channel, one)
         else:
             seen = past is not None and self._count - len(past[0]) + _LEARNING < episode.onset
-            track = reopen(state, episode, self._count, seen)
+            track = tracks.reopen(state, episode, self._count, seen)
             history.append(one := Occurrence(int(track["number"]), episode.onset, None))
         one.index, one.serial, one.onset = episode.index, episode.number, episode.onset
         one.repeats, track["onset_time"] = episode.repeats, episode.onset_time
@@ -305,7 +307,7 @@ class Detectors:
         news, self._start = [self.accept(episode) for episode in self.open], _NEVER
         self._channels[:] = _new_channels(len(self._channels))
         self._history = [[] for _ in self._channels]
-        self.add_channels(0)
+        self._relate_anew()
         return news
 
     def _attend(self, scores: Floats | None) -> list[Episode]:
@@ -313,73 +315,33 @@ class Detectors:
         shared = self._signal["relations"][0]
         if len(self._columns) and shared["offered"] >= shared["due"]:
             relations.fit(shared, self._columns, len(self._channels))
-        news = []
+        news, ahead = [], float(self._signal["moment"]["ahead"][0])
         for channel in self._channels["news"].nonzero()[0].tolist():
             state, history = self._channels[channel], self._history[channel]
-            state["news"], tracks = 0, state["tracks"]
-            for place in tracks["news"].nonzero()[0].tolist():
-                track = tracks[place]
-                track["news"], number = 0, int(track["number"])
-                if not any(one.number == number for one in reversed(history)):
-                    clock = float(track["onset_time"]) + self._local
-                    clock_or_none = None if math.isnan(clock) else clock
-                    gradual = (
-                        track["aspect"] != gauges.OUTAGE and gauges.WINDOWS[track["gauge"]] > 4
-                    )
-                    history.append(
-                        Occurrence(
-                            number, int(track["onset"]), clock_or_none, bool(gradual), serial=number
-                        )
-                    )
+            state["news"], own = 0, state["tracks"]
+            for place in own["news"].nonzero()[0].tolist():
+                own[place]["news"] = 0
+                if not any(one.number == own[place]["number"] for one in reversed(history)):
+                    history.append(tracks.occurrence(own[place], ahead))
                 for one in history:
-                    if not one.over and self._place(channel, one) == place:
+                    if not one.over and tracks.place_of(state, one) == place:
                         news += self._judge(channel, one)
-            if scores is not None and not (tracks["open"] > tracks["hushed"]).any():
+            if scores is not None and not (own["open"] > own["hushed"]).any():
                 scores[channel] = min(scores[channel], engine.BELOW)
         return news
 
-    def _place(self, channel: int, one: Occurrence) -> int:
-        """Where too many stand at once, the newest share the last track."""
-        numbers = self._channels[channel]["tracks"]["number"].tolist()
-        places = [place for place in range(TRACKS) if numbers[place] == one.number]
-        tracks = self._channels[channel]["tracks"]
-        return max(places, key=lambda p: (tracks[p]["open"], p != FRESH), default=TRACKS - 1)
+    def _track(self, channel: int, one: Occurrence) -> Any:
+        state = self._channels[channel]
+        return state["tracks"][tracks.place_of(state, one)]
 
     def _episode(self, channel: int, one: Occurrence) -> Episode:
-        state = self._channels[channel]
-        track, course = state["tracks"][self._place(channel, one)], state["course"]
-        kind, aspect = KINDS[track["kind"] % len(KINDS)], ASPECTS[track["aspect"] % len(ASPECTS)]
-        value, expected = float(track["value"]), float(track["expected"])
-        if kind == "missing":
-            if track["cue"] == gauges.Cue.LOSS:
-                value, expected = 1 / (1 + value), 1 / (1 + expected)
-        else:
-            origin = 0.0 if aspect in ("loudness", "error") else float(course["origin"])
-            value, expected = (origin + float(course["unit"]) * v for v in (value, expected))
-        episode = Episode(
-            channel,
-            kind,
-            aspect,
-            self._count if one.index is None else one.index,
-            one.onset,
-            float(track["onset_time"]),
-            self._count,
-            value,
-            expected,
-            min(max(float(track["score"]), 1.0), 1e9),
-            int(track["precedent"]) if track["precedent"] > 0 else None,
-            one.repeats,
-            number=one.serial,
-        )
-        if track["open"]:
-            return episode
-        end = max(int(track["end"]), one.onset)
-        return episode._replace(end=end, end_time=float(track["end_time"]), outcome="returned")
+        track = self._track(channel, one)
+        return tracks.read(self._channels[channel], track, one, channel, self._count)
 
     def _judge(self, channel: int, one: Occurrence) -> list[Episode]:
         """Take an episode's news, and return it unless something explains the episode."""
         history, episode = self._history[channel], self._episode(channel, one)
-        track = self._channels[channel]["tracks"][self._place(channel, one)]
+        track = self._track(channel, one)
         one.note(episode, int(track["end"]))
         if (one.index is None or episode.outcome) and not one.accepted:
             earlier = [other for other in history if other.number < one.number]
@@ -409,33 +371,29 @@ class Detectors:
 
     def _hush(self, channel: int, one: Occurrence) -> Episode:
         episode, time = self._episode(channel, one), float(self._signal["moment"]["time"][0])
-        track = self._channels[channel]["tracks"][self._place(channel, one)]
+        track = self._track(channel, one)
         one.note(episode, int(track["end"]))
         one.index, track["hushed"] = None, 1
         return episode._replace(end=self._count, end_time=time, outcome="accepted")
 
     def _remember(self, channel: int, one: Occurrence, episode: Episode) -> None:
-        """Let an episode into the memory if it is frequent or marginal, and else keep it out."""
-        state, history = self._channels[channel], self._history[channel]
-        peaks = state["peaks"].copy()
-        state["peaks"] = [[-np.inf], [np.inf]]
-        limits = state["limits"] if not one.stood else state["normal"]["limits"]
+        """Let an episode into the memory, or else keep it out of the shapes too."""
+        state = self._channels[channel]
+        peaks = state["extremes" if one.stood and episode.outcome else "peaks"]
+        limits = state["normal"]["limits"] if one.stood else state["limits"]
         centre, bounds = limits["centre"], limits["bounds"]
-        if one.stood:
-            bounds = state["earlier"]
         with np.errstate(all="ignore"):
             scores = np.nan_to_num((peaks - centre) / (bounds - centre), nan=0.0, neginf=0.0)
-        faulty = any(other.normal is False and one.is_like(other) for other in history)
-        learnt = one.reason == "frequent" or (
-            not one.reason and scores.max() < tolerance(one, history, self._step())
-        )
-        if learnt and not faulty and not self._signal["moment"]["pinned"][0]:
-            scores[:, PLANS["margin"] == 0] = 0
+        gravest = scores[:, 1:].max()  # the first may be keen, and the others see what it does
+        learnt = is_learnt(one, self._history[channel], gravest, bool(episode.outcome))
+        if learnt and not self._signal["moment"]["pinned"][0]:
+            near = (scores > _NEAR) | (np.isnan(centre) & np.isfinite(peaks))
+            places = np.argwhere(near & (PLANS["margin"] > 0)).tolist()
             one.lapse = int(LAPSE * state["course"]["seen"])
-            one.learnt += [
-                (s, g, peaks[s, g].item()) for s, g in np.argwhere(scores > 0.8).tolist()
-            ]
+            one.learnt += [(side, gauge, peaks[side, gauge].item()) for side, gauge in places]
             self._tolerate(channel, one)
+            if (one.reason or one.is_swing) and one.onset < _YOUNG and not state["meeting"]:
+                state["meeting"] = min(2 * state["course"]["seen"], _YOUNG)
         elif episode.end is not None or episode.aspect == "shape":
             shapes.forget(state["shapes"], one.onset, episode.end or self._count)
 
@@ -456,7 +414,9 @@ class Detectors:
     def _set_rule(self) -> None:
         rule = self._signal["rule"]
         rule["caution"], rule["keenness"] = CAUTION[self.sensitivity]
-        rule["crowding"] = CROWDING * math.log(max(len(self._channels), 1))
+        for name, constant in RULE.items():
+            rule[name] = constant
+        rule["crowding"] *= math.log(max(len(self._channels), 1))
 
 
 @compiled_ahead
@@ -470,9 +430,8 @@ def _is_outage(episode: Episode) -> bool:
 
 def _new_channels(count: int) -> NDArray[Any]:
     channels = np.zeros(count, Channel)
-    channels["tolerated"] = channels["cues"] = channels["waiting"] = channels["limits"][
-        "centre"
-    ] = math.nan
+    channels["tolerated"] = channels["cues"] = channels["waiting"] = math.nan
+    channels["limits"]["centre"] = math.nan
     for memory in (channels["normal"], channels["recent"]):
         memory["limits"]["centre"] = memory["middle"] = math.nan
         memory["block"] = [[-math.inf], [math.inf], [0.0]]

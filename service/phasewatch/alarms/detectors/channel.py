@@ -9,6 +9,7 @@ from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     CUES,
     FIRST_DEPARTURE,
+    LOUDNESS,
     REACHES,
     RELATION,
     SOURCES,
@@ -37,13 +38,13 @@ BRIEF = 16  # the longest window that goes on during a fresh episode
 DELAY = 16  # samples that a figure waits to be learnt, in case it leads into an episode
 GRAVER = 1.5  # the rise of the score that is news
 WOUND_UP = 3.0  # the score that a gauge falls to once its cue is back, or it would echo for long
-_TOLERANCE = 0.5  # the margin beyond the peaks of an episode that was learnt
 
 
 class Moment(Struct):
     row: int
     time: float
     before: float  # the time of the row before
+    ahead: float  # the seconds by which local time is
     skipped: int  # rows that a jump in time left out before it
     healthy: int  # it lies in the reference
     pinned: int  # or after it
@@ -97,8 +98,9 @@ class Channel(Struct):
     standing: int
     returning: int  # samples on end that look like the end of what stands
     calm: int  # samples to come that are no news, as they follow that end
+    meeting: int  # samples in which only the sample itself is heard, as the rest meet a new habit
     waited: int
-    paused: int  # whether the long windows wait for the fresh episode to end
+    paused: int  # the fresh episode's sample from which the long windows are unheard, or 0
     prediction: float  # of the next sample
     interim: float  # the departure that scores 1 until the second memory knows better
     driven: int  # whether the inputs explain most of it
@@ -110,7 +112,7 @@ class Channel(Struct):
     earlier: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # the bounds before what stands
     tolerated: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # peaks of episodes that were learnt
     lapses: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # the age up to which each counts
-    before: Floats = array(REAL, COUNT_OF_GAUGES)  # the figures without this sample
+    before: Floats = array(REAL, COUNT_OF_GAUGES)  # the figures before this sample, or a pause
     latest: Floats = array(REAL, COUNT_OF_GAUGES)  # the figures that this sample gave, or NaN
     cues: Floats = array(REAL, CUES)
     figures: Floats = array(REAL, COUNT_OF_GAUGES)
@@ -118,6 +120,7 @@ class Channel(Struct):
     scores: Floats = array(REAL, COUNT_OF_GAUGES)  # negative below the centre
     totals: Floats = array(REAL, COUNT_OF_GAUGES)  # of them, in the fresh episode
     peaks: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # of the figures, in the latest episode
+    extremes: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # and since the first that stands began
     rises: Floats = array(REAL, 2, COUNT_OF_GAUGES)  # Page's cumulative sums, which date an onset
     starts: Floats = array(REAL, 2, COUNT_OF_GAUGES)
     start_times: Floats = array(REAL, 2, COUNT_OF_GAUGES)
@@ -163,7 +166,7 @@ def review(channel: Channel, plans: Sequence[Plan], rule: Rule, pinned: bool) ->
     """While something stands, a figure must also lie beyond the limits that held before."""
     known, limits = channel.recent if channel.standing else channel.normal, channel.limits
     pinned &= not channel.standing
-    memory.review(known, plans, rule, channel.course.resolution, pinned)
+    memory.review(known, plans, rule, channel.course, pinned)
     for gauge in range(COUNT_OF_GAUGES):
         centre = limits.centre[gauge] = known.limits.centre[gauge]
         if gauge == FIRST_DEPARTURE and math.isnan(centre) and channel.standing and channel.interim:
@@ -175,9 +178,9 @@ def review(channel: Channel, plans: Sequence[Plan], rule: Rule, pinned: bool) ->
         for side in range(2):
             sign = 1.0 - 2.0 * side
             reach = sign * (known.limits.bounds[side, gauge] - centre)
-            if channel.course.seen >= channel.lapses[side, gauge]:
+            if channel.course.seen >= channel.lapses[side, gauge] and not plans[gauge].early:
                 channel.tolerated[side, gauge] = math.nan
-            beyond = 1 + _TOLERANCE * (rule.keenness if plans[gauge].keen else rule.caution)
+            beyond = 1 + rule.tolerance * (rule.caution if gauge else rule.keenness)
             reach = max(reach, beyond * sign * (channel.tolerated[side, gauge] - centre))
             if channel.standing:
                 reach = max(reach, sign * (channel.earlier[side, gauge] - centre))
@@ -190,24 +193,28 @@ def measure(channel: Channel, plans: Sequence[Plan], moment: Moment) -> int:
     """Move every gauge on and score it. Returns the quickest that stands out, or else -1."""
     fresh, scores, lead = channel.tracks[FRESH], channel.scores, -1
     longest = _longest(channel) if fresh.open and channel.paused else math.inf
+    channel.meeting = max(channel.meeting - 1, 0)
+    audible = 1 if channel.meeting else COUNT_OF_GAUGES
     row, time, out = float(moment.row), moment.time, 0
     for gauge in range(COUNT_OF_GAUGES):
         scores[gauge] = channel.cues[SOURCES[gauge]]
     for gauge in range(COUNT_OF_GAUGES):  # with no branch, so that it is vectorised
         cue, window, figure = scores[gauge], WINDOWS[gauge], channel.figures[gauge]
-        moving = (cue == cue) & (window <= longest)
+        moving = cue == cue
         taken = channel.taken[gauge] = channel.taken[gauge] + (1.0 if moving else 0.0)
         weight = 1 / (taken if 2 * taken < window + 1 else (window + 1) / 2)
         moved = figure + weight * (cue - figure) if taken > 1 else cue
-        channel.before[gauge], channel.figures[gauge] = figure, moved if moving else figure
+        channel.before[gauge] = figure if window <= longest else channel.before[gauge]
+        channel.figures[gauge] = moved if moving else figure
         figure = moved if moving & (4 * taken >= 3 * window) else math.nan
         channel.latest[gauge] = figure
         centre = channel.limits.centre[gauge]
         high, low = channel.gains[HIGH, gauge], channel.gains[LOW, gauge]
         score = (figure - centre) * (high if figure > centre else -low)
-        scores[gauge] = score if score == score else 0.0
+        heard = (figure == figure) & (window <= longest) & (gauge < audible)
+        score = scores[gauge] = score if heard & (score == score) else 0.0
         out += abs(score) >= 1
-        offset = cue - centre if figure == figure else math.nan
+        offset = cue - centre if heard else math.nan
         _date(channel, HIGH, gauge, offset * high, row, time)
         _date(channel, LOW, gauge, offset * low, row, time)
     for gauge in range(COUNT_OF_GAUGES if out else 0):
@@ -230,16 +237,23 @@ def _longest(channel: Channel) -> float:
 
 @kernel
 def pause(channel: Channel) -> None:
-    """Stop the long windows before a clear episode fills them, and take its last sample out."""
+    """Stop heeding the long windows as a clear episode fills them. Their peaks are still noted."""
     longest, highest = _longest(channel), 0.0
     for gauge in range(COUNT_OF_GAUGES):
         if WINDOWS[gauge] <= BRIEF and not REACHES[gauge] and SOURCES[gauge] != Cue.ERROR.value:
             highest = max(highest, abs(channel.scores[gauge]))
-    channel.paused = highest >= GRAVER
+    channel.paused = channel.tracks[FRESH].samples if highest >= GRAVER else 0
     for gauge in range(COUNT_OF_GAUGES):
         if channel.paused and WINDOWS[gauge] > longest:
+            channel.scores[gauge] = 0.0
+
+
+@kernel
+def resume(channel: Channel) -> None:
+    """Take an episode that is over out of the windows that were paused."""
+    for gauge in range(COUNT_OF_GAUGES):
+        if channel.paused and WINDOWS[gauge] > _longest(channel):
             channel.figures[gauge] = channel.before[gauge]
-            channel.scores[gauge], channel.latest[gauge] = 0.0, math.nan
 
 
 @inlined
@@ -268,6 +282,8 @@ def _stands_already(channel: Channel, plan: Plan, score: float) -> bool:
             lag = channel.cues[Cue.DEPARTURE.value]
             if track.ramp and abs(channel.course.step) < abs(lag) / 4 and lag * score > 0:
                 return True
+        if track.aspect == LOUDNESS and plan.reach and plan.in_units:
+            return True  # what is louder lies further from its precedents
         if track.cue == plan.cue:
             return plan.window > 1 or plan.cue == Cue.LEVEL.value
     return False

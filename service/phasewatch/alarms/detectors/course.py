@@ -14,6 +14,7 @@ _CALMEST = 0.2  # of the long run's step is added to that of late, or any stir w
 _WILD = 8.0  # usual sizes that a sample counts for at most, or a glitch would echo for long
 _GLITCH = 200.0  # mean steps
 _SETTLING = 32  # samples in which the predictor's errors say little: at first, and after a gap
+_FINE = 1e-3  # of its level: the unit of a channel that opens with no spread
 _FARTHEST = 1e15  # units, whose square single precision still holds
 _REGULAR = 0.03  # the share by which the periods of a regular peak may differ
 _SHORTEST_PERIOD = 16
@@ -47,7 +48,6 @@ class Course(Struct):
     followed: int  # samples in the means
     means: Floats = array(REAL, 3)
     steps: Floats = array(REAL, 2)
-    side: float
     glitches: int  # on end
     beat: Beat
 
@@ -69,7 +69,8 @@ def arrive(course: Course, value: float, predicted: float, gap: int) -> bool:
             opening[place] = opening[place - 1]
             place -= 1
         opening[place] = value
-        course.origin, course.unit = opening[2], max(opening[3] - opening[1], 0.0)
+        course.origin = opening[2]
+        course.unit = max(opening[3] - opening[1], 0.0) or _FINE * abs(course.origin)
         return False
     if course.unit == 0:
         course.unit = abs(value - course.origin)
@@ -88,13 +89,12 @@ def arrive(course: Course, value: float, predicted: float, gap: int) -> bool:
 def find_cues(course: Course, gap: int, cues: Floats) -> None:
     value, means, steps = course.value, course.means, course.steps
     cues[Cue.LEVEL.value], cues[Cue.DEPARTURE.value] = value, value - means[LONG]
+    cues[Cue.STEP.value] = math.nan if gap else abs(course.step)
     cues[Cue.SWING.value] = abs(value - means[LOCAL])
-    side = 1.0 if value > means[LOCAL] else -1.0
-    cues[Cue.CROSSING.value], course.side = side != course.side, side
     cues[Cue.ERROR.value] = cues[Cue.JOLT.value] = math.nan
     if not course.settling:
         # A fault echoes in the predictor, so a sample that has not moved is no surprise.
-        moved = abs(course.step) + abs(value - means[NEAR]) + steps[1]
+        moved = max(abs(course.step), abs(value - means[NEAR])) + steps[1]
         cues[Cue.ERROR.value] = min(abs(value - course.predicted), moved)
         if steps[1] > 0:
             cues[Cue.JOLT.value] = (value - means[NEAR]) / (steps[0] + _CALMEST * steps[1])

@@ -20,6 +20,7 @@ from phasewatch.alarms.detectors.channel import (
     finish,
     measure,
     note,
+    restart,
     review,
 )
 from phasewatch.alarms.detectors.gauges import (
@@ -29,6 +30,7 @@ from phasewatch.alarms.detectors.gauges import (
     OUTAGE,
     REACHES,
     RELATION,
+    STEPS,
     Cue,
     Plan,
 )
@@ -42,7 +44,7 @@ _LARGEST = 1e150  # beyond which a sample counts as missing
 _CONFIRMING = 8  # samples after which a channel has returned from an outage
 _DEFIANT = 10  # repeats that are too many, where the inputs call for another value
 _MOST_LOST = 4  # rows that one gap counts for, among the samples that go missing here and there
-_DRIVEN = tuple(map(int, (Cue.LEVEL, Cue.SWING, Cue.CROSSING, Cue.OVERDUE)))
+_DRIVEN = tuple(map(int, (Cue.LEVEL, Cue.SWING, Cue.STEP, Cue.OVERDUE)))
 
 
 class Signal(Struct):
@@ -67,13 +69,14 @@ def run(
     values: Floats,
     rows: Floats,
     times: Floats,
+    local: Floats,
     skipped: Counts,
     scores: Floats,
 ) -> int:
     """Take rows until an episode has news or the relations are due for a fit.
 
-    Returns their number, negated if it stopped for either. `columns`, `times`, `skipped` and
-    `scores` may be empty.
+    Returns their number, negated if it stopped for either. `columns`, `times`, `local`,
+    `skipped` and `scores` may be empty.
     """
     signal = signals[0]
     moment, shared = signal.moment, signal.relations
@@ -83,6 +86,8 @@ def run(
         moment.skipped = skipped[row] if len(skipped) else 0
         moment.healthy = signal.start <= moment.row < signal.stop
         signal.count += 1
+        if len(local) and abs(local[row] - moment.time - moment.ahead) > 1:
+            _change_clock(channels, moment, local[row] - moment.time)
         if len(columns):
             relations.arrive(shared, columns, len(channels), values[row])
         if moment.row == signal.stop or signal.stale:
@@ -112,6 +117,16 @@ def run(
         if news or (len(columns) and shared.offered >= shared.due):
             return -row - 1
     return len(values)
+
+
+@kernel
+def _change_clock(channels: Sequence[Channel], moment: Moment, ahead: float) -> None:
+    """A day of 23 or 25 hours is no odd shape."""
+    rows = (ahead - moment.ahead) / (moment.time - moment.before)
+    moment.ahead = ahead
+    for own in range(len(channels) if abs(rows) < _LARGEST else 0):
+        restart(channels[own], 0.0)
+        shapes.realign(channels[own].shapes, round(rows % (2**20 * STEPS[-1])))
 
 
 @kernel
@@ -147,6 +162,7 @@ def _watch_sample(
     pinned, held = moment.pinned > 0, tracking.holds_shapes(channel)
     shapes.find_cues(channel.shapes, own.value, moment.row, pinned or held, channel.cues)
     if math.isnan(channel.limits.centre[FIRST_DEPARTURE]) and course.is_glitch(own):
+        channel.gap = 1
         return 0.0
     lead, highest = measure(channel, plans, moment), 0.0
     for gauge in range(COUNT_OF_GAUGES):

@@ -25,16 +25,17 @@ class Cue(IntEnum):
     RESIDUAL = 3  # from what the other columns imply, in spreads
     SWING = 4  # the distance from the local mean
     ERROR = 5  # the predictor's
-    CROSSING = 6  # 1 where the signal crosses its local mean
+    STEP = 6  # the size of the step from the sample before
     LOSS = 7  # rows with no sample before this one
     OVERDUE = 8  # 1 where a regular peak should have come
     DEFIANCE = 9  # 1 where the sample is far above what its inputs imply, and -1 far below
     MISFIT = 10  # the size of the residual
     DISTANCE = 11  # to the nearest earlier stretch, less the means; one for each scale
-    FORM = DISTANCE + len(SCALES)  # the same whatever the size; one for each scale
+    FORM = DISTANCE + len(SCALES)  # the same whatever the size; one for each but the shortest
 
 
-CUES = Cue.FORM + len(SCALES)
+CUES = Cue.FORM + len(STEPS)
+_STRETCHES = list(enumerate(SCALES))[1:]
 
 
 class Gauge(NamedTuple):
@@ -52,34 +53,23 @@ class Gauge(NamedTuple):
     """Samples for which the cue may still tell of what is over."""
     early: bool = False
     """Whether only the early memory counts, so that a slow change is not learnt as it goes."""
-    keen: bool = False
-    """Whether nearly any new record stands out at high sensitivity."""
-
-
-def _shapes(cue: Cue, shortest: tuple[float, float], others: tuple[float, float]) -> list[Gauge]:
-    units = cue == Cue.DISTANCE
-    return [
-        Gauge(
-            cue + i, n, "shape", *(others if i else shortest), units, False, n, keen=units and not i
-        )
-        for i, n in enumerate(SCALES)
-    ]
 
 
 GAUGES = (
-    Gauge(Cue.LEVEL, 1, "level", 1, 0.2, keen=True),
+    Gauge(Cue.LEVEL, 1, "level", 1, 0.2),
     *(Gauge(Cue.LEVEL, w, "level", 0.4, 0.05) for w in (4, 16, 64, 256)),
-    *(Gauge(Cue.DEPARTURE, w, "level", 0.8, 0.1) for w in (1, 4, 16)),
-    *(Gauge(Cue.LEVEL, w, "level", 1.6, 0.35, early=True) for w in (16, 256)),
+    *(Gauge(Cue.DEPARTURE, w, "level", 0.8, 0.1) for w in (1, 16)),
+    *(Gauge(Cue.LEVEL, w, "level", 1.3, 0.28, early=True) for w in (16, 256)),
     *(Gauge(Cue.RESIDUAL, w, "relation", 0.4, 0.4, False) for w in (1, 4, 16)),
     Gauge(Cue.MISFIT, 16, "relation", 0.7, 0.4, False, False),
-    Gauge(Cue.DEFIANCE, 16, "relation", 0.0, 0.55, False),
-    *(Gauge(Cue.JOLT, w, "level", 0.7, 0.7, False) for w in (1, 4)),
+    Gauge(Cue.DEFIANCE, 16, "relation", 0.0, 0.65, False),
+    Gauge(Cue.JOLT, 1, "level", 0.7, 0.7, False),
     *(Gauge(Cue.SWING, w, "loudness", 0.6, 0.02, both_sides=w > 16) for w in (16, 64, 256, 1024)),
+    *(Gauge(Cue.STEP, w, "loudness", 1.2, 0.01) for w in (16, 64)),
     *(Gauge(Cue.ERROR, w, "error", 1.2, 0.03, both_sides=False) for w in (1, 4, 16)),
-    *_shapes(Cue.DISTANCE, (0.4, 0.03), (0.3, 0.01)),
-    *_shapes(Cue.FORM, (0.15, 0.3), (0.15, 0.03)),
-    Gauge(Cue.CROSSING, 256, "shape", 0.6, 0.05, False),
+    Gauge(Cue.DISTANCE, THIRD, "shape", 0.4, 0.03, True, False, THIRD),
+    *(Gauge(Cue.DISTANCE + i, n, "shape", 0.3, 0.01, True, False, n) for i, n in _STRETCHES),
+    *(Gauge(Cue.FORM + i - 1, n, "shape", 0.15, 0.03, False, False, n) for i, n in _STRETCHES),
     Gauge(Cue.OVERDUE, 1, "cycle", 0.0, 0.5, False, False),
     Gauge(Cue.LOSS, 64, "outage", 0.6, 0.3, False, False),
 )
@@ -92,9 +82,7 @@ REACHES = np.array([1.25 * gauge.reach for gauge in GAUGES])  # with the wait fo
 FIRST_DEPARTURE = [gauge.cue for gauge in GAUGES].index(Cue.DEPARTURE)
 LONG_LEVEL = [gauge[:2] for gauge in GAUGES].index((Cue.LEVEL, 256))
 SHORT_SHAPE = [gauge.cue for gauge in GAUGES].index(Cue.DISTANCE + 1)
-QUICKEST = np.array(
-    [list(SOURCES).index(cue) for cue in SOURCES]
-)  # of the gauges of each one's cue
+QUICKEST = np.array([list(SOURCES).index(cue) for cue in SOURCES])  # of each one's cue
 LEVEL, LOUDNESS, ERROR, SHAPE, RELATION, CYCLE, OUTAGE = range(len(ASPECTS))
 
 
@@ -110,7 +98,6 @@ class Plan(Struct):
     both_sides: int
     reach: int
     early: int
-    keen: int
 
 
 def plans(gauges: Sequence[Gauge]) -> NDArray[Any]:

@@ -1,6 +1,7 @@
-"""What explains an episode away: a person's word, the clock, or that it happens all the time.
+"""What explains an episode away, and what lets it into the memory of what is normal.
 
-Coming again explains nothing, so a pump that trips now and then is news every time.
+A person's word explains it, or the clock, or that it happens all the time. Coming again explains
+nothing, so a pump that trips now and then is news every time.
 """
 
 import math
@@ -14,6 +15,7 @@ from phasewatch.alarms.detectors.episode import Episode
 Reason = Literal["taught", "clock", "frequent"]
 
 DAY, WEEK = 86_400, 7 * 86_400
+_A_SATURDAY = 2 * DAY  # in Unix seconds
 _PUNCTUAL = 900  # seconds
 _ALIKE = 1.6  # the factor within which two sizes are alike
 _LONGER = 2  # and two lengths, beyond a few rows
@@ -21,16 +23,11 @@ _FEW_ROWS = 32
 _OFTEN = 3  # earlier ones that make a habit
 _DUTY = 0.25  # the share of the rows that they must fill
 _SOON = 64  # or the rows within which they must follow each other
-_LIFELONG = 300  # or the rows of a channel's whole life for each
-_MANY, _COMMON = 9, 2000  # or those, once there are so many
-_SETTLED = 512  # rows in which the long windows meet a new habit, or an eighth of the age
-
-GRAVE = 10.0  # the score from which only a dense run of its like makes an episode frequent
-MARGINAL = 1.6  # the score below which an episode on an old, calm channel is learnt
-# Ages, in rows, at which that score is e times as high:
-YOUTH = 150  # as a young memory has not met the whole of what is normal
-BURDEN = 1400  # for each unlike episode, as many of them show that the memory is too narrow
-REPEAT = 400  # for each like one, which is little, so that a fault stays one
+_MANY, _COMMON = 9, 2000  # or the rows of a channel's whole life for each, once there are so many
+_GRAVE = 10.0  # the score from which being that common makes no habit
+_PULSE, _UNJUDGED = 512, 100  # rows: the longest period of a pulse; before any is raised
+_FADED = 0.7  # of its greatest size: what is left of a swing as it ends
+_YOUNG = 4000  # rows up to which a memory may be too narrow by half
 
 
 @dataclass
@@ -42,7 +39,7 @@ class Occurrence:
     clock: float | None
     """Local seconds at the onset."""
     gradual: bool = False
-    """Whether it took a long window to see it."""
+    """Whether it had only just passed the limit when it was first seen."""
     length: int = 0
     score: float = 1.0
     over: bool = False
@@ -85,6 +82,13 @@ class Occurrence:
     def is_outage(self) -> bool:
         return self.latest[0] in ("stuck", "missing")
 
+    @property
+    def is_swing(self) -> bool:
+        """It came and went gradually, and the memory was too short to have held its like."""
+        way, size = self.latest
+        faded = way.startswith("level") and size < _FADED * self.sizes[way][1]
+        return self.gradual and (faded or not self.stood) and self.length > self.onset / 2
+
     def is_like(self, earlier: "Occurrence") -> bool:
         way, size = self.latest
         least, greatest = earlier.sizes.get(way, (math.inf, 0.0))
@@ -111,11 +115,13 @@ def explain(
         return "taught" if one.normal else None
     if words := [other for other in alike if other.normal is not None]:
         return "taught" if words[-1].normal and not one.outlasts(words[-1]) else None
-    if not pinned and one.gradual and _follows_a_habit(one, earlier):
+    if not pinned and _is_first_weekend(one, step):
         return "frequent"
     alike = [other for other in earlier if one.is_within(other)]
     if all(one.outlasts(other) for other in alike):
         return None
+    if not pinned and _is_pulse(one, alike, step):
+        return "frequent"
     if _on_the_clock(one, [other for other in alike if not one.outlasts(other)], step):
         return "clock"
     # What was kept out of the memory for its size comes back as an odd shape, so those count too.
@@ -136,12 +142,22 @@ def _is_frequent(one: Occurrence, alike: Sequence[Occurrence], many: int, step: 
         return False
     if size > 1.1 * max(other.sizes[way][1] for other in alike):
         return False
-    unexplained = sum(other.reason != "clock" for other in alike)
-    return (
-        rows <= _OFTEN * _SOON
-        or (one.score < GRAVE and unexplained >= 2 and (unexplained + 1) * _LIFELONG > one.onset)
-        or (many >= _MANY and many * _COMMON > one.onset and one.score < GRAVE)
+    return rows <= _OFTEN * _SOON or (
+        many >= _MANY and many * _COMMON > one.onset and one.score < _GRAVE
     )
+
+
+def _is_pulse(one: Occurrence, alike: Sequence[Occurrence], step: float) -> bool:
+    """It has come at a quick and nearly even pace since the first row, as a heartbeat does."""
+    way = one.latest[0]
+    greatest = max(other.sizes[way][1] for other in alike)
+    beats = [other.onset for other in alike if other.sizes[way][1] * _ALIKE >= greatest]
+    periods = [b - a for a, b in pairwise((*beats[-_OFTEN:], one.onset))]
+    if len(periods) < 2 or one.is_outage or _is_rare(one, len(alike), step):
+        return False
+    shortest, longest = min(periods), max(periods)
+    steady = longest <= shortest * (1.2 if len(periods) > 2 else 1.06)
+    return steady and longest <= _PULSE and beats[0] <= longest + _UNJUDGED
 
 
 def _is_rare(one: Occurrence, earlier: int, step: float) -> bool:
@@ -149,24 +165,31 @@ def _is_rare(one: Occurrence, earlier: int, step: float) -> bool:
     return one.onset * step > (earlier + 1) * DAY / 2
 
 
-def tolerance(one: Occurrence, history: Sequence[Occurrence], step: float) -> float:
-    """The score below which an episode is taken for the tail of what is normal, and learnt.
+def is_learnt(one: Occurrence, history: Sequence[Occurrence], score: float, over: bool) -> bool:
+    """Whether an episode enters the memory. `score` is its highest in any gauge.
 
-    It is higher while the channel is young, and if it keeps finding new ways to stand out: then its
-    memory is too narrow. Repeats of one fault count for far less.
+    It does if it is frequent, or shows that the memory is too narrow: it is a swing, or lies so
+    little beyond the limits that it is the tail of what is normal. One like a fault is a fault.
     """
-    raised = [other for other in history if other.index is not None and other is not one]
-    repeats = sum(one.is_like(other) for other in raised)
-    others = sum(not other.repeats and not one.is_like(other) for other in raised)
-    repeats *= not _is_rare(one, repeats, step)
-    burden = (YOUTH + BURDEN * others + REPEAT * repeats) / max(one.onset, 1)
-    return min(MARGINAL * math.exp(min(burden, 50)), GRAVE)
+    alike = [other for other in history if one.is_like(other)]
+    if any(other.normal is False for other in alike):
+        return False
+    if one.reason:
+        return one.reason == "frequent"
+    if over and one.is_swing:
+        return True
+    faults = (other for other in alike if other.index is not None and not other.learnt)
+    tail = 1 + math.sqrt(_YOUNG / max(one.onset, _YOUNG))
+    return score < tail and all(other is one for other in faults)
 
 
-def _follows_a_habit(one: Occurrence, earlier: Sequence[Occurrence]) -> bool:
-    """The long windows first meet a frequent thing once it has been let into the memory."""
-    habits = [other.onset for other in earlier if other.reason == "frequent" and not other.gradual]
-    return bool(habits) and one.onset < habits[-1] + max(habits[-1] // 8, _SETTLED)
+def _is_first_weekend(one: Occurrence, step: float) -> bool:
+    """A lull from Saturday to Monday at most, on a channel that has known only working days."""
+    if one.clock is None or not DAY < one.onset * step < WEEK:
+        return False
+    began = (one.clock - _A_SATURDAY) % WEEK
+    lull = one.latest[0] in ("loudness-", "shape")
+    return lull and began < 2 * DAY and began + one.length * step < 3 * DAY
 
 
 def _on_the_clock(one: Occurrence, alike: Sequence[Occurrence], step: float) -> bool:

@@ -10,10 +10,10 @@ so held or interpolated rows add nothing.
 import math
 from collections.abc import Sequence
 
+from phasewatch.alarms.detectors.course import Course
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     ERROR,
-    LEVEL,
     LOUDNESS,
     OUTAGE,
     QUICKEST,
@@ -32,21 +32,25 @@ _LEAST_KNOWN = 96  # figures
 _SPARSE = 0.4  # the share of informative samples below which shapes are not judged
 _ROUNDING = 1e-6  # of single precision
 
-# The rule's constants. `benchmarks/alarms.py` measures what they give.
-_DOUBLING = 16  # crossings at which doubt alone doubles the reach
 _SHAPES_A_CROSSING = 3  # as a distance is a minimum, and varies less than a mean
-_WANDERING = 0.13  # crossings a sample at which a level's doubt is doubled
-_MATURE, _SCATTER = 5000, 0.6  # figures from which scatter counts; its margin at e times that
-_FEW = 0.2  # the margin when only one window is known
+_MATURE = 5000  # figures from which scatter counts
+_CROWDED = 2000  # and from which the number of channels counts for less
 _QUIETER = 0.55  # of the margin, below the centre of a loudness
 _STEPS = 1.5  # of a quantised signal, which are no departure
+_PRIOR, _CONVINCING = 0.01, 8  # of a level, which is no departure until so many samples differ
 _TWICE = 1.05  # the least reach, in peaks that have come twice
 
 
 class Rule(Struct):
+    """What the rule's margins are made of. `bank.py` has the values."""
+
     caution: float  # multiplies every margin
-    keenness: float  # in its place, for keen gauges
-    crowding: float  # the margin that is added for the number of channels
+    keenness: float  # in its place, for the sample itself
+    doubling: float  # crossings at which doubt alone doubles the reach
+    scatter: float  # the margin for peaks that scatter widely, at e times the mature age
+    few: float  # the margin when only one window is known
+    crowding: float  # the margin for the number of channels
+    tolerance: float  # the margin beyond the peaks of an episode that was learnt
 
 
 class Limits(Struct):
@@ -62,6 +66,7 @@ class Memory(Struct):
     taken: int  # samples in the open block
     samples: int
     informative: int  # those that were neither held nor on a line
+    travel: float  # the distance covered along straight lines
     span: float  # from the signal's usual low to its usual high
     limits: Limits
     known: Floats = array(REAL, COUNT_OF_GAUGES)  # figures in all
@@ -77,6 +82,7 @@ class Memory(Struct):
 @kernel
 def clear(memory: Memory) -> None:
     memory.filled = memory.doublings = memory.taken = memory.samples = memory.informative = 0
+    memory.travel = 0.0
     for gauge in range(COUNT_OF_GAUGES):
         memory.known[gauge] = memory.crossings[gauge] = 0.0
         _empty(memory, gauge)
@@ -163,11 +169,11 @@ def _rank(memory: Memory, plan: Plan, part: int, gauge: int) -> int:
 
 
 @kernel
-def review(
-    memory: Memory, plans: Sequence[Plan], rule: Rule, resolution: float, pinned: bool
-) -> None:
+def review(memory: Memory, plans: Sequence[Plan], rule: Rule, course: Course, pinned: bool) -> None:
     """Bring the limits up to date. In a `pinned` memory, a gauge that has them keeps them."""
     limits, ranked = memory.limits, memory.ranked
+    level = abs(course.origin) / course.unit if course.unit else 0.0
+    unproved = _PRIOR * level * math.exp(-memory.informative / _CONVINCING)
     for gauge in range(COUNT_OF_GAUGES):
         plan, known = plans[gauge], memory.known[gauge]
         if pinned and not math.isnan(limits.centre[gauge]):
@@ -177,25 +183,38 @@ def review(
             continue
         centre = memory.middle[gauge] = (ranked[count // 2] + ranked[(count - 1) // 2]) / 2
         if gauge == 0:
-            _rank(memory, plan, HIGH, gauge)
-            memory.span = ranked[count // 4]
-            _rank(memory, plan, LOW, gauge)
-            memory.span -= ranked[count // 4]
+            memory.span = _span(memory, plan)
         enough = 1.5 * plan.window if plan.early else max(3 * plan.window, _LEAST_KNOWN)
         # Between the points that a historian stores, shapes are its doing.
         filled_in = plan.reach and memory.informative < _SPARSE * memory.samples
         if count < 3 or known < enough or filled_in:
             limits.centre[gauge] = math.nan
             continue
-        floor = plan.floor
+        floor, least = plan.floor, _ROUNDING * abs(centre)
         if plan.in_units:
-            floor = floor * memory.span + _STEPS * resolution / math.sqrt(plan.window)
+            floor *= _span(memory, plan) if plan.early else memory.span
+            floor, least = floor + _grain(memory, course, plan.window), least + unproved
         limits.centre[gauge] = centre if plan.margin else 0.0
         for side in range(2):
             reach = floor if side == HIGH or plan.both_sides else math.inf
             if plan.margin and reach < math.inf:
-                reach = _reach(memory, plan, rule, side, gauge, floor) + _ROUNDING * abs(centre)
+                reach = _reach(memory, plan, rule, side, gauge, floor) + least
             limits.bounds[side, gauge] = limits.centre[gauge] + (1 - 2 * side) * (reach + 1e-30)
+
+
+@kernel
+def _span(memory: Memory, plan: Plan) -> float:
+    """From the sample's usual low to its usual high, in the blocks that count for a gauge."""
+    high = memory.ranked[_rank(memory, plan, HIGH, 0) // 4]
+    return float(high - memory.ranked[_rank(memory, plan, LOW, 0) // 4])
+
+
+@kernel
+def _grain(memory: Memory, course: Course, window: int) -> float:
+    """The change that says nothing: a step of the sensor's scale, or a historian's usual line."""
+    stored = max(window * memory.informative / memory.samples, 1.0)
+    line = memory.travel / (memory.informative + 1) / math.sqrt(stored)
+    return _STEPS * course.resolution / math.sqrt(window) + line
 
 
 @kernel
@@ -207,34 +226,27 @@ def _reach(memory: Memory, plan: Plan, rule: Rule, side: int, gauge: int, floor:
     for i in range(count):
         far = max((1 - 2 * side) * (ranked[i] - centre), 0.0)
         ranked[i] = far * centre / (max(centre - far, 0.0) + 1e-30) if ratio else far
-    second, caution = ranked[1], rule.keenness if plan.keen else rule.caution
+    second, caution = ranked[1], rule.caution if gauge else rule.keenness
     peak = min(ranked[0], 2 * second)  # one glitch must not set it
     if caution >= rule.caution:
-        peak = 0.5 * peak + 0.4 * second + 0.1 * ranked[max(2, count // 4)]
+        peak = (peak + second) / 2
     if plan.aspect == RELATION:  # residuals come in spreads, however calm the first ones were
         peak = max(peak, 3 / math.sqrt(plan.window) + (0 if plan.both_sides else 0.8 - centre))
     scatter = 1 - ranked[count // 2] / second if second > 0 else 0.0
-    age = math.log(min(max(known / _MATURE, 1.0), BLOCKS))
-    doubt = _doubt(memory, plan, gauge)
-    margin = plan.margin + doubt + _SCATTER * scatter * age + _FEW * math.sqrt(plan.window / known)
-    margin += 0.0 if plan.early else rule.crowding
-    reach = max(peak * (1 + caution * margin * (_QUIETER if ratio else 1.0)), _TWICE * second)
+    doubt = 0.0 if plan.aspect == OUTAGE else rule.doubling / (1 + _evidence(memory, plan, gauge))
+    margin = plan.margin * (_QUIETER if ratio else 1.0) + doubt
+    margin += rule.few * math.sqrt(plan.window / known)
+    margin += rule.scatter * scatter * math.log(min(max(known / _MATURE, 1.0), BLOCKS))
+    margin += 0.0 if plan.early else rule.crowding * min(_CROWDED / known, 1.0) ** 0.3
+    reach = max(peak * (1 + caution * margin), _TWICE * second)
     if ratio:
         reach = centre * reach / (centre + reach) if centre > 0 else math.inf
     return float(reach + caution * floor * (1 + doubt))
 
 
 @kernel
-def _doubt(memory: Memory, plan: Plan, gauge: int) -> float:
-    """The margin for how little is known."""
-    if plan.aspect == OUTAGE:
-        return 0.0
-    crossings, share = memory.crossings[QUICKEST[gauge]], memory.informative / memory.samples
-    information = crossings * (_SHAPES_A_CROSSING if plan.reach else 1)
-    information = min(information, memory.informative * min(4 * share, 1.0))
-    if plan.early:
-        information *= _early_blocks(memory) / max(memory.filled, 4)
-    doubt = _DOUBLING / (1 + information)
-    if plan.aspect == LEVEL and not plan.early:  # one that seldom crosses may yet wander far
-        doubt *= 1 + _WANDERING / (crossings / memory.known[gauge] + 0.02)
-    return float(doubt)
+def _evidence(memory: Memory, plan: Plan, gauge: int) -> float:
+    """How many independent figures the memory holds of a gauge's cue."""
+    crossings = memory.crossings[QUICKEST[gauge]] * (_SHAPES_A_CROSSING if plan.reach else 1)
+    count = min(crossings, memory.informative * min(4 * memory.informative / memory.samples, 1.0))
+    return float(count * _early_blocks(memory) / max(memory.filled, 4) if plan.early else count)

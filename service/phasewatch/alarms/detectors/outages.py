@@ -32,6 +32,7 @@ class Outages(Struct):
     lowest: float
     highest: float
     largest_step: float
+    finest: float  # the smallest step
     slope: float  # of the straight line that the latest samples lie on
     straight: int  # their number
     grace: int  # rows for which the present run may be a first night
@@ -49,12 +50,17 @@ def informative(outages: Outages) -> bool:
 
 
 @kernel
+def _learn(runs: Runs, length: float) -> None:
+    runs.longest = max(runs.longest, length)
+    runs.total += length
+    runs.squares += float(length) ** 2
+
+
+@kernel
 def _restart(runs: Runs, least: int, patience: int, normal: bool) -> None:
     """Learn from the run that has ended, unless it was too long."""
     if normal or score(runs) < 1:
-        runs.longest = max(runs.longest, runs.length)
-        runs.total += runs.length
-        runs.squares += float(runs.length) ** 2
+        _learn(runs, runs.length)
     runs.ended += 1
     runs.length = 0
     if runs.ended >= LEAST_RUNS:
@@ -86,15 +92,17 @@ def note_sample(outages: Outages, value: float, row: int, time: float, normal: i
     if repeats.ended == 0:
         outages.lowest = outages.highest = outages.value = value
     step = value - outages.value
-    slack = max(_STRAIGHT * abs(outages.slope), _ROUNDING * abs(value))
-    if abs(step - outages.slope) <= slack and step * outages.slope > 0:
+    slack = max(_STRAIGHT * abs(outages.slope), _ROUNDING * abs(value), outages.finest)
+    if abs(step - outages.slope) <= 1.01 * slack and step * outages.slope > 0:
         outages.straight += 1
     elif step:
         # A historian draws lines between the points that it stores, and some of them are level.
         if outages.straight >= _LINE:
-            repeats.longest = max(repeats.longest, outages.straight)
+            _learn(repeats, outages.straight)
         outages.slope, outages.straight = step, 0
+        outages.finest = min(outages.finest or math.inf, abs(step))
     if step or repeats.ended == 0:
+        repeats.ended -= outages.straight > 0  # a whole line is one run
         _restart(repeats, LEAST_STUCK, _ON_CHANGE if outages.on_change else 1, False)
         # A young channel that glides to the edge of its range may only have met its first night.
         step = abs(step)

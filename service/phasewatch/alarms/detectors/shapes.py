@@ -1,7 +1,7 @@
 """How far the latest stretch lies from its nearest precedent: a left matrix profile at each scale.
 
-Each scale gives two distances: with the means removed, and z-normalised (Yeh et al., Matrix Profile
-I, 2016). They are found at every fourth point, by brute force, which needs no state but the past.
+Each stretch gives two distances: with the means removed, and z-normalised (Yeh et al., Matrix
+Profile I, 2016). They are found at every fourth point by brute force, so the past is all the state.
 """
 
 import math
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch.alarms.detectors.gauges import STEPS, STRETCH, THIRD, Cue
+from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.compiling import (
     COUNT,
     SINGLE,
@@ -23,7 +24,7 @@ from phasewatch.kernels.compiling import (
 )
 from phasewatch.kernels.lanes import WIDTH, any_below, fma, load, minimum, splat, store
 
-LENGTH = 4096  # points that each history holds
+LENGTH = 3072  # points that each history holds
 _HOP = 4  # points between two searches
 _MARK = 64  # points between two whose rows are noted
 _LEAST_PINNED = 16 * STRETCH  # a reference with fewer points goes on growing
@@ -64,6 +65,20 @@ def find_cues(shapes: Shapes, value: float, row: int, pinned: bool, cues: Floats
 
 
 @kernel
+def realign(shapes: Shapes, rows: int) -> None:
+    """Keep the points on the local clock, which has been put forward by so many rows."""
+    for number in range(len(STEPS)):
+        history = shapes.histories[number]
+        mean = (
+            history.total / history.taken
+            if history.taken
+            else history.latest[(history.made - 1) % STRETCH]
+        )
+        history.taken = (history.taken + rows) % STEPS[number]
+        history.total = mean * history.taken
+
+
+@kernel
 def _add(history: History, point: float, row: int, pinned: bool) -> None:
     history.latest[history.made % STRETCH] = point
     history.total, history.taken, history.made = 0.0, 0, history.made + 1
@@ -98,7 +113,7 @@ def _search(shapes: Shapes, number: int, cues: Floats) -> None:
         tail_power += query[i] * query[i]
     tail_power -= THIRD * tail * tail
     zero, level = splat(np.float32(0)), splat(np.float32(mean))
-    nearest = likest = tail_nearest = tail_likest = splat(np.float32(np.inf))
+    nearest = likest = tail_nearest = splat(np.float32(np.inf))
     total_1 = total_2 = squares_1 = squares_2 = begun = half = splat(np.float32(np.nan))
     # The newest stretches overlap this one, and the oldest marks are being written over.
     first, best = max(0, history.kept - LENGTH + _MARK) // WIDTH * WIDTH, 0
@@ -126,13 +141,14 @@ def _search(shapes: Shapes, number: int, cues: Floats) -> None:
             powers = squares - total * total * splat(np.float32(1 / THIRD))
             closing = closing - total * splat(np.float32(tail))
             tail_nearest = minimum(powers - closing - closing, tail_nearest)
-            tail_likest = minimum(_unlikeness(closing, powers, tail_power), tail_likest)
     history.nearest = history.rows[best % LENGTH // _MARK] + best % _MARK * STEPS[number]
-    _report(cues, number + 1, _least(shapes, nearest), _least(shapes, likest), power, STRETCH)
+    distance = _distance(_least(shapes, nearest), power, STRETCH)
+    correlation = math.sqrt(clip(-float(_least(shapes, likest)) / power, 0.0, 1.0))
+    formed = power > _FLAT and not math.isnan(distance)
+    cues[Cue.DISTANCE.value + 1 + number] = distance
+    cues[Cue.FORM.value + number] = math.sqrt(1 - correlation) if formed else math.nan
     if number == 0:
-        _report(
-            cues, 0, _least(shapes, tail_nearest), _least(shapes, tail_likest), tail_power, THIRD
-        )
+        cues[Cue.DISTANCE.value] = _distance(_least(shapes, tail_nearest), tail_power, THIRD)
 
 
 @kernel
@@ -152,13 +168,8 @@ def _least(shapes: Shapes, lanes: Any) -> np.float32:
 
 
 @kernel
-def _report(cues: Floats, scale: int, near: Any, like: Any, power: float, points: int) -> None:
-    distance = form = math.nan
-    if near < math.inf:
-        distance = math.sqrt(max(near + power, 0.0) / points)
-        if power > _FLAT:
-            form = math.sqrt(1 - math.sqrt(min(max(-like / power, 0.0), 1.0)))
-    cues[Cue.DISTANCE.value + scale], cues[Cue.FORM.value + scale] = distance, form
+def _distance(nearest: Any, power: float, points: int) -> float:
+    return math.sqrt(max(nearest + power, 0.0) / points) if nearest < math.inf else math.nan
 
 
 def forget(shapes: Any, first: int, stop: int) -> None:

@@ -20,7 +20,6 @@ from phasewatch.alarms.detectors.channel import (
     STANDING,
     TRACKS,
     TREND,
-    WOUND_UP,
     Channel,
     Moment,
     Track,
@@ -29,6 +28,7 @@ from phasewatch.alarms.detectors.channel import (
     note,
     pause,
     restart,
+    resume,
     review,
 )
 from phasewatch.alarms.detectors.course import LOCAL, LONG, NEAR
@@ -59,6 +59,7 @@ RESTLESS = 256  # and after which it stands in any case
 LINGERING = 0.7  # the score that keeps an episode going
 _ECHO = 20  # rows in which a brief gauge may still stand out for what is over
 _ECHO_IN_ERRORS = 64  # and in which the predictor may
+_LONG_LULL = 3  # times the calm that ends an odd shape, as what disturbed one disturbs the next
 _RETURN = 0.6  # the score at which a witness is as likely back as not
 
 
@@ -71,20 +72,21 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
     if channel.calm:
         channel.calm, explained = channel.calm - 1, True
     if lead >= 0 and fresh.open and fresh.end < moment.row - BRIEF // 2:
-        sudden = WINDOWS[lead] < BRIEF and abs(channel.scores[lead]) > WOUND_UP * fresh.score
+        sudden = WINDOWS[lead] < BRIEF and abs(channel.scores[lead]) > 2 * fresh.score
         if sudden and channel.standing < TRACKS - STANDING:  # it must not be lost in a mild one
             finish(channel, fresh)
+            resume(channel)
             _set_aside(channel)
     if lead >= 0 and not fresh.open and not explained:
         _open(channel, plans, moment, _slower(channel, plans, moment.row, lead))
     if fresh.open:
         _follow_fresh(channel, plans, rule, moment, lead)
-    latest, peaks = channel.latest, channel.peaks
+    latest, peaks = channel.latest, channel.peaks if fresh.open else channel.extremes
     if fresh.open or channel.standing:
         for gauge in range(COUNT_OF_GAUGES):
             figure, high, low = latest[gauge], peaks[HIGH, gauge], peaks[LOW, gauge]
-            peaks[HIGH, gauge] = figure if figure > high else high
-            peaks[LOW, gauge] = figure if figure < low else low
+            peaks[HIGH, gauge] = figure if figure > high or high != high else high
+            peaks[LOW, gauge] = figure if figure < low or low != low else low
     if fresh.open or (lead >= 0 and not moment.healthy):
         _discard(channel)
         return
@@ -94,6 +96,7 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
         latest[gauge], channel.waiting[slot, gauge] = channel.waiting[slot, gauge], latest[gauge]
     known = channel.recent if channel.standing else channel.normal
     known.informative += informative(channel.outages)
+    known.travel += abs(channel.course.step) * (channel.outages.straight > 1)
     if memory.learn(known, latest):
         review(channel, plans, rule, moment.pinned > 0)
 
@@ -145,15 +148,17 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
     sudden = plan.window < BRIEF and plan.aspect == ERROR
     begin(channel, fresh, ANOMALY, LEVEL if sudden else plan.aspect, onset, time)
     fresh.gauge, fresh.value = lead, course.value
-    fresh.expected = course.predicted if plan.window == 1 else course.means[LOCAL]
+    # The prediction is what was expected only if it is normal itself, and says more than the mean.
+    low, high = channel.limits.bounds[LOW, 0], channel.limits.bounds[HIGH, 0]
     foreseen = abs(course.value - course.predicted) < abs(course.step) / 2
-    if foreseen or course.settling or abs(course.predicted - course.means[LOCAL]) < course.steps[1]:
-        fresh.expected = course.means[LOCAL]
+    vague = course.settling or abs(course.predicted - course.means[LOCAL]) < course.steps[1]
+    telling = plan.window == 1 and low < course.predicted < high and not (foreseen or vague)
+    fresh.expected = course.predicted if telling else course.means[LOCAL]
     if plan.cue == Cue.LEVEL.value and abs(course.value - fresh.expected) < channel.normal.span / 4:
         fresh.expected = channel.limits.centre[lead]
     if plan.aspect == CYCLE:
         fresh.expected = course.means[LONG] + course.beat.height
-    history = max((plan.cue - Cue.DISTANCE.value) % len(SCALES) - 1, 0) if plan.reach else 0
+    history = (plan.reach > SCALES[1]) + (plan.reach > SCALES[2])
     fresh.precedent = channel.shapes.histories[history].nearest
     fresh.jump, fresh.stayed = course.value - fresh.expected, 0
     for i in range(3):
@@ -173,7 +178,7 @@ def _follow_fresh(
     fresh.stayed += (value - fresh.means[NEAR]) / fresh.jump > 0.5
     if fresh.samples == 1 or not channel.paused:
         pause(channel)
-    if channel.paused and first.aspect != ERROR:
+    if 0 < channel.paused < BRIEF // 2 and first.aspect != ERROR:
         channel.course.settling = _ECHO_IN_ERRORS
     highest, witness, weight = 0.0, fresh.gauge % COUNT_OF_GAUGES, LINGERING * fresh.samples
     out = fresh.samples == 1
@@ -208,8 +213,9 @@ def _follow_fresh(
     lasting &= witness != fresh.gauge or first.window >= BRIEF
     if slow >= 0 or lasting or fresh.held > RESTLESS + 3 * first.reach:
         _stand(channel, plans, rule, slow if slow >= 0 else witness, moment)
-    elif fresh.samples - fresh.held > _lull(channel):
+    elif fresh.samples - fresh.held > _lull(channel) * (_LONG_LULL if first.reach else 1):
         finish(channel, fresh)
+        resume(channel)
         restart(channel, float(BRIEF))
         channel.course.means[NEAR] = value
 
@@ -271,17 +277,17 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
     fresh.end = moment.row + 1
     for side in range(2):
         for i in range(COUNT_OF_GAUGES):
+            if not channel.standing:
+                channel.extremes[side, i] = (
+                    channel.peaks[side, i] if fresh.sudden else channel.latest[i]
+                )
             if not (channel.standing and math.isnan(channel.recent.limits.centre[i])):
                 channel.earlier[side, i] = limits.bounds[side, i]
     _set_aside(channel)
     high, low = channel.earlier[HIGH, FIRST_DEPARTURE], channel.earlier[LOW, FIRST_DEPARTURE]
-    channel.interim = 0.0 if math.isnan(limits.centre[FIRST_DEPARTURE]) else max(high, -low)
-    if fresh.cue != Cue.LEVEL.value and channel.interim:
-        high, low = channel.peaks[HIGH, FIRST_DEPARTURE], channel.peaks[LOW, FIRST_DEPARTURE]
-        channel.interim = max(channel.interim, high, -low)
-    channel.interim = (
-        GRAVER * max(channel.interim, LASTING * abs(fresh.ramp)) if channel.interim else 0.0
-    )
+    spread = channel.peaks[HIGH, 0] - channel.peaks[LOW, 0] if fresh.sudden else 0.0
+    known = not math.isnan(limits.centre[FIRST_DEPARTURE])
+    channel.interim = GRAVER * max(high, -low, spread) if known else 0.0
     if fresh.cue == Cue.LEVEL.value or fresh.sudden:
         channel.course.followed = 0
     _start_again(channel, plans, rule, moment)
@@ -317,19 +323,19 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
             continue
         plan = plans[track.gauge % COUNT_OF_GAUGES]
         size = (channel.cues[track.cue % CUES] - track.centre) / track.reach
-        far_side = channel.normal.limits.bounds[LOW if track.reach > 0 else HIGH, 0]
-        far_side += track.centre - channel.normal.limits.centre[0]
-        if track.cue == Cue.LEVEL.value and (course.value - far_side) * track.reach < 0:
-            continue  # it has not come back, but gone out the other way
+        if track.cue == Cue.LEVEL.value and _has_leapt_over(channel, track):
+            continue
         track.samples += 1
         # Page's cumulative sum for the way back gives both the decision and its date.
         track.deficit = max(track.deficit + _RETURN - size, 0.0)
-        patience = max(2 * plan.window, _lull(channel), min(track.samples // 8, 4 * LASTING))
+        most = LASTING if _has_faded(track) else 4 * LASTING
+        plain = max(track.size / 2, 1.0) if track.cue == Cue.LEVEL.value else 1.0
+        patience = max(2 * plan.window / plain, _lull(channel), min(track.samples // 8, most))
         if track.deficit == 0:
             track.end = moment.row + 1
         if track.cue == Cue.LEVEL.value or track.aspect == RELATION:
-            back = abs(size) < track.size / 2 and channel.returning < patience + LASTING
-            returning |= back
+            hopeful = track.deficit > 0 or channel.returning < patience + LASTING
+            returning |= hopeful and abs(size) < track.size / 2
         _describe_standing(channel, track, plan, size)
         note(channel, track, track.size / track.unit, moment.row)
         if track.deficit > _RETURN * patience and moment.row - track.end >= BRIEF // 2:
@@ -338,6 +344,8 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
             if track.cue == Cue.LEVEL.value and track.sudden:
                 course.means[LOCAL] = course.means[LONG] = track.means[LONG]
                 course.followed = 2**30
+            elif track.cue == Cue.LEVEL.value:
+                course.followed = 0
             course.settling = _ECHO_IN_ERRORS
             course.means[NEAR], channel.calm = course.value, BRIEF // 2
             if track.cue == Cue.LEVEL.value:
@@ -346,6 +354,20 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
             review(channel, plans, rule, moment.pinned > 0)
     channel.returning = channel.returning + 1 if returning else 0
     return returning
+
+
+@kernel
+def _has_leapt_over(channel: Channel, track: Track) -> bool:
+    """Whether a level has not come back through normal, but jumped out on its other side."""
+    normal = channel.normal.limits
+    far_side = normal.bounds[LOW if track.reach > 0 else HIGH, 0] + track.centre - normal.centre[0]
+    return bool(not _has_faded(track) and (channel.course.value - far_side) * track.reach < 0)
+
+
+@kernel
+def _has_faded(track: Track) -> bool:
+    """Whether it had already come most of the way back when it was last out."""
+    return bool(track.size < track.unit * track.score / 2)
 
 
 @kernel

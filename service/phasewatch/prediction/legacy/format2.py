@@ -105,10 +105,6 @@ def convert(saved: dict[str, Section], parts: Layout, channels: int) -> dict[str
     return new
 
 
-def warm_up() -> None:
-    _forecasters(np.zeros(1, _FORECASTER))
-
-
 def _briefs(values: Vector) -> Vector:
     return (values.astype(np.float32).view(np.uint32) + 0x8000 >> 16).astype(np.uint16)
 
