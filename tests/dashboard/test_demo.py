@@ -43,6 +43,7 @@ def test_the_demo_survives_a_reload_and_each_fault_raises_its_own_alarm(page, se
         ("feed-pump", "shift"),
         ("reactor", "became_nonlinear"),
     ]
+    assert sum("reactor" not in alarm["session"] for alarm in alarms) == 4
     assert not any("chiller" in alarm["session"] for alarm in alarms)
     assert all(alarm["index"] > 3000 for alarm in alarms)  # nothing from before the demo
     assert min(alarm["onset"] for alarm in alarms if "pump" in alarm["session"]) == 3450  # the trip

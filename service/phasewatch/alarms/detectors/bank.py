@@ -373,7 +373,7 @@ class Detectors:
         episode, time = self._episode(channel, one), float(self._signal["moment"]["time"][0])
         track = self._track(channel, one)
         one.note(episode, int(track["end"]))
-        one.index, track["hushed"] = None, 1
+        one.index, track["hushed"], track["accepted"] = None, 1, 1
         return episode._replace(end=self._count, end_time=time, outcome="accepted")
 
     def _remember(self, channel: int, one: Occurrence, episode: Episode) -> None:

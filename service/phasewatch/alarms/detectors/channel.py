@@ -56,6 +56,7 @@ class Track(Struct):
     open: int
     news: int
     hushed: int  # a clock, a habit or a person explains it
+    accepted: int  # as what is normal from now on
     number: int
     kind: int
     aspect: int
@@ -136,7 +137,8 @@ def begin(channel: Channel, track: Track, kind: int, aspect: int, onset: int, ti
     track.open, track.hushed, track.number = 1, 0, channel.episodes
     track.kind, track.aspect, track.onset, track.onset_time = kind, aspect, onset, time
     track.score = track.reported = 0.0
-    track.precedent, track.samples, track.held, track.end = -1, 0, 0, onset
+    track.precedent, track.end = -1, onset
+    track.samples = track.held = track.accepted = 0
 
 
 @kernel

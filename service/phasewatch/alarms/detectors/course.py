@@ -43,6 +43,7 @@ class Course(Struct):
     value: float
     predicted: float
     step: float  # from the sample before
+    bends: Floats = array(REAL, 2)  # how much it and the one before differed from theirs
     resolution: float  # the smallest step among normal samples
     settling: int
     followed: int  # samples in the means
@@ -75,6 +76,7 @@ def arrive(course: Course, value: float, predicted: float, gap: int) -> bool:
     if course.unit == 0:
         course.unit = abs(value - course.origin)
     value = scaled(course, value)
+    course.bends[0], course.bends[1] = abs(value - course.value - course.step), course.bends[0]
     course.step, course.value = value - course.value, value
     course.predicted = value if math.isnan(predicted) else scaled(course, predicted)
     course.settling = max(course.settling - 1, min(2 * gap, _SETTLING), _SETTLING - course.seen)
@@ -93,9 +95,10 @@ def find_cues(course: Course, gap: int, cues: Floats) -> None:
     cues[Cue.SWING.value] = abs(value - means[LOCAL])
     cues[Cue.ERROR.value] = cues[Cue.JOLT.value] = math.nan
     if not course.settling:
-        # A fault echoes in the predictor, so a sample that has not moved is no surprise.
+        # A fault echoes in the predictor, so a sample that keeps its course is no surprise.
         moved = max(abs(course.step), abs(value - means[NEAR])) + steps[1]
-        cues[Cue.ERROR.value] = min(abs(value - course.predicted), moved)
+        bent = course.bends[0] + course.bends[1]
+        cues[Cue.ERROR.value] = min(abs(value - course.predicted), moved, bent)
         if steps[1] > 0:
             cues[Cue.JOLT.value] = (value - means[NEAR]) / (steps[0] + _CALMEST * steps[1])
     cues[Cue.OVERDUE.value] = _overdue(course.beat, abs(value - means[LONG]), gap, course.seen)

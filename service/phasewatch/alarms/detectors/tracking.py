@@ -322,6 +322,8 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
         if not track.open or track.cue < 0 or math.isnan(channel.cues[track.cue % CUES]):
             continue
         plan = plans[track.gauge % COUNT_OF_GAUGES]
+        if plan.reach and track.accepted and track.hushed:
+            continue  # it has become its own precedent, which is no return
         size = (channel.cues[track.cue % CUES] - track.centre) / track.reach
         if track.cue == Cue.LEVEL.value and _has_leapt_over(channel, track):
             continue

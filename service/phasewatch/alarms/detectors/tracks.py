@@ -100,6 +100,7 @@ def reopen(channel: Any, episode: Episode, count: int, over: bool) -> Any:
     fields = {
         "open": 1,
         "hushed": 0,
+        "accepted": 0,
         "number": channel["episodes"],
         "kind": KINDS.index(episode.kind),
         "aspect": ASPECTS.index(episode.aspect),
