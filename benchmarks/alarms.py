@@ -8,18 +8,22 @@ slow and does not depend on the detectors: predictions, drift alarms and the pee
 """
 
 import argparse
+import functools
 import pickle
 import runpy
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.incidents import FAULTS, NORMAL, STEADY
 from benchmarks.publishing import publish
 from phasewatch import Predictor, scan
 from phasewatch.alarms.detectors import bank
+from phasewatch.alarms.detectors.episode import ASPECTS
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.watch import Rows, Watch
 
@@ -50,6 +54,7 @@ def raised(columns, rows, **options):
 class Corpora:
     def __init__(self, data, cache):
         self.scorer = runpy.run_path(str(data / "incidents" / "score.py"))
+        self.scorer["load"] = functools.cache(self.scorer["load"])
         self.cache = cache
 
     def kept(self, name, make):
@@ -58,7 +63,7 @@ class Corpora:
             path.write_bytes(pickle.dumps(make()))
         return pickle.loads(path.read_bytes())
 
-    def alarms(self, corpus, names=None, **options):
+    def alarms(self, corpus, **options):
         """Each recording's, with those of drift, as `detect` raises them."""
         told, recordings = self.scorer["OPTIONS"].get(corpus, {}), self.scorer["load"](corpus)
 
@@ -74,12 +79,12 @@ class Corpora:
             )
 
         runs, drifts = self.kept(f"{corpus}-rows", predict), self.kept(f"{corpus}-drift", drift)
-        return {name: raised(*runs[name], **options) + drifts[name] for name in names or runs}
+        return {name: raised(*runs[name], **options) + drifts[name] for name in runs}
 
     def score(self, corpus, alarms):
         """The result in words, and as a share of its incidents, less the false alarms."""
         scorer = self.scorer
-        recordings = {n: one for n, one in scorer["load"](corpus).items() if n in alarms}
+        recordings = scorer["load"](corpus)
         if corpus in ("nab", "cloud"):
             points, hits, count, false = scorer["nab"](recordings, alarms)
             text = f"{points:.1f} ({hits} of {count}, {false} false)"
@@ -105,50 +110,68 @@ class Corpora:
             yield name, *(self.score(corpus, alarms)[0] for alarms in found)
 
     def left_out(self):
-        """Each corpus's score at the sensitivity that suits the other ten best."""
-        results = {
-            level: {c: self.score(c, self.alarms(c, sensitivity=level)) for c in CORPORA}
-            for level in SENSITIVITIES
-        }
+        """Each corpus's score with the constants that suit the other ten best."""
+        results = {}
+        for name, changes in variants():
+            with patch.multiple(bank, **changes):
+                results[name] = {c: self.score(c, self.alarms(c)) for c in CORPORA}
         for corpus in CORPORA:
-            others = {s: sum(r[c][1] for c in r if c != corpus) for s, r in results.items()}
+            others = {v: sum(r[c][1] for c in r if c != corpus) for v, r in results.items()}
             best = max(others, key=others.get)
             yield f"`{corpus}`", best, results[best][corpus][0]
 
     def peers(self):
-        """On every twelfth of the short recordings, as the peers are slow."""
-        parts = {}
-        for corpus, longest in (("shapes", 12_000), ("nab", 5000)):
-            short = [
-                (n, v) for n, (v, _) in self.scorer["load"](corpus).items() if len(v) <= longest
-            ]
-            parts[corpus] = dict(short[::12])
-        ours = [self.score(corpus, self.alarms(corpus, part))[0] for corpus, part in parts.items()]
-        yield "phasewatch", *ours, next(cost())[1]
-        for name, method in (("STUMPY `stumpi`", stumpi), ("River half-space trees", half_space)):
-            scores, spent = self.kept(method.__name__, lambda m=method: _timed(m, parts))
+        parts = {
+            corpus: {name: values for name, (values, _) in self.scorer["load"](corpus).items()}
+            for corpus in ("shapes", "nab")
+        }
+        yield "phasewatch", *(self.score(c, self.alarms(c))[0] for c in parts), next(cost())[1]
+        for name, method, streamed in (
+            ("STUMPY `stumpi`", left_profile, stumpi),
+            ("River half-space trees", half_space, half_space),
+        ):
             cells = []
-            for corpus, own in scores.items():
+            for corpus, part in parts.items():
+                scores = self.kept(
+                    f"{corpus}-{method.__name__}",
+                    lambda part=part, method=method: {n: method(v) for n, v in part.items()},
+                )
                 tried = (
-                    self.score(corpus, {n: _beyond(s, ratio) for n, s in own.items()})
+                    self.score(corpus, {n: _beyond(s, ratio) for n, s in scores.items()})
                     for ratio in (1.0, 1.02, 1.05, 1.1, 1.2, 1.5)
                 )
                 cells.append(max(tried, key=lambda result: result[1])[0])
-            yield name, *cells, f"{spent:.0f}"
+            yield name, *cells, f"{_timed(streamed):.0f}"
 
 
-def stumpi(values, window=64, history=4096):
-    """The distance from each stretch to its nearest earlier one."""
+def variants():
+    """The defaults, and then each of the rule's constants and each aspect's margins changed."""
+    yield "The defaults", {"RULE": bank.RULE}
+    for factor in (0.7, 1.4):
+        for name, constant in bank.RULE.items():
+            yield f"`{name}` × {factor}", {"RULE": bank.RULE | {name: factor * constant}}
+        for aspect in ("level", "loudness", "error", "shape", "relation"):
+            plans = bank.PLANS.copy()
+            plans["margin"][plans["aspect"] == ASPECTS.index(aspect)] *= factor
+            yield f"Margins of {aspect} × {factor}", {"PLANS": plans}
+
+
+def stumpi(values, window=64, history=3072):
     import stumpy
 
-    start, scores = 4 * window, np.zeros(len(values))
-    stream = stumpy.stumpi(values[:start], window, egress=False)
-    for row in range(start, len(values)):
-        if row == history:
-            stream = stumpy.stumpi(values[:row], window)
-        stream.update(values[row])
-        scores[row] = stream.left_P_[-1]
-    return np.nan_to_num(scores, posinf=0)
+    stream = stumpy.stumpi(np.resize(values[::-1], history), window)
+    for value in values:
+        stream.update(value)
+
+
+def left_profile(values, window=64):
+    """The distance from each stretch to its nearest earlier one: `stumpi`'s, but all at once."""
+    import stumpy
+
+    nearest = stumpy.stump(values, window).left_I_
+    stretches = stumpy.core.z_norm(sliding_window_view(values, window), axis=1)
+    distances = np.linalg.norm(stretches - stretches[nearest], axis=1) * (nearest >= 0)
+    return np.r_[np.zeros(window - 1), np.nan_to_num(distances)]
 
 
 def half_space(values, lags=4):
@@ -163,21 +186,22 @@ def half_space(values, lags=4):
     return np.array(scores)
 
 
-def _timed(method, parts):
-    method(np.random.default_rng(0).normal(size=300))
+def _timed(method):
+    """Microseconds a sample."""
+    values = np.random.default_rng(0).normal(size=4000)
+    method(values[:300])
     start = time.process_time()
-    scores = {c: {n: method(values) for n, values in part.items()} for c, part in parts.items()}
-    samples = sum(len(values) for part in parts.values() for values in part.values())
-    return scores, (time.process_time() - start) / samples * 1e6
+    method(values)
+    return (time.process_time() - start) / len(values) * 1e6
 
 
 def _beyond(scores, ratio, wait=100):
     """Where a score first passes `ratio` times its record in the last four fifths of the past."""
     alarms = [-wait]
-    for row in range(3 * wait, len(scores)):
-        past = scores[row // 5 : row - wait]
-        if row >= alarms[-1] + wait and scores[row] > ratio * past.max():
-            alarms.append(row)
+    for start in range(3 * wait, len(scores), wait):
+        record = scores[start // 5 : start - wait].max()
+        rows = start + np.flatnonzero(scores[start : start + wait] > ratio * record)
+        alarms += rows[rows >= alarms[-1] + wait][:1].tolist()
     return alarms[1:]
 
 
@@ -262,7 +286,10 @@ def main():
             corpora = Corpora(given.data, given.cache or Path(scratch))
             delays = ["Change", "Recordings", "Median delay", "Longest", "Earlier alarms, each"]
             tables["corpora"] = ["Corpus", *SENSITIVITIES], corpora.table()
-            tables["left-out"] = ["Left out", "Sensitivity chosen", "Its score"], corpora.left_out()
+            tables["left-out"] = (
+                ["Left out", "Chosen on the others", "Its score"],
+                corpora.left_out(),
+            )
             tables["peers"] = ["Method", "`shapes`", "`nab`", "µs a sample"], corpora.peers()
             tables["transitions"] = delays, transitions(given.data)
         for name in given.only.split(","):
