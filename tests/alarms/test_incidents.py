@@ -396,3 +396,11 @@ def test_an_offices_week_follows_the_local_clock_from_its_first_weekend(recordin
     working = ((days + 3) % 7 < 5) & (seconds >= 8 * 3600) & (seconds < 18 * 3600)
     signal = recording(noise(20, 2, times.size) + 60 * working, times)
     assert after(signal.alarms(zone="Europe/Berlin"), 300) == []
+
+
+@pytest.mark.parametrize("lag", [0.5, 0.8, 0.95])
+def test_a_gradual_recovery_is_the_end_of_a_trip_and_no_other_alarm(recording, noise, lag):
+    stopped = (np.arange(4000) >= 2000) & (np.arange(4000) < 2400)
+    values = noise(76, 0.6, 4000) - lfilter([1 - lag], [1, -lag], 76.0 * stopped)
+    (alarm,) = after(recording(values).alarms(), 1000)
+    assert alarm.onset == 2000 and 2400 <= alarm.end < 2400 + 7 / (1 - lag)

@@ -56,6 +56,7 @@ class Track(Struct):
     open: int
     news: int
     hushed: int  # a clock, a habit or a person explains it
+    doubtful: int  # it may only be the way back from what stands, so it is no news yet
     accepted: int  # as what is normal from now on
     number: int
     kind: int
@@ -98,6 +99,7 @@ class Channel(Struct):
     episodes: int
     standing: int
     returning: int  # samples on end that look like the end of what stands
+    inward: int  # whether this one lies nearer to normal than what stands
     calm: int  # samples to come that are no news, as they follow that end
     meeting: int  # samples in which only the sample itself is heard, as the rest meet a new habit
     waited: int
@@ -138,13 +140,15 @@ def begin(channel: Channel, track: Track, kind: int, aspect: int, onset: int, ti
     track.kind, track.aspect, track.onset, track.onset_time = kind, aspect, onset, time
     track.score = track.reported = 0.0
     track.precedent, track.end = -1, onset
-    track.samples = track.held = track.accepted = 0
+    track.samples = track.held = track.accepted = track.doubtful = 0
 
 
 @kernel
 def note(channel: Channel, track: Track, score: float, row: int) -> None:
     """Take an open episode's present score, and say if it has news."""
     track.now, track.score = score, max(track.score, score)
+    if track.doubtful:
+        return
     if track.score > GRAVER * track.reported or (track.hushed and row >= track.refresh):
         track.reported, track.refresh = track.score, row + max((row - track.onset) // 4, BRIEF)
         track.news = channel.news = 1

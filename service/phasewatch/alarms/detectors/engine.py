@@ -106,7 +106,7 @@ def run(
                 track = channel.tracks[place]
                 if track.open and track.end == moment.row:
                     track.end_time = moment.time
-                if track.open and not track.hushed:
+                if track.open and not (track.hushed or track.doubtful):
                     score = max(score, track.now if track.end <= moment.row else max(track.now, 1))
                     normal &= place >= STANDING and track.aspect != RELATION
             if len(scores):

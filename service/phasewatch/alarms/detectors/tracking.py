@@ -68,7 +68,7 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
     """Follow the episodes through a sample whose gauges were measured."""
     fresh, explained = channel.tracks[FRESH], moment.healthy > 0
     if channel.standing:
-        explained |= _follow_standing(channel, plans, rule, moment)
+        explained |= _follow_standing(channel, plans, rule, moment, lead >= 0)
     if channel.calm:
         channel.calm, explained = channel.calm - 1, True
     if lead >= 0 and fresh.open and fresh.end < moment.row - BRIEF // 2:
@@ -79,6 +79,10 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
             _set_aside(channel)
     if lead >= 0 and not fresh.open and not explained:
         _open(channel, plans, moment, _slower(channel, plans, moment.row, lead))
+        fresh.doubtful = channel.inward if channel.standing else 0
+    if fresh.open and fresh.doubtful and explained:
+        fresh.open = 0
+        resume(channel)
     if fresh.open:
         _follow_fresh(channel, plans, rule, moment, lead)
     latest, peaks = channel.latest, channel.peaks if fresh.open else channel.extremes
@@ -203,6 +207,7 @@ def _follow_fresh(
         fresh.held, fresh.end = fresh.samples, max(moment.row + 1 - first.reach, fresh.onset + 1)
         fresh.end_time = moment.time - (moment.row - fresh.end) * (moment.time - moment.before)
         _describe_fresh(channel, fresh)
+    fresh.doubtful &= fresh.held == fresh.samples < LASTING // 2
     note(channel, fresh, highest, moment.row)
     slow = fresh.gauge % COUNT_OF_GAUGES if fresh.samples == 1 else lead
     if slow >= 0 and (plans[slow].reach or not (plans[slow].early or WINDOWS[slow] > BRIEF)):
@@ -273,7 +278,7 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
     rise = channel.course.value - fresh.means[NEAR] - fresh.jump
     steep = fresh.sudden and fresh.cue == Cue.LEVEL.value and rise / fresh.jump > 4
     fresh.ramp = rise / fresh.samples if steep else 0.0
-    fresh.samples, fresh.news, channel.news = 0, 1, 1
+    fresh.samples, fresh.doubtful, fresh.news, channel.news = 0, 0, 1, 1
     fresh.end = moment.row + 1
     for side in range(2):
         for i in range(COUNT_OF_GAUGES):
@@ -314,9 +319,14 @@ def _start_again(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Mo
 
 
 @kernel
-def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment) -> bool:
-    """Returns whether this sample looks like the way back from one of them."""
-    returning, course = False, channel.course
+def _follow_standing(
+    channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment, stirred: bool
+) -> bool:
+    """Returns whether this sample looks like the way back from one of them.
+
+    One that is `stirred` by something new says nothing of them.
+    """
+    returning, channel.inward, course = False, 0, channel.course
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
         if not track.open or track.cue < 0 or math.isnan(channel.cues[track.cue % CUES]):
@@ -338,7 +348,8 @@ def _follow_standing(channel: Channel, plans: Sequence[Plan], rule: Rule, moment
         if track.cue == Cue.LEVEL.value or track.aspect == RELATION:
             hopeful = track.deficit > 0 or channel.returning < patience + LASTING
             returning |= hopeful and abs(size) < track.size / 2
-        _describe_standing(channel, track, plan, size)
+            channel.inward |= 0 < size < track.size
+        _describe_standing(channel, track, plan, math.nan if returning or stirred else size)
         note(channel, track, track.size / track.unit, moment.row)
         if track.deficit > _RETURN * patience and moment.row - track.end >= BRIEF // 2:
             finish(channel, track)
@@ -374,12 +385,12 @@ def _has_faded(track: Track) -> bool:
 
 @kernel
 def _describe_standing(channel: Channel, track: Track, plan: Plan, size: float) -> None:
-    """Keep its figures up to date, and see whether it grows steadily."""
+    """Keep its figures up to date, with a size unless it is NaN, and see whether it grows."""
     window = max(plan.window, 2 * BRIEF)
     weight = 1 / (min(track.samples, window) if track.sudden else window)
     lately = track.lately
     for i, latest in enumerate((size, channel.course.value, channel.implied)):
-        lately[i] += weight * (latest - lately[i])
+        lately[i] += 0.0 if math.isnan(size) else weight * (latest - lately[i])
     if track.deficit == 0:  # or else it may be on its way back, which is not what happened
         track.size = lately[0]
         if track.sudden and track.samples <= window:
