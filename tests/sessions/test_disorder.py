@@ -464,6 +464,24 @@ def test_a_rare_gap_is_waited_for_briefly_and_frequent_ones_not_at_all(hub):
     run(scenario())
 
 
+@pytest.mark.parametrize(("overtaken", "most"), [(False, 30), (True, 80)])
+def test_live_rows_after_an_upload_and_a_gap_wait_briefly(hub, monkeypatch, overtaken, most):
+    times, values, now = NOW - 40_000 + 10 * np.arange(3000.0), signal(3000), [NOW]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+
+    async def scenario():
+        for part in (0, 2, 1) if overtaken else (0, 1, 2):
+            now[0] += 0.1
+            await send(hub, *(each[1000 * part :][:1000] for each in (times, values)))
+        for _ in range(most // 10 + 1):
+            now[0] += 10
+            await send(hub, now, [[76, 76]])
+            await feed.stop_waiting(hub.cache.held("s"))
+        assert (await kept(hub, "s")).times[-1] == now[0]
+
+    run(scenario())
+
+
 @pytest.mark.parametrize("size", [1, 4, 13, 200])
 @pytest.mark.parametrize("back", [5.3, 10.5, 30.7])
 def test_a_clock_set_back_between_its_old_times_is_followed(hub, back, size):

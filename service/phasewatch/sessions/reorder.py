@@ -115,6 +115,7 @@ class Reorder:
             self._run = _Run(now, last, last, 1, len(self.behind.times))
         self.stirred = now
         """When rows last came out of order, or the session was loaded."""
+        self._held_since = now  # when the first of the rows ahead became the first
         self._pause = 0.0  # before the latest arrival
         self._reached = self._flushed = -math.inf
         self._gapped = 0  # the latest row that followed a gap
@@ -177,6 +178,8 @@ class Reorder:
             if not len(rows.times):
                 return
             self._allow(self._newest(line) - rows.times[0], line)
+        if self.ahead is None or self._parked:
+            self._held_since = line.now
         self.unjournaled.append(rows)
         self.ahead = rows if self.ahead is None else Rows.joined([self.ahead, rows]).merged()
         self.stirred, self._parked = line.now, False
@@ -279,6 +282,7 @@ class Reorder:
         """The first `count` rows that were ready have been watched, and `line` is from before."""
         assert self.ahead is not None
         times, self.ahead = self.ahead.times[:count], _some(self.ahead.only(slice(count, None)))
+        self._held_since = line.now
         self._note_gaps(times, line)
         if times[-1] - line.last <= LEAP_SECONDS:
             return
@@ -299,8 +303,14 @@ class Reorder:
         wait = max(LEAST_WAIT, MARGIN * intake.pause, allowed)
         if self.behind is not None:
             return self.stirred + wait
-        wait = wait if intake.allowance else min(wait, LONGEST_WAIT)
-        return max(intake.arrived + wait, self.stirred + LEAST_WAIT)
+        if intake.allowance:
+            longest = max(wait, LONGEST_WAIT) + intake.pause
+        else:
+            longest = wait = min(wait, LONGEST_WAIT)
+        # Further rows put it off, but not for ever: after an upload they seem few for a long time.
+        return min(
+            max(intake.arrived + wait, self.stirred + LEAST_WAIT), self._held_since + longest
+        )
 
     def expire(self, line: Line, everything: bool = False) -> None:
         """Wait no longer. But for `everything`, a leap into the future still waits for a sequel."""
