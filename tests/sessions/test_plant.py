@@ -243,6 +243,41 @@ def test_rows_are_not_held_up_by_the_replay_of_a_fleet(tmp_path, monkeypatch):
     np.testing.assert_array_equal(run(scenario()).predictions, expected.rows)
 
 
+async def parked_fleet(folder, monkeypatch, ids):
+    """A hub with room for three of these sessions, and a third row of each yet to be watched."""
+    monkeypatch.setattr(claims, "SLOW_TO_LOAD", 100)
+    hub = open_hub(folder, memory=3.5 * cache.size_of(SessionOptions(channels=["x"])))
+    await hub.write([batch(id, [0, 1], x=[0, 1]) for id in ids])
+    await hub.cache.release(list(hub.cache.live.values()))
+    await hub.write([batch(id, [2], x=[2]) for id in ids])
+    assert not hub.cache.live
+    return hub
+
+
+def test_every_session_of_a_fleet_that_exceeds_memory_has_its_turn(tmp_path, monkeypatch):
+    ids = [f"s{n}" for n in range(10)]
+
+    async def scenario():
+        hub = await parked_fleet(tmp_path, monkeypatch, ids)
+        await hub.upkeep.wake()
+        return [len(await kept(hub, id)) for id in ids]
+
+    assert run(scenario()) == [3] * 10
+
+
+def test_a_session_that_is_parked_while_strays_are_freed_loses_no_row(tmp_path, monkeypatch):
+    ids = [f"s{n}" for n in range(10)]
+
+    async def scenario():
+        hub = await parked_fleet(tmp_path, monkeypatch, ids)
+        monkeypatch.setattr(claims, "owned", lambda *_: ids)  # as read just before they were
+        await hub.upkeep.trim_journal()
+        assert await hub.write([batch(id, [3], x=[3]) for id in ids]) == [Outcome(1)] * 10
+        return (await history(hub, "s0")).times.tolist()
+
+    assert run(scenario()) == [0, 1, 2, 3]
+
+
 async def fleet(folder, monkeypatch, values, **limits):
     """A hub with sessions "a" and "b", which have 100 rows and defer the next for long."""
     monkeypatch.setattr(ingest, "TURNS_A_SECOND", 1e-6)

@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -95,34 +95,34 @@ class Upkeep:
             await self._database.write(claims.free, *found, self._limits)
 
     async def wake(self) -> None:
-        """Load the sessions that have work left from before they were last in memory."""
-        taken: set[str] = set()
+        """Load the sessions that have work left from before they were last in memory.
+
+        Each has its turn before any has another, since a fleet may be larger than memory.
+        """
         before = len(self._cache.live)
-
-        async def work() -> None:
-            while found := await self._database.read(
-                claims.to_wake, self._peers.me, WOKEN_AT_ONCE + len(taken)
-            ):
-                if not (ids := [id for id in found if id not in taken][:WOKEN_AT_ONCE]):
-                    return
-                taken.update(ids)
-                if not await self._wake(ids):
-                    return
-                taken.difference_update(ids)
-
-        await asyncio.gather(*(work() for _ in range(WAKERS)))
+        ids = await self._database.read(claims.to_wake, self._peers.me)
+        while ids:
+            groups = (ids[n : n + WOKEN_AT_ONCE] for n in range(0, len(ids), WOKEN_AT_ONCE))
+            left = await asyncio.gather(*(self._wake(groups) for _ in range(WAKERS)))
+            crowded = [id for some in left for id in some]
+            ids = crowded if len(crowded) < len(ids) else []
         if len(self._cache.live) > before + WOKEN_AT_ONCE:
             await self._cache.give_back()
 
-    async def _wake(self, ids: Sequence[str]) -> bool:
-        """Returns whether any could be loaded."""
-        async with self._cache.gated(ids):
-            held = await self._cache.claim([Claim(id=id) for id in ids])
-            for live in (lives := [each for each in held if isinstance(each, LiveSession)]):
-                with suppress(Refusal):  # it has left, or the store is away
-                    await feed.stop_waiting(live)
-                live.checkpoint()
-        return bool(lives)
+    async def _wake(self, groups: Iterator[Sequence[str]]) -> list[str]:
+        """Returns those that found no room beside the others that were being woken."""
+        crowded = []
+        for ids in groups:
+            async with self._cache.gated(ids):
+                held = await self._cache.claim([Claim(id=id) for id in ids])
+                for id, each in zip(ids, held, strict=True):
+                    if isinstance(each, LiveSession):
+                        with suppress(Refusal):  # it has left, or the store is away
+                            await feed.stop_waiting(each)
+                        each.checkpoint()
+                    elif isinstance(each, Refusal) and each.code == "too_many_sessions":
+                        crowded.append(id)
+        return crowded
 
     async def bound_replay(self) -> None:
         """While a crash would leave too much to replay, take snapshots of the furthest behind."""
@@ -164,7 +164,7 @@ class Upkeep:
             stray = [id for id in owned if id not in cache.live and id not in cache.gates]
             if stray := stray[:RECOVERED_AT_ONCE]:
                 async with cache.gated(stray):
-                    ids = [id for id in stray if id not in cache.live]
+                    ids = [id for id in stray if id not in cache.live and id not in cache.deferred]
                     await self._database.write(claims.free, me, ids, self._limits)
         for span in await self._database.read(journal.spent):
             await self._database.write(journal.drop, *span)

@@ -228,12 +228,12 @@ def owned(connection: Connection, owner: int) -> Sequence[str]:
     ).all()
 
 
-def to_wake(connection: Connection, me: int | None, limit: int) -> Sequence[str]:
+def to_wake(connection: Connection, me: int | None) -> Sequence[str]:
     """Sessions that are in nobody's memory, and that have work to do."""
     parked = (sessions.c.owner == me) & (sessions.c.wake == PARKED)
     query = select(sessions.c.id).where(sessions.c.wake < time.time())
-    query = query.where(sessions.c.owner.is_(None) | parked).order_by(sessions.c.wake)
-    return connection.scalars(query.limit(limit)).all()
+    query = query.where(sessions.c.owner.is_(None) | parked)
+    return connection.scalars(query.order_by(sessions.c.wake)).all()
 
 
 def abandoned(connection: Connection, limit: int) -> tuple[int, Sequence[str]] | None:
