@@ -1,10 +1,14 @@
-"""Assembles the FastAPI application."""
+"""Assembles the FastAPI application: its routes, the dashboard's files and the middleware."""
 
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse, Response
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
+from starlette.types import Scope
 
 from phasewatch.api.auth import Authentication, Policy
 from phasewatch.api.problems import answer_errors_with_problems
@@ -14,7 +18,6 @@ from phasewatch.api.routes import (
     files,
     influx,
     operation,
-    page,
     records,
     sessions,
     sockets,
@@ -26,7 +29,23 @@ from phasewatch.api.transport.logs import AccessLog
 from phasewatch.api.transport.requests import Admission, Bodies, Staggered, Uploads
 from phasewatch.sessions.profiles import Profiles
 
-ROUTES = sockets, analysis, files, sessions, records, alarms, influx, operation, page
+ROUTES = sockets, analysis, files, sessions, records, alarms, influx, operation
+DASHBOARD = Path(__file__).parents[1] / "dashboard"
+CONTENT_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+ALWAYS_ASK = {"Cache-Control": "no-cache"}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        """A browser must ask each time, or after an upgrade it would mix old and new modules."""
+        response = await super().get_response(path, scope)
+        response.headers.update(ALWAYS_ASK)
+        return response
+
+
+async def _page() -> FileResponse:
+    headers = {"Content-Security-Policy": CONTENT_POLICY, **ALWAYS_ASK}
+    return FileResponse(DASHBOARD / "index.html", headers=headers)
 
 
 def create_app(settings: Settings, policy: Policy, profiles: Profiles) -> FastAPI:
@@ -46,7 +65,9 @@ def create_app(settings: Settings, policy: Policy, profiles: Profiles) -> FastAP
     answer_errors_with_problems(app)
     for routes in ROUTES:
         app.include_router(routes.router)
-    app.mount("/static", page.static_files)
+    app.add_api_route("/", _page, include_in_schema=False)
+    # In a checkout, the JavaScript client is a link to its own folder.
+    app.mount("/static", _Files(directory=DASHBOARD, follow_symlink=True))
 
     # The last one added sees a request first.
     uploads = Uploads(settings.patience)

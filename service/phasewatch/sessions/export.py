@@ -23,6 +23,7 @@ from phasewatch.monitor.monitor import Monitor, joined_snapshot, split_snapshot
 from phasewatch.monitor.progress import ChannelProgress, Progress
 from phasewatch.refusal import Refusal, cause, reading_state_of
 from phasewatch.sessions import cache
+from phasewatch.sessions.session import report_of
 from phasewatch.signals.names import MAX_COLUMNS
 from phasewatch.signals.samples import Floats
 from phasewatch.signals.times import EARLIEST, LATEST
@@ -180,11 +181,10 @@ def _unpack(packed: ZipFile, id: str | None) -> Checked:
         state = joined_snapshot(state, _member(packed, "detectors", most))
     past = past_of(recent.log(), manifest.timed_from)
     monitor = Monitor.restore(options, state, manifest.progress, past)
-    report = monitor.predictor.report().model_dump_json(
-        exclude=None if options.channels else {"channels"}
-    )
     last_time = last if math.isfinite(last) else None
-    return Checked(packed, manifest, Snapshot(stop, monitor.snapshot()), report, last_time)
+    return Checked(
+        packed, manifest, Snapshot(stop, monitor.snapshot()), report_of(monitor), last_time
+    )
 
 
 def _member(packed: ZipFile, name: str, most: int) -> bytes:

@@ -75,6 +75,11 @@ def check_order(times: Floats, last: float | None) -> None:
             raise Refusal("out_of_order", str(error)) from None
 
 
+def report_of(monitor: Monitor) -> str:
+    unnamed = None if monitor.setup.channels else {"channels"}
+    return monitor.predictor.report().model_dump_json(exclude=unnamed)
+
+
 class Timestamps:
     """Gives every row a time: its own, or one from the rate, or that of its arrival.
 
@@ -340,9 +345,7 @@ class Session:
     def review(self) -> None:
         """Bring `report`, the predictor's as JSON, up to date."""
         if self.reported != self.monitor.count:
-            unnamed = None if self.options.channels else {"channels"}
-            self.report = self.monitor.predictor.report().model_dump_json(exclude=unnamed)
-            self.reported = self.monitor.count
+            self.report, self.reported = report_of(self.monitor), self.monitor.count
 
     def checkpoint(self, key: int) -> Checkpoint:
         windows, order = self.monitor.windows, self.order

@@ -25,8 +25,24 @@ UPLOAD_RATE = 2_000.0
 HELD_BACK = 0.8  # or it spends this part of its time waiting for the server
 
 
+class _Learnt:
+    """A dataclass that is stored as JSON. One that cannot be read is learnt again."""
+
+    __slots__ = ()
+
+    @classmethod
+    def from_json(cls, text: str | None, **changes: float) -> Self:
+        try:
+            return cls(**orjson.loads(text or "{}") | changes)
+        except (ValueError, TypeError):
+            return cls()
+
+    def to_json(self) -> str:
+        return orjson.dumps(self).decode()
+
+
 @dataclass(slots=True)
-class Pace:
+class Pace(_Learnt):
     arrived: float = 0.0
     """When rows last came."""
     reached: float = 0.0
@@ -38,17 +54,6 @@ class Pace:
     longest: float = 0.0
     advance: float = 0.0
     """The seconds of signal that a usual pause brings."""
-
-    @classmethod
-    def from_json(cls, text: str | None, **changes: float) -> Self:
-        """A pace that cannot be read is learnt again."""
-        try:
-            return cls(**orjson.loads(text or "{}") | changes)
-        except (ValueError, TypeError):
-            return cls()
-
-    def to_json(self) -> str:
-        return orjson.dumps(self).decode()
 
     def arrive(
         self, now: float, rows: int, last_time: float | None, waited: float = 0, parts: int = 1
@@ -111,7 +116,7 @@ class Unstored(NamedTuple):
 
 
 @dataclass(slots=True)
-class Intake:
+class Intake(_Learnt):
     """What has become of a session's rows, and what it has learnt of their sender."""
 
     late: int = 0
@@ -141,17 +146,6 @@ class Intake:
     """Late rows that the monitor has not learnt from."""
     widenings: tuple[tuple[int, int], ...] = ()
     """Since the snapshot: each row at which channels were added, and how many were named before."""
-
-    @classmethod
-    def from_json(cls, text: str | None) -> Self:
-        """One that cannot be read is learnt again."""
-        try:
-            return cls(**orjson.loads(text or "{}"))
-        except (ValueError, TypeError):
-            return cls()
-
-    def to_json(self) -> str:
-        return orjson.dumps(self).decode()
 
     def count(self, unstored: Unstored) -> None:
         """Many devices send text with every row, which must not hide a graver cause."""
