@@ -65,7 +65,7 @@ GAUGES = (
     Gauge(Cue.DEFIANCE, 16, "relation", 0.0, 0.65, False),
     Gauge(Cue.JOLT, 1, "level", 0.7, 0.7, False),
     *(Gauge(Cue.SWING, w, "loudness", 0.6, 0.02, both_sides=w > 16) for w in (16, 64, 256, 1024)),
-    *(Gauge(Cue.STEP, w, "loudness", 1.2, 0.01) for w in (16, 64)),
+    *(Gauge(Cue.STEP, w, "loudness", 1.2, 0.01, both_sides=w > 16) for w in (16, 64)),
     *(Gauge(Cue.ERROR, w, "error", 1.2, 0.03, both_sides=False) for w in (1, 4, 16)),
     Gauge(Cue.DISTANCE, THIRD, "shape", 0.4, 0.03, True, False, THIRD),
     *(Gauge(Cue.DISTANCE + i, n, "shape", 0.3, 0.01, True, False, n) for i, n in _STRETCHES),
