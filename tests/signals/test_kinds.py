@@ -42,6 +42,7 @@ def on_change(values, band):
 
 RATE = 20 + 8 * np.sin(2 * np.pi * T / 96) + 2 * noise(0.7)
 METER = 40_000 + RATE.cumsum()
+BRIEF = 1000 + (13 + 5 * np.sin(2 * np.pi * T / 40) + 0.3 * noise()).cumsum()
 DAILY = RATE.reshape(-1, 100).cumsum(axis=1).ravel()
 HEADING = 10 * noise(0.9) % 360
 SINE = np.sin(2 * np.pi * T / 250) + 0.01 * noise()
@@ -62,6 +63,8 @@ SPECIAL = {
     "hour meter": ("counter", 1200 + T / 60),
     "hour meter in tenths": ("counter", (12_000 + T // 6) / 10),
     "hour meter that stops": ("counter", 70 + 0.0123 * (T % 300 < 150).cumsum()),
+    "young hour meter": ("counter", 120 + T / 60),
+    "meter with a brief cycle": ("counter", filled(5, BRIEF)),
     "heading": ("angle", HEADING),
     "longitude": ("angle", HEADING - 180),
     "rotor": ("angle", (3 * T + noise()) % 360),
@@ -79,6 +82,12 @@ ORDINARY = {
     "noise": noise(),
     "noise that fills a circle": np.random.default_rng(0).uniform(0, 360, N),
     "a long rise": np.sin(T / 1000),
+    "a plain ramp": 1.0 * T,
+    "a ramp up and down": 20 + 0.5 * np.minimum(T, 1400 - T),
+    "a saw-tooth": T % 100.0,
+    "a raised saw-tooth": 200 + T % 100.0,
+    "a staircase": 5.0 * (T // 20),
+    "a schedule of set points": np.array([20.0, 35, 50, 42, 60, 25])[T // 20 % 6],
     "a rounded ramp": (0.37 * T).round(),
     "a creep in single precision": np.float32(
         79 + 1e-6 * np.exp(2 * noise()).clip(0, 9).cumsum()
@@ -150,6 +159,29 @@ def test_a_counter_that_proves_to_be_a_level_is_given_up():
     found = predictor.run(values[200:])
     assert predictor.kinds["value"] == "analog"
     assert np.std(values[401:] - found.next[200:-1]) < 15
+
+
+def test_a_level_that_is_filled_and_drained_again_is_no_counter():
+    values, predictor = 5000 + DAILY, Predictor("linear")
+    predictor.run(values[:150])
+    assert predictor.kinds["value"] == "counter"  # one such fall may be a glitch
+    predictor.run(values[150:1170])
+    assert predictor.kinds["value"] == "analog" and predictor.forecast(40)[-1] < 5600
+
+
+def test_a_slow_counter_is_forecast_by_the_rate_that_leads_to_each_reading():
+    values, predictor = filled(5, BRIEF), Predictor()
+    errors = []
+    for origin in range(1100, 1140, 7):
+        predictor.run(values[predictor.count : origin])
+        errors.append(predictor.forecast(40) - values[origin : origin + 40])
+    assert np.sqrt(np.mean(np.square(errors))) < 4  # a reading adds 40 to 90
+
+
+def test_a_ramp_with_a_pause_is_judged_as_it_came():
+    values = np.minimum(T, 300.0) + np.maximum(T - 800, 0)
+    assert kinds.in_hindsight(values)[0] == "analog"
+    assert kinds.in_hindsight(values, "counter")[1][-1] == 1
 
 
 @pytest.mark.parametrize(("decimals", "rows"), [(0, 300), (3, 300)])

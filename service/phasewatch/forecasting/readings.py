@@ -11,7 +11,7 @@ import numpy as np
 
 from phasewatch.kernels.compiling import Floats, Vector
 from phasewatch.signals.kinds import Kinds, Terms
-from phasewatch.signals.recognition import ANGLE, COUNTER, Channel, Pace
+from phasewatch.signals.recognition import ANGLE, COUNTER, Channel
 
 _LARGEST = sys.float_info.max
 
@@ -22,7 +22,7 @@ def as_readings(kinds: Kinds, ahead: Floats, past: Floats) -> tuple[Floats, Floa
     for i, channel in enumerate(kinds.channels):
         own, lines = standing.terms[:, i].view(Terms.dtype)[:, 0], ahead[..., i]
         if channel["slow"]:
-            lines[:], past[:, i] = _spread(lines, past[:, i], channel["pace"])
+            lines[:], past[:, i] = _spread(lines, past[:, i], channel)
         if channel["form"] == COUNTER:
             _count_on(lines, own, channel)
             past[:, i] = _counted_up_to(channel["last"], past[:, i])
@@ -48,13 +48,16 @@ def _fill_forward(lines: Floats, past: Floats, channel: Channel) -> None:
     past[:] = past[np.maximum.accumulate(np.arange(len(past)) * ~np.isnan(past))]
 
 
-def _spread(lines: Floats, past: Floats, pace: Pace) -> tuple[Floats, Floats]:
+def _spread(lines: Floats, past: Floats, channel: Channel) -> tuple[Floats, Floats]:
     """A slow channel's forecast and past readings, each on the table's rows."""
+    pace = channel["pace"]
     period, rows = max(float(pace["period"]), 1.0), np.arange(1, lines.shape[1] + 1)
     latest = min(-float(pace["idle"]), 0.0)
     due = max(latest + period, 1.0) + period * (rows - 1)
     values, *widths = lines[0], lines[0] - lines[1], lines[2] - lines[0]
-    if len(past) and np.isfinite(past[-1]):
+    if channel["form"] == COUNTER:  # a rate is the mean since the reading before
+        values = values[np.searchsorted(due, rows - 0.5)]
+    elif len(past) and np.isfinite(past[-1]):
         values = np.interp(rows, np.append(latest, due), np.append(past[-1], values))
     else:
         values = np.interp(rows, due, values)

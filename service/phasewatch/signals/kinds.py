@@ -47,12 +47,13 @@ NOT_DUE = math.inf
 SENT_ON_CHANGE, RESTS = 4, 5
 """News of a channel, like `FALL`, `RESET` and `BACK`."""
 
-_SECTION, _VERSION = "kinds", 3
+_SECTION, _VERSION = "kinds", 4
 _LARGEST = sys.float_info.max
 _FALL_SCORE = 6.0  # the models never see a counter's fall, so they cannot score it
 _ROUND = 0.75  # of a turn from its mean direction, an angle has gone round
 _NEXT_STEP = 3.0  # of half the last step: the most that recognition takes for a like one
 _OVERDUE = 1.5  # periods after which a slow reading will not come
+_FEW_CHANGES = 16  # of a counter's rate, which then holds nothing to judge
 _NO_JUMPS = np.zeros(0, np.int64)
 _MOST_KEPT = 1  # rows whose buffers serve the next call too
 _TRANSFORMED, _EVENTFUL = 1, 2
@@ -219,23 +220,27 @@ class Kinds:
 
 def in_hindsight(samples: Floats, given: ChannelKind | None = None) -> tuple[ChannelKind, Floats]:
     """The kind of a whole stretch, and all of it in the terms in which that kind is learnt."""
-    if given is None:
-        kinds = Kinds(1)
+    kinds, kind = Kinds(1), given
+    if kind is None:
         kinds.encode(samples[:, None].copy())
-        (given,) = kinds.current()
-        # One has no empty rows to leave out, and the rate of the other holds nothing to judge.
-        filled = given == "slow" and kinds.channels["filled"][0]
-        even = kinds.channels["counter"]["rises"]["timely"][0] and not (np.diff(samples) < 0).any()
-        given = "analog" if filled or (even and given == "counter") else given
-    if given not in ("counter", "on_change"):
-        return given, samples
-    kinds = Kinds(1)
-    kinds.override({"": given}, [""])
-    encoded = kinds.encode(samples[:, None].copy())
+        (kind,) = kinds.current()
+        if kind == "slow" and kinds.channels["filled"][0]:  # it has no empty rows to leave out
+            kind = "analog"
+    if kind not in ("counter", "on_change"):
+        return kind, samples
+    known = Kinds(1)
+    known.override({"": kind}, [""])
+    encoded = known.encode(samples[:, None].copy())
     if encoded is None:
-        return given, samples
-    learnt = encoded.field("watched") if given == "counter" else encoded.values
-    return given, learnt[:, 0].copy()
+        return kind, samples
+    if kind == "on_change":
+        return kind, encoded.values[:, 0].copy()
+    rates = encoded.field("watched")[:, 0].copy()
+    straight = np.count_nonzero(np.diff(rates[~np.isnan(rates)])) < _FEW_CHANGES
+    even = straight or kinds.channels["counter"]["rises"]["timely"][0]
+    if even and not given and not (np.diff(samples) < 0).any():
+        return "analog", samples
+    return kind, rates
 
 
 @entry_point

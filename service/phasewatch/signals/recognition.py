@@ -27,6 +27,9 @@ _SINGLE = 1.5e-7  # of a reading: what single precision may have done to half a 
 _REGISTER = 1000.0  # totals grow beyond this, while units are chosen so that measurements do not
 _RESUMED = 16  # times the wait before, a standstill is no slowing down
 _TIMELY = 5  # blocks; a curve passes through the pace of a clock sooner
+_RUN_IN = 3600  # rows that a clock had counted before its first reading, and a ramp had not
+_TOOTH = 256  # rows; a straight rise from zero that starts again sooner is a cycle, and no counter
+_TURNING = 12.0  # more readings whose pace kept its course than turned; noise turns it more often
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 30)  # seconds or minutes at which rows are usually written
 _PUNCTUAL = 0.12  # of the time between two resets, which allows for the lengths of months
 _ROUNDED = 1.001  # 3.1416 is within half a turn
@@ -49,7 +52,9 @@ class Rises(Struct):
     block_rows: int
     wait: int  # the rows that the latest took
     pace: float  # and its pace
-    jitter: float  # the largest recent change of that
+    change: float  # of that
+    jitter: float  # the largest recent such change
+    course: float  # the evidence that the pace swings within a block
     extreme: float  # the blocks' pace where it last turned, or has gone furthest since
     direction: int  # in which it last moved; 0 while it has been even
     swings: int
@@ -72,6 +77,7 @@ class Counter(Struct):
     step: float  # the latest rise
     rises: Rises
     doubt: float
+    emptied: int  # falls that took back most of its rise, and were no resets
     since_reset: int
     between_resets: int
     punctual: int  # whether the last two such times were the same
@@ -182,7 +188,10 @@ def count(channel: Channel, value: float) -> tuple[float, int]:
         if not counter.fallen and counter.earlier <= value < (counter.earlier + counter.top) / 2:
             rate = (value - counter.earlier) / counter.earlier_age  # the last one was a spike
         elif value < channel.last / 2:
-            counter.found |= counter.rises.count >= _RISES and value < channel.last / 10
+            rises = counter.rises
+            brief = channel.last * rises.rows < _TOOTH * rises.total
+            tooth = brief and rises.jitter < 1 and not rises.direction
+            counter.found |= rises.count >= _RISES and value < channel.last / 10 and not tooth
             late = counter.since_reset - counter.age - counter.between_resets
             if not (counter.fallen or abs(late) < _PUNCTUAL * counter.between_resets):
                 news = counter.announced = FALL
@@ -190,6 +199,7 @@ def count(channel: Channel, value: float) -> tuple[float, int]:
             return math.nan, news
         else:
             counter.rises.count = counter.rises.resumed = 0
+            counter.emptied += step / 8 < value - channel.low.value < -step
             if counter.fallen:
                 return rate, news
     elif counter.fallen:
@@ -223,11 +233,14 @@ def _note_rise(rises: Rises, value: float, step: float, wait: int, began_idle: b
     Noise in the rate does, in wear as well. It counts only in readings that look like totals.
     """
     pace, before = math.log(step) - math.log(wait), rises.wait
-    jitter, rises.wait = max(abs(pace - rises.pace), 0.98 * rises.jitter), wait
+    change, rises.wait = pace - rises.pace, wait
+    if min(abs(change), abs(rises.change)) > 0.03 and value >= _REGISTER:
+        rises.course = max(rises.course + math.copysign(1.0, change * rises.change), 0.0)
+    jitter, rises.change = max(abs(change), 0.98 * rises.jitter), change
     rises.count, rises.pace, rises.jitter = rises.count + 1, pace, jitter * (rises.count > 1)
     rises.fractional |= value != np.floor(value)
     if rises.count == 1:  # whose wait began before the readings did
-        rises.total = rises.block_total = 0.0
+        rises.total = rises.block_total = rises.course = 0.0
         rises.rows = rises.block_rows = rises.direction = rises.swings = rises.timely = 0
         return
     rises.resumed |= rises.count > _RISES and wait > _RESUMED * max(
@@ -275,10 +288,12 @@ def _modulus(counter: Counter, top: float, value: float, rows: int) -> float:
 def is_counter(channel: Channel) -> bool:
     """Wear only rises too. But what a meter counts comes and goes, or else it is time itself."""
     counter, rises = channel.counter, channel.counter.rises
-    if counter.doubt >= _DOUBT or channel.low.value < 0:
+    if counter.doubt >= _DOUBT or counter.emptied > 1 or channel.low.value < 0:
         counter.found = 0
     elif rises.count > _RISES and not counter.found:
-        counter.found = rises.swings >= _SWINGS or rises.resumed != 0 or rises.timely >= _TIMELY
+        swings = rises.swings >= _SWINGS or rises.course >= _TURNING
+        old = channel.low.value >= min(_REGISTER, _RUN_IN * rises.total / max(rises.rows, 1))
+        counter.found = swings or rises.resumed != 0 or (rises.timely >= _TIMELY and old)
     return is_kind(channel, COUNTER, counter.found)
 
 
@@ -354,7 +369,7 @@ def note_value(channel: Channel, value: float) -> None:
         channel.changes, channel.run_before = channel.changes + 1, channel.run
         channel.run = channel.dwell = 0
     channel.run += 1
-    if changed and (not states.refuted or channel.given == STATE + 1):
+    if changed and (not states.refuted or states.count < MOST_STATES):
         known = False
         for i in range(states.count):
             known |= states.values[i] == value
@@ -417,7 +432,7 @@ def note_pace(channel: Channel, value: float) -> None:
 def note_change(channel: Channel, value: float) -> None:
     """A reading that is filled forward changes only when one is due, though not always then.
 
-    So does a rounded ramp, but by like steps after like waits, and a square wave, back and forth.
+    So does a rounded ramp, but by like steps after like waits, and a schedule, among a few levels.
     """
     filling, rows, step = channel.filling, channel.dwell, abs(value / 2 - channel.last / 2)
     periods = max(1.0, np.rint(rows / filling.period)) if filling.evidence > 0 else 1.0
@@ -434,6 +449,7 @@ def note_change(channel: Channel, value: float) -> None:
     else:
         filling.period, filling.evidence, periods = rows, 0.0, 1.0
     filling.periods, filling.step, filling.before = periods, step, channel.last
-    filling.found = channel.states.refuted and filling.evidence > _REGULAR * (not filling.found)
+    many = channel.states.refuted and channel.states.count == MOST_STATES
+    filling.found = many and filling.evidence > _REGULAR * (not filling.found)
     if filling.found:
         channel.pace.period = filling.period
