@@ -11,8 +11,7 @@ import numpy as np
 
 from phasewatch.forecasting import analogues, experts, fitting
 from phasewatch.forecasting.decomposition import running_size
-from phasewatch.forecasting.feedback import corridor, trust
-from phasewatch.forecasting.fitting import between, stack
+from phasewatch.forecasting.fitting import between, corridor, stack, trust
 from phasewatch.forecasting.series import Guess, Series, Trials, spread_origins
 from phasewatch.kernels.compiling import Counts, Floats
 

@@ -11,8 +11,7 @@ import math
 import numpy as np
 
 from phasewatch.forecasting.archive import EXACT, Archive, sample_at
-from phasewatch.forecasting.feedback import trust
-from phasewatch.forecasting.fitting import LEAST_TRIALS, cross_fit, fold_of, quantiles, stack
+from phasewatch.forecasting.fitting import LEAST_TRIALS, cross_fit, fold_of, quantiles, stack, trust
 from phasewatch.forecasting.series import Series, Trials, spread_origins
 from phasewatch.kernels.arithmetic import clip
 from phasewatch.kernels.cache import compiled

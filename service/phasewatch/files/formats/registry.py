@@ -96,11 +96,11 @@ FORMATS = (
     Format(
         "HDF5", "formats.hdf5:read", (".h5", ".hdf5", ".hdf", ".nc", ".nwb"), _HDF5, isolated=True
     ),
-    Format("MAT", "formats.matlab:read_matlab", (".mat",), b"MATLAB 5.0", isolated=True),
+    Format("MAT", "formats.arrays:read_matlab", (".mat",), b"MATLAB 5.0", isolated=True),
     # Version 4 has no signature. MATLAB's `save -ascii` writes text under the same suffix.
     Format(
         "MAT 4",
-        "formats.matlab:read_matlab",
+        "formats.arrays:read_matlab",
         (".mat",),
         rb".{0,19}\0",
         by_suffix=True,
@@ -117,11 +117,11 @@ FORMATS = (
         isolated=True,
     ),
     Format("Excel 97", "formats.excel:read", (".xls",), rb"\xd0\xcf\x11\xe0", isolated=True),
-    Format("NPY", "formats.npy:read", (".npy",), rb"\x93NUMPY"),
-    Format("NPZ", "formats.npy:read", (".npz",), _ZIP, member=r"\A(.*\.npy(\n|\Z))+\Z"),
+    Format("NPY", "formats.arrays:read_numpy", (".npy",), rb"\x93NUMPY"),
+    Format("NPZ", "formats.arrays:read_numpy", (".npz",), _ZIP, member=r"\A(.*\.npy(\n|\Z))+\Z"),
     Format(
         "Octave",
-        "formats.matlab:read_octave",
+        "formats.arrays:read_octave",
         (),
         rb"(# Created by Octave[^\n]*\n)?# name: [^\n]*\n# type: ",
     ),

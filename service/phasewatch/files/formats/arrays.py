@@ -1,13 +1,15 @@
-"""MAT files up to version 7, through SciPy, and the text that Octave's `save` writes.
+"""Saved arrays: MATLAB's through SciPy, the text that Octave's `save` writes, and NumPy's.
 
 MAT files of version 7.3 are HDF5.
 """
 
+import math
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any, BinaryIO
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 from scipy.io import loadmat
 from scipy.io.matlab import MatlabFunction, MatlabOpaque
@@ -16,7 +18,7 @@ from phasewatch.files.errors import check_size
 from phasewatch.files.options import Request
 from phasewatch.files.recording import Block
 from phasewatch.files.series import read_arrays
-from phasewatch.files.source import File
+from phasewatch.files.source import File, open_zip
 
 NUMERIC = re.compile(r"(global )?(float |bool |u?int\d+ )?(scalar|matrix)|(double_)?range")
 
@@ -70,3 +72,29 @@ def _array(variable: str, request: Request) -> Iterator[tuple[str, NDArray[Any]]
         yield name, values[dimensions:].reshape(values[:dimensions].astype(int), order="F")
     else:
         yield name, values.reshape(int(facts.get("rows", 1)), int(facts.get("columns", 1)))
+
+
+def read_numpy(file: File, request: Request) -> Iterator[Block]:
+    with file.open() as stream:
+        if file.head.startswith(npy.MAGIC_PREFIX):
+            arrays = [("", _checked(stream, request.limit))]
+        else:
+            arrays = list(_members(stream, request.limit))
+    yield read_arrays(arrays, request)
+
+
+def _members(stream: BinaryIO, limit: int) -> Iterator[tuple[str, NDArray[Any]]]:
+    with open_zip(stream) as archive:
+        check_size(sum(max(1, member.file_size // 8 - 16) for member in archive.infolist()), limit)
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                yield name.removesuffix(".npy"), _checked(member, limit)
+
+
+def _checked(stream: IO[bytes], limit: int) -> NDArray[Any]:
+    """The header's shape is checked before memory is taken for it."""
+    first = npy.read_magic(stream) == (1, 0)
+    shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+    check_size(math.prod(shape) * max(1, kind.itemsize // 8), limit)
+    stream.seek(0)
+    return np.asarray(npy.read_array(stream, allow_pickle=False))
