@@ -1,5 +1,7 @@
 """Steady windows are tested rarely, and the same ones however the rows come."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.progress import Progress
 from phasewatch.monitor.windows import Windows, judge_window
+from phasewatch.nature.analysis import figures_of
 from phasewatch.nature.screening import LONGEST_REST, Screen
 
 VALUES = np.concatenate([ar(14_500) / 4, np.zeros(1500), henon(8000), ar(6000, seed=1) / 4])
@@ -56,8 +59,25 @@ def test_a_stream_that_is_restored_at_every_frame_tests_what_a_scan_does():
     assert found == scan(VALUES).windows
 
 
-def test_a_historians_few_straight_lines_get_no_verdict():
+def test_a_verdict_that_may_be_chance_is_not_carried(monkeypatch):
+    def first_is_false(values, options):
+        return figures_of(henon(1000) if values[0] == noise[0] else values, options)
+
+    noise = ar(8000)
+    monkeypatch.setattr("phasewatch.monitor.windows.figures_of", first_is_false)
+    with ThreadPoolExecutor(1) as here:
+        found = scan(noise, executor=here)
+    assert [window.verdict for window in found.windows] == ["nonlinear"] + ["linear"] * 7
+    untested = sum(window.tested is not None for window in found.windows)
+    assert untested and f"carry an earlier one's verdict: {untested}." in str(found)
+
+
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+@pytest.mark.parametrize(("swing", "decimals"), [(1, 3), (0.03, 4), (1, 5)])
+def test_a_historians_few_straight_lines_get_no_verdict(swing, decimals, precision):
     rng = np.random.default_rng(0)
     corners = np.cumsum(rng.integers(30, 200, 100))
-    values = np.interp(np.arange(10_000), corners, 100 + rng.standard_normal(100)).round(3)
+    values = np.interp(np.arange(4000), corners, 100 + swing * rng.standard_normal(100))
+    values = values.round(decimals).astype(precision)
     assert {window.verdict for window in scan(values).windows} == {"inconclusive"}
+    assert "a few straight lines" in analyze(values).summary

@@ -161,6 +161,18 @@ class DriftDetector(BaseModel):
     rose: bool = Field(False, description="Whether that event was a rise")
     statistic: str = Field(UNVERSIONED, max_length=300, description="That of the marks' verdicts")
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the latest verdict is neither chance nor news: the one before and most agree.
+
+        A signal is linear until shown otherwise, so a first such verdict is enough.
+        """
+        verdicts = [mark.nonlinear for mark in self.marks]
+        if self.settling_until is not None or not verdicts:
+            return False
+        before, latest = [False, *verdicts][-2:]
+        return before == latest and 2 * verdicts.count(latest) > len(verdicts)
+
     def observe(self, verdict: WindowVerdict, *, last: bool = False) -> Drift:
         """Take the next window into account. The `last` one need not be half new."""
         if verdict.nonlinearity is None:
@@ -173,7 +185,6 @@ class DriftDetector(BaseModel):
         if self.marks and verdict.tested is not None:  # no news, but a change must come after it
             before = self.marks[-1]
             self.marks[-1] = before._replace(start=mark.start, end=mark.end, alike=before.alike + 1)
-            self.settling_until = None
             return _unchanged(verdict)
         if self.marks:
             before = self.marks[-1]

@@ -84,9 +84,15 @@ def plot_scan(
     panels[0].set_title(title or "", loc="left", parse_math=False)
     marks = {"linear": (BLUE, "o"), "nonlinear": (ORANGE, "^"), "inconclusive": (GREY, "x")}
     for verdict, (colour, marker) in marks.items():
-        if chosen := [i for i, window in enumerate(windows) if window.verdict == verdict]:
+        if chosen := [
+            i
+            for i, window in enumerate(windows)
+            if window.verdict == verdict and window.tested is None
+        ]:
             heights = np.nan_to_num(degrees[chosen])
             timeline.scatter(middles[chosen], heights, 18, colour, marker=marker, label=verdict)
+    if steady := [i for i, window in enumerate(windows) if window.tested is not None]:
+        timeline.scatter(middles[steady], degrees[steady], 4, GREY, label="steady, not tested")
     for event in events:
         first, last = event.onset_range or (event.index, event.index)
         for panel in panels:
@@ -95,7 +101,7 @@ def plot_scan(
         timeline.text(event.index * unit, 1, label, rotation=90, va="top", fontsize="small")
     timeline.set(xlabel="seconds" if rate else "sample", ylabel="nonlinearity", ylim=(-0.04, 1.04))
     if windows:
-        figure.legend(loc="outside upper right", ncols=3, frameon=False)
+        figure.legend(loc="outside upper right", ncols=4, frameon=False)
     return figure
 
 

@@ -99,12 +99,20 @@ class ChannelProgress(BaseModel):
     latest: WindowVerdict | None = None
     screen: Screen | None = Field(None, description="Says which windows are to be tested.")
     alarm: Alarm | None = Field(None, description="Open until its nature is back or accepted.")
-    departure: Departure | None = Field(None, description="What that alarm is, or was, about.")
+    accepted: Alarm | None = Field(None, description="One that stands, but was called normal.")
+    departure: Departure | None = Field(None, description="What either is, or was, about.")
 
     @property
     def index(self) -> int:
         """Where the latest window ended."""
         return self.latest.index if self.latest else 0
+
+    @property
+    def settled(self) -> WindowVerdict | None:
+        """The latest verdict, if steady windows may carry it. Any doubt calls for another test."""
+        judged = self.latest is not None and self.latest.verdict != "inconclusive"
+        returning = self.departure is not None and 0 < self.departure.evidence < BACK
+        return self.latest if judged and self.detector.is_settled and not returning else None
 
     def observe(
         self,
@@ -117,20 +125,19 @@ class ChannelProgress(BaseModel):
         drift = self.detector.observe(verdict, last=last)
         drift = drift.model_copy(update={"channel": verdict.channel})
         self.start, self.latest = following, verdict
-        before = self.alarm
-        if before:
-            self.departure = self.departure or _departure_in(before)
+        if standing := self.alarm or self.accepted:
+            self.departure = self.departure or _departure_in(standing)
         elif self.departure and not self.departure.is_over:
-            self.departure = None  # someone has accepted it
-        alarms = []
-        if self.departure:
-            undone = drift.changed and self.departure.is_undone_by(drift)
-            self.departure.observe(verdict)
-            if before and self.departure.is_over:
-                alarms.append(before.ended(max(self.departure.since, before.onset + 1)))
+            self.departure = None  # its alarm was ended for it
+        alarms, undone = [], False
+        if departure := self.departure:
+            undone = not self.accepted and departure.is_undone_by(drift)
+            departure.observe(verdict)
+            if self.alarm and departure.is_over:
+                alarms.append(self.alarm.ended(max(departure.since, self.alarm.onset + 1)))
                 self.alarm = None
-        else:
-            undone = False
+            elif self.accepted and departure.is_over:
+                self.accepted = self.departure = None
         if drift.changed and not undone:
             alarms.append(self._follow(drift))
         elif self.alarm and accept_after and verdict.index - self.alarm.index >= accept_after:
@@ -142,7 +149,7 @@ class ChannelProgress(BaseModel):
         """Open an alarm, or bring the open one up to date with a further change."""
         opened, new, old = alarm_of(drift), Departure.of(drift), self.departure
         if not (self.alarm and old):
-            self.alarm, self.departure = opened, new
+            self.alarm, self.accepted, self.departure = opened, None, new
             return opened
         update: dict[str, Any] = {"seen": drift.index}
         if new.figure == old.figure:
@@ -188,7 +195,9 @@ class Progress(BaseModel):
     def restarted(self, start: int) -> "Progress":
         """For windows that are cut or judged in another way from this row. Alarms stay open."""
         kept = {
-            name: ChannelProgress(start=start, alarm=own.alarm, departure=own.departure)
+            name: ChannelProgress(
+                start=start, alarm=own.alarm, accepted=own.accepted, departure=own.departure
+            )
             for name, own in self.channels.items()
         }
         return Progress(channels=kept)

@@ -20,12 +20,14 @@ _NAMED = 8  # channels
 
 
 class WindowNotes:
-    """How the windows were chosen and put on a grid, gathered without keeping them."""
+    """How the windows were chosen, put on a grid and tested, gathered without keeping them."""
 
     def __init__(self) -> None:
         self._gridded, self._first, self._factor, self._length = 0, "", 1, 0
+        self._untested = 0
 
     def add(self, window: WindowVerdict) -> None:
+        self._untested += window.tested is not None
         if window.note:
             self._gridded, self._first = self._gridded + 1, self._first or window.note
         if window.decimation > self._factor:
@@ -34,7 +36,12 @@ class WindowNotes:
     def sentences(self) -> list[str]:
         gridded = f"Windows put on an even grid: {self._gridded:,}. The first: {self._first}"
         coarse = f"Windows hold {self._length:,} samples, averaged {self._factor} at a time."
-        return [gridded] * bool(self._gridded) + [coarse] * (self._factor > 1)
+        steady = (
+            f"Steady windows that carry an earlier one's verdict: {self._untested:,}. "
+            "Set a window or a hop to test them all."
+        )
+        said = {gridded: self._gridded, coarse: self._factor > 1, steady: self._untested}
+        return [sentence for sentence, applies in said.items() if applies]
 
 
 def said_of(kinds: dict[str, ChannelKind]) -> list[str]:
@@ -81,7 +88,7 @@ class Scan(Result):
     events: list[Drift]
     alarms: list[Alarm] = Field(description="In the order they were raised; drift is among them")
 
-    @computed_field(description="How the windows were chosen and put on a grid")  # type: ignore[prop-decorator]
+    @computed_field(description="How the windows were chosen and tested")  # type: ignore[prop-decorator]
     @property
     def notes(self) -> list[str]:
         notes = WindowNotes()

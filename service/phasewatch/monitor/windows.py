@@ -10,11 +10,10 @@ from scipy.ndimage import uniform_filter1d
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.options import DEFAULT_WINDOW, MAX_OVERLAP, MonitorOptions, Setup
 from phasewatch.monitor.progress import ChannelProgress, Progress, WindowFindings
-from phasewatch.nature.analysis import figures_of, statistic_name
+from phasewatch.nature.analysis import figures_of
 from phasewatch.nature.conditioning.readings import as_signal
 from phasewatch.nature.options import MAX_WINDOW, MIN_WINDOW, AnalysisOptions, MethodOptions
-from phasewatch.nature.results import Figures
-from phasewatch.nature.screening import Screen, is_drawn, sketch
+from phasewatch.nature.screening import Screen, sketch
 from phasewatch.nature.window import decimate, rescale
 from phasewatch.signals import durations
 from phasewatch.signals.clock import on_grid
@@ -52,30 +51,24 @@ class Window(NamedTuple):
     last: bool = False
     screen: Screen | None = None
     """The channel's, after this window."""
-    drawn: bool = False
-
-    @property
-    def steady(self) -> bool:
-        """Whether it is too like the windows before it to be tested."""
-        return bool(self.screen and self.screen.rested)
+    steady: bool = False
+    """Whether it is too like the windows before it to be tested."""
 
 
 def judge_window(window: Window) -> WindowVerdict | None:
     """A steady window has no verdict of its own."""
-    if window.steady:
-        return None
+    return None if window.steady else _tested(window)
+
+
+def _tested(window: Window) -> WindowVerdict:
     samples, note = _on_grid(window)
-    if window.drawn:
-        figures = Figures(verdict="inconclusive", statistic=statistic_name(window.options))
-    else:
-        figures = figures_of(samples[-MAX_WINDOW:], window.options)
     return WindowVerdict(
         channel=window.channel,
         start=window.start,
         index=window.start + len(window.values),
         decimation=window.options.decimation or 1,
         note=note,
-        **dict(figures),
+        **dict(figures_of(samples[-MAX_WINDOW:], window.options)),
     )
 
 
@@ -83,11 +76,10 @@ def _on_grid(window: Window) -> tuple[Floats, str | None]:
     return (window.values, None) if window.times is None else on_grid(window.values, window.times)
 
 
-def _carried(latest: WindowVerdict | None, window: Window) -> WindowVerdict:
-    latest = latest or WindowVerdict(verdict="inconclusive", start=0, index=0)
-    place = {"channel": window.channel, "start": window.start, "note": _on_grid(window)[1]}
-    ends = {"index": window.start + len(window.values), "tested": latest.tested or latest.index}
-    return latest.model_copy(update=place | ends)
+def _carried(latest: WindowVerdict, window: Window) -> WindowVerdict:
+    place = {"start": window.start, "index": window.start + len(window.values)}
+    tested = latest.tested or latest.index
+    return latest.model_copy(update=place | {"note": _on_grid(window)[1], "tested": tested})
 
 
 class Windows:
@@ -182,12 +174,17 @@ class Windows:
         if passed_over or self._reached == self._count or self._count - first < MIN_WINDOW:
             return []
         ends = (self._window(name, first, self._count, self._count) for name in self._uncut)
-        return [self._screened(window)._replace(last=True, screen=None) for window in ends]
+        return [window._replace(last=True) for window in ends]
 
     def observe(self, window: Window, verdict: WindowVerdict | None) -> WindowFindings:
-        """A window with no verdict takes the figures of the one before."""
+        """A window with no verdict takes the figures of the one before, if those are settled.
+
+        So one that was cut before that was known may have to be tested here.
+        """
         own = self.progress.channels[window.channel]
-        verdict, own.screen = verdict or _carried(own.latest, window), window.screen
+        if verdict is None:
+            verdict = _carried(own.settled, window) if own.settled else _tested(window)
+        own.screen = window.screen
         is_fault = own.alarm is not None and own.alarm.key in self._faults
         patience = None if is_fault else self.options.accept_after
         if isinstance(patience, str):
@@ -206,10 +203,10 @@ class Windows:
         if screen is None or screen.size != size:
             screen = Screen(size=size)
         signal = as_signal(window.values, window.options).samples
-        drawn = window.options.allows("repeats") and is_drawn(signal)
-        screen = screen.after(None if drawn else sketch(decimate(signal, size[1])))
-        self._screens[window.channel] = screen
-        return window._replace(screen=screen, drawn=drawn)
+        screen = self._screens[window.channel] = screen.after(sketch(decimate(signal, size[1])))
+        own = self.progress.channels[window.channel]
+        in_doubt = own.start == window.start and not own.settled
+        return window._replace(screen=screen, steady=screen.rested > 0 and not in_doubt)
 
     def _window(self, channel: str, start: int, stop: int, following: int) -> Window:
         rows = slice(start - self._first, stop - self._first)

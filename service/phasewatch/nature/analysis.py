@@ -13,7 +13,7 @@ from phasewatch.nature.calibrated import (
     calibrated_test,
     excerpt,
 )
-from phasewatch.nature.conditioning.readings import as_signal
+from phasewatch.nature.conditioning.readings import as_signal, is_drawn
 from phasewatch.nature.curve import compared, curve_table, textbook_test
 from phasewatch.nature.joint import joint_test, with_inputs
 from phasewatch.nature.options import (
@@ -161,10 +161,14 @@ def _test(
 ) -> Finding:
     factor, signal = options.decimation or 1, as_signal(samples, options)
     means = decimate(signal.samples, factor)
-    test = partial(textbook_test, means, options, cancel)
-    if options.method == "calibrated":
-        places = numbers[signal.rows[::factor][: means.size]]
-        test = partial(calibrated_test, means, options, cancel, places)
+
+    def test() -> Finding:
+        if options.method == "textbook":
+            return textbook_test(means, options, cancel)
+        if options.allows("repeats") and is_drawn(signal.samples):
+            raise Inconclusive("the window is only a few straight lines, such as a historian draws")
+        return calibrated_test(means, options, cancel, numbers[signal.rows[::factor][: means.size]])
+
     return _after(signal.notes.items(), _named(test, statistic_name(options)))
 
 

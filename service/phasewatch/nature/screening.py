@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.nature.autoregression import fit
 from phasewatch.nature.conditioning.distortion import peakedness
-from phasewatch.nature.conditioning.imputation import ARITHMETIC
 from phasewatch.nature.conditioning.stationarity import detrended
 from phasewatch.nature.options import MIN_WINDOW
 from phasewatch.nature.results import Embedding
@@ -27,8 +26,6 @@ LASTING = 5  # odd windows in a row, which are then the usual ones
 _LEAST_STEP, _DEVIATIONS = 0.03, 2.7  # by both of which a figure of an odd sketch is off
 _NOISE, _PRIOR_WINDOWS = 0.02, 2  # the deviation expected of a figure, and what that is worth
 _FARTHEST = 100.0  # typical distances from the median, so that one absurd sample blinds nothing
-_FEW_LINES, _LONG_LINE = 100, 25  # in a window, and samples in one on average
-_COARSE = 0.2  # typical distances: within such a rounding step, noise too would seem straight
 
 _Figure = Annotated[float, Field(ge=0, le=1)]
 Sketch = tuple[_Figure, _Figure, _Figure, _Figure]
@@ -48,31 +45,6 @@ def sketch(samples: Floats) -> Sketch | None:
     degrees = np.sqrt((table[:, :MEMBERS] / np.maximum(table[:, MEMBERS:], 1)).max(axis=0))
     gain = math.log10((series.std() + 1e-300) / (model.deviation + 1e-300)) / 4  # 1 is 80 dB
     return _as_sketch(np.array([*degrees, gain, peakedness(series)]))
-
-
-def is_drawn(samples: Floats) -> bool:
-    """Whether a few long, straight lines pass within a rounding step of every sample.
-
-    A historian draws such lines between the points that it kept, by the same swinging door. They
-    say too little of a signal's nature to be compared.
-    """
-    known = samples[~np.isnan(samples)]
-    if known.size < MIN_WINDOW or known.min() == known.max():
-        return False
-    known = rescale(known)
-    bends = np.abs(np.diff(known, 2))
-    step = float(bends.min(initial=np.inf, where=bends > ARITHMETIC))
-    if step > _COARSE:
-        return False
-    lines, start, low, high, values = 1, 0, -np.inf, np.inf, known.tolist()
-    for at in range(1, len(values)):
-        rise = values[at] - values[start]
-        low, high = max(low, (rise - step) / (at - start)), min(high, (rise + step) / (at - start))
-        if low > high:
-            lines, start, low, high = lines + 1, at, -np.inf, np.inf
-            if lines > min(_FEW_LINES, len(values) / _LONG_LINE):
-                return False
-    return True
 
 
 def _as_sketch(figures: Floats) -> Sketch:
@@ -95,7 +67,7 @@ class Screen(BaseModel):
     rested: int = Field(0, ge=0, description="Windows since the last that was to be tested")
 
     def after(self, sketch: Sketch | None) -> Self:
-        """With one more window, which is to be tested unless `rested`."""
+        """With one more window, which needs no test on its account if it has `rested`."""
         if sketch is None:
             return self.model_copy(update={"last": None, "rested": 0})
         if self.age and self._is_odd(sketch):

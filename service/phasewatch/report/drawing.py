@@ -77,13 +77,14 @@ def lane(found: Findings, excerpt: Excerpt, channel: str, alarms: Sequence[Alarm
 
 
 def timeline(overview: Excerpt, windows: Sequence[WindowVerdict], axis: Axis) -> Picture:
-    """A point at the middle of each window, at its nonlinearity."""
+    """A point at the middle of each window, at its nonlinearity. An untested one's is small."""
     across, upright = _across(overview), Scale(-0.08, 1.08)
     points: dict[str, dict[str, None]] = {}
     for window in windows:
         x = across((axis.at(window.start) + axis.at(window.index - 1)) / 2)
         dot = f"M{x:.1f} {upright(window.nonlinearity or 0):.0f}h0"
-        points.setdefault(f"dot {window.verdict}", {})[dot] = None  # once, of many that coincide
+        kind = f"dot {window.verdict}" + " untested" * (window.tested is not None)
+        points.setdefault(kind, {})[dot] = None  # once, of many that coincide
     lines = {kind: "".join(dots) for kind, dots in points.items()}
     return Picture(lines, upright.ticks(3), _clock_ticks(across, axis))
 

@@ -24,10 +24,11 @@ export function timelineChart(box, clock, pick, signal) {
 
   function paintVerdicts({ ctx, x, y, pixel }) {
     const radius = pixel * (readings.length > CROWDED ? 1.5 : 3.5);
-    readings.forEach(({ verdict, nonlinearity }, i) => {
+    readings.forEach(({ verdict, nonlinearity, tested }, i) => {
       const judged = verdict !== "inconclusive";
+      const size = tested ? radius / 2 : radius; // `tested` names the window whose figures it has
       ctx.beginPath();
-      ctx.arc(x(chart.plot.data[0][i]), y(nonlinearity ?? 0), radius, 0, 2 * Math.PI);
+      ctx.arc(x(chart.plot.data[0][i]), y(nonlinearity ?? 0), size, 0, 2 * Math.PI);
       ctx.fillStyle = ctx.strokeStyle = colour(judged ? verdict : "muted");
       if (judged) ctx.fill();
       else ctx.stroke();
@@ -44,8 +45,9 @@ export function timelineChart(box, clock, pick, signal) {
       hooks: { drawAxes: [overlay(paintBackdrop)], draw: [overlay(paintVerdicts)] },
       pick: (at) => pick(readings[at]),
       describe(at) {
-        const { verdict, nonlinearity } = readings[at];
-        return `${words(stretch(clock, readings[at]))}: ${verdict}, ${fixed(nonlinearity, 2)}`;
+        const { verdict, nonlinearity, tested } = readings[at];
+        const found = `${tested ? "steady, last tested " : ""}${verdict}, ${fixed(nonlinearity, 2)}`;
+        return `${words(stretch(clock, readings[at]))}: ${found}`;
       },
     },
     signal,

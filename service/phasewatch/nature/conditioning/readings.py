@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.nature.autoregression import fit
-from phasewatch.nature.conditioning.imputation import MIN_LEVELS
+from phasewatch.nature.conditioning.imputation import ARITHMETIC, MIN_LEVELS
 from phasewatch.nature.options import MIN_WINDOW, AnalysisOptions, Step
+from phasewatch.nature.window import rescale
 from phasewatch.signals.kinds import in_hindsight
 from phasewatch.signals.recognition import DEGREES, period_of
 from phasewatch.signals.samples import Counts, Floats
@@ -17,6 +18,10 @@ ABRUPT = 0.6  # of the usual distance from zero, from which a dropout falls and 
 FULL_TURN = 0.75  # of the circle, which the readings of an angle that wraps span at least
 SMOOTHER = 0.85  # of the forecast errors are left at most, once an angle is unwrapped
 MOST_FALLS = 0.1  # of a counter's steps
+LONG_LINE = 25  # samples, on average
+# Rounding steps, in typical distances from the median. Within a coarser one, noise too would seem
+# straight, and a finer one is the logger's arithmetic.
+FINEST, COARSEST = 1e-4, 0.2
 
 NOTES = {
     "angle": "Took the readings for an angle, and undid its wraps.",
@@ -97,6 +102,33 @@ def unwrapped(readings: Floats, sure: bool) -> Floats | None:
     if sure or min(errors) < SMOOTHER * fit(readings).deviation:
         return accounts[int(np.argmin(errors))]
     return None
+
+
+def is_drawn(samples: Floats) -> bool:
+    """Whether a few long, straight lines pass within a rounding step of every sample.
+
+    A historian draws such lines between the points that it kept, by the same swinging door. Only
+    those points were measured, and they are too few for a window.
+    """
+    known = samples[~np.isnan(samples)]
+    if known.size < MIN_WINDOW or known.min() == known.max():
+        return False
+    known = rescale(known)
+    bends = np.abs(np.diff(known, 2))
+    # Values are often rounded twice, as to decimals and to single precision. The coarser counts.
+    slight = max(ARITHMETIC, np.partition(bends, rank := 9 * bends.size // 10)[rank] / 2)
+    step = max(FINEST, float(bends.min(initial=np.inf, where=bends > slight)))
+    if step > COARSEST:
+        return False
+    lines, start, low, high, values = 1, 0, -np.inf, np.inf, known.tolist()
+    for at in range(1, len(values)):
+        rise = values[at] - values[start]
+        low, high = max(low, (rise - step) / (at - start)), min(high, (rise + step) / (at - start))
+        if low > high:
+            lines, start, low, high = lines + 1, at, -np.inf, np.inf
+            if lines > min(MIN_WINDOW, len(values) / LONG_LINE):
+                return False
+    return True
 
 
 def _due(known: Counts) -> Counts:
