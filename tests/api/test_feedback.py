@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from benchmarks.signals import ar, henon
 from tests.server import Server
 from tests.streaming import wait_for
 
@@ -118,3 +119,26 @@ def test_a_trouble_with_the_clock_can_be_accepted(server):
     write(now - 50, now - 49)
     (trouble,) = wait_for(lambda: alarms(server, "uptime", "clock"))
     assert say(server, trouble, "normal") == ACCEPTED
+
+
+def test_a_drift_reopens_when_normal_is_taken_back_unless_its_nature_is_back(server):
+    def send(values):
+        server.http.post("/v1/sessions/bent/samples", json=values.tolist()).raise_for_status()
+        wait_for(is_judged)
+
+    def is_judged():
+        session = server.http.get("/v1/sessions/bent").json()
+        return session["nature"] and session["nature"]["index"] == session["index"]
+
+    server.http.post("/v1/sessions", json={"id": "bent"})
+    send(np.concatenate([ar(4000) / 4, henon(2000)]))
+    (drift,) = alarms(server, "bent", "became_nonlinear")
+    assert say(server, drift, "normal") == ACCEPTED
+    send(henon(2000, 1))
+    assert say(server, drift) == OPEN
+    assert say(server, drift, "normal") == ACCEPTED
+    assert say(server, drift, "fault") == ("open", None, "fault", True)
+    assert say(server, drift, "normal") == ACCEPTED
+    send(ar(3000, seed=1) / 4)
+    assert say(server, drift) == ("ended", "accepted", None, False)
+    assert len(alarms(server, "bent", "became_linear")) == 1

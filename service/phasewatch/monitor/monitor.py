@@ -259,17 +259,22 @@ class Monitor:
         return pupil.predictor, past._replace(rows=answers)
 
     def _resume_drifts(self, alarms: list[Alarm]) -> None:
+        """Accept those that are called normal, and reopen one that no longer is."""
         normal = {one.key for one in self.setup.feedback if one.label == "normal"}
         channels = self.windows.progress.channels if self.windows else {}
+        for name, own in channels.items():
+            if own.accepted and own.accepted.key not in normal and name not in self.setup.retired:
+                alarms.append(own.accepted)
+                self._alarms.append(own.accepted)
+                own.accepted = None
         for alarm in alarms:
             name = alarm.channels[0]
-            over = (
-                alarm.key in normal or name in self.setup.retired or name not in self.setup.watched
-            )
-            if over:
+            watched = name in self.setup.watched and name not in self.setup.retired
+            if over := alarm.key in normal or not watched:
                 self._alarms.append(alarm.ended(self.count, "accepted"))
             if name in channels:
                 channels[name].alarm = None if over else alarm
+                channels[name].accepted = alarm if alarm.key in normal else None
             elif not over:
                 self._drifts.append(alarm)
 
