@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from phasewatch.monitor.detect import detect
-    from phasewatch.monitor.scan import scan
+    from phasewatch.monitor.scan import detect, scan
     from phasewatch.nature.analysis import analyze
     from phasewatch.nature.curve import dvv_curve
     from phasewatch.nature.surrogates import surrogate_test, surrogates
@@ -17,7 +16,7 @@ __all__ = ["Predictor", "analyze", "detect", "dvv_curve", "scan", "surrogate_tes
 _HOMES = {
     "Predictor": "prediction.predictor",
     "analyze": "nature.analysis",
-    "detect": "monitor.detect",
+    "detect": "monitor.scan",
     "dvv_curve": "nature.curve",
     "scan": "monitor.scan",
     "surrogate_test": "nature.surrogates",

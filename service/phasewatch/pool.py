@@ -1,5 +1,6 @@
-"""The threads and processes that analyses share."""
+"""The threads and processes that analyses share, and that keep work off the event loop."""
 
+import asyncio
 import math
 import os
 import signal
@@ -140,3 +141,37 @@ def share_out(work: Callable[[int, int], None], count: int) -> None:
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pools but none of their workers
     os.register_at_fork(after_in_child=shared_pool.cache_clear)
     os.register_at_fork(after_in_child=_helpers.cache_clear)
+
+
+class Threads(ThreadPoolExecutor):
+    """A pool whose threads, and the threads that they start, give way to the event loop."""
+
+    def __init__(self, name: str, count: int, niceness: int = 0) -> None:
+        super().__init__(count, name, _lower_priority, (niceness,))
+
+    def run(self, work: Callable[..., Answer], *arguments: object) -> "asyncio.Future[Answer]":
+        return asyncio.get_running_loop().run_in_executor(self, work, *arguments)
+
+    def close(self) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+
+
+class TimeSlice:
+    """Lets a long loop on the event loop give way to others every millisecond or two."""
+
+    SECONDS = 0.002
+
+    def __init__(self) -> None:
+        self._until = time.perf_counter() + self.SECONDS
+
+    def over(self) -> bool:
+        return time.perf_counter() > self._until
+
+    async def pause(self) -> None:
+        await asyncio.sleep(0)
+        self._until = time.perf_counter() + self.SECONDS
+
+
+def _lower_priority(niceness: int) -> None:
+    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+        os.nice(niceness)

@@ -19,7 +19,7 @@ from phasewatch.connectors.inputs.registry import Source, sources
 from phasewatch.connectors.inputs.series import SeriesIndex
 from phasewatch.connectors.outputs import courier
 from phasewatch.connectors.outputs.courier import targets
-from phasewatch.pool import usable_cpus
+from phasewatch.pool import Threads, usable_cpus
 from phasewatch.refusal import Refusal
 from phasewatch.sessions import cache
 from phasewatch.sessions.commit import COMMIT_SECONDS
@@ -30,7 +30,6 @@ from phasewatch.signals import durations
 from phasewatch.signals.times import OutOfOrder
 from phasewatch.store.database import Database, store_url
 from phasewatch.store.schemas import SessionLimits
-from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from phasewatch.alarms.alarm import Alarm
+from phasewatch.alarms.detectors.episode import Sensitivity
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.monitor.monitor import Monitor
 from phasewatch.monitor.options import MonitorOptions, Setup
 from phasewatch.monitor.progress import Progress
-from phasewatch.monitor.timeline import Scan
+from phasewatch.monitor.timeline import Detection, Scan
 from phasewatch.monitor.windows import Window, Windows, judge_window
 from phasewatch.pool import spread
 from phasewatch.refusal import plainly
@@ -125,6 +126,43 @@ def scan(
         if start >= min(stop, found.samples):
             raise ValueError("the reference holds none of the recording's rows")
     return found
+
+
+@plainly("rate")
+def detect(
+    values: Any,
+    rate: float | None = None,
+    times: Any = None,
+    sensitivity: Sensitivity = "normal",
+    *,
+    channels: Sequence[str] | None = None,
+    inputs: Sequence[str] = (),
+    **options: Any,
+) -> Detection:
+    """Find the anomalies, shifts, outages and drifts of a recording, with no look-ahead.
+
+    `values` is one channel, rows by channels, a pandas or Polars frame or series, or MNE's `Raw`.
+    `rate` (rows a second) or `times` put durations into the sentences, and `times` date the alarms.
+    `channels` names the columns of an array, or chooses among those of a frame. `inputs` help to
+    predict the channels, and are not watched. `options` are those of `scan`, such as `reference`,
+    `limits`, `kinds`, `accept_after` and `zone`.
+    """
+    channels, inputs = as_names(channels), as_names(inputs)
+    named = channels and channels + inputs
+    table = as_table(values, named, rate=rate, times=times, zone=options.get("zone"))
+    scores: list[Floats] = []
+    found = scan(
+        table,
+        channels=channels,
+        inputs=inputs,
+        sensitivity=sensitivity,
+        last_window=False,
+        on_window=lambda window: None,
+        scores=scores,
+        **options,
+    )
+    score = np.concatenate([np.empty((0, len(found.channels))), *scores])
+    return Detection(found.alarms, table.select(found.channels), score, found.kinds)
 
 
 def _is_recording(reference: Any) -> bool:

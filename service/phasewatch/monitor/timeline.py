@@ -1,7 +1,8 @@
-"""What a scan returns."""
+"""What `scan` and `detect` return."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,11 +13,14 @@ from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.nature.results import Result
 from phasewatch.signals.frames import records_frame
 from phasewatch.signals.names import ChannelKind, as_names, positions
+from phasewatch.signals.samples import Floats
+from phasewatch.signals.table import Table, as_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_NAMED = 8  # channels
+_NAMED = _DRAWN = 8  # channels
+_PRINTED = 40  # alarms
 
 
 class WindowNotes:
@@ -73,7 +77,7 @@ class _Row(BaseModel):
     eta_time: datetime | None
 
 
-def alarms_frame(alarms: Sequence[Alarm], library: str | None) -> Any:
+def _alarms_frame(alarms: Sequence[Alarm], library: str | None) -> Any:
     rows = [_Row.model_validate(alarm, from_attributes=True) for alarm in alarms]
     return records_frame(_Row, rows, library)
 
@@ -114,7 +118,7 @@ class Scan(Result):
         """One row a window, or else a drift event or an alarm."""
         kinds: dict[str, type[BaseModel]] = {"windows": WindowVerdict, "events": Drift}
         if of == "alarms":
-            return alarms_frame(self.alarms, library)
+            return _alarms_frame(self.alarms, library)
         if of not in kinds:
             raise ValueError(f"a scan has tables of windows, events, alarms, not of {of!r}")
         return records_frame(kinds[of], getattr(self, of), library)
@@ -127,7 +131,6 @@ class Scan(Result):
         It goes under the recording if that is given, and is in seconds if its `rate` is (Hz).
         """
         from phasewatch.monitor.plots import plot_scan
-        from phasewatch.signals.table import as_table
 
         shown = channel or (self.events[0].channel if self.events else self.channels[0])
         (column,) = positions([shown], self.channels)
@@ -147,3 +150,55 @@ class Scan(Result):
             rate,
             shown if len(self.channels) > 1 else None,
         )
+
+
+@dataclass(frozen=True, repr=False)
+class Detection:
+    """What `detect` found."""
+
+    alarms: list[Alarm]
+    """In the order they were raised, each as it was when it ended or when the recording did."""
+    table: Table = field(compare=False)
+    """The channels that were watched."""
+    score: Floats = field(compare=False)
+    """Rows by channels: how far each sample lay from normal, where 1 is the threshold."""
+    kinds: dict[str, ChannelKind] = field(compare=False)
+    """Each channel's, as the recording ends."""
+
+    def __iter__(self) -> Iterator[Alarm]:
+        return iter(self.alarms)
+
+    def __len__(self) -> int:
+        return len(self.alarms)
+
+    def __repr__(self) -> str:
+        count = len(self.alarms)
+        shown = self.alarms[:_PRINTED]
+        places = [_place(alarm, self.table.zone) for alarm in shown]
+        widths = max(map(len, places), default=0), max((len(a.kind) for a in shown), default=0)
+        lines = [f"{count or 'No'} alarm{'s' * (count != 1)} in {len(self.table):,} rows."]
+        lines += said_of(self.kinds)
+        for place, alarm in zip(places, shown, strict=True):
+            lines.append(f"{place:>{widths[0]}}  {alarm.kind:{widths[1]}}  {alarm.summary}")
+        return "\n".join(lines + [f"... and {count - _PRINTED:,} more"] * (count > _PRINTED))
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """One row an alarm: in "pandas" or "polars", by default that of the recording."""
+        return _alarms_frame(self.alarms, library or self.table.library)
+
+    def plot(self, channels: Sequence[str] | None = None) -> "Figure":
+        """Draw the signal with its alarms. Of many channels, the eight with the gravest."""
+        from phasewatch.monitor.plots import plot_alarms
+
+        names = self.table.channels
+        if channels is None:
+            ranked = sorted(self.alarms, key=lambda alarm: -alarm.severity)
+            wanted = dict.fromkeys([*(name for a in ranked for name in a.channels), *names])
+            channels = [names[i] for i in sorted(positions(list(wanted)[:_DRAWN], names))]
+        return plot_alarms(self.table.select(as_names(channels)), self.alarms)
+
+
+def _place(alarm: Alarm, zone: str | None) -> str:
+    if alarm.time is None:
+        return f"row {alarm.index - 1:,}"
+    return alarm.time.strftime("%Y-%m-%d %H:%M:%S" + " %Z" * bool(zone))

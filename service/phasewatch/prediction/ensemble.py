@@ -1,23 +1,26 @@
-"""Every channel's members and their mix: the predictor's one-step part, with no intervals."""
+"""Every channel's members and their mix: the predictor's one-step part, and its report."""
 
 import copy
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from statistics import fmean
 from typing import Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.kernels.compiling import Counts, Floats, Vector, record_at
 from phasewatch.pool import share_out
-from phasewatch.prediction import engine, members
+from phasewatch.prediction import engine, mixing
 from phasewatch.prediction.companions import lines
 from phasewatch.prediction.companions.panel import Panel
 from phasewatch.prediction.gate import LONGEST_GAP
-from phasewatch.prediction.members import Layout, aligned
+from phasewatch.prediction.members import Layout, aligned, members
 from phasewatch.prediction.models.contract import WORKSPACE
 from phasewatch.prediction.options import ModelOptions
+from phasewatch.signals.names import ChannelKind, Columns
 
 # Samples in a block that are worth other threads, for `auto`: a few milliseconds of work.
 _WORTH_THREADS = 256
@@ -34,7 +37,7 @@ _THREAD = _Thread()
 
 @lru_cache(64)
 def layout_of(options: ModelOptions) -> Layout:
-    return Layout(members.members(options.model_dump()))
+    return Layout(members(options.model_dump()))
 
 
 class Ensemble:
@@ -120,7 +123,7 @@ class Ensemble:
 
 
 _ALLOWANCE = 4  # missing rows that each real one pays for
-Block = 1024  # real rows at a time, which bounds the memory
+_BLOCK = 1024  # real rows at a time, which bounds the memory
 
 
 @dataclass
@@ -135,8 +138,8 @@ class Jumps:
         self, start: int, values: Floats, skipped: Counts
     ) -> Iterator[tuple[slice, Floats, Counts]]:
         """Blocks of rows from index `start`: their place, all their rows, and the real ones'."""
-        for first in range(0, len(values), Block):
-            part = slice(first, first + Block)
+        for first in range(0, len(values), _BLOCK):
+            part = slice(first, first + _BLOCK)
             missing = skipped[part].copy()
             for i in np.flatnonzero(missing).tolist():
                 row = start + first + i
@@ -147,3 +150,91 @@ class Jumps:
             filled = np.full((real[-1] + 1, values.shape[1]), np.nan)
             filled[real] = values[part]
             yield part, filled, real
+
+
+class MemberReport(BaseModel):
+    """One of the models that a predictor mixes."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    name: str = Field(description="The member's name, unique within the predictor.")
+    gain: float | None = Field(description="Its running prediction gain in dB; null if undefined.")
+    weight: float = Field(description="Its share of the mix. The shares add up to 1.")
+    restarts: int = Field(description="Times that it diverged and was restarted.")
+
+
+class Gains(BaseModel):
+    """Running prediction gains: the signal's variance over the mean squared error, in dB."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    gain: float | None = Field(description="The predictor's gain; null while undefined.")
+    baseline_gain: float | None = Field(description="The gain of repeating the last value.")
+    restarts: int = Field(description="Restarts of all members together.")
+    members: list[MemberReport] = Field(description="The models in the mix.")
+
+
+class ChannelReport(Gains):
+    """How one channel has been predicted."""
+
+    name: str = Field(description="The channel's name.")
+    kind: ChannelKind = Field("analog", description="A counter's gains are those of its rate.")
+    companions: list[str] = Field([], description="The other columns that its prediction reads.")
+
+
+class Report(Gains):
+    """Running prediction gains in dB: each channel's, and their mean."""
+
+    channels: list[ChannelReport] = Field([], description="Each channel by itself.")
+
+
+def report(ensemble: Ensemble, columns: Columns, kinds: Sequence[ChannelKind]) -> Report:
+    mixes, names, panel = ensemble.channels["mix"], list(ensemble.layout.members), ensemble.panel
+    size, order = len(names), columns.inputs + columns.watched
+    gains, restarts = mixing.gains(mixes["losses"]), mixes["restarts"][:, :size].tolist()
+    weights = mixes["mixer"]["weights"][:, :size].tolist()
+    channels = []
+    for i, channel in enumerate(columns.watched):
+        shares = weights[i] if any(weights[i]) else [1 / size] * size  # no sample yet
+        members = [
+            MemberReport(name=name, gain=gain, weight=share, restarts=count)
+            for name, gain, share, count in zip(names, gains[i], shares, restarts[i], strict=False)
+        ]
+        mixed = gains[i][mixing.MIX]
+        channels.append(
+            ChannelReport(
+                name=channel,
+                kind=kinds[i],
+                gain=mixed + panel.gain(i) if panel and mixed is not None else mixed,
+                baseline_gain=gains[i][mixing.BASELINE],
+                restarts=sum(restarts[i]),
+                members=members,
+                companions=[order[column] for column in panel.read_by(i)] if panel else [],
+            )
+        )
+    return _combined(channels)
+
+
+def _combined(channels: list[ChannelReport]) -> Report:
+    """The mean gains and weights of the channels, and the sum of their restarts."""
+    members = [
+        MemberReport(
+            name=same[0].name,
+            gain=_mean(member.gain for member in same),
+            weight=fmean(member.weight for member in same),
+            restarts=sum(member.restarts for member in same),
+        )
+        for same in zip(*(channel.members for channel in channels), strict=True)
+    ]
+    return Report(
+        gain=_mean(channel.gain for channel in channels),
+        baseline_gain=_mean(channel.baseline_gain for channel in channels),
+        restarts=sum(channel.restarts for channel in channels),
+        members=members,
+        channels=channels,
+    )
+
+
+def _mean(gains: Iterable[float | None]) -> float | None:
+    known = [gain for gain in gains if gain is not None]
+    return fmean(known) if known else None

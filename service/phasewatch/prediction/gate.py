@@ -5,8 +5,15 @@ import math
 from phasewatch.forecasting.rows import FOLLOW, IMPUTE, LEARN, WAIT
 from phasewatch.kernels.arithmetic import uniform
 from phasewatch.kernels.compiling import REAL, Floats, Struct, array, kernel
-from phasewatch.kernels.delay import recent
-from phasewatch.prediction.history import History, in_spreads, note_step, observe, past, shift
+from phasewatch.prediction.history import (
+    History,
+    in_spreads,
+    note_step,
+    observe,
+    past,
+    recent,
+    shift,
+)
 
 OPENING = 8
 _LEAST_PATIENCE = 32  # repeats before a value counts as stuck

@@ -2,6 +2,9 @@
 
 Statistics come from blocks of samples that drop out whole. Unlike an exponential average, they
 forget a disturbance of any size in a fixed time.
+
+The past is held in delay lines, whose contents are always contiguous, newest first. One is an array
+of its length plus SLACK, a multiple of 8 in all, and a clock that the caller raises before `push`.
 """
 
 import math
@@ -19,8 +22,9 @@ from phasewatch.kernels.compiling import (
     inlined,
     kernel,
 )
-from phasewatch.kernels.delay import SLACK, push
+from phasewatch.kernels.lanes import WIDTH, load, store
 
+SLACK = 128
 LENGTH = 2048 + 64
 EXACT = 256 + 8  # the latest values, which are also kept in double precision
 BLOCK = 64
@@ -54,6 +58,21 @@ class History(Struct):
     jump: float  # how far the past has been shifted since the members last ran
     level: float  # the mean and the deviation again, but moved only when far off,
     spread: float  # since every move rewrites the long lines
+
+
+@inlined
+def recent(line: Vector, clock: int) -> Vector:
+    """The contents of a delay line, newest first."""
+    return line[SLACK - 1 - clock % SLACK :]
+
+
+@kernel
+def push(line: Vector, clock: int, value: float) -> None:
+    """Put a value into a delay line, which moves once in SLACK samples."""
+    if clock % SLACK == 0:
+        for i in range(line.size - WIDTH, SLACK - 1, -WIDTH):
+            store(line, i, load(line, i - SLACK))
+    line[SLACK - 1 - clock % SLACK] = value
 
 
 @kernel

@@ -18,11 +18,10 @@ from phasewatch.forecasting.result import Forecast
 from phasewatch.kernels.compiling import Counts, Floats
 from phasewatch.prediction import members, storage
 from phasewatch.prediction.companions import panel
-from phasewatch.prediction.ensemble import Ensemble, Jumps, layout_of
+from phasewatch.prediction.ensemble import Ensemble, Jumps, Report, layout_of, report
 from phasewatch.prediction.models.contract import address_of
 from phasewatch.prediction.options import MODELS
 from phasewatch.prediction.predictions import Predictions
-from phasewatch.prediction.report import Report, report
 from phasewatch.refusal import checked, plainly
 from phasewatch.sections import Section
 from phasewatch.signals.clock import Clock

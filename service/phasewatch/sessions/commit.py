@@ -9,6 +9,7 @@ from sqlalchemy.exc import IntegrityError
 
 from phasewatch import metrics
 from phasewatch.alarms.drift import Drift
+from phasewatch.pool import TimeSlice
 from phasewatch.refusal import Refusal, deleted
 from phasewatch.sessions.cluster import Peers
 from phasewatch.sessions.deferred import Deferred
@@ -19,7 +20,6 @@ from phasewatch.store.commits import Commit
 from phasewatch.store.database import Database
 from phasewatch.store.log import Rows
 from phasewatch.store.schemas import Finding, SessionLimits, StoredAlarm
-from phasewatch.threads import TimeSlice
 
 logger = logging.getLogger(__name__)
 

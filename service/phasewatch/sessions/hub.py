@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from phasewatch.alarms.alarm import Alarm, Feedback, Label
 from phasewatch.alarms.drift import Drift
 from phasewatch.nature.results import Nature
-from phasewatch.pool import usable_cpus
+from phasewatch.pool import Threads, usable_cpus
 from phasewatch.prediction.predictor import Predictor
 from phasewatch.refusal import Refusal, reading_state_of, superseded
 from phasewatch.sessions import feed
@@ -37,7 +37,6 @@ from phasewatch.store.schemas import (
     SessionInfo,
     SessionLimits,
 )
-from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phasewatch.pool import TimeSlice
 from phasewatch.refusal import Refusal, invalid, superseded
 from phasewatch.sessions import feed
 from phasewatch.sessions.amend import Amender
@@ -28,7 +29,6 @@ from phasewatch.store.history import StoredSession
 from phasewatch.store.log import Rows
 from phasewatch.store.saved import Unstored
 from phasewatch.store.schemas import SessionLimits, SessionOptions
-from phasewatch.threads import TimeSlice
 
 CLAIMED_AT_ONCE = 100
 PARKED_FROM, PARKED_AT_ONCE = 8, 1_000  # sessions of one request that are not in memory

@@ -24,6 +24,7 @@ from sqlalchemy import Connection
 
 from phasewatch.alarms.alarm import Alarm
 from phasewatch.monitor.windows import Windows
+from phasewatch.pool import Threads
 from phasewatch.refusal import Refusal, deleted, reading_state_of, superseded
 from phasewatch.sessions.deferred import Deferred
 from phasewatch.sessions.reorder import GAP
@@ -37,7 +38,6 @@ from phasewatch.store.history import Recent, StoredSession
 from phasewatch.store.log import Known, Rows
 from phasewatch.store.saved import Snapshot
 from phasewatch.store.schemas import Finding, SessionLimits
-from phasewatch.threads import Threads
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")

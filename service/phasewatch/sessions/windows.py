@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from phasewatch import metrics
 from phasewatch.alarms.drift import WindowVerdict
 from phasewatch.monitor.windows import Window, judge_window
-from phasewatch.pool import usable_cpus
-from phasewatch.threads import Threads
+from phasewatch.pool import Threads, usable_cpus
 
 logger = logging.getLogger(__name__)
 

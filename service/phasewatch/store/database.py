@@ -21,8 +21,8 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from phasewatch import metrics
+from phasewatch.pool import Threads
 from phasewatch.refusal import Code, Refusal
-from phasewatch.threads import Threads
 
 Result = TypeVar("Result")
 

@@ -21,8 +21,8 @@ from pydantic.json_schema import SkipJsonSchema
 from phasewatch.alarms.alarm import Alarm, Feedback, Kind, Label
 from phasewatch.alarms.drift import Drift, WindowVerdict
 from phasewatch.monitor.options import MAX_FEEDBACK, MonitorOptions, Setup
+from phasewatch.prediction.ensemble import ChannelReport, Gains
 from phasewatch.prediction.options import ModelOptions
-from phasewatch.prediction.report import ChannelReport, Gains
 from phasewatch.signals.durations import Duration
 from phasewatch.signals.names import MAX_COLUMNS, MAX_NAME, ChannelKind, Name
 from phasewatch.signals.times import as_times

@@ -28,11 +28,11 @@ from phasewatch.connectors.inputs import payloads
 from phasewatch.connectors.inputs.points import Places, Point, Points, complain
 from phasewatch.connectors.inputs.series import Key, Series, SeriesIndex, session_id
 from phasewatch.connectors.options import BadSetting, ConnectorOptions, words
+from phasewatch.pool import TimeSlice
 from phasewatch.refusal import Refusal
 from phasewatch.sessions.hub import Hub
 from phasewatch.store import replicas
 from phasewatch.store.history import StoredSession
-from phasewatch.threads import TimeSlice
 
 logger = logging.getLogger(__name__)
 

@@ -25,7 +25,6 @@ from phasewatch.kernels.compiling import (
     entry_point,
     kernel,
 )
-from phasewatch.kernels.delay import recent
 from phasewatch.kernels.lanes import (
     WIDE,
     WIDTH,
@@ -44,7 +43,7 @@ from phasewatch.kernels.lanes import (
     store,
     to_bits,
 )
-from phasewatch.prediction.history import LENGTH, History, past
+from phasewatch.prediction.history import LENGTH, History, past, recent
 from phasewatch.prediction.models.contract import Blueprint, Context, Span, briefs
 
 _MOST_NEIGHBOURS = WIDTH

@@ -11,9 +11,8 @@ from typing import Any
 
 from phasewatch.kernels.arithmetic import clip, from_brief
 from phasewatch.kernels.compiling import Floats, Struct, Vector, array, entry_point
-from phasewatch.kernels.delay import SLACK, push, recent
 from phasewatch.kernels.lanes import WIDE, fma, load_wide, minimum, splat_wide, store, total
-from phasewatch.prediction.history import History
+from phasewatch.prediction.history import SLACK, History, push, recent
 from phasewatch.prediction.models.contract import Blueprint, Context
 
 REACH = 2048

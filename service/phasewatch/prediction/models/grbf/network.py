@@ -85,7 +85,7 @@ def blueprint(settings: Mapping[str, Any]) -> Blueprint:
 @entry_point
 def step(plan: Plan, state: State, memory: Floats, history: History, context: Context) -> float:
     """Learn the newest value, select again if that is due, and predict."""
-    network, n, values = state.network, plan.adapted or padded(plan.terms), past(history)
+    network, n, values = state.network, selection.fit_width(plan), past(history)
     fit = singles(memory, plan.fit)
     network.nodes.level += history.jump
     _follow_drivers(state, context.drivers)

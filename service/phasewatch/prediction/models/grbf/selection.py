@@ -34,10 +34,9 @@ from phasewatch.kernels.compiling import (
     kernel,
     overlay,
 )
-from phasewatch.kernels.delay import recent
 from phasewatch.kernels.lanes import WIDTH, fma, from_bits, load, splat, store, to_bits
 from phasewatch.kernels.regression import TILE, cell
-from phasewatch.prediction.history import EXACT, History, past
+from phasewatch.prediction.history import EXACT, History, past, recent
 from phasewatch.prediction.models.contract import Context, doubles, singles
 from phasewatch.prediction.models.grbf import nodes
 
@@ -151,6 +150,11 @@ def bundle(selection: Selection, weights: Floats, fit: Vector, n: int, place: in
 
 
 @kernel
+def fit_width(plan: nodes.Plan) -> int:
+    return plan.adapted or padded(plan.terms)
+
+
+@kernel
 def unbundled(plan: nodes.Plan) -> int:
     """The terms that are each an input of the fit."""
     return plan.adapted - BUNDLES if plan.adapted else plan.terms
@@ -160,9 +164,8 @@ def unbundled(plan: nodes.Plan) -> int:
 def inputs_of(plan: nodes.Plan, size: int) -> int:
     """The inputs of the fit that so many terms make."""
     alone = unbundled(plan)
-    return (
-        size if size <= alone else alone + 1 + (size - alone - 1) * BUNDLES // (plan.terms - alone)
-    )
+    bundled = size - alone
+    return alone + 1 + (bundled - 1) * BUNDLES // (plan.terms - alone) if bundled > 0 else size
 
 
 WINDOW = 2048
@@ -338,11 +341,7 @@ def _select(
     plan: nodes.Plan, network: Network, memory: Floats, work: Work, rows: float, noise: float
 ) -> None:
     """Choose the terms, and start their fit. The nested sizes keep their relative losses."""
-    selection, n, square = (
-        work.selection,
-        plan.adapted or padded(plan.terms),
-        network.nodes.scale**2,
-    )
+    selection, n, square = work.selection, fit_width(plan), network.nodes.scale**2
     fit, bundles = singles(memory, plan.fit), doubles(memory, plan.bundles)
     losses, relative = fit[regression.LOSS * n :], work.row
     last = max(inputs_of(plan, network.size) - 1, 0)
