@@ -49,16 +49,15 @@ def compare(title, signals):
             mixed, lead, _ = measured(values, best)
             alone = (f"{gain(values, Predictor(kind).run(values).next):.2f}" for kind in KINDS[1:])
             leads.append(lead)
-            yield name, f"{best:.2f}", f"{mixed:.2f}", f"{lead:+.2f}", *alone
+            yield name, f"{mixed:.2f}", f"{lead:+.2f}", *alone
         yield (
             "**Mean, median**",
-            "",
             "",
             f"{np.mean(leads):+.2f}, {np.median(leads):+.2f}",
             *[""] * 3,
         )
 
-    headings = "Signal", "Best peer", "`auto`", "Lead", *(f"`{k}`" for k in KINDS[1:])
+    headings = "Signal", "`auto`", "Lead", *(f"`{k}`" for k in KINDS[1:])
     publish(title.lower(), headings, rows())
 
 

@@ -51,10 +51,18 @@ def families_table(table, names, verdicts, trials, seed):
     def cells(name):
         tests = [*((size, figures_of) for size in SIZES), (1000, textbook)]
         for (size, test), count in zip(tests, trials, strict=True):
-            yield percent(share(draws(name, size, count, seed), verdicts, test))
+            yield share(draws(name, size, count, seed), verdicts, test)
 
-    headings = [table.capitalize(), *(f"{size:,}" for size in SIZES), "Textbook, 1,000"]
-    publish(table, headings, ([name, *cells(name)] for name in names))
+    def row(name):
+        *default, theirs = cells(name)
+        return (
+            name,
+            *map(percent, [max(default)] if verdicts is FALSE else default),
+            percent(theirs),
+        )
+
+    lengths = ["Default"] if verdicts is FALSE else [f"{size:,}" for size in SIZES]
+    publish(table, [table.capitalize(), *lengths, "Textbook"], map(row, names))
 
 
 def recordings(data):
@@ -71,11 +79,8 @@ def recordings(data):
 
 
 def recordings_table(data):
-    rows = (
-        [name, f"{len(windows[0]):,}", percent(share(windows, {"nonlinear"}))]
-        for name, windows in recordings(data)
-    )
-    publish("recorded verdicts", ["Recording", "Samples", "Nonlinear"], rows)
+    rows = ([name, percent(share(windows, {"nonlinear"}))] for name, windows in recordings(data))
+    publish("recorded verdicts", ["Recording", "Nonlinear"], rows)
 
 
 def main():

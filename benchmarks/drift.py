@@ -67,10 +67,8 @@ SIGNALS = (
 )
 AR4 = "The paper's AR(4)"
 CHANGES = [
-    *((AR4, other, "became_nonlinear") for other in ("Hénon", *NONLINEAR)),
-    *((other, AR4, "became_linear") for other in ("Hénon", *NONLINEAR)),
-    ("Hénon at 10 dB", "Hénon", "more_nonlinear"),
-    ("Hénon", "Hénon at 10 dB", "less_nonlinear"),
+    *((AR4, other, "became_nonlinear", "became_linear") for other in ("Hénon", *NONLINEAR)),
+    ("Hénon at 10 dB", "Hénon", "more_nonlinear", "less_nonlinear"),
 ]
 
 
@@ -105,17 +103,22 @@ def false_events_table(windows, seed):
     )
 
 
+def change_figures(first, second, kind, trials, seed):
+    rng = generator_for(first + second, seed)
+    runs = [change(first, second, HOPS[trial % 2], rng) for trial in range(trials)]
+    right = [(events[0], at) for events, at in runs if [e.kind for e in events] == [kind]]
+    delays = np.array([event.index - at for event, at in right])
+    errors = [abs(event.onset - at) for event, at in right]
+    prompt = np.count_nonzero((delays > 0) & (delays <= 3 * WINDOW))
+    return f"{prompt / trials:.0%}", *(f"{np.median(column):,.0f}" for column in (delays, errors))
+
+
 def changes_rows(trials, seed):
-    for first, second, kind in CHANGES:
-        rng = generator_for(first + second, seed)
-        runs = [change(first, second, HOPS[trial % 2], rng) for trial in range(trials)]
-        right = [(events[0], at) for events, at in runs if [e.kind for e in events] == [kind]]
-        delays = np.array([event.index - at for event, at in right])
-        errors = [abs(event.onset - at) for event, at in right]
-        prompt = np.count_nonzero((delays > 0) & (delays <= 3 * WINDOW))
-        medians = (f"{np.median(column):,.0f}" for column in (delays, errors))
-        shares = percent(len(right) / trials), percent(prompt / trials)
-        yield f"{first} to {second}".replace(AR4, "AR(4)"), *shares, *medians
+    for first, second, rise, fall in CHANGES:
+        there = change_figures(first, second, rise, trials, seed)
+        back = change_figures(second, first, fall, trials, seed)
+        name = f"{first} to {second}".removeprefix(f"{AR4} to ")
+        yield name, *map("; ".join, zip(there, back, strict=True))
 
 
 def baseline_readings(name, signals, seed):
@@ -133,12 +136,9 @@ def baseline_rows(signals, seed):
     for name in (AR4, "White noise", "Random walk", *NONLINEAR):
         runs = baseline_readings(name, signals, seed + 1)
         unchanged = share_of({None}, (pair for run in runs for pair in combinations(run, 2)))
-        found = ["", ""]
-        if name in NONLINEAR:
-            pairs = list(product(linear[:20], (reading for run in runs for reading in run)))
-            found[0] = percent(share_of({"became_nonlinear"}, pairs))
-            found[1] = percent(share_of({"became_linear"}, (pair[::-1] for pair in pairs)))
-        yield name, *found, percent(1 - unchanged)
+        pairs = product(linear[:20], (reading for run in runs for reading in run))
+        found = percent(share_of({"became_nonlinear"}, pairs)) if name in NONLINEAR else ""
+        yield name, found, percent(1 - unchanged)
 
 
 def recordings_rows(data):
@@ -146,8 +146,8 @@ def recordings_rows(data):
     changing = ("ecg_sinus_to_vf_cu01", "rr_sinus_to_af_vitaldb5844")
     for file in [f"signals/{n}" for n in steady] + [f"transitions/{n}" for n in changing]:
         events = scan(load(data / f"{file}.csv")).events
-        listed = "; ".join(f"`{e.kind}` ({e.index:,}, {e.onset:,})" for e in events)
-        yield f"`{Path(file).name}`", listed or "none"
+        if listed := "; ".join(f"`{e.kind}` ({e.index:,}, {e.onset:,})" for e in events):
+            yield f"`{Path(file).name}`", listed
 
 
 def rates_rows(data):
@@ -185,11 +185,10 @@ def main():
     if "false" in given.tables:
         false_events_table(given.windows, given.seed)
     if "changes" in given.tables:
-        headings = "Change", "One right event", "Within 3 windows", "Delay", "Onset error"
+        headings = "Signal", "Found", "Delay", "Onset error"
         publish("drift found", headings, changes_rows(given.trials, given.seed))
     if "baseline" in given.tables:
-        headings = "Signal", "Found after AR(4)", "Found before AR(4)", "False, against itself"
-        publish("baseline", headings, baseline_rows(given.signals, given.seed))
+        publish("baseline", ("Signal", "Found", "False"), baseline_rows(given.signals, given.seed))
     if "recordings" in given.tables and given.data:
         headings = "Recording", "Events (index, onset)"
         publish("recorded drift", headings, recordings_rows(given.data))

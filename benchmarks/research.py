@@ -134,15 +134,10 @@ def rates(trials):
         ["Kind", "Rejected under its null", "Rejected otherwise"],
         ((f"`{k}`", *(rejected(k, f, s) for s in sources)) for k, (f, *sources) in NULLS.items()),
     )
-    lengths = ["300 rows", "1,000", "4,000"]
     judges = {name: lambda n, s, f=source: analyze(f(n, s)) for name, source in JOINT.items()}
-    publish(
-        "joint-rates",
-        ["Called nonlinear", *lengths],
-        ((k, *nonlinear(j)) for k, j in judges.items()),
-    )
-    loops = ((c.capitalize(), *nonlinear(partial(respond, c))) for c in CONDITIONS)
-    publish("loop-rates", ["Loop, called nonlinear", *lengths], loops)
+    judges |= {f"Loop: {condition}": partial(respond, condition) for condition in CONDITIONS}
+    rows = ((name, *nonlinear(judge)) for name, judge in judges.items())
+    publish("joint-rates", ["Called nonlinear", "300 rows", "1,000", "4,000"], rows)
 
 
 def spectral_error(copies, series):
@@ -189,8 +184,8 @@ def speed():
             goal = max(error, 1.1 * min(reached for _, reached in runs))
             results.append((*next(run for run in runs if run[1] <= goal), peer))
         for theirs, reached, peer in sorted(results)[-1:]:
-            cells = f"{ours:,.0f}", f"{error:.2%}", peer, f"{theirs:,.0f}", f"{reached:.2%}"
-            yield f"{name}, {n:,}", *cells, f"{ours / theirs:.1f}×"
+            cells = f"{ours:,.0f}", f"{error:.2%}", f"{ours / theirs:.1f}× {peer}", f"{reached:.2%}"
+            yield f"{name}, {n:,}", *cells
 
 
 def main():
@@ -201,8 +196,7 @@ def main():
     if arguments.only != "speed":
         rates(arguments.trials)
     if arguments.only != "rates":
-        headings = ["Series", "Ours, a second", "Error", "Peer", "A second", "Error", "Lead"]
-        publish("iaaft-speed", headings, speed())
+        publish("iaaft-speed", ["Series", "A second", "Error", "Lead", "Its error"], speed())
 
 
 if __name__ == "__main__":

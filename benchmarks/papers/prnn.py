@@ -59,7 +59,8 @@ def off_bisector(diagram):
     return np.sqrt(np.mean((diagram[0] - diagram[1]) ** 2))
 
 
-def experiment(title, cases, trials):
+def experiment(cases, trials):
+    """A figure, and each case's cells of the table."""
     figure = Figure(figsize=(9, 5.8), layout="constrained")
     grid = figure.subplots(2, len(cases), sharex=True, sharey=True)
     cells = {label: [] for label in ("the signal itself", *cases)}
@@ -78,10 +79,7 @@ def experiment(title, cases, trials):
     grid[0, 0].legend(frameon=False, loc="lower right")
     figure.supxlabel("target variance", fontsize=10)
     figure.supylabel("target variance of the surrogates", fontsize=10)
-    headings = (f"{s}: {m}" for s in ("AR(4)", "Hénon") for m in ("gain, dB", "gap"))
-    rows = ((label, *figures) for label, figures in cells.items())
-    publish(f"paper: {title.lower()}", ("Output of", *headings), rows)
-    return figure
+    return figure, cells
 
 
 def reproduce(trials):
@@ -92,8 +90,11 @@ def reproduce(trials):
         "8-tap FIR": network(form="paper"),
         "joint form": network(),
     }
-    return {
-        "prnn-sizes": experiment("Number of modules", sizes, trials),
-        "prnn-modules": experiment("Each module of three", modules, trials),
-        "prnn-fir": experiment("The FIR stage", stages, trials),
-    }
+    figures, cells = {}, {}
+    for name, cases in {"prnn-sizes": sizes, "prnn-modules": modules, "prnn-fir": stages}.items():
+        figures[name], own = experiment(cases, trials)
+        cells |= own
+    del cells["module 1"], cells["no FIR"]  # which are M = 3 and M = 5 again
+    headings = (f"{s}: {m}" for s in ("AR(4)", "Hénon") for m in ("gain, dB", "gap"))
+    publish("paper: prnn", ("Output of", *headings), ((k, *own) for k, own in cells.items()))
+    return figures
