@@ -404,3 +404,48 @@ def test_a_gradual_recovery_is_the_end_of_a_trip_and_no_other_alarm(recording, n
     values = noise(76, 0.6, 4000) - lfilter([1 - lag], [1, -lag], 76.0 * stopped)
     (alarm,) = after(recording(values).alarms(), 1000)
     assert alarm.onset == 2000 and 2400 <= alarm.end < 2400 + 7 / (1 - lag)
+
+
+@pytest.mark.parametrize("rows", [100, 400])
+@pytest.mark.parametrize("ramp", [4, 20, 80])
+def test_a_restart_that_takes_a_while_is_the_end_of_the_trip(recording, noise, rows, ramp):
+    back = 1500 + rows + ramp
+    values = noise(size=2600) + np.interp(
+        np.arange(2600), [1499, 1500, 1500 + rows, back], [200, 50, 50, 200]
+    )
+    (alarm,) = recording(values).alarms()
+    assert (alarm.onset, alarm.end) == (1500, pytest.approx(back, abs=3))
+
+
+def test_a_leap_through_normal_ends_no_shift_and_the_return_ends_both(recording, noise):
+    values = noise(size=4000) + np.repeat([0, 30, -30, 0], 1000)
+    values[1500:1503] = -30
+    found = [(alarm.onset, alarm.end) for alarm in recording(values).alarms()]
+    assert found == [(1000, 3000), (1500, 1503), (2000, 3000)]
+
+
+def test_a_spike_does_not_end_a_quiet_spell(recording, noise):
+    values = noise(size=3600) / np.where(np.arange(3600) < ONSET, 1, 4)
+    values[3000:3003] += 12
+    assert [alarm.end for alarm in recording(values).alarms()] == [None, 3003]
+
+
+def test_a_channel_that_joins_late_is_as_young_as_its_samples(recording, noise):
+    values = noise(0, 0.01, 3000)
+    for beat in np.random.default_rng(0).uniform(190, 210, 15).cumsum():
+        values += np.exp(-(((np.arange(3000) - beat) / 4) ** 2))
+    early, late = (recording(np.r_[np.full(n, np.nan), values]).alarms() for n in (0, 2000))
+    assert [alarm.onset + 2000 for alarm in early] == [alarm.onset for alarm in late]
+
+
+def test_a_constant_that_moves_twice_stays_out_twice(recording):
+    values = np.repeat([50.0, 55, 50, 55, 50], [2000, 500, 1000, 300, 200])
+    assert [(a.onset, a.end) for a in recording(values).alarms()] == [(2000, 2500), (3500, 3800)]
+
+
+def test_early_outages_are_not_taken_for_first_nights(recording, noise):
+    values, starts = noise(50, 1, 3000), [150, 900, 2400]
+    for start in starts:
+        values[start : start + 300] = 0
+    found = [(one.onset, one.end) for one in recording(values).alarms() if one.kind == "stuck"]
+    assert found == [(start, start + 300) for start in starts]

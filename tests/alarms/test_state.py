@@ -8,6 +8,8 @@ import pytest
 from phasewatch.alarms.detectors.bank import Detectors
 from phasewatch.alarms.detectors.episode import Episode, Lesson
 from phasewatch.alarms.detectors.gauges import CUES, GAUGES, plans
+from phasewatch.monitor.options import MonitorOptions, Setup
+from phasewatch.monitor.watch import Rows, Watch
 
 
 @pytest.fixture(scope="module")
@@ -173,3 +175,13 @@ def test_wild_samples_give_sound_alarms(recording, inputs):
     for alarm in alarms:
         assert alarm.onset < alarm.index and alarm.onset <= (alarm.end or np.inf)
         assert not {"nan", "inf"} & set(alarm.summary.replace(",", "").split())
+
+
+def test_a_nightly_job_that_is_learnt_from_the_log_keeps_its_local_time(recording, noise):
+    rows = np.arange(144 * 12)
+    runs = np.isin(rows, [144 * day + 130 for day in (2, 7, 8, 11)])  # at no even pace
+    signal = recording(noise(size=rows.size) + 30 * runs, 1.7e9 + 600.0 * rows)
+    monitor, count = MonitorOptions(zone="Asia/Tokyo"), 144 * 9
+    watch = Watch(Setup(channels=signal.names, monitor=monitor))
+    watch.relearn(count, Rows(*signal.part(0, count)))
+    assert watch.take(Rows(*signal.part(count))) == []

@@ -107,8 +107,7 @@ class Watch:
         breaches = self._limits.take(first, rows.values, times, limit_scores)[::-1]
         values, answers, marks = self._quantities.take(first, *rows)
         rows, marks = Rows(values, answers, rows.times, rows.skipped), marks[::-1]
-        zone, news = self._state.options.zone, []
-        local = local_seconds(times, zone) if zone and times.size else None
+        local, news = self._local(rows.times), []
         while (start := self.count - first) < length:
             due = min(self._due(times[start:]), breaches[-1].seen if breaches else _UNKNOWN)
             due = min(due, marks[-1].seen) if marks else due
@@ -193,8 +192,9 @@ class Watch:
         breached = {part.key: part for part in breaches}
         episodes: list[Episode] = []
         state.incidents.open = [self._resumed(one, times, episodes, breached) for one in alarms]
+        log = values, answers, past.times, self._local(past.times)
         self._detectors = Detectors.from_sections(
-            {}, count, (values, answers, past.times), resume=episodes, **self._detector_options()
+            {}, count, log, resume=episodes, **self._detector_options()
         )
         self._tell_pace()
         resumed = {episode.key for episode in episodes}
@@ -239,7 +239,10 @@ class Watch:
             return None
         watched = Quantities(setup.watched, setup.kinds).recall(past.values, past.answers)
         watch._detectors = Detectors.from_sections(
-            own, count, (*watched, past.times), **watch._detector_options()
+            own,
+            count,
+            (*watched, past.times, watch._local(past.times)),
+            **watch._detector_options(),
         )
         return watch
 
@@ -469,6 +472,10 @@ class Watch:
         start, stop = (int(rows.min(initial=row)) for rows, row in zip(reached, known, strict=True))
         state.reference = start, stop
         return state.reference != known
+
+    def _local(self, times: Floats | None) -> Floats | None:
+        zone = self._state.options.zone
+        return local_seconds(times, zone) if zone and times is not None and times.size else None
 
     def _step(self) -> float | None:
         return 1 / self.setup.rate if self.setup.rate else self._recent.step()

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
 from phasewatch.alarms.detectors import engine, gauges, relations, shapes, tracks
-from phasewatch.alarms.detectors.channel import GRAVER, Channel
+from phasewatch.alarms.detectors.channel import FRESH, GRAVER, Channel
 from phasewatch.alarms.detectors.episode import Episode, Lesson, Sensitivity
 from phasewatch.alarms.detectors.habits import Occurrence, explain, is_learnt
 from phasewatch.precompiling import compiled_ahead
 from phasewatch.sections import Section
 from phasewatch.signals.samples import Counts, Floats
 
-Past = tuple[Floats, Floats, Floats | None]
-"""A log's values, the predictor's rows for them, and their times."""
+Past = tuple[Floats, Floats, Floats | None, Floats | None]
+"""A log's values, the predictor's rows for them, their times, and those by the local clock."""
 
-VERSION = 6
+VERSION = 7
 # What multiplies the margins of all the gauges, and of the sample itself.
 CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.8, 0.15)}
 # The rest of `memory.Rule`. Crowding is for each factor of e in channels.
@@ -179,7 +179,7 @@ class Detectors:
     def prime(self, values: Floats, rows: Floats) -> None:
         """Take another recording of the same columns as the reference, before any row."""
         self.reference = 0, len(values)
-        self._replay(values, rows, None)
+        self._replay(values, rows)
         self.count, self.reference = 0, None
         self._signal["primed"] = self._signal["stale"] = 1
         self._channels["gap"] = 1
@@ -283,11 +283,14 @@ class Detectors:
         self._set_rule()
         self._signal["stale"] |= caution != self._signal["rule"]["caution"][0]
 
-    def _replay(self, values: Floats, rows: Floats, times: Floats | None) -> None:
+    def _replay(
+        self, values: Floats, rows: Floats, times: Floats | None = None, local: Floats | None = None
+    ) -> None:
         values, rows = np.array(values, order="C"), np.array(rows, order="C")
         times, first = _NO_TIMES if times is None else np.array(times), self._count
+        local = times if local is None else local
         while (done := self._count - first) < len(values):
-            self.take(values[done:], rows[done:], times[done:])
+            self.take(values[done:], rows[done:], times[done:], local=local[done:])
 
     def _resume(self, episode: Episode, match: Episode | None, past: Past | None = None) -> None:
         """Keep an episode open whose state is lost: as the one that was found again, if any."""
@@ -305,7 +308,9 @@ class Detectors:
     def _begin_reference(self) -> list[Episode]:
         """What came before a reference is no precedent, and what was open is over."""
         news, self._start = [self.accept(episode) for episode in self.open], _NEVER
+        on_change = self._channels["outages"]["on_change"].copy()
         self._channels[:] = _new_channels(len(self._channels))
+        self._channels["outages"]["on_change"] = on_change
         self._history = [[] for _ in self._channels]
         self._relate_anew()
         return news
@@ -322,7 +327,7 @@ class Detectors:
             for place in own["news"].nonzero()[0].tolist():
                 own[place]["news"] = 0
                 if not any(one.number == own[place]["number"] for one in reversed(history)):
-                    history.append(tracks.occurrence(own[place], ahead))
+                    history.append(tracks.occurrence(own[place], int(state["born"]), ahead))
                 for one in history:
                     if not one.over and tracks.place_of(state, one) == place:
                         news += self._judge(channel, one)
@@ -386,13 +391,14 @@ class Detectors:
             scores = np.nan_to_num((peaks - centre) / (bounds - centre), nan=0.0, neginf=0.0)
         gravest = scores[:, 1:].max()  # the first may be keen, and the others see what it does
         learnt = is_learnt(one, self._history[channel], gravest, bool(episode.outcome))
+        learnt &= one.stood or not state["tracks"][FRESH]["open"]  # or the peaks are its follower's
         if learnt and not self._signal["moment"]["pinned"][0]:
             near = (scores > _NEAR) | (np.isnan(centre) & np.isfinite(peaks))
             places = np.argwhere(near & (PLANS["margin"] > 0)).tolist()
             one.lapse = int(LAPSE * state["course"]["seen"])
             one.learnt += [(side, gauge, peaks[side, gauge].item()) for side, gauge in places]
             self._tolerate(channel, one)
-            if (one.reason or one.is_swing) and one.onset < _YOUNG and not state["meeting"]:
+            if (one.reason or one.is_swing) and one.age < _YOUNG and not state["meeting"]:
                 state["meeting"] = min(2 * state["course"]["seen"], _YOUNG)
         elif episode.end is not None or episode.aspect == "shape":
             shapes.forget(state["shapes"], one.onset, episode.end or self._count)

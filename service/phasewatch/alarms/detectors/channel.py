@@ -56,7 +56,6 @@ class Track(Struct):
     open: int
     news: int
     hushed: int  # a clock, a habit or a person explains it
-    doubtful: int  # it may only be the way back from what stands, so it is no news yet
     accepted: int  # as what is normal from now on
     number: int
     kind: int
@@ -76,6 +75,9 @@ class Track(Struct):
     held: int  # that count when it last stood out
     jump: float  # from what was expected, in its first sample
     stayed: int  # samples that kept over half of that
+    homeward: int  # the place of a shift that it may only be the end of, and so no news; or 0
+    reached: float  # the share of the way back from that one
+    advanced: int  # the sample at which that share last grew
     ramp: float  # its slope while it was fresh, if that was steep
     sudden: int  # whether it was fresh for a while before it stood
     gauge: int  # that which opened it, and then its witness
@@ -83,6 +85,7 @@ class Track(Struct):
     centre: float
     reach: float  # from there to the limit, with its sign
     size: float  # the mean of the cue, in reaches
+    largest: float  # of those means
     unit: float  # the size that scores 1
     milestone: float  # the size when it had stood half as long
     growths: int
@@ -94,12 +97,12 @@ class Track(Struct):
 class Channel(Struct):
     course: Course
     outages: Outages
+    born: int  # the row of its first sample
     gap: int  # unwatched rows before this one
     news: int
     episodes: int
     standing: int
     returning: int  # samples on end that look like the end of what stands
-    inward: int  # whether this one lies nearer to normal than what stands
     calm: int  # samples to come that are no news, as they follow that end
     meeting: int  # samples in which only the sample itself is heard, as the rest meet a new habit
     waited: int
@@ -140,14 +143,14 @@ def begin(channel: Channel, track: Track, kind: int, aspect: int, onset: int, ti
     track.kind, track.aspect, track.onset, track.onset_time = kind, aspect, onset, time
     track.score = track.reported = 0.0
     track.precedent, track.end = -1, onset
-    track.samples = track.held = track.accepted = track.doubtful = 0
+    track.samples = track.held = track.accepted = track.homeward = 0
 
 
 @kernel
 def note(channel: Channel, track: Track, score: float, row: int) -> None:
     """Take an open episode's present score, and say if it has news."""
     track.now, track.score = score, max(track.score, score)
-    if track.doubtful:
+    if track.homeward:
         return
     if track.score > GRAVER * track.reported or (track.hushed and row >= track.refresh):
         track.reported, track.refresh = track.score, row + max((row - track.onset) // 4, BRIEF)
@@ -226,7 +229,7 @@ def measure(channel: Channel, plans: Sequence[Plan], moment: Moment) -> int:
     for gauge in range(COUNT_OF_GAUGES if out else 0):
         score = scores[gauge]
         quicker = lead < 0 or WINDOWS[gauge] < WINDOWS[lead]
-        if abs(score) >= 1 and quicker and not _stands_already(channel, plans[gauge], score):
+        if abs(score) >= 1 and quicker and not stands_already(channel, plans[gauge], score):
             lead = gauge
         offset = channel.figures[gauge] - channel.limits.centre[gauge]
         back = (channel.cues[SOURCES[gauge]] - channel.figures[gauge]) / offset < -0.75
@@ -273,7 +276,7 @@ def _date(channel: Channel, side: int, gauge: int, score: float, row: float, tim
 
 
 @kernel
-def _stands_already(channel: Channel, plan: Plan, score: float) -> bool:
+def stands_already(channel: Channel, plan: Plan, score: float) -> bool:
     """Whether a gauge only sees an open episode creep further."""
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]

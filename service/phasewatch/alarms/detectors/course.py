@@ -123,7 +123,6 @@ def follow(course: Course) -> None:
             known = steps[i] > 0 and course.followed > _MEANS[NEAR]
             taken = min(size, _WILD * steps[i]) if known else size
             steps[i] += (taken - steps[i]) / min(course.seen - OPENING, _STEPS[i])
-        course.resolution = min(course.resolution or math.inf, abs(course.step))
     for i in range(3):
         means[i] += (value - means[i]) / min(course.followed, _MEANS[i])
 

@@ -106,7 +106,7 @@ def run(
                 track = channel.tracks[place]
                 if track.open and track.end == moment.row:
                     track.end_time = moment.time
-                if track.open and not (track.hushed or track.doubtful):
+                if track.open and not (track.hushed or track.homeward):
                     score = max(score, track.now if track.end <= moment.row else max(track.now, 1))
                     normal &= place >= STANDING and track.aspect != RELATION
             if len(scores):
@@ -171,6 +171,8 @@ def _watch_sample(
     tracking.advance(channel, plans, rule, moment, lead)
     if not (channel.tracks[FRESH].open and channel.paused):
         course.follow(own)
+        if own.step and not channel.returning:
+            own.resolution = min(own.resolution or math.inf, abs(own.step))
     if channel.taken[FIRST_DEPARTURE] < -relations.SETTLING / 4:  # it is following its inputs
         own.followed = 0
     return min(highest, BELOW)
@@ -180,6 +182,7 @@ def _watch_sample(
 def _watch_outages(channel: Channel, moment: Moment, value: float) -> bool:
     """Follow the gaps and the repeats. Returns whether there is a sample for the gauges."""
     state, present = channel.outages, abs(value) <= _LARGEST
+    channel.born = channel.born if state.gaps.ended else moment.row
     began = moment.before if moment.skipped else moment.time
     outages.note_gap(state, present, moment.skipped, moment.row, began)
     _follow_outage(channel, channel.tracks[GAP], state.gaps, MISSING, moment, present)
@@ -206,8 +209,10 @@ def _is_frozen(channel: Channel, moment: Moment, value: float) -> bool:
     expected = fresh.expected if fresh.open else channel.course.means[course.LONG]
     was_open = track.open
     _follow_outage(channel, track, repeats, STUCK, moment, not frozen)
-    if frozen and fresh.open:
-        fresh.end = moment.row + 1
+    for place in range(FRESH, TRACKS if frozen else 0):  # what was out is held there
+        held = channel.tracks[place]
+        if held.open and (place == FRESH or held.end == moment.row):
+            held.end = moment.row + 1
     if track.open and not was_open:
         track.value, track.expected = course.scaled(channel.course, value), expected
     return frozen

@@ -40,6 +40,8 @@ class Occurrence:
     """Local seconds at the onset."""
     gradual: bool = False
     """Whether it had only just passed the limit when it was first seen."""
+    born: int = 0
+    """The row of its channel's first sample."""
     length: int = 0
     score: float = 1.0
     over: bool = False
@@ -79,6 +81,11 @@ class Occurrence:
         self.latest, self.length = (way, size), stop - self.onset
 
     @property
+    def age(self) -> int:
+        """Its channel's at the onset, in rows."""
+        return max(self.onset - self.born, 0)
+
+    @property
     def is_outage(self) -> bool:
         return self.latest[0] in ("stuck", "missing")
 
@@ -87,7 +94,7 @@ class Occurrence:
         """It came and went gradually, and the memory was too short to have held its like."""
         way, size = self.latest
         faded = way.startswith("level") and size < _FADED * self.sizes[way][1]
-        return self.gradual and (faded or not self.stood) and self.length > self.onset / 2
+        return self.gradual and (faded or not self.stood) and self.length > self.age / 2
 
     def is_like(self, earlier: "Occurrence") -> bool:
         way, size = self.latest
@@ -143,7 +150,7 @@ def _is_frequent(one: Occurrence, alike: Sequence[Occurrence], many: int, step: 
     if size > 1.1 * max(other.sizes[way][1] for other in alike):
         return False
     return rows <= _OFTEN * _SOON or (
-        many >= _MANY and many * _COMMON > one.onset and one.score < _GRAVE
+        many >= _MANY and many * _COMMON > one.age and one.score < _GRAVE
     )
 
 
@@ -157,12 +164,12 @@ def _is_pulse(one: Occurrence, alike: Sequence[Occurrence], step: float) -> bool
         return False
     shortest, longest = min(periods), max(periods)
     steady = longest <= shortest * (1.2 if len(periods) > 2 else 1.06)
-    return steady and longest <= _PULSE and beats[0] <= longest + _UNJUDGED
+    return steady and longest <= _PULSE and beats[0] - one.born <= longest + _UNJUDGED
 
 
 def _is_rare(one: Occurrence, earlier: int, step: float) -> bool:
     """Under twice a day, however few rows that is. With no clock, `step` is 0 and nothing is."""
-    return one.onset * step > (earlier + 1) * DAY / 2
+    return one.age * step > (earlier + 1) * DAY / 2
 
 
 def is_learnt(one: Occurrence, history: Sequence[Occurrence], score: float, over: bool) -> bool:
@@ -179,13 +186,13 @@ def is_learnt(one: Occurrence, history: Sequence[Occurrence], score: float, over
     if over and one.is_swing:
         return True
     faults = (other for other in alike if other.index is not None and not other.learnt)
-    tail = 1 + math.sqrt(_YOUNG / max(one.onset, _YOUNG))
+    tail = 1 + math.sqrt(_YOUNG / max(one.age, _YOUNG))
     return score < tail and all(other is one for other in faults)
 
 
 def _is_first_weekend(one: Occurrence, step: float) -> bool:
     """A lull from Saturday to Monday at most, on a channel that has known only working days."""
-    if one.clock is None or not DAY < one.onset * step < WEEK:
+    if one.clock is None or not DAY < one.age * step < WEEK:
         return False
     began = (one.clock - _A_SATURDAY) % WEEK
     lull = one.latest[0] in ("loudness-", "shape")

@@ -102,6 +102,7 @@ def note_sample(outages: Outages, value: float, row: int, time: float, normal: i
         outages.slope, outages.straight = step, 0
         outages.finest = min(outages.finest or math.inf, abs(step))
     if step or repeats.ended == 0:
+        was_stuck = score(repeats) >= 1  # then the steps into it and out of it were no glide
         repeats.ended -= outages.straight > 0  # a whole line is one run
         _restart(repeats, LEAST_STUCK, _ON_CHANGE if outages.on_change else 1, False)
         # A young channel that glides to the edge of its range may only have met its first night.
@@ -111,7 +112,8 @@ def note_sample(outages: Outages, value: float, row: int, time: float, normal: i
         if repeats.allowed:
             repeats.allowed = max(repeats.allowed, outages.grace)
         outages.lowest, outages.highest = min(outages.lowest, value), max(outages.highest, value)
-        outages.value, outages.largest_step = value, max(outages.largest_step, step)
+        outages.value = value
+        outages.largest_step = 0.0 if was_stuck else max(outages.largest_step, step)
     if repeats.length == 0 or (normal and score(repeats) < 1):
         repeats.length, repeats.onset, repeats.onset_time = 0, row, time
     repeats.length += 1

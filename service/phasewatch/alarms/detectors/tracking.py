@@ -30,6 +30,7 @@ from phasewatch.alarms.detectors.channel import (
     restart,
     resume,
     review,
+    stands_already,
 )
 from phasewatch.alarms.detectors.course import LOCAL, LONG, NEAR
 from phasewatch.alarms.detectors.gauges import (
@@ -79,10 +80,6 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
             _set_aside(channel)
     if lead >= 0 and not fresh.open and not explained:
         _open(channel, plans, moment, _slower(channel, plans, moment.row, lead))
-        fresh.doubtful = channel.inward if channel.standing else 0
-    if fresh.open and fresh.doubtful and explained:
-        fresh.open = 0
-        resume(channel)
     if fresh.open:
         _follow_fresh(channel, plans, rule, moment, lead)
     latest, peaks = channel.latest, channel.peaks if fresh.open else channel.extremes
@@ -167,6 +164,12 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
     fresh.jump, fresh.stayed = course.value - fresh.expected, 0
     for i in range(3):
         fresh.means[i] = course.means[i]
+    fresh.reached, fresh.advanced, start, farthest = 0.0, 0, course.means[LOCAL], 0.0
+    for place in range(STANDING, TRACKS):
+        track = channel.tracks[place]
+        way = (track.centre - start) * (course.value - start)
+        if track.open and track.cue == Cue.LEVEL.value and way > farthest:
+            fresh.homeward, farthest = place, way
     for gauge in range(COUNT_OF_GAUGES):
         channel.totals[gauge] = 0.0
         channel.peaks[HIGH, gauge], channel.peaks[LOW, gauge] = -math.inf, math.inf
@@ -192,6 +195,8 @@ def _follow_fresh(
         highest = max(highest, abs(score))
         if abs(score) <= LINGERING or plan.reach > first.reach:
             continue
+        if plan.cue == Cue.LEVEL.value and stands_already(channel, plan, score):
+            continue
         if plan.window >= BRIEF and not plan.early and abs(channel.totals[gauge]) > 1.2 * weight:
             witness, weight = gauge, abs(channel.totals[gauge])
         # A mean remembers what is over, so the cue itself must be out too.
@@ -207,8 +212,10 @@ def _follow_fresh(
         fresh.held, fresh.end = fresh.samples, max(moment.row + 1 - first.reach, fresh.onset + 1)
         fresh.end_time = moment.time - (moment.row - fresh.end) * (moment.time - moment.before)
         _describe_fresh(channel, fresh)
-    fresh.doubtful &= fresh.held == fresh.samples < LASTING // 2
+    recovering = fresh.homeward and _is_recovery(channel, plans, rule, moment)
     note(channel, fresh, highest, moment.row)
+    if recovering:
+        return
     slow = fresh.gauge % COUNT_OF_GAUGES if fresh.samples == 1 else lead
     if slow >= 0 and (plans[slow].reach or not (plans[slow].early or WINDOWS[slow] > BRIEF)):
         slow = -1
@@ -223,6 +230,25 @@ def _follow_fresh(
         resume(channel)
         restart(channel, float(BRIEF))
         channel.course.means[NEAR] = value
+
+
+@kernel
+def _is_recovery(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment) -> bool:
+    """Whether the fresh episode is, so far, only a shift on its way back. If not, it is news."""
+    fresh = channel.tracks[FRESH]
+    shift, start = channel.tracks[fresh.homeward % TRACKS], fresh.means[LOCAL]
+    share = (start - channel.course.value) / (start - shift.centre)
+    if share > 1.1 * fresh.reached:
+        fresh.reached, fresh.advanced = share, fresh.samples
+    stalled = fresh.samples > 2 * fresh.advanced + BRIEF // 2
+    astray = not fresh.reached / 2 < share < 1.5 or _has_leapt_over(channel, shift)
+    if astray or (stalled and share < 0.5):
+        fresh.homeward = 0
+        return False
+    if stalled:  # the shift's own figures tell what is left of it
+        fresh.open = channel.course.followed = 0
+        _start_again(channel, plans, rule, moment)
+    return True
 
 
 @kernel
@@ -273,12 +299,13 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
     fresh.aspect = SHAPE if plan.cue == Cue.JOLT.value else plan.aspect
     fresh.size, fresh.unit = max(abs(channel.scores[gauge]), 1.0), 1.0
     fresh.lately[0], fresh.lately[1], fresh.lately[2] = fresh.size, fresh.value, fresh.expected
+    fresh.largest = fresh.size
     fresh.deficit, fresh.milestone, fresh.growths = 0.0, math.inf, 0
     fresh.sudden = fresh.samples > 1
     rise = channel.course.value - fresh.means[NEAR] - fresh.jump
     steep = fresh.sudden and fresh.cue == Cue.LEVEL.value and rise / fresh.jump > 4
     fresh.ramp = rise / fresh.samples if steep else 0.0
-    fresh.samples, fresh.doubtful, fresh.news, channel.news = 0, 0, 1, 1
+    fresh.samples, fresh.news, channel.news = 0, 1, 1
     fresh.end = moment.row + 1
     for side in range(2):
         for i in range(COUNT_OF_GAUGES):
@@ -326,7 +353,7 @@ def _follow_standing(
 
     One that is `stirred` by something new says nothing of them.
     """
-    returning, channel.inward, course = False, 0, channel.course
+    returning, course, fresh = False, channel.course, channel.tracks[FRESH]
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
         if not track.open or track.cue < 0 or math.isnan(channel.cues[track.cue % CUES]):
@@ -336,7 +363,10 @@ def _follow_standing(
             continue  # it has become its own precedent, which is no return
         size = (channel.cues[track.cue % CUES] - track.centre) / track.reach
         if track.cue == Cue.LEVEL.value and _has_leapt_over(channel, track):
+            track.end = moment.row + 1
             continue
+        if track.aspect == LOUDNESS and track.reach < 0 and (stirred or fresh.open):
+            continue  # a spike or a step is no end of a quiet spell
         track.samples += 1
         # Page's cumulative sum for the way back gives both the decision and its date.
         track.deficit = max(track.deficit + _RETURN - size, 0.0)
@@ -348,7 +378,6 @@ def _follow_standing(
         if track.cue == Cue.LEVEL.value or track.aspect == RELATION:
             hopeful = track.deficit > 0 or channel.returning < patience + LASTING
             returning |= hopeful and abs(size) < track.size / 2
-            channel.inward |= 0 < size < track.size
         _describe_standing(channel, track, plan, math.nan if returning or stirred else size)
         note(channel, track, track.size / track.unit, moment.row)
         if track.deficit > _RETURN * patience and moment.row - track.end >= BRIEF // 2:
@@ -363,10 +392,26 @@ def _follow_standing(
             course.means[NEAR], channel.calm = course.value, BRIEF // 2
             if track.cue == Cue.LEVEL.value:
                 memory.clear(channel.recent)
+                _end_recoveries(channel, track)
             restart(channel, math.inf)
             review(channel, plans, rule, moment.pinned > 0)
     channel.returning = channel.returning + 1 if returning else 0
     return returning
+
+
+@kernel
+def _end_recoveries(channel: Channel, shift: Track) -> None:
+    """A shift is over, and so is whatever led back from it."""
+    if channel.tracks[FRESH].homeward:
+        channel.tracks[FRESH].open = 0
+    for place in range(STANDING, TRACKS):
+        track = channel.tracks[place]
+        back = track.cue == Cue.LEVEL.value and track.reach * shift.reach < 0
+        within = track.number > shift.number and track.onset < shift.end
+        if track.open and back and within and (track.centre - shift.centre) / shift.reach > 1:
+            track.end, track.end_time = shift.end, shift.end_time
+            finish(channel, track)
+            channel.standing -= 1
 
 
 @kernel
@@ -380,7 +425,7 @@ def _has_leapt_over(channel: Channel, track: Track) -> bool:
 @kernel
 def _has_faded(track: Track) -> bool:
     """Whether it had already come most of the way back when it was last out."""
-    return bool(track.size < track.unit * track.score / 2)
+    return bool(track.size < track.largest / 2)
 
 
 @kernel
@@ -392,7 +437,7 @@ def _describe_standing(channel: Channel, track: Track, plan: Plan, size: float) 
     for i, latest in enumerate((size, channel.course.value, channel.implied)):
         lately[i] += 0.0 if math.isnan(size) else weight * (latest - lately[i])
     if track.deficit == 0:  # or else it may be on its way back, which is not what happened
-        track.size = lately[0]
+        track.size, track.largest = lately[0], max(track.largest, lately[0])
         if track.sudden and track.samples <= window:
             track.unit = max(track.size / track.score, 1.0)
         if track.aspect in (LOUDNESS, ERROR, OUTAGE):

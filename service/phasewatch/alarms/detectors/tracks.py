@@ -13,12 +13,12 @@ from phasewatch.alarms.detectors.habits import Occurrence
 _WITNESSES = {"level": Cue.LEVEL, "relation": Cue.LEVEL, "loudness": Cue.SWING, "error": Cue.ERROR}
 
 
-def occurrence(track: Any, ahead: float) -> Occurrence:
-    """For a track that has just begun. Local time is `ahead` by so many seconds."""
+def occurrence(track: Any, born: int, ahead: float) -> Occurrence:
+    """For a new track of a channel `born` at that row. Local time is so many seconds `ahead`."""
     number, clock = int(track["number"]), float(track["onset_time"]) + ahead
     gradual = bool(track["aspect"] != OUTAGE and track["score"] < GRAVER)
     known = None if math.isnan(clock) else clock
-    return Occurrence(number, int(track["onset"]), known, gradual, serial=number)
+    return Occurrence(number, int(track["onset"]), known, gradual, born, serial=number)
 
 
 def read(state: Any, track: Any, one: Occurrence, channel: int, count: int) -> Episode:
@@ -119,6 +119,7 @@ def reopen(channel: Any, episode: Episode, count: int, over: bool) -> Any:
         "centre": centre,
         "reach": reach,
         "size": 1.0,
+        "largest": 1.0,
         "unit": 1 / episode.score,
         "deficit": 0.0,
         "lately": (1.0, value, expected),
