@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from phasewatch import Predictor, detect
 from phasewatch.signals.clock import Clock, find_gaps, on_grid
 from phasewatch.signals.frames import date_column
 from phasewatch.signals.table import Table, TimeAxis, as_table
@@ -128,3 +129,123 @@ def test_an_axis_dates_rows_across_blocks_and_past_the_end():
     axis = TimeAxis(*(Table(np.ones((6, 1)), ("a",), t, dated=True) for t in np.split(times, 2)))
     labels = [axis.label(row)[:10] for row in (0, 7, 13)]
     assert labels == ["2024-01-01", "2024-08-01", "2025-02-01"]
+
+
+def within(spells, freq, zone=None, start="2024-02-19", weeks=9):
+    """The times in spells of (weekdays, first hour, hour of closing)."""
+    index = pd.date_range(start, periods=weeks * 7 * 288, freq="5min", tz=zone)
+    index = index[(index.hour * 60 + index.minute) % (pd.Timedelta(freq).seconds // 60) == 0]
+    hour = index.hour + index.minute / 60
+    kept = [index.day_of_week.isin(days) & (hour >= a) & (hour < b) for days, a, b in spells]
+    return unix(index[np.any(kept, axis=0)])
+
+
+WORK = range(5)
+# Each with the number of breaks that count as gaps before the hours are learnt.
+HOURS = {
+    "office": ([(WORK, 8, 17)], 0),
+    "market": ([(WORK, 9.5, 16)], 0),
+    "lunch": ([(WORK, 9, 12), (WORK, 15, 19)], 1),
+    "shop": ([(range(7), 8, 20)], 0),
+    "short Saturday": ([(WORK, 9, 18), ([5], 9, 13)], 1),
+    "short Friday": ([(range(4), 7, 16), ([4], 7, 12)], 1),
+    "late Thursday": ([(WORK, 9, 17), ([3], 9, 21)], 0),
+    "Sunday to Thursday": ([([6, 0, 1, 2, 3], 8, 16)], 1),
+    "night shift": ([(WORK, 22, 24), (range(1, 6), 0, 6)], 1),
+    "all week": ([(WORK, 0, 24)], 1),
+}
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Sydney"])
+@pytest.mark.parametrize("freq", ["5min", "30min"])
+@pytest.mark.parametrize("name", HOURS)
+def test_no_rows_are_due_outside_the_hours_that_a_signal_keeps(name, freq, zone):
+    spells, unknown = HOURS[name]
+    times = within(spells, freq, zone)
+    cut = len(times) * 5 // 9 + 3
+    lost = np.flatnonzero(np.diff(times) > 7200)[-1 - len(spells) * 2] - 1  # across a break
+    clock, parts = Clock(zone=zone), []
+    for part in np.array_split(times[:cut], 23):
+        parts.append(clock.advance(part))
+        clock = Clock.from_bytes(clock.to_bytes())
+    np.testing.assert_array_equal(np.concatenate(parts), Clock(zone=zone).advance(times[:cut]))
+    assert np.count_nonzero(np.concatenate(parts)) <= unknown
+    np.testing.assert_array_equal(clock.following(len(times) - cut), times[cut:])
+    assert clock.rows("2w") == pytest.approx(len(times) * 2 / 9, abs=3)
+    skipped = clock.advance(np.delete(times, range(lost, lost + 5))[cut:])
+    assert {cut + row: count for row, count in enumerate(skipped) if count} == {lost: 5}
+
+
+def test_a_day_off_is_missing_but_sets_no_hours():
+    times = within([(WORK, 8, 17)], "1h", start="2023-11-27")
+    days = pd.to_datetime(times, unit="s").strftime("%m-%d")
+    clock = Clock()
+    skipped = clock.advance(times[~days.isin(["12-25", "01-01"]) & (times < 1_704_400_000)])
+    assert skipped[skipped > 0].tolist() == [9, 9]
+    np.testing.assert_array_equal(clock.following(90), times[times > clock.last][:90])
+
+
+def test_a_silence_is_waited_out_over_the_break_that_it_runs_into():
+    times, clock = within([(WORK, 8, 17)], "5min", weeks=2), Clock()
+    clock.advance(times[:-30])
+    assert clock.closed_within(900) == 0
+    clock.advance(times[-30:-1])
+    assert clock.closed_within(900) == 63 * 3600
+
+
+def test_hours_that_are_kept_loosely_leave_few_rows_missing():
+    rng = np.random.default_rng(0)
+    days = unix(pd.date_range("2024-01-01", periods=40, freq="B"))
+    ends = days[:, None] + 3600 * (np.array([8, 17]) + rng.normal(0, 0.25, (40, 2)))
+    times = np.concatenate([np.arange(*pair, 60) for pair in ends])
+    skipped = Clock().advance(times + rng.normal(0, 1, len(times)))
+    assert not skipped[len(times) // 4 :].any()
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("outages", "longest"), [(4, 200), (12, 30), (120, 5)])
+def test_outages_set_no_hours(outages, longest, seed):
+    rng, kept = np.random.default_rng(seed), np.ones(1500, bool)
+    for start in rng.integers(40, 1300, outages):
+        kept[start : start + rng.integers(1, longest)] = False
+    times, clock = 1_700_000_000 + 3600.0 * np.flatnonzero(kept), Clock(1 / 3600)
+    assert clock.advance(times).sum() == np.count_nonzero(~kept)
+    assert clock.calendar is None
+
+
+def test_hours_are_given_up_once_rows_go_on_through_the_night():
+    clock = Clock()
+    clock.advance(within([(WORK, 8, 17)], "1h", weeks=3))
+    clock.advance(clock.last + 3600 * np.arange(1, 20))
+    assert np.ptp(np.diff(clock.following(200))) == 0
+
+
+@pytest.mark.parametrize("days", [(1, 15), (1, 16), (15, 31), (15, 30), (5, 20), (10, 20, 31)])
+@pytest.mark.parametrize("zone", [None, "Europe/London"])
+def test_several_dates_in_each_month_are_a_calendar(days, zone):
+    months = pd.date_range("2022-01-01", periods=60, freq="MS")
+    dates = [month.replace(day=min(day, month.days_in_month)) for month in months for day in days]
+    times, clock = unix(pd.DatetimeIndex(dates).tz_localize(zone)), Clock(zone=zone)
+    assert clock.advance(np.delete(times[:50], [40, 41])).sum() == 2
+    np.testing.assert_array_equal(clock.following(60), times[50:110])
+    assert clock.rows("1y") == 12 * len(days)
+
+
+def test_pay_days_move_back_to_a_working_day():
+    dates = pd.date_range("2022-01-01", periods=90, freq="SME").map(pd.offsets.BDay().rollback)
+    clock = Clock()
+    assert not clock.advance(unix(dates)[:30]).any()
+    np.testing.assert_array_equal(clock.following(60), unix(dates)[30:])
+
+
+def test_office_hours_raise_nothing_and_keep_their_cycle_through_summer_time():
+    times = within([(range(7), 8, 20)], "15min", "Europe/London")  # which is like half a day
+    values = np.arange(len(times)) % 48 + np.random.default_rng(0).normal(0, 0.1, len(times))
+    series = pd.Series(
+        values, pd.to_datetime(times, unit="s", utc=True).tz_convert("Europe/London")
+    )
+    assert "missing" not in {alarm.kind for alarm in detect(series)}
+    predictor = Predictor()
+    for stop in (39 * 48, 42 * 48):  # before the change, and after it
+        predictor.run(series[predictor.count : stop])
+        np.testing.assert_allclose(predictor.forecast("4d"), values[stop : stop + 192], atol=2)

@@ -30,7 +30,6 @@ from phasewatch.signals.kinds import Kinds
 from phasewatch.signals.names import ONLY_CHANNEL, ChannelKind, Columns, positions
 from phasewatch.signals.samples import as_rows, as_samples
 from phasewatch.signals.table import as_table
-from phasewatch.signals.zones import clock_changes
 
 _LARGEST = sys.float_info.max
 _BLOCK = 2**15  # samples at a time, which bounds the memory that their kinds take
@@ -147,7 +146,7 @@ class Predictor:
             raise ValueError(f"rows must have {self._ensemble.width} columns, not {width}")
         rows = np.empty((size, len(self._ensemble.memory), 4))
         block = max(1, _BLOCK // width)
-        changes = self._clock_changes(times) if size else {}
+        changes = self._clock_changes(times, skipped) if size else {}
         if size <= block and not changes:
             self._take(values, skipped, rows)
             return rows
@@ -158,13 +157,13 @@ class Predictor:
             self._take(values[part], None if skipped is None else skipped[part], rows[part])
         return rows
 
-    def _clock_changes(self, times: Floats | None) -> dict[int, float]:
+    def _clock_changes(self, times: Floats | None, skipped: Counts | None) -> dict[int, float]:
         """The rows before which the wall clock was changed, and by how many seconds."""
         if times is None:
             self._time = None
             return {}
         last, self._time = times.item(0) if self._time is None else self._time, times.item(-1)
-        if (changes := clock_changes(last, times, self.clock.zone)) is None:
+        if (changes := self.clock.changes(last, times, skipped)) is None:
             return {}
         steps = np.diff(changes, prepend=0)
         return {row: steps[row] for row in np.flatnonzero(steps).tolist()}
@@ -223,7 +222,7 @@ class Predictor:
         shown = slice(None) if channels else 0
         times, changes = clock.following(count), None
         if times is not None and clock.last is not None:
-            changes = clock_changes(clock.last, times, clock.zone)
+            changes = clock.changes(clock.last, times)
         lines = self._forecaster.forecast(count, self._ensemble.rollout, clock.step, changes)
         plain = self._kinds.are_analog()
         past = self._forecaster.latest(

@@ -179,4 +179,6 @@ class Schedule:
     def _silent_after(self) -> float | None:
         options = self._session.options
         watched = options.monitor and not options.expires
-        return self._session.pace.patience(self._limits.silence) if watched else None
+        patience = self._session.pace.patience(self._limits.silence) if watched else None
+        clock = self._session.monitor.predictor.clock
+        return patience and patience + clock.closed_within(patience)

@@ -4,13 +4,15 @@
 """
 
 import math
+from bisect import bisect_right
+from dataclasses import replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from phasewatch.kernels.cache import compiled
-from phasewatch.signals import durations
+from phasewatch.signals import durations, hours
 from phasewatch.signals.samples import Counts, Floats
 from phasewatch.signals.steps import (
     JITTER,
@@ -21,13 +23,17 @@ from phasewatch.signals.steps import (
     longest_step,
 )
 from phasewatch.signals.times import refuse_disorder
-from phasewatch.signals.zone_names import zone_name
+from phasewatch.signals.zone_names import EARLIEST, LATEST, zone_name
+from phasewatch.signals.zones import HOUR, local_seconds
 
 RECENT = 32  # steps that the usual one is learnt from
 REVIEW = 16  # rows between two looks at them
 # On a grid, longer gaps are shortened to this. No analysis fills one, and memory must not grow.
 LONGEST_GAP = 32
 _MOST_SKIPPED = 2.0**40
+_MOST_DUE = 10**7  # rows that are counted on a calendar
+_BREAK = 16  # bytes
+_OVERTIME = 1.5  # times the longest opening; rows that go on for longer keep those hours no more
 _GIVEN, _COUNT, _LAST, _STEP, _SPREAD, _STEPS = range(6)
 
 
@@ -41,6 +47,7 @@ class Clock:
         """Whose wall clock days and months follow. It may be set at any time."""
         self._state = np.zeros(_STEPS + RECENT)
         self._state[_GIVEN] = self._state[_STEP] = 1 / rate if rate else 0.0
+        self._breaks = b""  # the latest, as `find_hours` takes them
 
     @property
     def step(self) -> float | None:
@@ -53,10 +60,14 @@ class Clock:
         return self._state.item(_LAST) if self._state.item(_COUNT) else None
 
     @property
-    def calendar(self) -> Calendar | None:
-        """The calendar that the latest rows keep, if they are days or months apart."""
-        slow = self._state.item(_STEP) >= SHORTEST_STEP
-        return find_calendar(self._recent(self._state), self.zone) if slow else None
+    def calendar(self) -> Calendar | hours.Hours | None:
+        """What the latest rows keep: a calendar if they are days apart, or else opening hours."""
+        if (step := self._state.item(_STEP)) >= SHORTEST_STEP:
+            return find_calendar(self._recent(self._state), self.zone)
+        if len(self._breaks) > _BREAK and (kept := hours.find_hours(self._breaks, self.zone)):
+            since = self._state[_LAST] - np.frombuffer(self._breaks)[-1]
+            return replace(kept, step=step) if since < _OVERTIME * kept.longest else None
+        return None
 
     def check(self, times: Floats) -> None:
         """Raise OutOfOrder unless `advance` would take these times."""
@@ -70,6 +81,8 @@ class Clock:
         """
         skipped, before = np.zeros(times.size, np.int64), self._state.copy()
         jumps = _advance(self._state, times, skipped)
+        if jumps >= 0 and times.size and not before.item(_COUNT):
+            self._breaks = times[[0, 0]].astype(float).tobytes()
         if jumps < 0 and strict:
             self.check(times)
         elif jumps < 0:
@@ -78,17 +91,31 @@ class Clock:
             skipped[: backs[0]] = self.advance(times[: backs[0]])
             for back, stop in pairwise([*backs, times.size]):
                 self._state[_LAST] = times[back]
+                if times[back] < np.frombuffer(self._breaks).max(initial=-math.inf):
+                    self._breaks = b""
                 skipped[back + 1 : stop] = self.advance(times[back + 1 : stop])
         elif jumps:
             known = np.append(self._recent(before), times)
             steps = np.diff(known, prepend=known[0])
             offset = known.size - times.size
-            # A weekend is a jump, but leaves no working day out.
-            for row in np.flatnonzero((skipped > 0) & (steps[offset:] > 2 * SHORTEST_STEP)):
+            for row in np.flatnonzero((skipped > 0) & (steps[offset:] > hours.SHORTEST_BREAK)):
                 recent = known[max(0, offset + row - RECENT) : offset + row + 1]
-                if calendar := find_calendar(recent, self.zone):
-                    skipped[row] = calendar.missing(recent[-2:])[0]
+                skipped[row] = self._missed(recent, int(skipped[row]))
         return skipped
+
+    def _missed(self, recent: Floats, rows: int) -> int:
+        """How many were due of the `rows` that the last step left out. A weekend may have none."""
+        before, time = recent[-2:].tolist()
+        if time - before > 2 * SHORTEST_STEP and (calendar := find_calendar(recent, self.zone)):
+            return int(calendar.missing(recent[-2:])[0])
+        step = (time - before) / (rows + 1)
+        brief = rows < hours.LEAST_ROWS or rows * step < hours.SHORTEST_BREAK
+        if brief or step >= SHORTEST_STEP or not EARLIEST <= before < time <= LATEST:
+            return rows
+        self._breaks += np.array([before + step, time]).tobytes()
+        self._breaks = self._breaks[-_BREAK * hours.MOST_BREAKS :]
+        missed = hours.rows_missed(np.frombuffer(self._breaks), self.zone, step)
+        return rows if missed is None else missed
 
     def coast(self, rows: int) -> None:
         """Take rows that came with no time as having come on time."""
@@ -110,19 +137,45 @@ class Clock:
         """The times at which the next rows are due."""
         return self.due(np.arange(1, rows + 1))
 
+    def closed_within(self, seconds: float) -> float:
+        """The length of the breaks that come before so many seconds' more rows are due."""
+        if not isinstance(kept := self.calendar, hours.Hours):
+            return 0.0
+        last, rows = self._state.item(_LAST), math.ceil((seconds + kept.slack) / kept.step)
+        closed = kept.after(last, np.array([rows])).item() - last - rows * kept.step
+        return closed + kept.slack if closed > hours.SHORTEST_BREAK / 2 else 0.0
+
+    def changes(self, last: float, times: Floats, skipped: Counts | None = None) -> Floats | None:
+        """How far the wall clock has been put forward since `last` at each time, or None if never.
+
+        A change while no rows are due does not count: they go on from the same place in the day.
+        """
+        quarter = HOUR / 4  # clocks are changed only on one
+        if not self.zone or last // quarter == times[-1] // quarter:
+            return None
+        moments = np.append(last, times)
+        changes = np.diff((local_seconds(moments, self.zone) - moments).round())
+        due = (self.step or math.inf) * (1 if skipped is None else 1 + skipped)
+        changes[np.diff(moments) > due + 2 * HOUR] = 0
+        return changes.cumsum() if changes.any() else None
+
     def rows(self, length: int | str) -> int:
         """A count as it is, or the rows that are due within a duration: ten working days in 2w."""
         count = durations.rows(length, self.step)
-        calendar = self.calendar if isinstance(length, str) else None
-        if calendar and calendar.unit == "day" and "0" in calendar.weekdays:
-            weeks, days = divmod(durations.rows(length, durations.seconds("1d")), 7)
-            ahead = calendar.after(self._state[_LAST], np.arange(1, 8)) - self._state[_LAST]
-            rest = np.count_nonzero(ahead < durations.seconds(f"{days}d12h"))
-            return max(1, weeks * calendar.weekdays.count("1") + int(rest))
-        return count
+        if not isinstance(length, str) or count > _MOST_DUE or not (calendar := self.calendar):
+            return count
+        last = self._state.item(_LAST)
+
+        def wall(rows: int) -> float:
+            times = calendar.after(last, np.array([rows])) if rows else np.array([last])
+            return float(local_seconds(times, self.zone)[0])
+
+        end = wall(0) + durations.seconds(length) + calendar.step / 2
+        return max(1, bisect_right(range(1, 2 * count + 1), end, key=wall))
 
     def to_bytes(self) -> bytes:
-        return self._state.astype("<f8").tobytes() + (self.zone or "").encode()
+        zone = (self.zone or "").encode()
+        return self._state.astype("<f8").tobytes() + zone + b"\0" + self._breaks
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -131,8 +184,11 @@ class Clock:
         sound = len(data) >= size and np.isfinite(state).all()
         if not sound or np.delete(state, _LAST).min() < 0 or state[_COUNT] > 2**53:
             raise ValueError("the clock is damaged")
-        clock = cls(zone=data[size:].decode() or None)
-        clock._state[:] = state
+        zone, _, breaks = data[size:].partition(b"\0")
+        if len(breaks) % _BREAK or not np.isfinite(np.frombuffer(breaks)).all():
+            raise ValueError("the clock is damaged")
+        clock = cls(zone=zone.decode() or None)
+        clock._state[:], clock._breaks = state, breaks
         return clock
 
     @staticmethod

@@ -50,20 +50,22 @@ class Calendar:
     every: int = 1
     weekdays: str = _EVERY_DAY
     """From Monday, 1 for each day that has rows."""
-    day: int = 1
-    """Of the month, or its last if it is shorter. It moves inwards to one of the `weekdays`."""
+    days: tuple[int, ...] = (1,)
+    """Of the month, or its last if it is shorter. They move inwards to one of the `weekdays`."""
 
     @property
     def name(self) -> str:
         if self.unit == "day" and self.weekdays != _EVERY_DAY:
             working = self.weekdays == _WORKING_DAYS
             return "on working days" if working else f"on {self.weekdays.count('1')} days a week"
+        if len(self.days) > 1:
+            return "twice a month" if len(self.days) == 2 else f"{len(self.days)} times a month"
         return _NAMES.get((self.unit, self.every), f"every {self.every} {self.unit}s")
 
     @property
     def step(self) -> float:
         """Seconds from row to row: the mean for months, and a day for working days."""
-        return self.every * (DAY * 365.2425 / 12 if self.unit == "month" else DAY)
+        return self.every * (DAY * 365.2425 / 12 / len(self.days) if self.unit == "month" else DAY)
 
     def missing(self, times: Floats) -> Counts:
         """How many rows are missing between each time and the next."""
@@ -84,18 +86,22 @@ class Calendar:
 
     def _numbers(self, days: Days) -> Any:
         if self.unit == "month":
-            return days.astype("datetime64[M]").astype(np.int64)
+            first = days.astype("datetime64[M]").astype(np.int64) * len(self.days)
+            return first + sum(self._dates(first + i) <= days for i in range(1, len(self.days)))
         monday = np.datetime64("0001-01-01")
         return np.busday_count(monday, days, self.weekdays)
 
     def _dates(self, numbers: Counts) -> Any:
         if self.unit == "day":
             return np.busday_offset("0001-01-01", numbers, "forward", self.weekdays)
+        months, which = np.divmod(numbers, len(self.days))
         first, following = (
-            (numbers + later).astype("datetime64[M]").astype("datetime64[D]") for later in (0, 1)
+            (months + later).astype("datetime64[M]").astype("datetime64[D]") for later in (0, 1)
         )
-        days = np.minimum(first + (self.day - 1), following - 1)
-        return np.busday_offset(days, 0, "backward" if self.day > 15 else "forward", self.weekdays)
+        days = np.minimum(first + (np.array(self.days)[which] - 1), following - 1)
+        return np.busday_offset(
+            days, 0, "backward" if 31 in self.days else "forward", self.weekdays
+        )
 
 
 def find_calendar(times: Floats, zone: str | None) -> Calendar | None:
@@ -120,7 +126,7 @@ def find_calendar(times: Floats, zone: str | None) -> Calendar | None:
         if _usual(weekly.missing(times)) == 0:
             return weekly
     whole = error < 1 and not (steps % _usual(steps)).any()
-    return replace(daily, every=_usual(steps)) if whole else None
+    return replace(daily, every=_usual(steps)) if whole else _within_months(daily, days)
 
 
 def _usual(counts: Counts) -> int:
@@ -132,14 +138,30 @@ def _monthly(daily: Calendar, days: Days) -> Calendar | None:
     numbers, latest = months.astype(np.int64), int((days - months).astype(np.int64).max()) + 1
     if not (every := _usual(np.diff(numbers))):
         return None
-    for day, weekdays in (
-        (31, _EVERY_DAY),
-        (latest, _EVERY_DAY),
-        *((d, _WORKING_DAYS) for d in (1, 31)),
-    ):
-        monthly = replace(daily, unit="month", every=every, day=day, weekdays=weekdays)
-        if np.array_equal(monthly._dates(numbers), days):
-            return monthly
+    monthly = replace(daily, unit="month", every=every)
+    return _fitting(monthly, days, [(31,), (latest,)], [(1,), (31,)])
+
+
+def _within_months(daily: Calendar, days: Days) -> Calendar | None:
+    """Two to four dates in each month, such as the 15th and the last."""
+    dates = (days - days.astype("datetime64[M]")).astype(np.int64) + 1
+    last = (days + 1).astype("datetime64[M]") > days.astype("datetime64[M]")
+    sets = [np.where(last, end, dates) for end in (31, dates.max())]
+    found = sorted((tuple(np.unique(each).tolist()) for each in sets), key=len)
+    found = [each for each in found if 1 < len(each) <= min(4, len(days) / 2)]
+    monthly = _fitting(replace(daily, unit="month"), days, found, [(1, 15), (1, 16), (15, 31)])
+    return monthly if monthly and _usual(np.diff(monthly._numbers(days))) == 1 else None
+
+
+def _fitting(
+    monthly: Calendar, days: Days, fixed: list[tuple[int, ...]], working: list[tuple[int, ...]]
+) -> Calendar | None:
+    """With the first of these days of the month that fit: as they are, or on working days."""
+    for weekdays, choices in ((_EVERY_DAY, fixed), (_WORKING_DAYS, working)):
+        for choice in choices:
+            calendar = replace(monthly, days=choice, weekdays=weekdays)
+            if np.array_equal(calendar._dates(calendar._numbers(days)), days):
+                return calendar
     return None
 
 

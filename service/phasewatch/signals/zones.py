@@ -125,13 +125,3 @@ def _changes(info: tzinfo, span: int) -> list[tuple[int, float]]:
             place = bisect_left(seconds, True, key=lambda time: offset_at(info, time) == offset)
             changes.append((seconds[place], offset))
     return changes
-
-
-def clock_changes(last: float, times: Floats, zone: str | None) -> Floats | None:
-    """How far the wall clock has been put forward since `last` at each time, or None if never."""
-    quarter = HOUR / 4  # clocks are changed only on one
-    if not zone or last // quarter == times[-1] // quarter:
-        return None
-    moments = np.append(last, times)
-    offsets = (local_seconds(moments, zone) - moments).round()
-    return offsets[1:] - offsets[0] if np.ptp(offsets) else None
