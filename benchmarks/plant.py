@@ -95,6 +95,7 @@ def measure(sessions, seconds, replicas):
             return own + main + [child for each in main for child in each.children()]
 
         def all_watched():
+            time.sleep(1)  # since a scrape searches all sessions, and commits
             return sum(metric(each, "phasewatch_sessions_loaded") for each in servers) == sessions
 
         started = time.time()

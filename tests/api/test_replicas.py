@@ -23,6 +23,7 @@ from tests.programs import nginx
 from tests.server import Server
 from tests.sessions.hubs import run
 from tests.sessions.test_disorder import quick, watched_alike
+from tests.sessions.test_store import read_across_releases
 from tests.streaming import (
     PLANT,
     assert_table_uninterrupted,
@@ -127,6 +128,15 @@ def test_disorder_changes_nothing_on_postgresql(postgres):
     database = Database(store_url(postgres.url))
     database.migrate()
     run(watched_alike(quick(Hub(database, SessionLimits())), seed=1, id="disorderly"))
+    database.close()
+
+
+def test_a_log_of_the_first_release_carries_on_in_postgresql(postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE upgraded")
+    database = Database(store_url(postgres.url.removesuffix("postgres") + "upgraded"))
+    database.migrate()
+    run(read_across_releases(Hub(database, SessionLimits())))
     database.close()
 
 

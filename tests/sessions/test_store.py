@@ -5,6 +5,8 @@ import sqlite3
 import stat
 import tracemalloc
 from contextlib import closing
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -146,6 +148,38 @@ def test_a_log_with_a_row_for_each_sample_is_read_compactly_and_checked_for_hole
 
     with pytest.raises(Refusal, match="hole"):
         run(scenario())
+
+
+async def read_across_releases(hub):
+    """A log that begins in the chunks of 0.1.0 and goes on in segments, as it is trimmed."""
+    values, write = np.arange(1800.0), hub.database.write
+    chunks = [
+        {"key": 1, "stop": stop, "samples": part.tobytes(), "predictions": bytes(32 * 300)}
+        for stop, part in zip((300, 600), np.split(values[:600], 2), strict=True)
+    ]
+    await hub.cache.release([(await produce(hub, "s"))[0]])
+    await write(tables.insert, tables.chunks, chunks)
+    await write(tables.update, tables.sessions, [{"which": 1, "folded": 600}])
+    for part in np.split(values[600:], 2):
+        await post(hub, "s", part)
+    await hub.cache.release([hub.cache.held("s")])
+    await write(lambda connection: connection.execute(tables.snapshots.delete()))
+
+    def check(stored, oldest):
+        log = stored.saved().log
+        assert (log.start, type(log.start)) == (oldest, int)
+        np.testing.assert_array_equal(log.values[:, 0], values[oldest:])
+        for start, stop in combinations([0, 299, 300, 599, 600, 601, 1200, 1799, 1800], 2):
+            found = stored.log(start, stop).values[:, 0]
+            np.testing.assert_array_equal(found, values[max(start, oldest) : stop])
+
+    for oldest in (0, 300, 600, 1200, 1800):
+        await write(segments.trim, 1, oldest)
+        await hub.read("s", partial(check, oldest=oldest))
+
+
+def test_a_log_of_the_first_release_carries_on(hub):
+    run(read_across_releases(hub))
 
 
 @pytest.mark.parametrize(("start", "stop", "points"), [(0, 3000, 4), (77, 2901, 100), (5, 9, 50)])

@@ -112,7 +112,7 @@ class Limits:
 
     def __init__(self, state: bytes = b"", channels: int = 0) -> None:
         """Raises ValueError unless `state` is that of a signal with so many channels."""
-        bounds = np.frombuffer(state, Bound.dtype).copy()
+        bounds = np.frombuffer(bytearray(state), Bound.dtype)
         self._bounds: Any = bounds
         columns, scales = bounds["column"], bounds["approach"]["scale"]
         if ((columns < 0) | (columns >= channels) | (scales < 0) | (scales >= eta.SCALES)).any():
@@ -130,6 +130,8 @@ class Limits:
             if level is not None
         }
         bounds = self._bounds
+        if not (wanted or len(bounds)):
+            return  # as for most signals, and joining records is slow
         for bound in bounds:
             level = wanted.pop((int(bound["column"]), float(bound["sign"])), None)
             bound["lapsed"] = level is None

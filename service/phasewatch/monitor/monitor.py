@@ -367,7 +367,7 @@ def _read(
     if not past.start <= at <= past.stop:
         raise ValueError(f"its log does not reach its snapshot at row {at}")
     earlier = past.between(past.start, at).values
-    predictor = Predictor.from_bytes(bytes(sections["predictor"].data), earlier)
+    predictor = Predictor.from_bytes(sections["predictor"].data, earlier)
     if (predictor.options, predictor.columns.columns) != (setup.model, setup.columns):
         raise ValueError("its predictor belongs to another session")
     return predictor, at, sections

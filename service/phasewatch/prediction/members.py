@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -101,12 +102,6 @@ class Part(NamedTuple):
         precision, place = self.arrays[name]
         return memory[..., place].view(precision)
 
-    def check(self, memory: Floats) -> None:
-        """Raise ValueError unless kernels can run on these rows without leaving them."""
-        wrong = memory.view(np.uint64).take(self.counts.places, axis=1) > self.counts.limits
-        if np.count_nonzero(wrong):
-            raise ValueError(f"{self.counts.names[wrong.any(axis=0).argmax()]} is out of range")
-
 
 class Layout:
     """The engine's state, then each member's state and arrays. Refuses what does not fit."""
@@ -143,6 +138,19 @@ class Layout:
             for field, value in {**member.settings, **spans}.items():
                 own[field] = value
         return plans
+
+    @cached_property
+    def _counts(self) -> Integers:
+        names, _, limits = zip(*(part.counts for part in self.parts), strict=True)
+        places = [part.words.start + part.counts.places for part in self.parts]
+        return Integers([*chain(*names)], np.concatenate(places), np.concatenate(limits))
+
+    def check(self, memory: Floats) -> None:
+        """Raise ValueError unless kernels can run on these channels without leaving them."""
+        names, places, limits = self._counts
+        wrong = memory.view(np.uint64).take(places, axis=1) > limits
+        if np.count_nonzero(wrong):
+            raise ValueError(f"{names[wrong.any(axis=0).argmax()]} is out of range")
 
     def allocate(self, channels: int) -> Floats:
         """The memory of channels that have seen nothing."""

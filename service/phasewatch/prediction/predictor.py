@@ -254,7 +254,7 @@ class Predictor:
         return storage.encode(heading, self._ensemble, clock | parts)
 
     @classmethod
-    def from_bytes(cls, data: bytes, past: Floats | None = None) -> Self:
+    def from_bytes(cls, data: bytes | memoryview, past: Floats | None = None) -> Self:
         """A predictor that carries on exactly where the saved one was.
 
         A part that has changed since an earlier release saved it learns again, from the samples

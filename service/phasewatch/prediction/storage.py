@@ -54,7 +54,7 @@ def encode(heading: Heading, ensemble: Ensemble, others: Mapping[str, Section]) 
     return sections.pack(MAGIC, FORMAT, {**saved, **panel, **others})
 
 
-def format_of(data: bytes) -> int:
+def format_of(data: bytes | memoryview) -> int:
     """Raises ValueError unless this is a predictor in a format that this release reads."""
     found = sections.format_of(MAGIC, data)
     if found is None or len(data) > LARGEST:
@@ -64,9 +64,10 @@ def format_of(data: bytes) -> int:
     return found
 
 
-def decode(data: bytes) -> tuple[Heading, dict[str, Section]]:
+def decode(data: bytes | memoryview) -> tuple[Heading, dict[str, Section]]:
     """Raises ValueError if the bytes are damaged."""
-    saved = format1.convert(data) if format_of(data) == 1 else sections.unpack(MAGIC, FORMAT, data)
+    first = format_of(data) == 1
+    saved = format1.convert(bytes(data)) if first else sections.unpack(MAGIC, FORMAT, data)
     if "heading" not in saved:
         raise ValueError("it has no heading")
     heading = Heading.model_validate_json(bytes(saved["heading"].data))
@@ -121,14 +122,13 @@ def _memory(part: Part, saved: Mapping[str, Section], channels: int) -> Floats |
         return None
     if len(data) != 8 * channels * (part.words.stop - part.words.start):
         raise ValueError(f"the size of its section {part.section!r} does not match its options")
-    memory = np.frombuffer(data).reshape(channels, -1)
-    part.check(memory)
-    return memory
+    return np.frombuffer(data).reshape(channels, -1)
 
 
 def _check(ensemble: Ensemble) -> None:
     """A member whose numbers are not finite is restarted, but nothing restarts the engine."""
     channels, layout = ensemble.channels, ensemble.layout
+    layout.check(ensemble.memory)
     past = channels["signal"]["history"]
     numbers = ensemble.memory[:, layout.mix.words.start : layout.signal.words.stop]
     if not all(np.isfinite(a).all() for a in (numbers, past["standard"])):

@@ -204,7 +204,7 @@ class Kinds:
             return False
         if len(data) != self.nbytes:
             raise ValueError("the size of its kinds does not match its channels")
-        saved = np.frombuffer(data, Channel.dtype).copy()
+        saved = np.frombuffer(data, Channel.dtype)
         limits = [
             (saved["given"], len(KINDS)),
             (saved["form"], ANGLE),
@@ -214,7 +214,7 @@ class Kinds:
         ]
         if not all(((field >= 0) & (field <= most)).all() for field, most in limits):
             raise ValueError("its kinds are out of range")
-        self.channels[:] = saved
+        self._memory[:] = np.frombuffer(data).reshape(self._memory.shape)
         return True
 
 

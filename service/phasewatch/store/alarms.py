@@ -44,7 +44,7 @@ SILENCES_AT_ONCE = 100
 # After an outage of the service, producers get this many times their patience to come back.
 GRACE = 2
 
-_OPEN_IN_MONITOR = select(alarms.c.alarm).where(
+OPEN_IN_MONITOR = select(alarms.c.alarm).where(
     OPEN, alarms.c.key == WHICH, alarms.c.kind != "silent"
 )
 _SILENCES = select(*alarms.c["key", "alarm"]).where(SILENT, alarms.c.key.in_(tables.KEYS))
@@ -362,7 +362,7 @@ def revised(connection: Connection, key: int, revision: int) -> list[StoredAlarm
 
 
 def open_in_monitor(connection: Connection, key: int) -> list[Alarm]:
-    found = connection.scalars(_OPEN_IN_MONITOR, {"which": key})
+    found = connection.scalars(OPEN_IN_MONITOR, {"which": key})
     return [Alarm.model_validate_json(text) for text in found]
 
 

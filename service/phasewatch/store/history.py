@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, case, select
+from sqlalchemy import BigInteger, Connection, bindparam, case, func, select
 
 from phasewatch.monitor.monitor import is_current
 from phasewatch.monitor.progress import Progress
@@ -37,7 +37,14 @@ from phasewatch.store.tables import WHICH, snapshots
 
 logger = logging.getLogger(__name__)
 
-_SNAPSHOT = select(snapshots.c.at, snapshots.c.state).where(snapshots.c.key == WHICH)
+_OLDEST = select(func.coalesce(*segments.OLDEST, bindparam("folded", type_=BigInteger)))
+_SNAPSHOT = [
+    select(column).where(snapshots.c.key == WHICH) for column in snapshots.c["at", "state"]
+]
+# One statement, since each costs more than its work, and a fleet is loaded after a restart.
+_SAVED = _OLDEST.add_columns(
+    alarms.OPEN_IN_MONITOR.exists(), *(query.scalar_subquery() for query in _SNAPSHOT)
+)
 
 
 class Recent(NamedTuple):
@@ -103,6 +110,8 @@ class StoredSession:
     def ahead(self) -> Rows:
         """The rows that wait to be watched."""
         rows = Rows.joined([Rows.unpack(self.row.ahead, sum(self.shape)), *self.recent.ahead])
+        if not len(rows.times):
+            return rows
         line = Intake.from_json(self.row.intake).line(self.count, self.last_time)
         return rows.only(rows.times > line).merged()
 
@@ -140,8 +149,8 @@ class StoredSession:
     @cached_property
     def oldest(self) -> int:
         """The index of the oldest row that is kept."""
-        first = segments.oldest(self.connection, self.row.key)
-        return self.row.folded if first is None else first
+        named = {"which": self.row.key, "folded": self.row.folded}
+        return int(self.connection.execute(_OLDEST, named).scalar_one())
 
     def log(self, start: int, stop: int) -> Log:
         """The rows in [start, stop) that are kept."""
@@ -221,8 +230,10 @@ class StoredSession:
 
     def saved(self) -> Saved:
         row, progress = self.row, self.progress()
-        found = self.connection.execute(_SNAPSHOT, {"which": row.key}).first()
-        opened = alarms.open_in_monitor(self.connection, row.key)
+        named = {"which": row.key, "folded": row.folded}
+        self.oldest, alarmed, at, state = self.connection.execute(_SAVED, named).one()
+        found = None if state is None else Snapshot(at, state)
+        opened = alarms.open_in_monitor(self.connection, row.key) if alarmed else []
         starts = [found.at if found else 0]
         if opened or not (found and is_current(found.state)):  # it may have to learn anew
             starts[0] -= RELEARNT_ROWS
@@ -236,7 +247,7 @@ class StoredSession:
             options=self.options,
             log=log,
             created=row.created,
-            snapshot=found and Snapshot(*found),
+            snapshot=found,
             progress=progress,
             last_time=None if last_time is None or math.isnan(last_time) else last_time,
             timed_from=row.timed_from,

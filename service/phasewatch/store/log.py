@@ -139,6 +139,8 @@ class Log:
 
     def between(self, start: int, stop: int) -> "Log":
         """The part of this log with indices in [start, stop)."""
+        if start <= self.start and stop >= self.stop:
+            return self
         start = min(max(start, self.start), self.stop)
         part = slice(start - self.start, max(start, stop) - self.start)
         return Log(start, self.times[part], self.values[part], self.predictions[part])
@@ -152,6 +154,8 @@ class Log:
     def arranged(self, had: Columns, wanted: Columns) -> "Log":
         """This log, of the inputs and the first channels of `had`, in other columns."""
         channels = had.watched[: self.predictions.shape[1]]
+        if channels == wanted.watched and had.inputs == wanted.inputs:
+            return self
         values = arranged(self.values, channels + had.inputs, wanted.columns)
         predictions = arranged(self.predictions, channels, wanted.watched)
         return Log(self.start, self.times, values, predictions)

@@ -6,6 +6,7 @@ place instead of an index: that of the watched row which it comes before, or add
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,20 +115,18 @@ def _log(row: Row) -> Log:
 _SEGMENTS = covering(select(*_LOG), segments).execution_options(yield_per=16)
 _TIMES = covering(select(segments.c.start, segments.c.times), segments)
 _FIRST = select(segments.c.start).where(segments.c.key == WHICH).order_by(segments.c.stop).limit(1)
-_OLDEST = select(first_release.OLDEST, _FIRST.scalar_subquery())
+OLDEST = first_release.OLDEST, _FIRST.scalar_subquery()
+"""The index of the oldest row that is kept: the first of these that is not null."""
 
 
 def read(connection: Connection, key: int, start: int, stop: int) -> Iterator[Log]:
     """The stored pieces that hold part of [start, stop), each in the columns that it had."""
-    yield from first_release.read(connection, key, start, stop)
     with connection.execute(_SEGMENTS, {"which": key, "first": start, "until": stop}) as found:
-        yield from (log for row in found if (log := _log(row)).start < stop)
-
-
-def oldest(connection: Connection, key: int) -> int | None:
-    """The index of the oldest row that is kept."""
-    starts = connection.execute(_OLDEST, {"which": key}).one()
-    return next((int(start) for start in starts if start is not None), None)
+        logs = (_log(row) for row in found if row.start < stop)
+        first = list(islice(logs, 1))
+        if not first or first[0].start > start:  # only then can 0.1.0 have stored some of them
+            yield from first_release.read(connection, key, start, stop)
+        yield from chain(first, logs)
 
 
 def time_of(connection: Connection, key: int, index: int) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Integer, func, select
 
 from phasewatch.signals.names import ONLY_CHANNEL
 from phasewatch.store.log import SAMPLE_BYTES, Log, Shape
@@ -15,7 +15,7 @@ _CHUNKS = covering(select(*chunks.c["stop", "samples", "predictions"]), chunks)
 _CHUNKS = _CHUNKS.execution_options(yield_per=200)
 
 OLDEST = (
-    select(chunks.c.stop - func.length(chunks.c.samples) // SAMPLE_BYTES)
+    select(chunks.c.stop - func.length(chunks.c.samples, type_=Integer) // SAMPLE_BYTES)
     .where(chunks.c.key == WHICH)
     .order_by(chunks.c.stop)
     .limit(1)
