@@ -213,6 +213,59 @@ def test_outages_set_no_hours(outages, longest, seed):
     assert clock.calendar is None
 
 
+def without(times, *outages):
+    """Each is a day from the first one's midnight, and the hours at which it begins and ends."""
+    hours = (times - times[0] // 86400 * 86400) / 3600
+    return times[~np.any([(hours >= 24 * d + a) & (hours < 24 * d + b) for d, a, b in outages], 0)]
+
+
+ALWAYS = within([(range(7), 0, 24)], "5min")
+
+
+@pytest.mark.parametrize("days", [(1, 2), (1, 2, 4, 20), (30, 31, 32, 40), (8, 15)])
+def test_a_few_outages_at_one_hour_do_not_hide_the_next(days):
+    skipped = Clock().advance(without(ALWAYS, *((day, 1, 5) for day in days)))
+    assert skipped[skipped > 0].tolist() == [48] * len(days)
+
+
+@pytest.mark.parametrize("history", ["saved by 0.2.0", "set back"])
+def test_rows_vote_against_closing_after_a_clock_has_lost_its_breaks(history):
+    times, clock = without(ALWAYS, (30, 1, 5), (31, 1, 5), (32, 1, 5)), Clock()
+    if history == "set back":
+        clock.advance(ALWAYS[-100:])
+    else:
+        clock.advance(times[:100])
+        clock = Clock.from_bytes(clock.to_bytes()[:-17])
+    skipped = clock.advance(times[100:], strict=False)
+    assert skipped[skipped > 0].tolist() == [48] * 3
+
+
+@pytest.mark.parametrize(("longer", "outage"), [((17, 17.25), (12, 17.05)), ((8.75, 9), (8.9, 14))])
+def test_an_outage_that_reaches_into_a_break_is_missing(longer, outage):
+    usual = within([(WORK, 9, 17)], "5min", weeks=4)
+    extra = within([([1], *longer)], "5min", weeks=4)[-3:]
+    skipped = Clock().advance(without(np.union1d(usual, extra), (22, *outage)))
+    assert skipped.sum() == skipped.max() == pytest.approx(60, abs=1)
+
+
+def test_a_night_is_watched_once_rows_go_on_through_it_but_one_long_shift_changes_nothing():
+    office = within([(WORK, 9, 17)], "5min", weeks=5)
+    always = without(np.union1d(office, ALWAYS[28 * 288 :]), (32, 1, 5))
+    assert Clock().advance(always).sum() == 48
+    stocktaking = np.union1d(office, ALWAYS[29 * 288 + 144 : 30 * 288 + 144])
+    assert not Clock().advance(stocktaking).any()
+
+
+@pytest.mark.parametrize("spells", [[(WORK, 9, 17)], [(range(7), 0, 24)]])
+def test_an_axis_goes_on_as_the_whole_recording_does(spells):
+    times, axis = within(spells, "5min", weeks=5), TimeAxis()
+    for week, known in enumerate(np.split(times, 5)[:4], 1):
+        for block in np.split(known, 4):
+            axis.extend(Table(np.ones((len(block), 1)), ("a",), block, dated=True))
+        if week > 1:
+            assert axis.date(row := week * len(known) + 200) == times[row]
+
+
 def test_hours_are_given_up_once_rows_go_on_through_the_night():
     clock = Clock()
     clock.advance(within([(WORK, 8, 17)], "1h", weeks=3))

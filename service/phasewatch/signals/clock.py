@@ -33,7 +33,6 @@ LONGEST_GAP = 32
 _MOST_SKIPPED = 2.0**40
 _MOST_DUE = 10**7  # rows that are counted on a calendar
 _BREAK = 16  # bytes
-_OVERTIME = 1.5  # times the longest opening; rows that go on for longer keep those hours no more
 _GIVEN, _COUNT, _LAST, _STEP, _SPREAD, _STEPS = range(6)
 
 
@@ -66,7 +65,7 @@ class Clock:
             return find_calendar(self._recent(self._state), self.zone)
         if len(self._breaks) > _BREAK and (kept := hours.find_hours(self._breaks, self.zone)):
             since = self._state[_LAST] - np.frombuffer(self._breaks)[-1]
-            return replace(kept, step=step) if since < _OVERTIME * kept.longest else None
+            return replace(kept, step=step) if kept.allows(since) else None
         return None
 
     def check(self, times: Floats) -> None:
@@ -82,7 +81,7 @@ class Clock:
         skipped, before = np.zeros(times.size, np.int64), self._state.copy()
         jumps = _advance(self._state, times, skipped)
         if jumps >= 0 and times.size and not before.item(_COUNT):
-            self._breaks = times[[0, 0]].astype(float).tobytes()
+            self._breaks = _beginning(times[0])
         if jumps < 0 and strict:
             self.check(times)
         elif jumps < 0:
@@ -92,7 +91,7 @@ class Clock:
             for back, stop in pairwise([*backs, times.size]):
                 self._state[_LAST] = times[back]
                 if times[back] < np.frombuffer(self._breaks).max(initial=-math.inf):
-                    self._breaks = b""
+                    self._breaks = _beginning(times[back])
                 skipped[back + 1 : stop] = self.advance(times[back + 1 : stop])
         elif jumps:
             known = np.append(self._recent(before), times)
@@ -145,6 +144,12 @@ class Clock:
         closed = kept.after(last, np.array([rows])).item() - last - rows * kept.step
         return closed + kept.slack if closed > hours.SHORTEST_BREAK / 2 else 0.0
 
+    def closed_between(self, start: float, stop: float) -> float:
+        """The length of the breaks between two times."""
+        if stop - start > hours.SHORTEST_BREAK and isinstance(kept := self.calendar, hours.Hours):
+            return kept.closed(*local_seconds(np.array([start, stop]), self.zone))
+        return 0.0
+
     def changes(self, last: float, times: Floats, skipped: Counts | None = None) -> Floats | None:
         """How far the wall clock has been put forward since `last` at each time, or None if never.
 
@@ -189,6 +194,8 @@ class Clock:
             raise ValueError("the clock is damaged")
         clock = cls(zone=zone.decode() or None)
         clock._state[:], clock._breaks = state, breaks
+        if state[_COUNT] and not breaks:  # as 0.2.0 saved it
+            clock._breaks = _beginning(state[_LAST])
         return clock
 
     @staticmethod
@@ -197,6 +204,11 @@ class Clock:
         count = int(state[_COUNT])
         steps = state[_STEPS + (count - 2 - np.arange(min(count - 1, RECENT))) % RECENT]
         return np.asarray(state[_LAST] - np.append(0, np.cumsum(steps))[:count][::-1])
+
+
+def _beginning(time: float) -> bytes:
+    """The empty break from which rows count as a vote against closing."""
+    return np.full(2, time, float).tobytes()
 
 
 def find_gaps(times: Floats, zone: str | None = None) -> tuple[float, Counts]:

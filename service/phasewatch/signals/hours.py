@@ -1,7 +1,8 @@
 """Opening hours: the breaks, such as nights and weekends, in which a signal is not recorded.
 
 Each moment of the week is put to the vote of the same moment on earlier days and in earlier weeks.
-Only breaks that begin and end about when others did have a vote, so an outage sets no hours.
+Only breaks that begin and end about when others did have a vote, and closing takes more than two
+thirds, so outages set no hours.
 """
 
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ _WEEK = 7 * DAY
 _WEEKS = 4  # so that Christmas and New Year's Day are no majority
 _PUNCTUAL = 0.1  # of a break, or of a night if it is longer: how far its ends may lie from others'
 _NIGHT = 15 * HOUR
+_OVERTIME = 1.5  # times the longest opening; rows that go on for longer keep those hours no more
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,16 @@ class Hours:
     """Seconds by which a break may be longer, since the hours are kept no better."""
     step: float = 1.0
 
-    @property
-    def longest(self) -> float:
-        """Seconds of rows with no break."""
-        return float((self.closes - self.opens).max())
+    def allows(self, seconds: float) -> bool:
+        """Whether rows that go on for so long with no break may still be keeping these hours."""
+        return bool(seconds < _OVERTIME * (self.closes - self.opens).max())
+
+    def closed(self, start: float, stop: float) -> float:
+        """The seconds between two local times in which no rows are due."""
+        lengths = self.closes - self.opens
+        weeks, since = np.divmod(np.array([[start], [stop]]) - self.opens, _WEEK)
+        before, after = (weeks * lengths + np.minimum(since, lengths)).sum(axis=1)
+        return max(0.0, float(stop - start - (after - before)))
 
     def overrun(self, starts: Any, stops: Any) -> Any:
         """By how many seconds breaks in local time outlast the usual ones that they touch."""
@@ -66,8 +74,13 @@ def rows_missed(breaks: Floats, zone: str | None, step: float) -> int | None:
     local = local_seconds(breaks, zone).reshape(-1, 2)
     (first, began), (start, stop) = local[0], local[-1]
     hours = find_hours(breaks.tobytes(), zone)
-    if hours and (overrun := hours.overrun(start, stop)) < stop - start:
-        return 0 if overrun <= hours.slack else round(overrun / step)
+    if hours and (closed := hours.closed(start, stop)) > step / 2:
+        length, overrun = stop - start, hours.overrun(start, stop)
+        if overrun < -length and not hours.allows(start - local[-2, 1]):
+            return None  # under half of a break that is no longer taken
+        # A break may move by an hour, as with summer time, but not by all that it touches.
+        missed = max(overrun, length - closed - min(closed, HOUR))
+        return 0 if missed <= hours.slack else round(missed / step)
     # A first night has no like, but it ends at the time of day at which the rows began.
     days, monday = round((stop - first) / DAY), (stop // DAY + 3) % 7 == 0
     night = first == began and (first - start) % DAY > _NIGHT / 2 and start - first < DAY
@@ -103,10 +116,10 @@ def find_hours(breaks: bytes, zone: str | None) -> Hours | None:
         return closed.sum(axis=0), (rows & (places >= 0)).sum(axis=0)
 
     (nights, days), (off, on) = votes(DAY, 7), votes(_WEEK, _WEEKS)
-    nightly = nights > np.maximum(days, 1)
+    nightly = nights > np.maximum(2 * days, 1)
     weekend = nightly.any() & ((moments // DAY + 3) % 7 >= 5)  # which is believed at first sight
     closed = nightly & ((days == 0) | (on <= np.maximum(off, 1)))
-    closed |= off > np.maximum(on, ~weekend)
+    closed |= off > np.maximum(2 * on, ~weekend)
     opens, closes = (cuts[(closed != np.roll(closed, 1)) & side] for side in (~closed, closed))
     if not opens.size:
         return None

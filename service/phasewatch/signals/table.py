@@ -113,6 +113,8 @@ class TimeAxis:
     def __init__(self, *tables: Table) -> None:
         self._starts = [0]
         self._parts: list[Table] = []
+        self._clock: Clock | None = None
+        self._clocked = 0  # the parts that it has seen
         for table in tables:
             self.extend(table)
 
@@ -140,11 +142,12 @@ class TimeAxis:
             return part.start + row / part.rate if part.rate else None
         if row < len(part):
             return float(part.times[row])
-        from phasewatch.signals.clock import RECENT, Clock  # reading a file needs no Numba
+        from phasewatch.signals.clock import Clock  # reading a file needs no Numba
 
-        clock = Clock(part.rate, part.zone)
-        for recent in self._parts[-RECENT - 1 :]:
-            clock.advance(np.empty(0) if recent.times is None else recent.times[-RECENT - 1 :])
+        clock = self._clock = self._clock or Clock(part.rate, part.zone)
+        for unseen in self._parts[self._clocked :]:
+            clock.advance(np.empty(0) if unseen.times is None else unseen.times, strict=False)
+        self._clocked = len(self._parts)
         due = clock.due(np.array([row - len(part) + 1]))
         return clock.last if due is None else float(due[0])
 
