@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import time
 import weakref
 
 import numpy as np
@@ -28,6 +29,7 @@ from tests.sessions.hubs import (
     running_hub,
     until,
 )
+from tests.signals.test_calendars import WORK, within
 
 
 def batch(id, times, **fields):
@@ -438,6 +440,32 @@ def test_the_servers_own_absence_is_not_silence(tmp_path):
         assert len(await alarms_in(hub)) == 1
 
     run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("unsent", "quiet", "silent"), [(12, 1, 2), (0, 65, 66)], ids=["at two", "over the weekend"]
+)
+def test_a_shop_is_silent_only_in_its_opening_hours(unsent, quiet, silent, tmp_path, monkeypatch):
+    times = within([(WORK, 9, 17)], "15min", weeks=3)
+    times, hub = times[: len(times) - unsent], open_hub(tmp_path)
+
+    async def alarms_after(hours):
+        monkeypatch.setattr(time, "time", lambda: times[-1] + 3600 * hours)
+        hub.database.working_since = asyncio.get_running_loop().time() - 8 * 3600  # a restart
+        await hub.upkeep.raise_silences()
+        return [alarm.kind for alarm in await alarms_in(hub, state="open")]
+
+    async def scenario():
+        live, producer = await produce(hub, "shop")
+        for moment, value in zip(times, ar(len(times)), strict=True):
+            monkeypatch.setattr(time, "time", moment.item)
+            await live.take(frame([value], [moment]), producer)
+            live.schedule.note_pace(moment.item())
+        await hub.cache.release([live])
+        return await alarms_after(quiet), await alarms_after(silent)
+
+    monkeypatch.setattr(time, "time", times[0].item)
+    assert run(scenario()) == ([], ["silent"])
 
 
 def test_old_rows_are_dropped_and_what_was_learnt_is_kept(tmp_path):

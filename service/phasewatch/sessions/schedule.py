@@ -79,7 +79,11 @@ class Schedule:
         """The rows since the last call came in so many parts, the last of them `now`."""
         session = self._session
         if rows := session.count - self._paced:
-            session.pace.arrive(now, rows, session.timestamps.own_time, self.waited, arrivals)
+            pace, last = session.pace, session.timestamps.own_time
+            closed = (
+                session.monitor.predictor.clock.closed_between(pace.reached, last) if last else 0
+            )
+            pace.arrive(now, rows, last, self.waited, arrivals, closed)
             self._paced, self.waited = session.count, 0.0
 
     def snapshot_due(self, now: float) -> bool:
@@ -155,7 +159,9 @@ class Schedule:
             checkpoint = session.checkpoint(self._key)
             checkpoint.folds, checkpoint.leaves = folds, leaves
             checkpoint.rests = self._resting = rests or (self.rested and not stirred)
-            checkpoint.patience = self._silent_after()
+            if patience := self._silent_after():
+                checkpoint.patience = patience
+                checkpoint.closed = session.monitor.predictor.clock.closed_within(patience)
             self.wanted = False
         # Even beside a checkpoint, whose values the journal's earlier entries would overwrite.
         if ahead and not folds:
@@ -179,6 +185,4 @@ class Schedule:
     def _silent_after(self) -> float | None:
         options = self._session.options
         watched = options.monitor and not options.expires
-        patience = self._session.pace.patience(self._limits.silence) if watched else None
-        clock = self._session.monitor.predictor.clock
-        return patience and patience + clock.closed_within(patience)
+        return self._session.pace.patience(self._limits.silence) if watched else None

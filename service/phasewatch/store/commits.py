@@ -203,6 +203,7 @@ def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, An
     position = commit.position if checkpoint.folds else row.journal or commit.position
     patience, judgements = checkpoint.patience, checkpoint.judgements
     arrived = checkpoint.pace.arrived
+    due = arrived + checkpoint.closed + patience if patience and checkpoint.rests else None
     return {
         "which": row.key,
         "options": catalogue.options_text(checkpoint.options),
@@ -215,7 +216,7 @@ def _head(row: Row[Any], checkpoint: Checkpoint, commit: Commit) -> dict[str, An
         "judged": judgements[-1].verdict.index if judgements else row.judged,
         "wake": checkpoint.wake,
         "patience": patience,
-        "due": max(arrived + patience, row.due or 0) if patience and checkpoint.rests else None,
+        "due": due and max(due, row.due or 0),
     }
 
 

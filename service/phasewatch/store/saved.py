@@ -56,12 +56,22 @@ class Pace(_Learnt):
     """The seconds of signal that a usual pause brings."""
 
     def arrive(
-        self, now: float, rows: int, last_time: float | None, waited: float = 0, parts: int = 1
+        self,
+        now: float,
+        rows: int,
+        last_time: float | None,
+        waited: float = 0,
+        parts: int = 1,
+        closed: float = 0,
     ) -> None:
-        """Rows have come, after waiting so long for the server. `last_time` is by their clock."""
+        """Rows have come, after waiting so long for the server. `last_time` is by their clock.
+
+        The seconds for which their source has been `closed` since the last ones are no pause.
+        """
         reached = self.reached + rows * UPLOAD_SPEED / UPLOAD_RATE
         reached = reached if last_time is None else last_time
-        pause, advance = (now - self.arrived) / parts, (reached - self.reached) / parts
+        pause, advance = (now - self.arrived) / parts, (reached - self.reached - closed) / parts
+        pause = max(pause - closed / parts, min(pause, self.usual))
         if self.arrived and pause >= 0:
             fastest = UPLOAD_SPEED**2 * pause  # a bound, so that a backfill is soon forgotten
             advance = fastest if waited > HELD_BACK * pause else min(advance, fastest)
@@ -74,7 +84,9 @@ class Pace(_Learnt):
             weight = min(1.0, parts / min(self.pauses, MEMORY))
             self.usual += weight * (pause - self.usual)
             self.advance += weight * (advance - self.advance)
-            self.longest = max(pause, LONGEST_KEPT**parts * self.longest)
+            # It fades while its source is closed too, or the first night would count for months.
+            age = parts + closed / max(self.usual, 1e-9)
+            self.longest = max(pause, LONGEST_KEPT**age * self.longest)
         self.arrived, self.reached = now, reached
 
     def next_by(self) -> float:
@@ -255,6 +267,8 @@ class Checkpoint:
     rests: bool = False
     """Whether the next rows will come with another checkpoint, so that the journal has none."""
     patience: float | None = None
+    closed: float = 0.0
+    """The seconds outside opening hours by which a silence is put off."""
     leaves: bool = False
     successor: int | None = None
     """The owner that it leaves for."""
