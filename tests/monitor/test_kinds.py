@@ -37,6 +37,14 @@ def test_a_quiet_night_is_no_outage_of_a_channel_that_is_sent_on_change():
     assert "missing" in [alarm.kind for alarm in detect(sent, kinds={"value": "analog"})]
 
 
+def test_repeated_outages_do_not_make_noise_a_channel_that_is_sent_on_change():
+    random = np.random.default_rng(0)
+    values, starts = random.normal(50, 1, 20_000), 1000 + np.cumsum(random.integers(600, 2000, 12))
+    for start in starts:
+        values[start : start + random.integers(40, 120)] = np.nan
+    assert onsets(values) == starts.tolist()
+
+
 def test_a_rotor_that_stops_is_one_alarm():
     (alarm,) = detect((7 * np.minimum(T, 800) + noise()) % 360, reference=300)
     assert abs(alarm.onset - 801) <= 1 and alarm.summary.startswith("value's rate fell")

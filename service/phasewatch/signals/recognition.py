@@ -423,6 +423,8 @@ def note_pace(channel: Channel, value: float) -> None:
         pace.alike = max(pace.alike - 2, 0.0)
     elif abs(step - pace.step) < step / 50 and (value > channel.last) != pace.rose:
         pace.alike = max(pace.alike, min(pace.alike + 1, _ALIKE - 2))  # a gap must still confirm it
+    elif step < pace.step / 1.5 and not pace.on_change:  # or noise would add up to a deadband
+        pace.alike = max(pace.alike - _FORGIVEN, 0.0)
     pace.on_change = pace.alike >= _ALIKE or (pace.on_change and pace.alike > 0)
     if step:
         pace.step, pace.rose = step, value > channel.last
