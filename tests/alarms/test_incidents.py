@@ -449,3 +449,95 @@ def test_early_outages_are_not_taken_for_first_nights(recording, noise):
         values[start : start + 300] = 0
     found = [(one.onset, one.end) for one in recording(values).alarms() if one.kind == "stuck"]
     assert found == [(start, start + 300) for start in starts]
+
+
+def test_a_mild_trip_is_news_however_often_it_has_come(recording, noise):
+    starts = 1000 + np.cumsum(np.random.default_rng(0).integers(900, 2400, 15))
+    values = noise(size=starts[-1] + 500)
+    for start in starts:
+        values[start : start + 40] -= 8
+    assert [alarm.onset for alarm in recording(values).alarms()] == pytest.approx(starts, abs=2)
+
+
+def test_a_long_outage_makes_no_habit_of_short_ones(recording, noise):
+    values, outages = noise(size=6000), [(2000, 3000), (3400, 3460), (3910, 3970), (4700, 4760)]
+    for start, stop in outages:
+        values[start:stop] = np.nan
+    assert [(alarm.onset, alarm.end) for alarm in recording(values).alarms()] == outages
+
+
+@pytest.mark.parametrize(("cycle", "size"), [(0, 3), (0, 4), (0, 5), (10, 20)])
+def test_the_return_from_a_slight_shift_is_no_other_alarm(recording, noise, cycle, size):
+    values = noise(size=7000) + cycle * np.sin(np.arange(7000) / 8)
+    values[3000:5000] += size
+    (alarm,) = after(recording(values).alarms())
+    assert abs(alarm.onset - 3000) < 10 and abs(alarm.end - 5000) < 10
+
+
+def test_a_spike_down_to_the_old_level_is_no_return(recording, noise):
+    values = noise(size=5000)
+    values[2000:] += 30
+    values[4000] -= 30
+    shift, spike = recording(values).alarms()
+    assert (shift.end, spike.onset, spike.end) == (None, 4000, 4001)
+
+
+def test_a_swell_that_is_over_is_told_by_its_peak(recording, noise):
+    values = noise(size=5000)
+    values[3000:3600] += 20 * np.sin(np.linspace(0, np.pi, 600))
+    (alarm,) = recording(values).alarms()
+    assert alarm.contributions[0].value == pytest.approx(20, abs=1)
+
+
+def test_a_failed_start_leaves_later_commands_quiet(recording, noise):
+    running = np.ones(8000)
+    for start, rows in [(500, 90), (1100, 200), (1900, 70), (2600, 150), (4000, 100), (4600, 120)]:
+        running[start : start + rows] = 0
+    working = running.copy()
+    working[4100:4220] = 0
+    flow = lfilter([0.5], [1, -0.5], 76 * working, zi=[38])[0] + noise(0, 0.5, 8000)
+    (alarm,) = recording(np.c_[flow, running], inputs=1).alarms()
+    assert 4100 < alarm.index < 4140 and abs(alarm.end - 4220) < 10
+
+
+def test_wear_is_a_trend_where_the_inputs_move_a_channel_more(recording, noise):
+    rows = np.arange(16_000)
+    load = 50 + 20 * np.sin(rows / 90) + lfilter([1], [1, -0.98], noise(size=16_000))
+    heat = 0.8 * load + noise(size=16_000) + np.maximum(rows - 10_000, 0) / 2000
+    (alarm,) = recording(np.c_[heat, load], inputs=1).alarms()
+    assert alarm.kind == "trend" and 10_000 < alarm.index < 14_000
+    assert alarm.summary.startswith("flow drifted to")
+
+
+def test_a_huge_spike_is_seen_on_a_channel_that_its_inputs_explain(recording, noise):
+    load = noise(50, 5, 3000)
+    heat = 2 * load + noise(size=3000)
+    heat[2500] = 1e5
+    assert [alarm.index for alarm in after(recording(np.c_[heat, load], inputs=1).alarms())] == [
+        2501
+    ]
+
+
+def test_a_short_reference_allows_for_what_it_has_not_seen(recording):
+    signals = (recording(np.random.default_rng(seed).normal(size=5000)) for seed in range(6))
+    assert sum(len(signal.alarms(reference=300)) for signal in signals) <= 1
+
+
+@pytest.mark.parametrize("rows", [400, 3000])
+@pytest.mark.parametrize("fault", ["quieter", "louder", "ringing"])
+@pytest.mark.parametrize("signal", ["White noise", "Sine in noise"])
+def test_the_end_of_another_loudness_is_no_other_alarm(recording, signal, fault, rows):
+    values = NORMAL[signal](4500 + rows, np.random.default_rng(2))
+    during = values[3000 : 3000 + rows]
+    during *= {"quieter": 0.15, "louder": 3}.get(fault, 1)
+    during += (fault == "ringing") * 4 * np.sin(np.arange(rows) / 3)
+    (alarm,) = after(recording(values).alarms())
+    assert abs(alarm.end - 3000 - rows) < 100
+
+
+def test_a_machine_that_was_first_seen_idle_trips_once_running_is_its_normal(recording, noise):
+    values = noise(size=6000)
+    values[500:] += 76
+    values[5000:5100] -= 76
+    start, trip = recording(values).alarms(accept_after=500)
+    assert (start.outcome, trip.onset, trip.end) == ("accepted", 5000, 5100)

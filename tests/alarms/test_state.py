@@ -48,7 +48,7 @@ def test_a_row_scores_one_or_more_just_when_it_is_in_an_episode(recording, noise
     signal = recording(values)
     signal.feed(signal.detectors(), scores=scores)
     assert scores[1000] > 1 and (scores[2000:2300] >= 1).all()
-    assert np.r_[scores[:1000], scores[1040:2000], scores[2350:]].max() < 1
+    assert np.r_[scores[:1000], scores[1001:2000], scores[2305:]].max() < 1
     assert scores[200:1000].mean() > 0.1
 
 

@@ -318,7 +318,8 @@ def _clause(part: Contribution) -> tuple[str, str]:
     if part.feature == "shape" or now == usual:
         return f"{name} took an unfamiliar course", "on it"
     if part.feature == "relation":
-        return f"{name} was {now} when the other channels implied about {usual}", "out of step"
+        was = "drifted to" if part.kind == "trend" else "was"
+        return f"{name} {was} {now} when the other channels implied about {usual}", "out of step"
     if part.feature == "cycle":
         return f"{name} was {now} when its cycle always brings about {usual}", "off its cycle"
     if brief:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
 from phasewatch.alarms.detectors import engine, gauges, relations, shapes, tracks
-from phasewatch.alarms.detectors.channel import FRESH, GRAVER, Channel
+from phasewatch.alarms.detectors.channel import BRIEF, FRESH, GRAVER, Channel
 from phasewatch.alarms.detectors.episode import Episode, Lesson, Sensitivity
 from phasewatch.alarms.detectors.habits import Occurrence, explain, is_learnt
 from phasewatch.precompiling import compiled_ahead
@@ -20,11 +20,12 @@ from phasewatch.signals.samples import Counts, Floats
 Past = tuple[Floats, Floats, Floats | None, Floats | None]
 """A log's values, the predictor's rows for them, their times, and those by the local clock."""
 
-VERSION = 7
+VERSION = 8
 # What multiplies the margins of all the gauges, and of the sample itself.
 CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.8, 0.15)}
 # The rest of `memory.Rule`. Crowding is for each factor of e in channels.
 RULE = {"doubling": 16.0, "scatter": 0.6, "few": 0.25, "crowding": 0.55, "tolerance": 0.2}
+UNSEEN = 4.0  # with a reference
 LAPSE = 5  # times its age then, up to which a channel tolerates the peaks of a learnt episode
 PLANS = gauges.plans(gauges.GAUGES)
 _KEPT = 256  # occurrences of a channel, besides those that are open or were taught
@@ -32,6 +33,7 @@ _NEAR = 0.8  # the score from which a gauge is told the peak of a learnt episode
 _YOUNG = 1500  # rows within which a habit or a swing shows that the whole memory is too narrow
 _NEVER = 2**62
 _RELATIONS = PLANS["cue"][PLANS["aspect"] == gauges.RELATION]
+_JUMPS = np.isin(PLANS["cue"], (gauges.Cue.DEPARTURE, gauges.Cue.JOLT))
 _HISTORY = TypeAdapter(list[list[Occurrence]], config=ConfigDict(ser_json_inf_nan="constants"))
 _EPISODES = TypeAdapter(list[Episode])
 _LEARNING = 256  # rows before an onset that are enough to find it again
@@ -78,6 +80,7 @@ class Detectors:
     def reference(self, rows: tuple[int, int] | None) -> None:
         self._signal["start"], self._signal["stop"] = rows or (_NEVER, _NEVER)
         self._start = rows[0] if rows else _NEVER
+        self._set_rule()
 
     @property
     def open(self) -> list[Episode]:
@@ -180,8 +183,8 @@ class Detectors:
         """Take another recording of the same columns as the reference, before any row."""
         self.reference = 0, len(values)
         self._replay(values, rows)
-        self.count, self.reference = 0, None
         self._signal["primed"] = self._signal["stale"] = 1
+        self.count, self.reference = 0, None
         self._channels["gap"] = 1
         self._channels["taken"] = -gauges.REACHES
         self._channels["course"]["beat"]["regular"] = 0
@@ -357,7 +360,9 @@ class Detectors:
         track["hushed"] = one.index is None
         stood = episode.kind in ("shift", "trend") and not one.stood
         one.stood |= stood
-        if (episode.outcome or (stood and track["sudden"])) and episode.aspect != "outage":
+        one.dwelt |= bool(track["stayed"] > max(BRIEF, 0.8 * one.length))
+        settled = episode.outcome or (stood and track["sudden"])
+        if settled and episode.aspect != "outage" and not (track["accepted"] and one.index is None):
             self._remember(channel, one, episode)
         elif episode.aspect == "shape" and episode.score >= GRAVER and one.index is not None:
             shapes.forget(self._channels[channel]["shapes"], one.onset, self._count)
@@ -366,6 +371,7 @@ class Detectors:
             idle = [other for other in history if other.over and other.normal is None]
             if len(idle) > _KEPT:
                 history.remove(idle[0])
+        episode = tracks.in_hindsight(self._channels[channel], track, episode)
         return [] if one.index is None else [episode._replace(repeats=one.repeats)]
 
     def _step(self) -> float:
@@ -385,6 +391,8 @@ class Detectors:
         """Let an episode into the memory, or else keep it out of the shapes too."""
         state = self._channels[channel]
         peaks = state["extremes" if one.stood and episode.outcome else "peaks"]
+        if one.dwelt and one.reason:  # what is switched on is also switched off
+            peaks[:, _JUMPS] = np.fmax(*np.abs(peaks[:, _JUMPS])) * [[1], [-1]]
         limits = state["normal"]["limits"] if one.stood else state["limits"]
         centre, bounds = limits["centre"], limits["bounds"]
         with np.errstate(all="ignore"):
@@ -422,6 +430,7 @@ class Detectors:
         rule["caution"], rule["keenness"] = CAUTION[self.sensitivity]
         for name, constant in RULE.items():
             rule[name] = constant
+        rule["unseen"] = UNSEEN * bool(self.reference or self._signal["primed"][0])
         rule["crowding"] *= math.log(max(len(self._channels), 1))
 
 

@@ -8,10 +8,12 @@ from phasewatch.alarms.detectors.course import Course
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
     CUES,
+    ERROR,
     FIRST_DEPARTURE,
     LOUDNESS,
     REACHES,
     RELATION,
+    SHAPE,
     SOURCES,
     WINDOWS,
     Cue,
@@ -36,6 +38,7 @@ GAP, FREEZE, FRESH, STANDING = range(4)  # places among the tracks; the rest sta
 TRACKS = STANDING + 5
 BRIEF = 16  # the longest window that goes on during a fresh episode
 DELAY = 16  # samples that a figure waits to be learnt, in case it leads into an episode
+LINGERING = 0.7  # the score that keeps an episode going
 GRAVER = 1.5  # the rise of the score that is news
 WOUND_UP = 3.0  # the score that a gauge falls to once its cue is back, or it would echo for long
 
@@ -167,7 +170,7 @@ def restart(channel: Channel, longest: float) -> None:
     """Empty the windows up to this length, and those whose cue still tells of the past."""
     for gauge in range(COUNT_OF_GAUGES):
         if WINDOWS[gauge] <= longest or REACHES[gauge]:
-            channel.taken[gauge] = -REACHES[gauge]
+            channel.taken[gauge] = min(channel.taken[gauge], -REACHES[gauge])
 
 
 @kernel
@@ -263,6 +266,9 @@ def resume(channel: Channel) -> None:
     for gauge in range(COUNT_OF_GAUGES):
         if channel.paused and WINDOWS[gauge] > _longest(channel):
             channel.figures[gauge] = channel.before[gauge]
+            offset = channel.figures[gauge] - channel.limits.centre[gauge]
+            if offset * channel.gains[HIGH if offset > 0 else LOW, gauge] > LINGERING:
+                channel.taken[gauge] = 0  # it was filling before it was paused
 
 
 @inlined
@@ -277,13 +283,18 @@ def _date(channel: Channel, side: int, gauge: int, score: float, row: float, tim
 
 @kernel
 def stands_already(channel: Channel, plan: Plan, score: float) -> bool:
-    """Whether a gauge only sees an open episode creep further."""
+    """Whether a gauge only sees an open episode creep further, or end."""
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
         if not track.open or track.hushed:
             continue
         if plan.aspect == RELATION and (track.aspect == RELATION or track.cue == Cue.LEVEL.value):
             return True
+        if plan.reach and track.cue == Cue.LEVEL.value and track.deficit > BRIEF:
+            return True  # the way back is a shape too
+        jolt = plan.cue == Cue.JOLT.value and track.reach < 0
+        if track.aspect == LOUDNESS and (jolt or plan.aspect in (SHAPE, ERROR)):
+            return True  # another loudness is a surprise, as it goes on and as it ends
         if track.reach * score <= 0:
             continue
         if track.cue == Cue.LEVEL.value and plan.cue in (Cue.DEPARTURE.value, Cue.SWING.value):
@@ -291,8 +302,6 @@ def stands_already(channel: Channel, plan: Plan, score: float) -> bool:
             lag = channel.cues[Cue.DEPARTURE.value]
             if track.ramp and abs(channel.course.step) < abs(lag) / 4 and lag * score > 0:
                 return True
-        if track.aspect == LOUDNESS and plan.reach and plan.in_units:
-            return True  # what is louder lies further from its precedents
         if track.cue == plan.cue:
             return plan.window > 1 or plan.cue == Cue.LEVEL.value
     return False

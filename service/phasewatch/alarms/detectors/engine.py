@@ -25,8 +25,10 @@ from phasewatch.alarms.detectors.channel import (
 )
 from phasewatch.alarms.detectors.gauges import (
     COUNT_OF_GAUGES,
+    EARLY_RESIDUAL,
     ERROR,
     FIRST_DEPARTURE,
+    FIRST_RESIDUAL,
     OUTAGE,
     REACHES,
     RELATION,
@@ -44,7 +46,7 @@ _LARGEST = 1e150  # beyond which a sample counts as missing
 _CONFIRMING = 8  # samples after which a channel has returned from an outage
 _DEFIANT = 10  # repeats that are too many, where the inputs call for another value
 _MOST_LOST = 4  # rows that one gap counts for, among the samples that go missing here and there
-_DRIVEN = tuple(map(int, (Cue.LEVEL, Cue.SWING, Cue.STEP, Cue.OVERDUE)))
+_DRIVEN = tuple(map(int, (Cue.LEVEL, Cue.DEPARTURE, Cue.SWING, Cue.STEP, Cue.OVERDUE)))
 
 
 class Signal(Struct):
@@ -107,7 +109,8 @@ def run(
                 if track.open and track.end == moment.row:
                     track.end_time = moment.time
                 if track.open and not (track.hushed or track.homeward):
-                    score = max(score, track.now if track.end <= moment.row else max(track.now, 1))
+                    out = track.end > moment.row
+                    score = max(score, max(track.now, 1) if out else min(track.now, BELOW))
                     normal &= place >= STANDING and track.aspect != RELATION
             if len(scores):
                 scores[row, own] = score
@@ -141,6 +144,8 @@ def _relate(
     if channel.resting and column.value == channel.outages.value:
         residual = math.nan  # a rest says nothing of the spread
     cues[Cue.RESIDUAL.value], cues[Cue.MISFIT.value] = residual, abs(residual)
+    if not column.driven:  # its own level shows its wear
+        channel.taken[EARLY_RESIDUAL] = -1
     moved = shared.unfamiliar or (column.driven and shared.moved)
     for gauge in range(COUNT_OF_GAUGES if moved or column.driven else 0):
         plan = plans[gauge]
@@ -161,7 +166,8 @@ def _watch_sample(
     course.find_cues(own, gap, channel.cues)
     pinned, held = moment.pinned > 0, tracking.holds_shapes(channel)
     shapes.find_cues(channel.shapes, own.value, moment.row, pinned or held, channel.cues)
-    if math.isnan(channel.limits.centre[FIRST_DEPARTURE]) and course.is_glitch(own):
+    judge = FIRST_RESIDUAL if channel.driven else FIRST_DEPARTURE
+    if math.isnan(channel.limits.centre[judge]) and course.is_glitch(own):
         channel.gap = 1
         return 0.0
     lead, highest = measure(channel, plans, moment), 0.0

@@ -61,6 +61,7 @@ GAUGES = (
     *(Gauge(Cue.DEPARTURE, w, "level", 0.8, 0.1) for w in (1, 16)),
     *(Gauge(Cue.LEVEL, w, "level", 1.3, 0.28, early=True) for w in (16, 256)),
     *(Gauge(Cue.RESIDUAL, w, "relation", 0.4, 0.4, False) for w in (1, 4, 16)),
+    Gauge(Cue.RESIDUAL, 256, "relation", 1.3, 0.4, False, early=True),
     Gauge(Cue.MISFIT, 16, "relation", 0.7, 0.4, False, False),
     Gauge(Cue.DEFIANCE, 16, "relation", 0.0, 0.65, False),
     Gauge(Cue.JOLT, 1, "level", 0.7, 0.7, False),
@@ -80,7 +81,9 @@ WINDOWS = np.array([gauge.window for gauge in GAUGES], float)
 SOURCES = np.array([int(gauge.cue) for gauge in GAUGES])
 REACHES = np.array([1.25 * gauge.reach for gauge in GAUGES])  # with the wait for the next search
 FIRST_DEPARTURE = [gauge.cue for gauge in GAUGES].index(Cue.DEPARTURE)
+FIRST_RESIDUAL = [gauge.cue for gauge in GAUGES].index(Cue.RESIDUAL)
 LONG_LEVEL = [gauge[:2] for gauge in GAUGES].index((Cue.LEVEL, 256))
+EARLY_RESIDUAL = [gauge[:2] for gauge in GAUGES].index((Cue.RESIDUAL, 256))
 SHORT_SHAPE = [gauge.cue for gauge in GAUGES].index(Cue.DISTANCE + 1)
 QUICKEST = np.array([list(SOURCES).index(cue) for cue in SOURCES])  # of each one's cue
 LEVEL, LOUDNESS, ERROR, SHAPE, RELATION, CYCLE, OUTAGE = range(len(ASPECTS))

@@ -26,7 +26,7 @@ _SOON = 64  # or the rows within which they must follow each other
 _MANY, _COMMON = 9, 2000  # or the rows of a channel's whole life for each, once there are so many
 _GRAVE = 10.0  # the score from which being that common makes no habit
 _PULSE, _UNJUDGED = 512, 100  # rows: the longest period of a pulse; before any is raised
-_FADED = 0.7  # of its greatest size: what is left of a swing as it ends
+FADED = 0.7  # of its greatest size: what is left of a swing as it ends
 _YOUNG = 4000  # rows up to which a memory may be too narrow by half
 
 
@@ -54,6 +54,8 @@ class Occurrence:
     """The number under which it is reported, which outlives the kernel's state."""
     repeats: int = 0
     stood: bool = False
+    dwelt: bool = False
+    """It stayed where it had jumped to, as a trip does and a beat or a spike does not."""
     accepted: bool = False
     """It was ended by time, which says nothing of others."""
     normal: bool | None = None
@@ -90,10 +92,15 @@ class Occurrence:
         return self.latest[0] in ("stuck", "missing")
 
     @property
+    def has_swelled(self) -> bool:
+        least, greatest = self.sizes.get(self.latest[0], (0.0, 0.0))
+        return self.gradual and least < FADED * greatest
+
+    @property
     def is_swing(self) -> bool:
         """It came and went gradually, and the memory was too short to have held its like."""
         way, size = self.latest
-        faded = way.startswith("level") and size < _FADED * self.sizes[way][1]
+        faded = way.startswith("level") and size < FADED * self.sizes[way][1]
         return self.gradual and (faded or not self.stood) and self.length > self.age / 2
 
     def is_like(self, earlier: "Occurrence") -> bool:
@@ -132,7 +139,8 @@ def explain(
     if _on_the_clock(one, [other for other in alike if not one.outlasts(other)], step):
         return "clock"
     # What was kept out of the memory for its size comes back as an odd shape, so those count too.
-    many = len(earlier) if one.latest[0] == "shape" and len(alike) >= 2 else len(alike)
+    odd = one.latest[0] == "shape" and len(alike) >= 2
+    many = len(earlier) if odd else sum(not other.dwelt for other in alike)
     if not pinned and _is_frequent(one, alike, many, step):
         return "frequent"
     periodic = not one.is_outage and _periodic([o.onset for o in (*alike[-_OFTEN:], one)])
@@ -142,7 +150,9 @@ def explain(
 def _is_frequent(one: Occurrence, alike: Sequence[Occurrence], many: int, step: float) -> bool:
     latest = alike[-_OFTEN:]
     rows = one.onset - latest[0].onset if len(latest) == _OFTEN else math.inf
-    if sum(other.length for other in latest if other.over) >= _DUTY * rows:
+    # Slow swings excuse no sudden jump, and one long outage does not excuse the next.
+    lengths = [o.length * (o.over and (one.gradual or not o.has_swelled)) for o in latest]
+    if (_OFTEN * min(lengths) if one.is_outage else sum(lengths)) >= _DUTY * rows:
         return True
     way, size = one.latest
     if one.is_outage or _is_rare(one, len(alike), step):

@@ -50,6 +50,7 @@ class Rule(Struct):
     scatter: float  # the margin for peaks that scatter widely, at e times the mature age
     few: float  # the margin when only one window is known
     crowding: float  # the margin for the number of channels
+    unseen: float  # the margin of a memory that will learn no more, if it holds one crossing
     tolerance: float  # the margin beyond the peaks of an episode that was learnt
 
 
@@ -237,7 +238,9 @@ def _reach(memory: Memory, plan: Plan, rule: Rule, side: int, gauge: int, floor:
     margin = plan.margin * (_QUIETER if ratio else 1.0) + doubt
     margin += rule.few * math.sqrt(plan.window / known)
     margin += rule.scatter * scatter * math.log(min(max(known / _MATURE, 1.0), BLOCKS))
-    margin += 0.0 if plan.early else rule.crowding * min(_CROWDED / known, 1.0) ** 0.3
+    if not plan.early:
+        margin += rule.crowding * min(_CROWDED / known, 1.0) ** 0.3
+        margin += rule.unseen / math.sqrt(1 + memory.crossings[gauge])
     reach = max(peak * (1 + caution * margin), _TWICE * second)
     if ratio:
         reach = centre * reach / (centre + reach) if centre > 0 else math.inf

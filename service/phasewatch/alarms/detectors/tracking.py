@@ -15,6 +15,7 @@ from phasewatch.alarms.detectors.channel import (
     DELAY,
     FRESH,
     GRAVER,
+    LINGERING,
     MISSING,
     SHIFT,
     STANDING,
@@ -57,10 +58,11 @@ from phasewatch.kernels.compiling import kernel
 
 LASTING = 48  # samples after which an episode stands, if a gauge bears witness to it
 RESTLESS = 256  # and after which it stands in any case
-LINGERING = 0.7  # the score that keeps an episode going
 _ECHO = 20  # rows in which a brief gauge may still stand out for what is over
 _ECHO_IN_ERRORS = 64  # and in which the predictor may
 _LONG_LULL = 3  # times the calm that ends an odd shape, as what disturbed one disturbs the next
+_ESTABLISHED = 2000  # samples that a new normal must also have lasted, to replace the old
+_UNDONE = 4  # samples after which a jump back from a shift was no spike
 _RETURN = 0.6  # the score at which a witness is as likely back as not
 
 
@@ -99,7 +101,24 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
     known.informative += informative(channel.outages)
     known.travel += abs(channel.course.step) * (channel.outages.straight > 1)
     if memory.learn(known, latest):
+        if known.samples > max(channel.normal.samples, _ESTABLISHED) and not moment.pinned:
+            _adopt(channel)
         review(channel, plans, rule, moment.pinned > 0)
+
+
+@kernel
+def _adopt(channel: Channel) -> None:
+    """What was accepted and has outlived the memory takes its place, so going back is news."""
+    for place in range(STANDING, TRACKS):
+        track = channel.tracks[place]
+        if track.open and not (track.accepted and track.hushed):
+            return
+    for place in range(STANDING, TRACKS):
+        if channel.tracks[place].open:
+            finish(channel, channel.tracks[place])
+    channel.normal, channel.standing = channel.recent, 0
+    for gauge in range(COUNT_OF_GAUGES):
+        channel.tolerated[HIGH, gauge] = channel.tolerated[LOW, gauge] = math.nan
 
 
 @kernel
@@ -108,9 +127,8 @@ def holds_shapes(channel: Channel) -> bool:
     held = bool(channel.taken[SHORT_SHAPE] < WINDOWS[SHORT_SHAPE])  # or one would go unseen
     for place in range(FRESH, TRACKS):
         track = channel.tracks[place]
-        odd = track.aspect == ERROR or (
-            track.score >= GRAVER and (place == FRESH or track.aspect == SHAPE)
-        )
+        slight = track.score < GRAVER and (place == FRESH or track.aspect == SHAPE)
+        odd = track.aspect in (LOUDNESS, ERROR) or not slight
         held |= track.open > track.hushed and odd
     return held
 
@@ -167,7 +185,7 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
     fresh.reached, fresh.advanced, start, farthest = 0.0, 0, course.means[LOCAL], 0.0
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
-        way = (track.centre - start) * (course.value - start)
+        way = (track.centre - start) * fresh.jump
         if track.open and track.cue == Cue.LEVEL.value and way > farthest:
             fresh.homeward, farthest = place, way
     for gauge in range(COUNT_OF_GAUGES):
@@ -209,7 +227,8 @@ def _follow_fresh(
             late = moment.row - fresh.end > _ECHO + first.reach
             out |= late and abs(score) >= min(GRAVER, fresh.score)
     if out:
-        fresh.held, fresh.end = fresh.samples, max(moment.row + 1 - first.reach, fresh.onset + 1)
+        fresh.held = fresh.samples
+        fresh.end = max(moment.row + 1 - first.reach, fresh.onset + max(first.reach // 2, 1))
         fresh.end_time = moment.time - (moment.row - fresh.end) * (moment.time - moment.before)
         _describe_fresh(channel, fresh)
     recovering = fresh.homeward and _is_recovery(channel, plans, rule, moment)
@@ -241,11 +260,15 @@ def _is_recovery(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Mo
     if share > 1.1 * fresh.reached:
         fresh.reached, fresh.advanced = share, fresh.samples
     stalled = fresh.samples > 2 * fresh.advanced + BRIEF // 2
-    astray = not fresh.reached / 2 < share < 1.5 or _has_leapt_over(channel, shift)
-    if astray or (stalled and share < 0.5):
+    noise = channel.normal.span / 4 / abs(start - shift.centre)
+    astray = not fresh.reached / 2 - noise < share < 1.5 or _has_leapt_over(channel, shift)
+    # Within a cycle the share says little, but a jump of the whole way that holds does.
+    whole = abs(fresh.jump / (shift.centre - start) - 1) < 0.5 and fresh.samples <= _UNDONE
+    whole &= channel.course.step / fresh.jump > -0.5
+    if not whole and (astray or (stalled and share < 0.5)):
         fresh.homeward = 0
         return False
-    if stalled:  # the shift's own figures tell what is left of it
+    if stalled or (whole and fresh.samples == _UNDONE):  # the shift's own figures tell the rest
         fresh.open = channel.course.followed = 0
         _start_again(channel, plans, rule, moment)
     return True
@@ -259,12 +282,10 @@ def _lull(channel: Channel) -> int:
 
 @kernel
 def _describe_fresh(channel: Channel, fresh: Track) -> None:
-    value = channel.course.value
-    if fresh.aspect in (LOUDNESS, ERROR):
-        fresh.value = channel.figures[fresh.gauge % COUNT_OF_GAUGES]
-        fresh.expected = channel.limits.centre[fresh.gauge % COUNT_OF_GAUGES]
-        return
+    value, gauge = channel.course.value, fresh.gauge % COUNT_OF_GAUGES
     expected = channel.implied if fresh.aspect == RELATION else fresh.expected
+    if fresh.aspect in (LOUDNESS, ERROR):
+        value, expected = channel.figures[gauge], channel.limits.centre[gauge]
     if fresh.samples == 1 or abs(value - expected) > abs(fresh.value - fresh.expected):
         fresh.value, fresh.expected = value, expected
 
@@ -283,7 +304,7 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
         plan = plans[LONG_LEVEL]
         fresh.gauge, fresh.cue, fresh.centre = LONG_LEVEL, plan.cue, fresh.means[LONG]
         fresh.reach = _RETURN * fresh.jump
-    fresh.kind = MISSING if plan.aspect == OUTAGE else SHIFT
+    fresh.kind = MISSING if plan.aspect == OUTAGE else TREND if plan.early else SHIFT
     if plan.cue == Cue.DEPARTURE.value:
         fresh.cue, fresh.centre = Cue.LEVEL.value, fresh.means[LONG] + fresh.centre
     if fresh.cue == Cue.LEVEL.value:
@@ -292,8 +313,6 @@ def _stand(channel: Channel, plans: Sequence[Plan], rule: Rule, gauge: int, mome
             fresh.expected = fresh.centre
         elif abs(fresh.expected - fresh.means[LONG]) < 2 * channel.course.steps[1]:
             fresh.expected = fresh.means[LONG]
-        if plan.early:
-            fresh.kind = TREND
     elif plan.aspect in (LOUDNESS, ERROR, OUTAGE):
         fresh.value, fresh.expected = channel.figures[gauge], fresh.centre
     fresh.aspect = SHAPE if plan.cue == Cue.JOLT.value else plan.aspect
@@ -375,9 +394,13 @@ def _follow_standing(
         patience = max(2 * plan.window / plain, _lull(channel), min(track.samples // 8, most))
         if track.deficit == 0:
             track.end = moment.row + 1
-        if track.cue == Cue.LEVEL.value or track.aspect == RELATION:
+        # A leap towards home may be a spike, so it is followed as a fresh episode.
+        leapt = stirred and track.end == moment.row and course.step / track.reach < -track.size / 2
+        if (track.cue == Cue.LEVEL.value and not leapt) or track.aspect == RELATION:
             hopeful = track.deficit > 0 or channel.returning < patience + LASTING
-            returning |= hopeful and abs(size) < track.size / 2
+            # What stirs a slight shift or a relation may be only a part of the way back.
+            partly = stirred and (track.deficit > 0 or track.aspect == RELATION)
+            returning |= hopeful and abs(size) < track.size * (1 if partly else 0.5)
         _describe_standing(channel, track, plan, math.nan if returning or stirred else size)
         note(channel, track, track.size / track.unit, moment.row)
         if track.deficit > _RETURN * patience and moment.row - track.end >= BRIEF // 2:
@@ -386,7 +409,7 @@ def _follow_standing(
             if track.cue == Cue.LEVEL.value and track.sudden:
                 course.means[LOCAL] = course.means[LONG] = track.means[LONG]
                 course.followed = 2**30
-            elif track.cue == Cue.LEVEL.value:
+            elif track.cue == Cue.LEVEL.value or track.aspect == RELATION:
                 course.followed = 0
             course.settling = _ECHO_IN_ERRORS
             course.means[NEAR], channel.calm = course.value, BRIEF // 2
@@ -407,8 +430,8 @@ def _end_recoveries(channel: Channel, shift: Track) -> None:
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
         back = track.cue == Cue.LEVEL.value and track.reach * shift.reach < 0
-        within = track.number > shift.number and track.onset < shift.end
-        if track.open and back and within and (track.centre - shift.centre) / shift.reach > 1:
+        later = track.number > shift.number
+        if track.open and back and later and (track.centre - shift.centre) / shift.reach > 1:
             track.end, track.end_time = shift.end, shift.end_time
             finish(channel, track)
             channel.standing -= 1

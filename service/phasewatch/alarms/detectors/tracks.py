@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 from phasewatch.alarms.detectors import outages
-from phasewatch.alarms.detectors.channel import FREEZE, FRESH, GAP, GRAVER, STANDING, TRACKS
+from phasewatch.alarms.detectors.channel import BRIEF, FREEZE, FRESH, GAP, GRAVER, STANDING, TRACKS
 from phasewatch.alarms.detectors.course import LONG
 from phasewatch.alarms.detectors.episode import ASPECTS, KINDS, Episode
 from phasewatch.alarms.detectors.gauges import GAUGES, OUTAGE, Cue
-from phasewatch.alarms.detectors.habits import Occurrence
+from phasewatch.alarms.detectors.habits import FADED, Occurrence
 
+_PEAKED = ("level", "loudness", "error")  # whose value is the witness's cue
 _WITNESSES = {"level": Cue.LEVEL, "relation": Cue.LEVEL, "loudness": Cue.SWING, "error": Cue.ERROR}
 
 
@@ -49,6 +50,19 @@ def read(state: Any, track: Any, one: Occurrence, channel: int, count: int) -> E
         return episode
     end = max(int(track["end"]), one.onset)
     return episode._replace(end=end, end_time=float(track["end_time"]), outcome="returned")
+
+
+def in_hindsight(state: Any, track: Any, episode: Episode) -> Episode:
+    """What stood and is over was an anomaly if it was brief. If it faded, its peak is told."""
+    if episode.end is None or episode.kind not in ("shift", "trend"):
+        return episode
+    if episode.end - episode.onset < BRIEF:
+        return episode._replace(kind="anomaly")
+    if track["size"] >= FADED * track["largest"] or episode.aspect not in _PEAKED:
+        return episode
+    origin, unit = _scale(state, episode.aspect)
+    peak = float(track["centre"] + track["largest"] * track["reach"])
+    return episode._replace(value=origin + unit * peak)
 
 
 def place_of(state: Any, one: Occurrence) -> int:
