@@ -541,3 +541,29 @@ def test_a_machine_that_was_first_seen_idle_trips_once_running_is_its_normal(rec
     values[5000:5100] -= 76
     start, trip = recording(values).alarms(accept_after=500)
     assert (start.outcome, trip.onset, trip.end) == ("accepted", 5000, 5100)
+
+
+def test_wear_hides_no_trip_and_does_not_take_its_figures(recording, noise):
+    rows = np.arange(14_000)
+    speed = 50 + 20 * np.sin(rows / 90) + lfilter([1], [1, -0.98], noise(size=14_000))
+    flow = 0.8 * speed + noise(size=14_000) - 3 * np.clip((rows - 6000) / 4000, 0, 1)
+    flow[13_000:] -= 30
+    signal = recording(np.c_[flow, speed], inputs=1)
+    signal.feed(detectors := signal.detectors())
+    wear, trip = detectors.open
+    assert (wear.kind, trip.onset) == ("trend", 13_000)
+    assert wear.expected - wear.value == pytest.approx(3, abs=1.5)
+
+
+def test_a_quiet_spell_hides_no_change_of_pace(recording, noise):
+    pace = np.where((np.arange(7000) // 400) == 15, 2.2, 1) / 8
+    values = np.sin(pace.cumsum()) * np.where(np.arange(7000) > 3000, 0.3, 1) + noise(0, 0.05, 7000)
+    assert 6000 < after(recording(values).alarms(), 4000)[0].index < 6100
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_swing_from_one_side_to_the_other_leaves_nothing_open(recording, seed):
+    values = np.random.default_rng(seed).normal(size=7000)
+    values[3000:5000] += np.repeat([8, -8], 1000)
+    ends = [alarm.end for alarm in after(recording(values).alarms())]
+    assert ends == pytest.approx([4000, 5000], abs=20)

@@ -185,3 +185,16 @@ def test_a_nightly_job_that_is_learnt_from_the_log_keeps_its_local_time(recordin
     watch = Watch(Setup(channels=signal.names, monitor=monitor))
     watch.relearn(count, Rows(*signal.part(0, count)))
     assert watch.take(Rows(*signal.part(count))) == []
+
+
+def test_a_shift_that_was_normal_for_long_can_still_be_called_a_fault(recording, noise):
+    values = noise(size=10_000)
+    values[1000:7000] -= 10
+    values[9000:9500] -= 10
+    signal = recording(values)
+    signal.feed(detectors := signal.detectors(), 1200)
+    detectors.teach([Lesson(0, 1000, 1199, True)])
+    signal.feed(detectors, 6000)
+    (back,) = detectors.teach([Lesson(0, 1000, 1199, False)])
+    ended = [(one.onset, one.end) for one in signal.feed(detectors) if one.outcome]
+    assert back.end is None and np.allclose(ended, [(1000, 7000), (9000, 9500)], atol=10)

@@ -361,8 +361,7 @@ class Detectors:
         stood = episode.kind in ("shift", "trend") and not one.stood
         one.stood |= stood
         one.dwelt |= bool(track["stayed"] > max(BRIEF, 0.8 * one.length))
-        settled = episode.outcome or (stood and track["sudden"])
-        if settled and episode.aspect != "outage" and not (track["accepted"] and one.index is None):
+        if (episode.outcome or (stood and track["sudden"])) and episode.aspect != "outage":
             self._remember(channel, one, episode)
         elif episode.aspect == "shape" and episode.score >= GRAVER and one.index is not None:
             shapes.forget(self._channels[channel]["shapes"], one.onset, self._count)

@@ -10,10 +10,10 @@ from phasewatch.alarms.detectors.gauges import (
     CUES,
     ERROR,
     FIRST_DEPARTURE,
+    FIRST_SWING,
     LOUDNESS,
     REACHES,
     RELATION,
-    SHAPE,
     SOURCES,
     WINDOWS,
     Cue,
@@ -60,6 +60,7 @@ class Track(Struct):
     news: int
     hushed: int  # a clock, a habit or a person explains it
     accepted: int  # as what is normal from now on
+    established: int  # and for so long that going back would be news
     number: int
     kind: int
     aspect: int
@@ -146,7 +147,7 @@ def begin(channel: Channel, track: Track, kind: int, aspect: int, onset: int, ti
     track.kind, track.aspect, track.onset, track.onset_time = kind, aspect, onset, time
     track.score = track.reported = 0.0
     track.precedent, track.end = -1, onset
-    track.samples = track.held = track.accepted = track.homeward = 0
+    track.samples = track.held = track.accepted = track.established = track.homeward = 0
 
 
 @kernel
@@ -282,19 +283,29 @@ def _date(channel: Channel, side: int, gauge: int, score: float, row: float, tim
 
 
 @kernel
+def _follows_from_loudness(channel: Channel, track: Track, plan: Plan) -> bool:
+    """Whether a gauge stands out for a loud or a quiet spell itself, or for its end."""
+    if plan.reach:  # what is louder lies further from its precedents
+        louder = channel.figures[FIRST_SWING] > GRAVER * channel.limits.centre[FIRST_SWING]
+        return bool(track.deficit > 0 or (plan.in_units if track.reach > 0 else louder))
+    return plan.aspect == ERROR or (plan.cue == Cue.JOLT.value and track.reach < 0)
+
+
+@kernel
 def stands_already(channel: Channel, plan: Plan, score: float) -> bool:
     """Whether a gauge only sees an open episode creep further, or end."""
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
         if not track.open or track.hushed:
             continue
-        if plan.aspect == RELATION and (track.aspect == RELATION or track.cue == Cue.LEVEL.value):
+        # On a driven channel, only the residual itself can show a trip.
+        related = track.aspect == RELATION and (plan.window > 1 or not channel.driven)
+        if plan.aspect == RELATION and (related or track.cue == Cue.LEVEL.value):
             return True
         if plan.reach and track.cue == Cue.LEVEL.value and track.deficit > BRIEF:
             return True  # the way back is a shape too
-        jolt = plan.cue == Cue.JOLT.value and track.reach < 0
-        if track.aspect == LOUDNESS and (jolt or plan.aspect in (SHAPE, ERROR)):
-            return True  # another loudness is a surprise, as it goes on and as it ends
+        if track.aspect == LOUDNESS and _follows_from_loudness(channel, track, plan):
+            return True
         if track.reach * score <= 0:
             continue
         if track.cue == Cue.LEVEL.value and plan.cue in (Cue.DEPARTURE.value, Cue.SWING.value):

@@ -82,6 +82,7 @@ SOURCES = np.array([int(gauge.cue) for gauge in GAUGES])
 REACHES = np.array([1.25 * gauge.reach for gauge in GAUGES])  # with the wait for the next search
 FIRST_DEPARTURE = [gauge.cue for gauge in GAUGES].index(Cue.DEPARTURE)
 FIRST_RESIDUAL = [gauge.cue for gauge in GAUGES].index(Cue.RESIDUAL)
+FIRST_SWING = [gauge.cue for gauge in GAUGES].index(Cue.SWING)
 LONG_LEVEL = [gauge[:2] for gauge in GAUGES].index((Cue.LEVEL, 256))
 EARLY_RESIDUAL = [gauge[:2] for gauge in GAUGES].index((Cue.RESIDUAL, 256))
 SHORT_SHAPE = [gauge.cue for gauge in GAUGES].index(Cue.DISTANCE + 1)

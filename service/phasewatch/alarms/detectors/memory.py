@@ -35,6 +35,7 @@ _ROUNDING = 1e-6  # of single precision
 _SHAPES_A_CROSSING = 3  # as a distance is a minimum, and varies less than a mean
 _MATURE = 5000  # figures from which scatter counts
 _CROWDED = 2000  # and from which the number of channels counts for less
+_SHORT = 1000  # and from which a reference has seen most of what is normal
 _QUIETER = 0.55  # of the margin, below the centre of a loudness
 _STEPS = 1.5  # of a quantised signal, which are no departure
 _PRIOR, _CONVINCING = 0.01, 8  # of a level, which is no departure until so many samples differ
@@ -240,7 +241,7 @@ def _reach(memory: Memory, plan: Plan, rule: Rule, side: int, gauge: int, floor:
     margin += rule.scatter * scatter * math.log(min(max(known / _MATURE, 1.0), BLOCKS))
     if not plan.early:
         margin += rule.crowding * min(_CROWDED / known, 1.0) ** 0.3
-        margin += rule.unseen / math.sqrt(1 + memory.crossings[gauge])
+        margin += rule.unseen * min(_SHORT / known, 1.0) ** 2 / (1 + memory.crossings[gauge]) ** 0.5
     reach = max(peak * (1 + caution * margin), _TWICE * second)
     if ratio:
         reach = centre * reach / (centre + reach) if centre > 0 else math.inf

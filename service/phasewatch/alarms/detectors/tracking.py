@@ -61,7 +61,7 @@ RESTLESS = 256  # and after which it stands in any case
 _ECHO = 20  # rows in which a brief gauge may still stand out for what is over
 _ECHO_IN_ERRORS = 64  # and in which the predictor may
 _LONG_LULL = 3  # times the calm that ends an odd shape, as what disturbed one disturbs the next
-_ESTABLISHED = 2000  # samples that a new normal must also have lasted, to replace the old
+_ESTABLISHED = 2000  # samples that a new normal must have lasted, and longer than the old
 _UNDONE = 4  # samples after which a jump back from a shift was no spike
 _RETURN = 0.6  # the score at which a witness is as likely back as not
 
@@ -101,24 +101,7 @@ def advance(channel: Channel, plans: Sequence[Plan], rule: Rule, moment: Moment,
     known.informative += informative(channel.outages)
     known.travel += abs(channel.course.step) * (channel.outages.straight > 1)
     if memory.learn(known, latest):
-        if known.samples > max(channel.normal.samples, _ESTABLISHED) and not moment.pinned:
-            _adopt(channel)
         review(channel, plans, rule, moment.pinned > 0)
-
-
-@kernel
-def _adopt(channel: Channel) -> None:
-    """What was accepted and has outlived the memory takes its place, so going back is news."""
-    for place in range(STANDING, TRACKS):
-        track = channel.tracks[place]
-        if track.open and not (track.accepted and track.hushed):
-            return
-    for place in range(STANDING, TRACKS):
-        if channel.tracks[place].open:
-            finish(channel, channel.tracks[place])
-    channel.normal, channel.standing = channel.recent, 0
-    for gauge in range(COUNT_OF_GAUGES):
-        channel.tolerated[HIGH, gauge] = channel.tolerated[LOW, gauge] = math.nan
 
 
 @kernel
@@ -186,7 +169,7 @@ def _open(channel: Channel, plans: Sequence[Plan], moment: Moment, lead: int) ->
     for place in range(STANDING, TRACKS):
         track = channel.tracks[place]
         way = (track.centre - start) * fresh.jump
-        if track.open and track.cue == Cue.LEVEL.value and way > farthest:
+        if track.open > track.established and track.cue == Cue.LEVEL.value and way > farthest:
             fresh.homeward, farthest = place, way
     for gauge in range(COUNT_OF_GAUGES):
         channel.totals[gauge] = 0.0
@@ -378,8 +361,11 @@ def _follow_standing(
         if not track.open or track.cue < 0 or math.isnan(channel.cues[track.cue % CUES]):
             continue
         plan = plans[track.gauge % COUNT_OF_GAUGES]
-        if plan.reach and track.accepted and track.hushed:
-            continue  # it has become its own precedent, which is no return
+        accepted = track.accepted and track.hushed
+        outlived = channel.recent.samples > max(channel.normal.samples, _ESTABLISHED)
+        track.established = accepted and (track.established or outlived)
+        if track.established or (accepted and plan.reach):
+            continue  # it is the normal now, or its own precedent, which is no return
         size = (channel.cues[track.cue % CUES] - track.centre) / track.reach
         if track.cue == Cue.LEVEL.value and _has_leapt_over(channel, track):
             track.end = moment.row + 1
@@ -401,12 +387,14 @@ def _follow_standing(
             # What stirs a slight shift or a relation may be only a part of the way back.
             partly = stirred and (track.deficit > 0 or track.aspect == RELATION)
             returning |= hopeful and abs(size) < track.size * (1 if partly else 0.5)
-        _describe_standing(channel, track, plan, math.nan if returning or stirred else size)
+        hidden = returning or stirred or _is_overlaid(channel, track)
+        _describe_standing(channel, track, plan, math.nan if hidden else size)
         note(channel, track, track.size / track.unit, moment.row)
         if track.deficit > _RETURN * patience and moment.row - track.end >= BRIEF // 2:
             finish(channel, track)
             channel.standing -= 1
-            if track.cue == Cue.LEVEL.value and track.sudden:
+            left_home = track.sudden and abs(track.means[LONG] - track.centre) < abs(track.reach)
+            if track.cue == Cue.LEVEL.value and left_home:
                 course.means[LOCAL] = course.means[LONG] = track.means[LONG]
                 course.followed = 2**30
             elif track.cue == Cue.LEVEL.value or track.aspect == RELATION:
@@ -435,6 +423,16 @@ def _end_recoveries(channel: Channel, shift: Track) -> None:
             track.end, track.end_time = shift.end, shift.end_time
             finish(channel, track)
             channel.standing -= 1
+
+
+@kernel
+def _is_overlaid(channel: Channel, track: Track) -> bool:
+    """Whether a later episode of its kind is open, whose figures are not this one's."""
+    for place in range(FRESH, TRACKS):
+        later = channel.tracks[place]
+        if later.open and later.number > track.number and later.aspect == track.aspect:
+            return True
+    return False
 
 
 @kernel

@@ -53,12 +53,13 @@ def read(state: Any, track: Any, one: Occurrence, channel: int, count: int) -> E
 
 
 def in_hindsight(state: Any, track: Any, episode: Episode) -> Episode:
-    """What stood and is over was an anomaly if it was brief. If it faded, its peak is told."""
+    """What stood and is over was an anomaly if it was brief. A trend is told by its peak."""
     if episode.end is None or episode.kind not in ("shift", "trend"):
         return episode
     if episode.end - episode.onset < BRIEF:
         return episode._replace(kind="anomaly")
-    if track["size"] >= FADED * track["largest"] or episode.aspect not in _PEAKED:
+    faded = track["size"] < FADED * track["largest"]
+    if episode.kind != "trend" or not faded or episode.aspect not in _PEAKED:
         return episode
     origin, unit = _scale(state, episode.aspect)
     peak = float(track["centre"] + track["largest"] * track["reach"])
@@ -115,6 +116,7 @@ def reopen(channel: Any, episode: Episode, count: int, over: bool) -> Any:
         "open": 1,
         "hushed": 0,
         "accepted": 0,
+        "established": 0,
         "number": channel["episodes"],
         "kind": KINDS.index(episode.kind),
         "aspect": ASPECTS.index(episode.aspect),
