@@ -60,7 +60,8 @@ class Agents:
             self.requests.append((due, time.time() - due, answer.status_code))
 
     def delays(self, since, until):
-        return [delay for due, delay, _ in self.requests if since <= due < until]
+        """Of the requests that were due or under way between these times."""
+        return [delay for due, delay, _ in self.requests if due < until and since <= due + delay]
 
 
 def usage(processes):
@@ -72,7 +73,7 @@ def usage(processes):
 def alarm_delays(receiver, jumps):
     heard = {}
     for call in receiver.calls:
-        tag = call.json["labels"]["tag"]
+        tag = call.json["labels"].get("tag")  # an outage of many has none
         if call.json["kind"] != "silent" and call.time > jumps.get(tag, np.inf):
             heard.setdefault(tag, call.time - jumps[tag])
     return list(heard.values())
