@@ -567,3 +567,13 @@ def test_a_swing_from_one_side_to_the_other_leaves_nothing_open(recording, seed)
     values[3000:5000] += np.repeat([8, -8], 1000)
     ends = [alarm.end for alarm in after(recording(values).alarms())]
     assert ends == pytest.approx([4000, 5000], abs=20)
+
+
+def test_channels_that_trip_together_do_not_explain_each_other(recording, noise):
+    running = np.ones(6000)
+    for start in (350, 900, 1300, 1950, 2500, 3100):
+        running[start : start + 150] = 0
+    speed = lfilter([0.3], [1, -0.7], running * (np.arange(6000) < 3450), zi=[0.7])[0]
+    values = np.c_[76 * speed + noise(0, 0.8, 6000), 4.2 * speed + noise(0, 0.05, 6000), running]
+    (alarm,) = after(recording(values, inputs=1).alarms(), 3000)
+    assert (alarm.kind, alarm.onset, alarm.end) == ("shift", 3450, None)

@@ -46,7 +46,7 @@ _LARGEST = 1e150  # beyond which a sample counts as missing
 _CONFIRMING = 8  # samples after which a channel has returned from an outage
 _DEFIANT = 10  # repeats that are too many, where the inputs call for another value
 _MOST_LOST = 4  # rows that one gap counts for, among the samples that go missing here and there
-_DRIVEN = tuple(map(int, (Cue.LEVEL, Cue.DEPARTURE, Cue.SWING, Cue.STEP, Cue.OVERDUE)))
+_DRIVEN = tuple(map(int, (Cue.LEVEL, Cue.SWING, Cue.STEP, Cue.OVERDUE)))
 
 
 class Signal(Struct):
@@ -153,6 +153,8 @@ def _relate(
             channel.taken[gauge] = -relations.SETTLING - REACHES[gauge]
         elif plan.cue in _DRIVEN or (plan.aspect == ERROR and plan.window >= BRIEF):
             channel.taken[gauge] = -1
+        elif plan.cue == Cue.DEPARTURE.value and column.alone:
+            channel.taken[gauge] = -1  # else channels that trip together would explain each other
 
 
 @kernel

@@ -42,6 +42,7 @@ class Column(Struct):
     knots: Floats = array(REAL, PIECES)  # the first is the low end of its reach
     related: int
     driven: int
+    alone: int  # whether it is fitted to the inputs alone
     followed: int  # rows on end in which it was as expected, since an input jumped
     offset: float
     expected: float
@@ -169,7 +170,7 @@ def fit(relations: Any, columns: NDArray[Any], channels: int) -> None:
         wildness = (errors / (errors.mean(axis=0) + 1e-3)).max(axis=1)
         kept = wildness <= max(3, np.quantile(wildness, 0.75))
     terms, rows = terms[kept], int(kept.sum())
-    weights, residuals, driven = _regress(terms, channels, pieces)
+    weights, residuals, driven, alone = _regress(terms, channels, pieces)
     means, own = terms.mean(axis=0), np.arange(channels)
     fitted, variance = (terms - means) @ weights.T, terms[:, own * pieces].var(axis=0)
     errors = np.abs(residuals) * rows / max(rows - (width - 1) * pieces, 1)  # as on new rows
@@ -180,6 +181,7 @@ def fit(relations: Any, columns: NDArray[Any], channels: int) -> None:
     watched, centres = columns[:channels], means[own * pieces] - _BEYOND
     watched["related"] = (errors**2).mean(axis=0) < (1 - _RELATED) * variance
     watched["driven"] = watched["related"] & driven
+    watched["alone"] = watched["driven"] & alone
     watched["weights"][:, : width * pieces] = weights
     watched["offset"] = centres - weights @ means
     order, starts = np.argsort(fitted, axis=0, kind="stable"), np.arange(BINS) * rows // BINS
@@ -190,8 +192,8 @@ def fit(relations: Any, columns: NDArray[Any], channels: int) -> None:
     watched["spreads"] = (spreads + spreads.mean(axis=0) / 4 + errors.mean(axis=0) / 8 + 1e-3).T
 
 
-def _regress(terms: Floats, channels: int, pieces: int) -> tuple[Floats, Floats, Any]:
-    """Each channel's weights and residuals, and whether the inputs alone explain most of it."""
+def _regress(terms: Floats, channels: int, pieces: int) -> tuple[Floats, Floats, Any, Any]:
+    """Each channel's weights and residuals, whether inputs explain most of it, and need no help."""
     terms, own, first = terms - terms.mean(axis=0), np.arange(channels), channels * pieces
     covariance = terms.T @ terms / len(terms)
     covariance += np.diag(_RIDGE * covariance.diagonal() + 1e-12)
@@ -208,4 +210,4 @@ def _regress(terms: Floats, channels: int, pieces: int) -> tuple[Floats, Floats,
     enough = (targets - by_inputs).var(axis=0) < _ENOUGH * (targets - terms @ weights.T).var(axis=0)
     driven = by_inputs.var(axis=0) > _DRIVEN * targets.var(axis=0)
     weights = np.where((enough & driven)[:, None], alone, weights)
-    return weights, targets - terms @ weights.T, driven
+    return weights, targets - terms @ weights.T, driven, enough
