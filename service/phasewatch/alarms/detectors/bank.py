@@ -25,7 +25,7 @@ VERSION = 8
 CAUTION = {"low": (1.5, 1.5), "normal": (1.0, 1.0), "high": (0.8, 0.15)}
 # The rest of `memory.Rule`. Crowding is for each factor of e in channels.
 RULE = {"doubling": 16.0, "scatter": 0.6, "few": 0.25, "crowding": 0.55, "tolerance": 0.2}
-UNSEEN = 4.0  # with a reference
+UNSEEN = 4.0  # `Rule.unseen` where there is a reference; with none it is 0
 LAPSE = 5  # times its age then, up to which a channel tolerates the peaks of a learnt episode
 PLANS = gauges.plans(gauges.GAUGES)
 _KEPT = 256  # occurrences of a channel, besides those that are open or were taught

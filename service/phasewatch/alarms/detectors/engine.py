@@ -154,7 +154,8 @@ def _relate(
         elif plan.cue in _DRIVEN or (plan.aspect == ERROR and plan.window >= BRIEF):
             channel.taken[gauge] = -1
         elif plan.cue == Cue.DEPARTURE.value and column.alone:
-            channel.taken[gauge] = -1  # else channels that trip together would explain each other
+            # One that is fitted to other channels keeps these, as they may all trip together.
+            channel.taken[gauge] = -1
 
 
 @kernel
